@@ -1,0 +1,49 @@
+"""The one interface between envs and everything else: many copies, all agents, one call."""
+
+from abc import ABC, abstractmethod
+from typing import NamedTuple
+
+import numpy as np
+
+from oarlock.envs.team import Team
+
+
+class Observation(NamedTuple):
+    """What every agent of every copy sees. An absent agent's columns are zero in all three."""
+
+    values: np.ndarray  # [copies, team.obs_size] float32, agents side by side
+    alive: np.ndarray | None = None  # [copies, agents] bool; None: everyone is present
+    mask: np.ndarray | None = None  # [copies, team.action_size] bool; None: anything is allowed
+
+
+class Step(NamedTuple):
+    """The outcome of one step of every copy. A copy whose episode ended is already reset."""
+
+    obs: Observation  # what to act on next: a new episode's first observation where `ended`
+    reward: np.ndarray  # [copies, agents] float32
+    terminated: np.ndarray  # [copies, agents] bool: nothing follows (a time limit is not this)
+    ended: np.ndarray  # [copies] bool: the episode is over for all agents, for whatever reason
+    final: Observation  # what the action led to, before any reset: bootstrap from this
+
+
+class EnvBatch(ABC):
+    """Copies of one env, stepped together.
+
+    Actions are rows of ``team.action_size`` floats, agents side by side: a Box action lies in
+    [-1, 1], and a discrete one is a score for each choice, of which the largest is taken.
+    Returned arrays belong to the caller: an env never writes to them again.
+    """
+
+    team: Team
+    copies: int
+
+    @abstractmethod
+    def reset(self, seed: int) -> Observation:
+        """Starts a new episode in every copy. The seed also decides all later episodes."""
+
+    @abstractmethod
+    def step(self, action: np.ndarray) -> Step:
+        """Applies ``action`` [copies, team.action_size] and resets the copies that end."""
+
+    def close(self) -> None:  # noqa: B027 (most envs hold nothing to release)
+        """Releases what the copies hold."""

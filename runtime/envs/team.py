@@ -1,0 +1,53 @@
+"""Who acts in an env, and where each agent's numbers lie in a joint row."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import accumulate
+
+
+@dataclass(frozen=True)
+class ActionShape:
+    """One agent's action as networks see it.
+
+    ``choices`` is empty for ``size`` continuous values in [-1, 1]. Otherwise the action is one
+    one-hot group for each entry, and ``size`` is their sum.
+    """
+
+    size: int
+    choices: tuple[int, ...] = ()
+
+    @classmethod
+    def discrete(cls, *choices: int) -> "ActionShape":
+        return cls(sum(choices), choices)
+
+
+@dataclass(frozen=True)
+class Team:
+    """The agents of an env, in a fixed order. A Gymnasium env is a team of one."""
+
+    names: tuple[str, ...]
+    obs_sizes: tuple[int, ...]
+    actions: tuple[ActionShape, ...]
+
+    def __len__(self) -> int:
+        return len(self.names)
+
+    @cached_property
+    def obs_size(self) -> int:
+        return sum(self.obs_sizes)
+
+    @cached_property
+    def action_size(self) -> int:
+        return sum(action.size for action in self.actions)
+
+    @cached_property
+    def obs_slices(self) -> tuple[slice, ...]:
+        return _side_by_side(self.obs_sizes)
+
+    @cached_property
+    def action_slices(self) -> tuple[slice, ...]:
+        return _side_by_side(tuple(action.size for action in self.actions))
+
+
+def _side_by_side(sizes: tuple[int, ...]) -> tuple[slice, ...]:
+    return tuple(slice(end - size, end) for size, end in zip(sizes, accumulate(sizes), strict=True))

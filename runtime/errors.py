@@ -1,0 +1,19 @@
+"""The error that blames the input, and the wording that such errors share."""
+
+import difflib
+from collections.abc import Iterable
+
+
+class InputError(ValueError):
+    """A fault in a config, env, model or run folder. The CLI prints it and exits with status 2."""
+
+
+def suggest(name: str, valid: Iterable[str]) -> str:
+    """A sentence that names the nearest valid names, or all of them when they are few."""
+    by_folded = {option.casefold(): option for option in valid}
+    nearest = difflib.get_close_matches(name.casefold(), by_folded, n=3)
+    if nearest:
+        return "Did you mean " + " or ".join(repr(by_folded[key]) for key in nearest) + "?"
+    if 0 < len(by_folded) <= 20:
+        return "Choose from: " + ", ".join(by_folded.values()) + "."
+    return ""
