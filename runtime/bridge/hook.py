@@ -46,7 +46,11 @@ class _Finder:
     def find_spec(
         self, name: str, path: Sequence[str] | None, target: ModuleType | None = None
     ) -> ModuleSpec | None:
-        if name == "paddle.utils.cpp_extension":
+        if name == "paddle":
+            # Paddle 2.6 exports its own copy of zlib's functions. A zlib loaded later binds to a
+            # mix of the two, and crashes the import of gRPC or SciPy.
+            import zlib  # noqa: F401
+        elif name == "paddle.utils.cpp_extension":
             _silence_ccache_warning()
         elif name == "parl":
             self.supported = installed_version() == PARL_VERSION

@@ -4,13 +4,13 @@ import copy
 import importlib.util
 
 import numpy as np
-import paddle
 import pytest
 
 from oarlock.bridge import bases as real
 from oarlock.bridge import hook
 from oarlock.errors import InputError
 
+paddle = real.paddle  # imported after the bridge is installed
 pytestmark = pytest.mark.filterwarnings("ignore:When training, we now always track")
 
 
