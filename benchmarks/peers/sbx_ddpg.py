@@ -1,0 +1,35 @@
+"""Steps a second of SBX's DDPG (JAX) on Pendulum-v1, one update a step, on one thread.
+
+Runs in the venv that requirements.txt beside it describes.
+"""
+
+import os
+
+import harness
+
+
+def main() -> None:
+    flags = harness.ddpg_flags(__doc__)
+    harness.use_one_thread()
+    os.environ["JAX_PLATFORMS"] = "cpu"
+    os.environ["XLA_FLAGS"] = "--xla_cpu_multi_thread_eigen=false"
+    # XLA sizes its own pools by the cores that the process may use, and no flag overrides that.
+    if hasattr(os, "sched_setaffinity"):
+        os.sched_setaffinity(0, {max(os.sched_getaffinity(0))})
+
+    import jax
+    from sbx import DDPG
+
+    network = {"net_arch": [flags.width] * 2, "n_critics": 1}
+    model = DDPG(**harness.ddpg_settings(flags.batch), policy_kwargs=network)
+
+    def run(steps: int) -> None:
+        model.learn(steps, reset_num_timesteps=False)
+        jax.block_until_ready(model.policy.actor_state)
+
+    run(harness.DDPG_WARM_UP)
+    harness.report(run, flags.steps, ["sbx-rl", "jax", "gymnasium", "numpy"])
+
+
+if __name__ == "__main__":
+    main()
