@@ -1,11 +1,15 @@
 """The one interface between envs and everything else: many copies, all agents, one call."""
 
 from abc import ABC, abstractmethod
-from typing import NamedTuple
+from functools import cached_property
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
 from oarlock.envs.team import Team
+
+if TYPE_CHECKING:
+    from oarlock.envs.codec import Codec
 
 
 class Observation(NamedTuple):
@@ -36,6 +40,13 @@ class EnvBatch(ABC):
 
     team: Team
     copies: int
+
+    @cached_property
+    def codec(self) -> "Codec":
+        """Translates between rows and the env's own spaces; by default, the team's plain ones."""
+        from oarlock.envs.codec import Codec  # which imports this module
+
+        return Codec.from_team(self.team)
 
     @abstractmethod
     def reset(self, seed: int) -> Observation:

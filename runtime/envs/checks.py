@@ -1,0 +1,103 @@
+"""Checks on what goes into an env and what comes out, cheap enough for every step."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from oarlock.envs.batch import EnvBatch, Observation, Step
+from oarlock.envs.team import Team
+from oarlock.errors import InputError
+
+
+def blame(env_name: str, error: InputError) -> InputError:
+    """The same error with the env's name in front."""
+    return InputError(f"Env {env_name}: {str(error)[:1].lower()}{str(error)[1:]}")
+
+
+def check_copies(copies: int) -> None:
+    if isinstance(copies, bool) or not isinstance(copies, int | np.integer) or copies < 1:
+        raise InputError(f"The number of env copies must be a whole number from 1, not {copies!r}.")
+
+
+def check_action(action: np.ndarray, envs: EnvBatch) -> None:
+    """A bad action is the caller's fault, so it is no InputError and the env never sees it."""
+    if action.shape != (envs.copies, envs.team.action_size):
+        expected = (envs.copies, envs.team.action_size)
+        raise ValueError(f"The actions have shape {action.shape}, not {expected}.")
+    if np.count_nonzero(np.isnan(action)):
+        raise FloatingPointError("The actions hold NaN: the policy has diverged.")
+
+
+def as_reward(reward: Any, agent: Any) -> float:
+    try:
+        value = float(reward.item() if isinstance(reward, np.ndarray) else reward)
+    except (TypeError, ValueError):
+        raise InputError(
+            f"Agent {agent!r}: reward must be one number, not {reward!r:.80}."
+        ) from None
+    if not math.fabs(value) < 3.4e38:  # finite in float32
+        raise InputError(f"Agent {agent!r}: reward is {value}.")
+    return value
+
+
+class CheckedBatch(EnvBatch):
+    """Holds a hand-written batch to the interface, and copies what it returns."""
+
+    def __init__(self, envs: EnvBatch, name: str) -> None:
+        if not isinstance(getattr(envs, "team", None), Team) or not hasattr(envs, "copies"):
+            raise InputError(f"Env {name}: an EnvBatch must set `team` (a Team) and `copies`.")
+        self.unwrapped, self.name = envs, name
+        self.team, self.copies, self.codec = envs.team, envs.copies, envs.codec
+
+    def reset(self, seed: int) -> Observation:
+        obs = self.unwrapped.reset(seed)
+        try:
+            return self._observation(obs, "obs")
+        except InputError as error:
+            raise blame(self.name, error) from None
+
+    def step(self, action: np.ndarray) -> Step:
+        check_action(action, self)
+        step = self.unwrapped.step(action)
+        try:
+            return self._step(step)
+        except InputError as error:
+            raise blame(self.name, error) from None
+
+    def close(self) -> None:
+        self.unwrapped.close()
+
+    def _step(self, step: Step) -> Step:
+        if not isinstance(step, Step):
+            raise InputError(f"step() must return a Step, not a {type(step).__name__}.")
+        agents = len(self.team)
+        reward = self._array(step.reward, "reward", np.float32, agents)
+        for copy, index in np.argwhere(~np.isfinite(reward)):
+            as_reward(reward[copy, index], self.team.names[index])
+        obs = self._observation(step.obs, "obs")
+        return Step(
+            obs,
+            reward,
+            self._array(step.terminated, "terminated", bool, agents),
+            self._array(step.ended, "ended", bool),
+            obs if step.final is step.obs else self._observation(step.final, "final"),
+        )
+
+    def _observation(self, obs: Observation, field: str) -> Observation:
+        if not isinstance(obs, Observation):
+            raise InputError(f"`{field}` must be an Observation, not a {type(obs).__name__}.")
+        values, alive, mask = obs
+        values = self._array(values, f"{field}.values", np.float32, self.team.obs_size)
+        self.codec.check_finite(values)
+        if alive is not None:
+            alive = self._array(alive, f"{field}.alive", bool, len(self.team))
+        if mask is not None:
+            mask = self._array(mask, f"{field}.mask", bool, self.team.action_size)
+        return Observation(values, alive, mask)
+
+    def _array(self, given: Any, field: str, dtype: type, *width: int) -> np.ndarray:
+        array: np.ndarray = np.array(given, dtype, order="C")
+        if array.shape != (self.copies, *width):
+            raise InputError(f"`{field}` has shape {array.shape}, not {(self.copies, *width)}.")
+        return array

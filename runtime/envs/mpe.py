@@ -1,0 +1,81 @@
+"""mpe2's scenarios by name: on the batched world where it covers them, else on mpe2 itself."""
+
+import inspect
+import logging
+import re
+from collections.abc import Mapping
+from functools import cache, partial
+from types import ModuleType
+from typing import Any
+
+from oarlock.envs.batch import EnvBatch
+from oarlock.envs.options import check_options, construct
+from oarlock.envs.particles import SCENARIOS, ParticleBatch
+from oarlock.envs.pettingzoo_batch import PettingZooBatch
+from oarlock.errors import InputError
+
+_MAY_BE_ZERO = ("num_obstacles", "num_forests")
+_NO_EFFECT = ("dynamic_rescaling", "benchmark_data")  # they change only drawing and infos
+_EPISODE_OPTIONS = ("max_cycles", "continuous_actions")
+
+
+class Mpe2Batch(PettingZooBatch):
+    def close(self) -> None:
+        """Leaves the envs open: closing one quits pygame for the whole process."""
+
+
+@cache
+def mpe_modules() -> dict[str, ModuleType]:
+    """mpe2's modules by their names without a version."""
+    from mpe2.all_modules import mpe_environments  # slow, and Gymnasium runs never need it
+
+    return {scenario_name(key): module for key, module in mpe_environments.items()}
+
+
+def scenario_name(env_id: str) -> str:
+    return re.sub(r"^mpe2?/|_v\d+$", "", env_id)
+
+
+def make_mpe(env_id: str, copies: int, options: Mapping[str, Any], reference: bool) -> EnvBatch:
+    name = scenario_name(env_id)
+    module = mpe_modules()[name]
+    installed = module.__name__.rpartition(".")[2]
+    if env_id.rpartition("/")[2] not in (name, installed):
+        _say_once(f"The installed mpe2 has no {env_id}: using {installed}.")
+    check_options(name, module.raw_env, options)
+    parameters = inspect.signature(module.raw_env.__init__).parameters
+    defaults = {key: parameter.default for key, parameter in parameters.items()}
+    _check_ranges(name, options, defaults)
+
+    uncovered = name
+    if name in SCENARIOS and not reference:
+        own = inspect.signature(SCENARIOS[name]).parameters
+        covered = (*own, *_EPISODE_OPTIONS, *_NO_EFFECT)
+        others = [key for key in options if key not in covered and options[key] != defaults[key]]
+        if not others:
+            settings = {**defaults, **options}
+            scenario = SCENARIOS[name](**{key: settings[key] for key in own})
+            return ParticleBatch(scenario, copies, *(settings[key] for key in _EPISODE_OPTIONS))
+        uncovered = f"{name} with {', '.join(others)}"
+
+    make = partial(
+        construct, name, partial(module.parallel_env, **options), module.raw_env, options
+    )
+    envs = Mpe2Batch(make, copies, name)
+    if not reference:
+        _say_once(f"The batched world does not cover {uncovered}: using mpe2, which is far slower.")
+    return envs
+
+
+def _check_ranges(name: str, options: Mapping[str, Any], defaults: Mapping[str, Any]) -> None:
+    for key, value in options.items():
+        least = 0 if key in _MAY_BE_ZERO else 1
+        if type(defaults[key]) is int and value < least:
+            raise InputError(f"Env {name}: {key} must be at least {least}, not {value}.")
+        if key == "local_ratio" and not 0 <= value <= 1:
+            raise InputError(f"Env {name}: {key} must lie between 0 and 1, not {value}.")
+
+
+@cache
+def _say_once(message: str) -> None:
+    logging.getLogger("oarlock").warning(message)

@@ -1,0 +1,101 @@
+"""Lays one agent's observation, however nested, out as a flat run of floats."""
+
+import math
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+import numpy as np
+from gymnasium import spaces
+
+from oarlock.errors import InputError
+
+MASK_KEY = "action_mask"
+
+Keys = tuple[Any, ...]
+
+
+class Field:
+    """One Box, MultiBinary, Discrete or MultiDiscrete inside an observation."""
+
+    def __init__(self, keys: Keys, space: spaces.Space, first_column: int) -> None:
+        self.keys, self.space = keys, space
+        self.name = _name(keys)
+        self.shape = space.shape or ()
+        self.counts: np.ndarray | None = None  # the width of each one-hot group
+        size = math.prod(self.shape)
+        if isinstance(space, spaces.Discrete | spaces.MultiDiscrete):
+            counts = space.n if isinstance(space, spaces.Discrete) else space.nvec
+            self.counts = np.ravel(counts).astype(np.int64)
+            self.starts = np.ravel(space.start).astype(np.int64)
+            self.groups = first_column + np.cumsum(self.counts) - self.counts
+            size = int(self.counts.sum())
+        self.columns = slice(first_column, first_column + size)
+
+    def write(self, obs: Any, row: np.ndarray) -> None:
+        """Copies this field of ``obs`` into its columns of ``row``, which are zero."""
+        try:
+            for key in self.keys:
+                obs = obs[key]
+        except (LookupError, TypeError):
+            raise InputError(f"{self.name} is missing") from None
+        try:
+            value = np.asarray(obs)
+        except ValueError:  # ragged
+            value = np.empty((), object)
+        if value.dtype.kind not in "fiub":
+            raise InputError(f"{self.name} must be numbers of shape {self.shape}, not {obs!r:.80}")
+        if value.shape != self.shape and not value.size == math.prod(self.shape) == 1:
+            raise InputError(f"{self.name} has shape {value.shape}, not {self.shape}")
+        if self.counts is None:
+            row[self.columns] = value.ravel()
+            return
+        index = value.ravel() - self.starts
+        if not ((index >= 0) & (index < self.counts) & (index == np.floor(index))).all():
+            raise InputError(f"{self.name} is {value}, which is not in {self.space}")
+        row[self.groups + index.astype(np.int64)] = 1
+
+
+class ObservationLayout:
+    """The fields of one agent's observation, in the order of its space."""
+
+    def __init__(self, space: spaces.Space, first_column: int, maskable: bool) -> None:
+        self.has_mask = maskable and isinstance(space, spaces.Dict) and MASK_KEY in space.spaces
+        self.fields: list[Field] = []
+        column = first_column
+        for keys, leaf in _leaves(space, ()):
+            if not (self.has_mask and keys[0] == MASK_KEY):
+                self.fields.append(Field(keys, leaf, column))
+                column = self.fields[-1].columns.stop
+        self.size = column - first_column
+        if self.size == 0:
+            raise InputError(f"the observation space {space} holds no values. Give it a Box")
+
+    def find_mask(self, obs: Any, info: Any) -> Any:
+        """The action mask as the env gave it, in the observation or else in the info; or None."""
+        if self.has_mask and isinstance(obs, Mapping) and MASK_KEY in obs:
+            return obs[MASK_KEY]
+        mask = info.get(MASK_KEY) if isinstance(info, Mapping) else None
+        if mask is None and self.has_mask:
+            raise InputError(f"{_name((MASK_KEY,))} is missing")
+        return mask
+
+
+def _name(keys: Keys) -> str:
+    return "observation" + "".join(f"[{key!r}]" for key in keys)
+
+
+def _leaves(space: spaces.Space, keys: Keys) -> Iterator[tuple[Keys, spaces.Space]]:
+    match space:
+        case spaces.Dict():
+            for key, part in space.spaces.items():
+                yield from _leaves(part, (*keys, key))
+        case spaces.Tuple():
+            for index, part in enumerate(space.spaces):
+                yield from _leaves(part, (*keys, index))
+        case spaces.Box() | spaces.MultiBinary() | spaces.Discrete() | spaces.MultiDiscrete():
+            yield keys, space
+        case _:
+            raise InputError(
+                f"the space of {_name(keys)}, {space}, is not supported. Use Box, Discrete, "
+                "MultiDiscrete or MultiBinary, or a Dict or Tuple of them; pad what varies in size"
+            )

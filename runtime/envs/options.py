@@ -1,0 +1,87 @@
+"""Checks an env's options against the signature of what makes it."""
+
+import inspect
+from collections.abc import Callable, Collection, Mapping
+from numbers import Integral, Real
+from typing import Any
+
+from oarlock.errors import InputError, suggest
+
+_WANTED = {"bool": "true or false", "int": "a whole number", "float": "a number"}
+
+
+def check_options(
+    name: str,
+    factory: Callable[..., Any],
+    options: Mapping[str, Any],
+    *,
+    also: Collection[str] = (),
+    defaults_give_types: bool = False,
+) -> None:
+    """Refuses unknown and missing options, and values of the wrong plain type.
+
+    The names in ``also`` are valid, and are filled in or taken out by the caller.
+    """
+    parameters, takes_any = _parameters(factory)
+    for key, value in options.items():
+        if key in parameters:
+            kind = _kind(parameters[key], defaults_give_types)
+            if kind in _WANTED and not _fits(value, kind, parameters[key].default):
+                raise InputError(f"Env {name}: {key} must be {_WANTED[kind]}, not {value!r}.")
+        elif key not in also and not takes_any:
+            raise _unknown(name, key, [*parameters, *also])
+    for key, parameter in parameters.items():
+        if parameter.default is parameter.empty and key not in options and key not in also:
+            raise InputError(f"Env {name} needs the option {key!r}.")
+
+
+def construct(
+    name: str, make: Callable[[], Any], factory: Callable[..., Any], options: Mapping[str, Any]
+) -> Any:
+    """Calls ``make``. When the env rejects the ``options`` it was given, the input is at fault."""
+    try:
+        return make()
+    except (AssertionError, LookupError, TypeError, ValueError) as error:
+        if isinstance(error, InputError) or not options:
+            raise
+        for key in options:  # one that was handed on through **kwargs
+            if f"unexpected keyword argument {key!r}" in str(error):
+                raise _unknown(name, key, _parameters(factory)[0]) from error
+        shown = ", ".join(f"{key}={value!r}" for key, value in options.items())
+        raise InputError(
+            f"Env {name} cannot be made with {shown}. {type(error).__name__}: {error}"
+        ) from error
+
+
+def _unknown(name: str, key: str, valid: Collection[str]) -> InputError:
+    return InputError(f"Env {name} has no option {key!r}. {suggest(str(key), valid)}".strip())
+
+
+def _parameters(factory: Callable[..., Any]) -> tuple[dict[str, inspect.Parameter], bool]:
+    """The named parameters, and whether there is a ``**kwargs`` besides."""
+    # On a class, signature() can report a generic base's __new__ in place of __init__.
+    is_class = inspect.isclass(factory)
+    function = factory.__init__ if is_class else factory  # type: ignore[misc]
+    if function is object.__init__:
+        return {}, False
+    try:
+        parameters = list(inspect.signature(function).parameters.values())[is_class:]
+    except ValueError:  # written in C
+        return {}, True
+    named = {p.name: p for p in parameters if p.kind in (p.POSITIONAL_OR_KEYWORD, p.KEYWORD_ONLY)}
+    return named, any(p.kind is p.VAR_KEYWORD for p in parameters)
+
+
+def _kind(parameter: inspect.Parameter, defaults_give_types: bool) -> str:
+    if parameter.annotation is not parameter.empty:
+        return getattr(parameter.annotation, "__name__", str(parameter.annotation))
+    kind = type(parameter.default).__name__ if defaults_give_types else ""
+    return "float" if kind == "int" else kind  # a default of 0 does not rule out 0.5
+
+
+def _fits(value: Any, kind: str, default: Any) -> bool:
+    if value is default:
+        return True
+    if kind == "bool" or isinstance(value, bool):
+        return kind == "bool" and value in (True, False)
+    return isinstance(value, Integral if kind == "int" else Real) and value == value

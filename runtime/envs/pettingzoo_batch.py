@@ -1,0 +1,121 @@
+"""Copies of a PettingZoo ParallelEnv, whose agents may come and go."""
+
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+import numpy as np
+
+from oarlock.envs.adapter import Adapter
+from oarlock.envs.batch import Observation, Step
+from oarlock.envs.checks import as_reward
+from oarlock.envs.codec import Codec
+from oarlock.errors import InputError
+
+
+class PettingZooBatch(Adapter):
+    """``copies`` envs, each from a call of ``factory``. ``possible_agents`` fixes the team."""
+
+    _acting: np.ndarray  # [copies, agents] bool: who must act in the next step
+
+    def _read_spaces(self, env: Any) -> Codec:
+        from pettingzoo import AECEnv, ParallelEnv  # slow, and Gymnasium runs never need it
+
+        keys = list(getattr(env, "possible_agents", ()))
+        if isinstance(env, AECEnv):
+            raise InputError(
+                f"its agents ({', '.join(map(str, keys))}) take turns (an AECEnv), which is not "
+                "supported. Use a ParallelEnv: the env's `parallel_env`, or "
+                "`pettingzoo.utils.aec_to_parallel` if its state changes only once a round."
+            )
+        if not isinstance(env, ParallelEnv):
+            raise InputError(
+                f"a {type(env).__name__} is neither a gymnasium.Env nor a pettingzoo.ParallelEnv."
+            )
+        if not keys:
+            raise InputError("it must list every agent that can appear in `possible_agents`.")
+        keys = [key.item() if isinstance(key, np.generic) else key for key in keys]
+        named = all(isinstance(key, str | int) for key in keys)
+        if not named or len(set(map(str, keys))) < len(keys):
+            raise InputError(f"`possible_agents` must be distinct strings or integers, not {keys}.")
+        agents = {key: (env.observation_space(key), env.action_space(key)) for key in keys}
+        return Codec(agents, by_name=True)
+
+    def _reset(self) -> Observation:
+        values = np.zeros((self.copies, self.team.obs_size), np.float32)
+        self._acting = np.zeros((self.copies, len(self.team)), bool)
+        return self._restart(range(self.copies), values, None)
+
+    def _step(self, action: np.ndarray) -> Step:
+        codec, acted = self.codec, self._acting
+        actions = [codec.decode_agent(index, action) for index in range(len(self.team))]
+        values, mask = np.zeros((self.copies, self.team.obs_size), np.float32), None
+        reward = np.zeros(acted.shape, np.float32)
+        acting, seen = np.zeros_like(acted), np.zeros_like(acted)
+        for copy, was in enumerate(acted.tolist()):
+            given = {key: actions[i][copy] for i, key in enumerate(codec.keys) if was[i]}
+            obs, rewards, terminals, truncations, infos = self._step_copy(copy, given)
+            _check_dicts(obs=obs, rewards=rewards, terminations=terminals, truncations=truncations)
+            listed = self._listed(copy, obs)
+            for index, key in enumerate(codec.keys):
+                if was[index]:
+                    reward[copy, index] = as_reward(rewards.get(key, 0), key)
+                if terminals.get(key):
+                    continue
+                stays = key in listed and not truncations.get(key)
+                if key in obs and (stays or was[index]):
+                    acting[copy, index], seen[copy, index] = stays, True
+                    info = _info(infos, key)
+                    mask = codec.write(index, obs[key], info, values, mask, copy, must_act=stays)
+                elif stays and was[index]:
+                    raise InputError(f"Agent {key!r}: observation is missing, yet it is not done.")
+        codec.check_finite(values)
+
+        # With no observation to bootstrap from, an agent that left counts as terminated.
+        terminated = acted & ~seen
+        ended = ~acting.any(axis=1)
+        final = codec.only(seen, values, mask)
+        self._acting = acting
+        if (acting == seen).all() and not ended.any():
+            return Step(final, reward, terminated, ended, final)
+        over = np.flatnonzero(ended).tolist()
+        upcoming = self._restart(over, values.copy(), None if mask is None else mask.copy())
+        return Step(upcoming, reward, terminated, ended, final)
+
+    def _restart(
+        self, copies: Iterable[int], values: np.ndarray, mask: np.ndarray | None
+    ) -> Observation:
+        """Starts new episodes in ``copies`` and overwrites their rows."""
+        for copy in copies:
+            values[copy] = 0
+            if mask is not None:
+                mask[copy] = True
+            obs, infos = self._new_episode(copy)
+            _check_dicts(obs=obs)
+            listed = self._listed(copy, obs)
+            if not listed:
+                raise InputError("no agent is present after reset().")
+            for key in listed:
+                if key not in obs:
+                    raise InputError(f"Agent {key!r}: observation is missing after reset().")
+                index = self.codec.index(key)
+                self._acting[copy, index] = True
+                mask = self.codec.write(index, obs[key], _info(infos, key), values, mask, copy)
+        self.codec.check_finite(values)
+        return self.codec.only(self._acting.copy(), values, mask)
+
+    def _listed(self, copy: int, obs: Mapping[Any, Any]) -> set[Any]:
+        """The agents that the env says are in play."""
+        listed = set(getattr(self.envs[copy], "agents", obs))
+        for key in listed:
+            self.codec.index(key)  # refuses a stranger
+        return listed
+
+
+def _info(infos: Any, key: Any) -> Any:
+    return infos.get(key) if isinstance(infos, Mapping) else None
+
+
+def _check_dicts(**fields: Any) -> None:
+    for field, value in fields.items():
+        if not isinstance(value, Mapping):
+            raise InputError(f"`{field}` must be a dict by agent, not a {type(value).__name__}.")
