@@ -1,0 +1,112 @@
+"""From an actor's outputs to a team's actions: tanh if continuous, one-hot if discrete."""
+
+from collections.abc import Sequence
+from itertools import accumulate
+
+import numpy as np
+import paddle
+
+from oarlock import device
+from oarlock.compiled import compiled
+from oarlock.envs import ActionShape
+
+FORBIDDEN = -1e9  # the logit of a masked choice; -inf would give NaN where all are masked
+
+
+@compiled
+def _keep_largest(scores: np.ndarray, groups: np.ndarray) -> None:
+    for row in range(len(scores)):
+        for group in range(len(groups)):
+            best, top = groups[group, 0], -np.inf
+            for column in range(groups[group, 0], groups[group, 1]):
+                if scores[row, column] > top:
+                    best, top = column, scores[row, column]
+                scores[row, column] = 0
+            scores[row, best] = 1
+
+
+class ActionHead:
+    """Knows which columns of a joint action are continuous, and which form one-hot groups.
+
+    A policy's output holds continuous actions in [-1, 1] and, for each group, logits. A mask is
+    [batch, size]: a forbidden choice is never taken, and a forbidden column comes out as zero.
+    """
+
+    def __init__(self, actions: Sequence[ActionShape]) -> None:
+        sizes = [action.size for action in actions]
+        self.size = sum(sizes)
+        self.owner = np.repeat(np.arange(len(actions)), sizes)  # [size] the agent of each column
+        self.discrete = np.repeat([bool(action.choices) for action in actions], sizes)
+        groups = [
+            (start + end - count, start + end)
+            for action, start in zip(actions, accumulate([0, *sizes]), strict=False)
+            for count, end in zip(action.choices, accumulate(action.choices), strict=True)
+        ]
+        self.groups = np.array(groups, np.int64).reshape(-1, 2)  # (first, last + 1) of each
+        self.any_discrete, self.all_discrete = bool(groups), bool(self.discrete.all())
+
+        # Groups padded to one length for a single softmax, and the way back to the joint row.
+        longest = max((stop - start for start, stop in groups), default=0)
+        self._padded = np.full((len(groups), longest), self.size)
+        self._unpadded = self._padded.size + np.arange(self.size)
+        for index, (start, stop) in enumerate(groups):
+            self._padded[index, : stop - start] = np.arange(start, stop)
+            self._unpadded[start:stop] = index * longest + np.arange(stop - start)
+        self._even = self.all_discrete and self._padded.size == self.size
+
+    def squash(self, logits: paddle.Tensor) -> paddle.Tensor:
+        """A policy's output from the last layer's: tanh on the continuous columns."""
+        if self.all_discrete:
+            return logits
+        if not self.any_discrete:
+            return paddle.tanh(logits)
+        discrete = device.tensor(self.discrete)
+        return logits * discrete + paddle.tanh(logits) * (1 - discrete)
+
+    def gumbel(self, rng: np.random.Generator, rows: int) -> np.ndarray:
+        """Noise whose addition turns a group's largest logit into a sample from its softmax."""
+        waits = rng.standard_exponential((rows, self.size), np.float32)
+        noise = -np.log(waits + np.float32(1e-20))
+        return noise if self.all_discrete else noise * self.discrete
+
+    def choose(self, output: np.ndarray, mask: np.ndarray | None = None) -> np.ndarray:
+        """The action that takes the largest allowed logit of each group."""
+        action = output
+        if self.any_discrete:
+            action = np.array(output, np.float32, order="C")
+            if mask is not None:
+                action[np.logical_not(mask) & self.discrete] = -np.inf
+            _keep_largest(action, self.groups)
+        return action if mask is None else action * mask
+
+    def sample(
+        self, output: paddle.Tensor, mask: paddle.Tensor | None, rng: np.random.Generator
+    ) -> paddle.Tensor:
+        """A differentiable action: straight-through Gumbel-softmax (Jang et al., 2017).
+
+        The value is one-hot, like the actions that the critic learned on; the gradient is that of
+        the softmax.
+        """
+        action = output
+        if self.any_discrete:
+            scores = output + device.tensor(self.gumbel(rng, output.shape[0]))
+            if mask is not None:
+                scores = scores + (1 - mask) * device.tensor(FORBIDDEN * self.discrete)
+            action = device.tensor(self.choose(scores.numpy()))
+            if not scores.stop_gradient:
+                soft = self._softmax(scores)
+                action = action + (soft - soft.detach())
+        return action if mask is None else action * mask
+
+    def _softmax(self, scores: paddle.Tensor) -> paddle.Tensor:
+        """Softmax within each group; continuous columns pass through."""
+        rows, padded = scores.shape[0], scores
+        if not self._even:
+            padded = paddle.concat([scores, paddle.full([rows, 1], 2 * FORBIDDEN)], axis=1)
+            padded = padded.index_select(paddle.to_tensor(self._padded.ravel()), axis=1)
+        soft = paddle.nn.functional.softmax(padded.reshape([-1, self._padded.shape[1]]))
+        soft = soft.reshape([rows, -1])
+        if self._even:
+            return soft
+        both = paddle.concat([soft, scores], axis=1)
+        return both.index_select(paddle.to_tensor(self._unpadded), axis=1)

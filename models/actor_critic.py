@@ -1,0 +1,147 @@
+"""An actor and a critic for each agent, with the methods that PARL's DDPG and TD3 expect."""
+
+from collections.abc import Collection, Sequence
+
+import numpy as np
+import paddle
+
+from oarlock.envs import Team
+from oarlock.errors import InputError, suggest
+from oarlock.kernels.dense import Wiring
+from oarlock.models.actions import ActionHead
+from oarlock.models.base import Model
+from oarlock.models.mlp import Seed, StackedMLP
+
+OBS, ACTION, OWN_ACTION = range(3)  # the critics' inputs
+
+
+class MADDPGModel(Model):
+    """Decentralised actors, and critics that see every agent's observation and action.
+
+    Inputs and outputs are joint rows, agents side by side. The agents named in ``local_critics``
+    get a critic that sees only their own observation and action. With ``share_actor``, like agents
+    (the same sizes, and the same name bar a trailing number) have one actor. With ``twin``, for
+    TD3, each agent has two critics and ``value`` returns a pair.
+    """
+
+    stacked = True
+
+    def __init__(
+        self,
+        team: Team,
+        hidden: Sequence[int] = (64, 64),
+        critic_hidden: Sequence[int] | None = None,
+        *,
+        local_critics: Collection[str] = (),
+        share_actor: bool = False,
+        twin: bool = False,
+        seed: Seed = None,
+    ) -> None:
+        super().__init__()
+        for name in local_critics:
+            if name not in team.names:
+                raise InputError(
+                    f"local_critics: no agent is {name!r}. {suggest(name, team.names)}"
+                )
+        rng = None if seed is None else np.random.default_rng(seed)
+        self.team = team
+        self.action_head = ActionHead(team.actions)
+        self._central = [len(team) > 1 and name not in local_critics for name in team.names]
+        self.has_central_critics = any(self._central)
+        self.actor = StackedMLP(
+            [team.obs_size],
+            [[(OBS, columns)] for columns in team.obs_slices],
+            hidden,
+            [action.size for action in team.actions],
+            weight_sets=_like_agents(team) if share_actor else None,
+            output_scale=0.1,  # start near the middle of the action range, where tanh is steep
+            seed=rng,
+        )
+
+        widths = [team.obs_size, team.action_size]
+        layers = hidden if critic_hidden is None else critic_hidden
+        shape = (widths, self._critic_wiring(ACTION), layers, [1] * len(team))
+        self.critic = StackedMLP(*shape, seed=rng)
+        self.twin_critic = StackedMLP(*shape, seed=rng) if twin else None
+        self._own_layout = self.critic.rewired(
+            [*widths, team.action_size], self._critic_wiring(OWN_ACTION)
+        )
+
+    def _critic_wiring(self, own_source: int) -> Wiring:
+        team, wiring = self.team, []
+        for agent, central in enumerate(self._central):
+            seen = range(len(team)) if central else [agent]
+            wiring.append(
+                [(OBS, team.obs_slices[other]) for other in seen]
+                + [(own_source if i == agent else ACTION, team.action_slices[i]) for i in seen]
+            )
+        return wiring
+
+    def logits(self, obs: paddle.Tensor) -> paddle.Tensor:
+        """The actors' outputs before tanh, [batch, action_size]."""
+        return self.actor(obs)
+
+    def policy(self, obs: paddle.Tensor) -> paddle.Tensor:
+        """[batch, action_size]: continuous actions in [-1, 1], and logits for discrete ones."""
+        return self.action_head.squash(self.actor(obs))
+
+    def value(
+        self, obs: paddle.Tensor, action: paddle.Tensor
+    ) -> paddle.Tensor | tuple[paddle.Tensor, paddle.Tensor]:
+        """Each agent's Q, [batch, agents]; a pair of them if there are twin critics."""
+        q = self.critic(obs, action)
+        return q if self.twin_critic is None else (q, self.twin_critic(obs, action))
+
+    def Q1(self, obs: paddle.Tensor, action: paddle.Tensor) -> paddle.Tensor:
+        """The first critics alone, by PARL's name for them."""
+        return self.critic(obs, action)
+
+    def value_of_own_action(
+        self, obs: paddle.Tensor, action: paddle.Tensor, own_action: paddle.Tensor
+    ) -> paddle.Tensor:
+        """Column i is agent i's first Q, with its part of ``action`` taken from ``own_action``."""
+        return self.critic(obs, action, own_action, layout=self._own_layout)
+
+    def get_actor_params(self) -> list[paddle.Tensor]:
+        return self.actor.parameters()
+
+    def get_critic_params(self) -> list[paddle.Tensor]:
+        twin = [] if self.twin_critic is None else self.twin_critic.parameters()
+        return self.critic.parameters() + twin
+
+
+class DDPGModel(MADDPGModel):
+    """Every critic sees only its own agent: DDPG for one agent, independent DDPG for several."""
+
+    def __init__(
+        self,
+        team: Team,
+        hidden: Sequence[int] = (256, 256),
+        critic_hidden: Sequence[int] | None = None,
+        *,
+        share_actor: bool = False,
+        twin: bool = False,
+        seed: Seed = None,
+    ) -> None:
+        super().__init__(
+            team,
+            hidden,
+            critic_hidden,
+            local_critics=team.names,
+            share_actor=share_actor,
+            twin=twin,
+            seed=seed,
+        )
+
+
+def _like_agents(team: Team) -> list[int]:
+    """Numbers the kinds of agent. Names count, since rivals may well have the same spaces."""
+    roles = [name.rstrip("0123456789") for name in team.names]
+    kinds = list(zip(roles, team.obs_sizes, team.actions, strict=True))
+    distinct = list(dict.fromkeys(kinds))
+    if len(distinct) == len(team) > 1:
+        raise InputError(
+            f"share_actor: no two of {', '.join(team.names)} are alike. Like agents have the same "
+            "spaces, and the same name but for a trailing number."
+        )
+    return [distinct.index(kind) for kind in kinds]

@@ -1,0 +1,81 @@
+"""Dense ReLU networks on the tuned CPU path: one alone, or one for each agent of a team."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import paddle
+
+from oarlock.kernels.dense import Layout, Wiring, stacked_mlp
+
+Seed = int | np.random.SeedSequence | np.random.Generator | None
+
+
+class StackedMLP(paddle.nn.Layer):
+    """Independent networks that read columns of the same inputs and run in one call.
+
+    Member ``i`` reads the pieces ``wiring[i]`` of inputs whose widths are ``input_widths``, and
+    writes ``outputs[i]`` columns of the result. Members with the same entry in ``weight_sets``
+    share their weights. Weights are [sets, in, out], padded with zeros to the largest member.
+    """
+
+    def __init__(
+        self,
+        input_widths: Sequence[int],
+        wiring: Wiring,
+        hidden: Sequence[int],
+        outputs: Sequence[int],
+        *,
+        weight_sets: Sequence[int] | None = None,
+        output_scale: float = 1.0,
+        seed: Seed = None,
+    ) -> None:
+        super().__init__()
+        if min([*hidden, *outputs]) < 1:
+            raise ValueError(f"Layer widths must be positive, not {[*hidden, *outputs]}.")
+        weight_sets = range(len(outputs)) if weight_sets is None else weight_sets
+        self.layout = Layout(input_widths, wiring, hidden, outputs, weight_sets)
+        sizes = {(s, (fan_in, *hidden, out)) for s, fan_in, out, _ in self.layout.members.tolist()}
+        if len(sizes) != len(set(weight_sets)):
+            raise ValueError("Members that share weights must have the same inputs and outputs.")
+
+        # Paddle would take a 3-D weight for a convolution's, and make it far too small.
+        rng = np.random.default_rng(paddle.randint(2**31 - 1).item() if seed is None else seed)
+        for layer, shape in enumerate(self.layout.shapes[::2]):
+            weight, bias = np.zeros(shape, np.float32), np.zeros(shape[::2], np.float32)
+            for index, widths in sorted(sizes):
+                fan_in, fan_out = widths[layer : layer + 2]
+                bound = (output_scale if layer == len(hidden) else 1) / np.sqrt(max(fan_in, 1))
+                weight[index, :fan_in, :fan_out] = rng.uniform(-bound, bound, (fan_in, fan_out))
+                bias[index, :fan_out] = rng.uniform(-bound, bound, fan_out)
+            for name, values in (("weight", weight), ("bias", bias)):
+                parameter = self.create_parameter(list(values.shape), dtype="float32", is_bias=True)
+                parameter.set_value(values)
+                self.add_parameter(f"{name}_{layer}", parameter)
+
+    def rewired(self, input_widths: Sequence[int], wiring: Wiring) -> Layout:
+        """Another way to feed the same members, to pass to a call as ``layout``."""
+        sets, _, outputs, _ = self.layout.members.T.tolist()
+        layout = Layout(input_widths, wiring, self.layout.widths[1:-1].tolist(), outputs, sets)
+        if not np.array_equal(layout.members, self.layout.members):
+            raise ValueError("The new wiring must give each member as many inputs as before.")
+        return layout
+
+    def forward(self, *inputs: paddle.Tensor, layout: Layout | None = None) -> paddle.Tensor:
+        return stacked_mlp(layout or self.layout, list(self._parameters.values()), inputs)
+
+
+class MLP(StackedMLP):
+    """One network. Given several input widths, it takes that many inputs, as if concatenated."""
+
+    def __init__(
+        self,
+        inputs: int | Sequence[int],
+        hidden: Sequence[int],
+        outputs: int,
+        *,
+        output_scale: float = 1.0,
+        seed: Seed = None,
+    ) -> None:
+        widths = [int(width) for width in np.atleast_1d(inputs)]
+        wiring = [[(source, slice(None)) for source in range(len(widths))]]
+        super().__init__(widths, wiring, hidden, [outputs], output_scale=output_scale, seed=seed)

@@ -1,0 +1,106 @@
+"""Where tensors live, which kernels run, and on how many threads: one choice for the process."""
+
+import os
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import numpy as np
+import paddle
+import scipy.linalg.cython_blas  # noqa: F401 (loads the kernels' BLAS, so that it can be limited)
+import threadpoolctl
+
+from oarlock.errors import InputError
+
+_CPU = paddle.CPUPlace()
+_place = paddle.framework._current_expected_place()
+_on_cpu = isinstance(_place, paddle.CPUPlace)
+_tuned = True
+
+
+def gpu_count() -> int:
+    if not paddle.device.is_compiled_with_cuda():
+        return 0
+    try:
+        return int(paddle.device.cuda.device_count())
+    except (OSError, RuntimeError, ValueError):  # a GPU build on a machine with no driver
+        return 0
+
+
+def core_count() -> int:
+    """The cores that this process may use."""
+    if hasattr(os, "sched_getaffinity"):
+        return len(os.sched_getaffinity(0))
+    return os.cpu_count() or 1
+
+
+def resolve(device: str) -> str:
+    """Turns ``auto``, ``cpu``, ``gpu`` or ``gpu:N`` into a device that this machine has."""
+    if device == "auto":
+        return "gpu:0" if gpu_count() else "cpu"
+    if device == "cpu":
+        return device
+    match = re.fullmatch(r"gpu(?::(\d+))?", device)
+    if not match:
+        raise InputError(f"device must be auto, cpu or gpu:N, not {device!r}.")
+    index, count = int(match[1] or 0), gpu_count()
+    if index < count:
+        return f"gpu:{index}"
+    if not paddle.device.is_compiled_with_cuda():
+        reason = "this Paddle is the CPU build (`make setup GPU=1` installs the other)"
+    else:
+        reason = f"Paddle finds {count} GPUs here"
+    raise InputError(f"device={device} is not available: {reason}. Use device=cpu.")
+
+
+def configure(device: str = "auto", threads: int = 1, kernels: str = "tuned") -> str:
+    """Sets up this process, before any model is built, and returns the device chosen.
+
+    ``threads`` limits Paddle's pools and every BLAS. ``kernels="stock"`` runs on a CPU the stock
+    Paddle operators that a GPU always uses.
+    """
+    global _place, _on_cpu, _tuned
+    if kernels not in ("tuned", "stock"):
+        raise InputError(f"kernels must be tuned or stock, not {kernels!r}.")
+    if threads < 1:
+        raise InputError(f"threads must be at least 1, not {threads}.")
+    device = resolve(device)
+    _place, _on_cpu, _tuned = paddle.set_device(device), device == "cpu", kernels == "tuned"
+    paddle.base.core.set_num_threads(threads)
+    threadpoolctl.threadpool_limits(threads)
+    return device
+
+
+@contextmanager
+def configured(device: str, threads: int, kernels: str) -> Iterator[None]:
+    """``configure`` for the length of a block."""
+    global _place, _on_cpu, _tuned
+    before, name = (_place, _on_cpu, _tuned), paddle.get_device()
+    with threadpoolctl.threadpool_limits(None):
+        try:
+            configure(device, threads, kernels)
+            yield
+        finally:
+            _place, _on_cpu, _tuned = before
+            paddle.set_device(name)
+
+
+def uses_kernels() -> bool:
+    return _tuned
+
+
+def tensor(array: np.ndarray) -> paddle.Tensor:
+    """A float32 tensor on the device. On a CPU it may share the array's memory."""
+    values = np.ascontiguousarray(array, np.float32)
+    if _on_cpu and values.flags.writeable:
+        return paddle.Tensor(value=values, place=_CPU, zero_copy=True)
+    return paddle.to_tensor(values, place=_place)
+
+
+def zeros(shape: list[int]) -> paddle.Tensor:
+    """Float32 zeros in main memory, without the argument checks that cost paddle.zeros 10 us."""
+    return paddle._C_ops.full(shape, 0.0, paddle.float32, _CPU)
+
+
+def empty(shape: list[int]) -> paddle.Tensor:
+    return paddle._C_ops.empty(shape, paddle.float32, _CPU)

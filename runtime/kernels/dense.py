@@ -1,0 +1,143 @@
+"""A stack of ReLU networks as one differentiable Paddle operation."""
+
+from collections.abc import Sequence
+from itertools import accumulate, pairwise
+from typing import Any
+
+import numpy as np
+import paddle
+from paddle.autograd import PyLayer
+
+from oarlock import device
+from oarlock.kernels import dense_cpu
+from oarlock.kernels.native import addresses, is_plain
+
+# For each member, the pieces of its input in order: (which source, which of its columns).
+Wiring = Sequence[Sequence[tuple[int, slice]]]
+
+
+class Layout:
+    """Which columns each member of a stack reads and writes, and which set of weights it uses."""
+
+    def __init__(
+        self,
+        source_widths: Sequence[int],
+        wiring: Wiring,
+        hidden: Sequence[int],
+        outputs: Sequence[int],
+        weight_sets: Sequence[int],
+    ) -> None:
+        wires: list[list[int]] = []
+        inputs = [0] * len(wiring)
+        for member, pieces in enumerate(wiring):
+            for source, columns in pieces:
+                start, stop, _ = columns.indices(source_widths[source])
+                if wires and wires[-1][:2] == [member, source] and sum(wires[-1][2:4]) == start:
+                    wires[-1][3] += stop - start  # neighbours move in one copy
+                elif stop > start:
+                    wires.append([member, source, start, stop - start, inputs[member]])
+                inputs[member] += stop - start
+        out_columns = [0, *accumulate(outputs)]
+        self.source_widths = list(source_widths)
+        self.out_width = out_columns.pop()
+        self.wires = np.array(wires, np.int64).reshape(-1, 5)
+        self.members = np.column_stack([weight_sets, inputs, outputs, out_columns]).astype(np.int64)
+        self.widths = np.array([max(inputs), *hidden, max(outputs)], np.int64)
+        self.taped = int(self.widths[:-1].sum())
+        self.scratch = 2 * dense_cpu.BLOCK * int(self.widths.max())
+        sets = max(weight_sets) + 1
+        self.shapes = [
+            shape
+            for fan_in, fan_out in pairwise(self.widths.tolist())
+            for shape in ([sets, fan_in, fan_out], [sets, fan_out])
+        ]
+
+        # The same in the form that stock operators take. Padding reads a last column of zeros.
+        source_starts = [0, *accumulate(source_widths)]
+        self.gather_in = np.full((len(wiring), max(inputs)), source_starts[-1], np.int64)
+        for member, source, start, count, fed in wires:
+            first = source_starts[source] + start
+            self.gather_in[member, fed : fed + count] = np.arange(first, first + count)
+        self.gather_out = np.concatenate(
+            [member * max(outputs) + np.arange(count) for member, count in enumerate(outputs)]
+        )
+
+
+def stacked_mlp(
+    layout: Layout, parameters: Sequence[paddle.Tensor], sources: Sequence[paddle.Tensor]
+) -> paddle.Tensor:
+    """Every member's outputs side by side, [batch, outputs], from sources [batch, width]."""
+    shapes = [source.shape for source in sources]
+    if not shapes[0] or shapes != [[shapes[0][0], width] for width in layout.source_widths]:
+        expected = ", ".join(f"[batch, {width}]" for width in layout.source_widths)
+        got = ", ".join(str(list(shape)) for shape in shapes)
+        raise ValueError(f"This network takes inputs shaped {expected}, but got {got}.")
+    tensors = (*sources, *parameters)
+    if not device.uses_kernels() or not all(map(is_plain, tensors)):
+        return _stock(layout, parameters, sources)
+    if [parameter.shape for parameter in parameters] != layout.shapes:
+        raise ValueError(f"This network's parameters must be shaped {layout.shapes}.")
+    if paddle.is_grad_enabled() and not all(tensor.stop_gradient for tensor in tensors):
+        return _Tuned.apply(layout, *tensors)
+    return _forward(layout, tensors, keep=False)[0]
+
+
+def _stock(
+    layout: Layout, parameters: Sequence[paddle.Tensor], sources: Sequence[paddle.Tensor]
+) -> paddle.Tensor:
+    batch, (members, inputs) = sources[0].shape[0], layout.gather_in.shape
+    dtype = parameters[0].dtype
+    columns = [source if source.dtype == dtype else source.astype(dtype) for source in sources]
+    joint = paddle.concat([*columns, paddle.zeros([batch, 1], dtype)], axis=1)
+    x = joint.index_select(paddle.to_tensor(layout.gather_in.ravel()), axis=1)
+    x = x.reshape([batch, members, inputs]).transpose([1, 0, 2])  # [members, batch, inputs]
+    sets = paddle.to_tensor(layout.members[:, 0].copy())
+    for layer, (weight, bias) in enumerate(zip(parameters[::2], parameters[1::2], strict=True)):
+        x = paddle.nn.functional.relu(x) if layer else x
+        x = paddle.bmm(x, weight.index_select(sets)) + bias.index_select(sets).unsqueeze(1)
+    padded = x.transpose([1, 0, 2]).flatten(1)
+    return padded.index_select(paddle.to_tensor(layout.gather_out), axis=1)
+
+
+def _forward(
+    layout: Layout, tensors: Sequence[paddle.Tensor], keep: bool
+) -> tuple[paddle.Tensor, np.ndarray]:
+    count, batch = len(layout.source_widths), tensors[0].shape[0]
+    rows = len(layout.members) * batch if keep else min(batch, dense_cpu.BLOCK)
+    tape = np.empty(rows * layout.taped, np.float32)
+    output = device.empty([batch, layout.out_width])
+    sources = np.array([[t.data_ptr() for t in tensors[:count]], layout.source_widths], np.int64)
+    tables = (layout.members, layout.wires, layout.widths, addresses(tensors[count:]), sources)
+    dense_cpu.forward(*tables, batch, output.data_ptr(), tape.ctypes.data, keep)
+    return output, tape
+
+
+class _Tuned(PyLayer):
+    @staticmethod
+    def forward(context: Any, layout: Layout, *tensors: paddle.Tensor) -> paddle.Tensor:
+        output, context.tape = _forward(layout, tensors, keep=True)
+        context.layout = layout
+        context.parameters = tensors[len(layout.source_widths) :]
+        context.wanted = [None if tensor.stop_gradient else tensor.shape for tensor in tensors]
+        return output
+
+    @staticmethod
+    def backward(context: Any, output_grad: paddle.Tensor) -> tuple[paddle.Tensor | None, ...]:
+        layout, count = context.layout, len(context.layout.source_widths)
+        output_grad = output_grad.contiguous()
+        grads = tuple(shape and device.zeros(shape) for shape in context.wanted)
+        where = [0 if grad is None else grad.data_ptr() for grad in grads]
+        scratch = np.empty(layout.scratch, np.float32)
+        dense_cpu.backward(
+            layout.members,
+            layout.wires,
+            layout.widths,
+            addresses(context.parameters),
+            np.array(where[count:], np.int64),
+            np.array([where[:count], layout.source_widths], np.int64),
+            output_grad.shape[0],
+            output_grad.data_ptr(),
+            context.tape.ctypes.data,
+            scratch.ctypes.data,
+        )
+        return grads

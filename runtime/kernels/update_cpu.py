@@ -1,0 +1,89 @@
+"""Adam with clipping, and the soft target update, over all of a model's tensors in one call."""
+
+import numpy as np
+
+from oarlock.compiled import compiled
+from oarlock.kernels.native import FLOAT_BYTES, floats
+
+# A dead unit's moments decay into denormal numbers, on which a CPU is many times slower.
+TINY = np.float32(1e-30)
+ZERO = np.float32(0)
+
+
+@compiled
+def _sum_of_squares(values: np.ndarray) -> float:
+    total = 0.0
+    for index in range(values.size):
+        total += np.float64(values[index]) ** 2
+    return total
+
+
+@compiled
+def _adam(
+    weights: np.ndarray,
+    grads: np.ndarray,
+    means: np.ndarray,
+    squares: np.ndarray,
+    scale: np.float32,
+    constants: np.ndarray,
+) -> None:
+    rate, epsilon, forget1, forget2 = constants[0], constants[1], constants[2], constants[3]
+    for index in range(weights.size):
+        grad = grads[index] * scale
+        mean = means[index] + forget1 * (grad - means[index])
+        square = squares[index] + forget2 * (grad * grad - squares[index])
+        means[index] = ZERO if abs(mean) < TINY else mean
+        squares[index] = ZERO if square < TINY else square
+        weights[index] -= rate * mean / (np.sqrt(square) + epsilon)
+
+
+@compiled
+def adam(
+    weights: np.ndarray,
+    grads: np.ndarray,
+    sizes: np.ndarray,
+    moments: int,
+    networks: int,
+    max_norm: float,
+    constants: np.ndarray,
+) -> None:
+    """One step for each of ``networks``, which own equal, consecutive parts of every tensor.
+
+    ``weights`` and ``grads`` are addresses, and ``sizes`` count one network's part of each.
+    ``moments`` is the address of [2, networks, sum of sizes]; ``constants`` are the step size,
+    epsilon, 1 - beta1 and 1 - beta2, with the bias corrections folded in.
+    """
+    total = 0
+    for size in sizes:
+        total += size
+    for network in range(networks):
+        scale = 1.0
+        if max_norm < np.inf:
+            squared = 0.0
+            for tensor, size in enumerate(sizes):
+                part = FLOAT_BYTES * network * size
+                squared += _sum_of_squares(floats(grads[tensor] + part, size))
+            scale = max_norm / max(np.sqrt(squared), max_norm)
+        means = moments + FLOAT_BYTES * network * total
+        for tensor, size in enumerate(sizes):
+            part = FLOAT_BYTES * network * size
+            _adam(
+                floats(weights[tensor] + part, size),
+                floats(grads[tensor] + part, size),
+                floats(means, size),
+                floats(means + FLOAT_BYTES * networks * total, size),
+                np.float32(scale),
+                constants,
+            )
+            means += FLOAT_BYTES * size
+
+
+@compiled
+def blend(targets: np.ndarray, sources: np.ndarray, sizes: np.ndarray, tau: float) -> None:
+    """``target = (1 - tau) * target + tau * source`` for each pair of addresses."""
+    take, keep = np.float32(tau), np.float32(1 - tau)
+    for tensor, size in enumerate(sizes):
+        target, source = floats(targets[tensor], size), floats(sources[tensor], size)
+        for index in range(size):
+            value = keep * target[index] + take * source[index]
+            target[index] = ZERO if abs(value) < TINY else value
