@@ -1,0 +1,89 @@
+"""The base of every Agent."""
+
+import os
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from typing import Any
+
+import numpy as np
+import paddle
+
+from oarlock import device
+from oarlock.agents.normaliser import Normaliser
+from oarlock.bridge import bases
+from oarlock.errors import InputError
+from oarlock.state import Stateful
+
+_NORMALISER = "obs_normaliser."  # the prefix of its arrays among the weights
+
+
+class Agent(bases.Agent, Stateful):
+    """Turns NumPy batches into tensors. A ``parl.Agent`` that can save all it holds.
+
+    The trainer calls ``sample(obs, mask)`` to explore and ``predict(obs, mask)`` to evaluate, each
+    on joint rows, and keeps ``steps`` at the run's count of environment steps.
+    """
+
+    not_saved = ("_layers",)
+
+    def __init__(self, algorithm: Any, normaliser: Normaliser | None = None) -> None:
+        super().__init__(algorithm)
+        self.normaliser = normaliser
+        self.steps = 0
+        self._layers = algorithm.model.sublayers(include_self=True)
+
+    def end_episodes(self, ended: np.ndarray | None = None) -> None:
+        """Hears which env copies, [copies] bool, start a new episode; None means all."""
+
+    def obs_tensor(self, obs: np.ndarray) -> paddle.Tensor:
+        """Observations as the model takes them: normalised, float32, on the device."""
+        return device.tensor(obs if self.normaliser is None else self.normaliser(obs))
+
+    @contextmanager
+    def acting(self) -> Iterator[None]:
+        """No autograd, no dropout, and BatchNorm on its running statistics."""
+        # Layer.eval() walks the whole model, which would cost as much as a small forward pass.
+        learning = [vars(layer) for layer in self._layers if layer.training]
+        for attributes in learning:
+            attributes["training"] = False
+        try:
+            with paddle.no_grad():
+                yield
+        finally:
+            for attributes in learning:
+                attributes["training"] = True
+
+    def get_weights(self) -> dict[str, np.ndarray]:
+        """The model's weights, and the normaliser's statistics if there is one."""
+        return {**super().get_weights(), **self._statistics()}
+
+    def set_weights(self, weights: Mapping[str, Any]) -> None:
+        statistics = self._statistics()
+        for name, values in statistics.items():
+            if name not in weights or np.shape(weights[name]) != values.shape:
+                raise InputError(f"The weights lack {name}, shaped {list(values.shape)}.")
+        super().set_weights({k: v for k, v in weights.items() if k not in statistics})
+        if self.normaliser is not None:
+            self.normaliser.load_state_dict(
+                {k.removeprefix(_NORMALISER): np.array(weights[k], np.float64) for k in statistics}
+            )
+
+    def save(self, save_path: str | os.PathLike[str], model: paddle.nn.Layer | None = None) -> None:
+        """Writes the weights in PARL's format, with the normaliser's statistics if there is one."""
+        if model is None and self.normaliser is not None:
+            paddle.save(self.get_weights(), os.fspath(save_path))
+        else:
+            super().save(save_path, model)
+
+    def restore(
+        self, save_path: str | os.PathLike[str], model: paddle.nn.Layer | None = None
+    ) -> None:
+        """Loads what ``save`` wrote. The format is a pickle: the file must be one you trust."""
+        if model is None:
+            self.set_weights(bases.read_saved(save_path))
+        else:
+            super().restore(save_path, model)
+
+    def _statistics(self) -> dict[str, np.ndarray]:
+        state = {} if self.normaliser is None else self.normaliser.state_dict()
+        return {_NORMALISER + name: values.copy() for name, values in state.items()}

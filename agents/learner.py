@@ -1,0 +1,93 @@
+"""Learners stand between the trainer and an Agent: they decide when, and on what, it learns."""
+
+import math
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+
+import numpy as np
+
+from oarlock.agents.base import Agent
+from oarlock.experience import Experience
+from oarlock.replay import NStepWindow, PrioritisedReplayBuffer, ReplayBuffer
+from oarlock.schedules import Schedule, as_schedule
+from oarlock.state import Stateful
+
+
+class Learner(Stateful, ABC):
+    """Gets ``rollout_steps`` steps of every env copy at a time, and counts its ``updates``."""
+
+    not_saved = ("agent",)
+
+    def __init__(self, agent: Agent, rollout_steps: int = 1) -> None:
+        self.agent = agent
+        self.rollout_steps = rollout_steps
+        self.updates = 0
+
+    @abstractmethod
+    def update(self, rollout: Sequence[Experience]) -> list[dict[str, float]]:
+        """Learns what it can, and returns the metrics of each update that it made."""
+
+
+class ReplayLearner(Learner):
+    """Stores every step, and after warm-up makes ``updates_per_step`` updates for each."""
+
+    not_saved = ("beta",)
+
+    def __init__(
+        self,
+        agent: Agent,
+        replay: ReplayBuffer,
+        *,
+        batch_size: int,
+        warmup_steps: int = 0,
+        updates_per_step: float = 1.0,
+        window: NStepWindow | None = None,
+        beta: float | Schedule = 1.0,
+    ) -> None:
+        super().__init__(agent)
+        self.replay, self.window = replay, window
+        self.batch_size, self.warmup_steps = batch_size, warmup_steps
+        self.updates_per_step = updates_per_step
+        self.beta = as_schedule(beta)
+
+    def update(self, rollout: Sequence[Experience]) -> list[dict[str, float]]:
+        for experience in rollout:
+            self._store(experience)
+        # The margin keeps 0.01 * 700 from counting as 6.999...
+        due = math.floor((self.agent.steps - self.warmup_steps) * self.updates_per_step + 1e-6)
+        return [self._learn() for _ in range(due - self.updates if len(self.replay) else 0)]
+
+    def _store(self, experience: Experience) -> None:
+        obs, action, step = experience
+        fields: dict[str, np.ndarray | None] | None = {
+            "obs": obs.values,
+            "action": action,
+            "reward": step.reward,
+            "next_obs": step.final.values,
+            "terminal": step.terminated,
+            "alive": obs.alive,
+            "mask": obs.mask,
+            "next_mask": step.final.mask,
+        }
+        if self.window is not None and fields is not None:
+            fields = self.window.push(fields, experience.breaks())
+        if fields is not None:
+            self.replay.add(**fields)  # type: ignore[arg-type]
+
+    def _learn(self) -> dict[str, float]:
+        if isinstance(self.replay, PrioritisedReplayBuffer):
+            rows = self.replay.sample(self.batch_size, self.beta(self.agent.steps))
+        else:
+            rows = self.replay.sample(self.batch_size)
+        losses = self.agent.learn(**rows)
+        self.updates += 1
+        if not math.isfinite(losses.critic_loss):
+            raise FloatingPointError(
+                f"The critic loss became {losses.critic_loss} at update {self.updates}. Try a "
+                "lower learning rate or reward_scale, or critic_loss=huber."
+            )
+        if isinstance(self.replay, PrioritisedReplayBuffer):
+            self.replay.update_priorities(losses.td_error)
+        if losses.actor_loss is None:
+            return {"critic_loss": losses.critic_loss}
+        return {"critic_loss": losses.critic_loss, "actor_loss": losses.actor_loss}

@@ -1,0 +1,66 @@
+"""Running standardisation of observations."""
+
+import numpy as np
+
+from oarlock.compiled import compiled
+from oarlock.state import Stateful
+
+CLIP = 10.0  # in standard deviations
+EPSILON = 1e-8
+
+
+@compiled
+def _update(
+    obs: np.ndarray, present: np.ndarray, count: np.ndarray, mean: np.ndarray, variance: np.ndarray
+) -> None:
+    added, shift, squares = np.zeros(mean.size), np.zeros(mean.size), np.zeros(mean.size)
+    for row in range(len(obs)):
+        for column in range(mean.size):
+            weight = 1.0 if present.size == 0 or present[row, column] else 0.0
+            offset = weight * (obs[row, column] - mean[column])
+            added[column] += weight
+            shift[column] += offset
+            squares[column] += offset * offset
+    for column in range(mean.size):
+        if added[column]:
+            total = count[column] + added[column]
+            move = shift[column] / total
+            spread = (count[column] * variance[column] + squares[column]) / total - move * move
+            count[column], variance[column] = total, max(spread, 0.0)
+            mean[column] += move
+
+
+@compiled
+def _standardise(obs: np.ndarray, mean: np.ndarray, variance: np.ndarray) -> np.ndarray:
+    result, scale = np.empty(obs.shape, np.float32), np.empty(mean.size)
+    for column in range(mean.size):
+        scale[column] = 1 / np.sqrt(variance[column] + EPSILON)
+    for row in range(len(obs)):
+        for column in range(mean.size):
+            value = (obs[row, column] - mean[column]) * scale[column]
+            result[row, column] = CLIP if value > CLIP else -CLIP if value < -CLIP else value
+    return result
+
+
+class Normaliser(Stateful):
+    """The mean and variance of each of ``size`` columns, over all the rows given so far."""
+
+    def __init__(self, size: int) -> None:
+        self.count, self.mean, self.variance = np.zeros(size), np.zeros(size), np.ones(size)
+
+    def update(self, obs: np.ndarray, present: np.ndarray | None = None) -> None:
+        """Counts the entries of ``obs`` [rows, size] where ``present`` [rows, size] is true."""
+        rows = self._rows(obs)
+        present = np.zeros((0, 0), bool) if present is None else np.ascontiguousarray(present, bool)
+        if present.size and present.shape != rows.shape:
+            raise ValueError(f"present is shaped {present.shape}, not {rows.shape}.")
+        _update(rows, present, self.count, self.mean, self.variance)
+
+    def __call__(self, obs: np.ndarray) -> np.ndarray:
+        return _standardise(self._rows(obs), self.mean, self.variance)
+
+    def _rows(self, obs: np.ndarray) -> np.ndarray:
+        rows = np.ascontiguousarray(obs, np.float32)
+        if rows.shape[1:] != self.mean.shape:
+            raise ValueError(f"Observations must be [batch, {self.mean.size}], not {rows.shape}.")
+        return rows

@@ -1,0 +1,91 @@
+"""TD3: Fujimoto et al. 2018, "Addressing function approximation error in actor-critic methods".
+
+MATD3: Ackermann et al. 2019, "Reducing overestimation bias in multi-agent domains using double
+centralized critics".
+"""
+
+from typing import Any
+
+import numpy as np
+import paddle
+from paddle import Tensor
+
+from oarlock import device
+from oarlock.algorithms.batch import Batch, Losses
+from oarlock.algorithms.ddpg import DDPG
+from oarlock.algorithms.maddpg import MADDPG
+from oarlock.errors import InputError
+
+
+class TD3(DDPG):
+    """DDPG with twin critics, a smoothed target action and delayed actor updates.
+
+    As in PARL, the model's ``value`` returns both critics' Q and ``Q1`` the first's, and the three
+    arguments have PARL's names. Other options are DDPG's.
+    """
+
+    model_methods = (*DDPG.model_methods, "Q1")
+    twin_critics = True
+
+    def __init__(
+        self,
+        model: paddle.nn.Layer,
+        gamma: float = 0.99,
+        tau: float = 0.005,
+        actor_lr: float = 1e-3,
+        critic_lr: float = 1e-3,
+        policy_noise: float = 0.2,
+        noise_clip: float = 0.5,
+        policy_freq: int = 2,
+        **options: Any,
+    ) -> None:
+        if policy_freq < 1 or min(policy_noise, noise_clip) < 0:
+            raise InputError(
+                "policy_freq must be 1 or more; policy_noise and noise_clip, 0 or more."
+            )
+        super().__init__(model, gamma, tau, actor_lr, critic_lr, **options)
+        self.policy_noise, self.noise_clip, self.policy_freq = policy_noise, noise_clip, policy_freq
+
+    def learn(
+        self,
+        obs: Tensor,
+        action: Tensor,
+        reward: Tensor,
+        next_obs: Tensor,
+        terminal: Tensor,
+        **optional: Tensor | None,
+    ) -> Losses:
+        """Updates the critics; each ``policy_freq``-th call, the actors and targets too."""
+        batch = Batch(obs, action, reward, next_obs, terminal, **optional)
+        with paddle.no_grad():
+            smoothed = self._smooth(self.target_model.policy(next_obs))
+            next_action = self._action(smoothed, batch.next_mask)
+            next_q1, next_q2 = self.target_model.value(next_obs, next_action)
+            target = self._td_target(batch, paddle.minimum(next_q1, next_q2))
+
+        error1, error2 = (
+            batch.by_agent(q, "value()") - target for q in self.model.value(obs, action)
+        )
+        critic_loss = self._critic_loss(batch, error1) + self._critic_loss(batch, error2)
+        self.critic_optimizer.minimise(critic_loss)
+        actor_loss = None
+        if self.critic_optimizer.steps % self.policy_freq == 0:
+            actor_loss = self._learn_actor(batch)
+            self.sync_target()
+        return Losses(critic_loss, actor_loss, error1)
+
+    def _smooth(self, output: Tensor) -> Tensor:
+        """Adds clipped noise to continuous actions. Sampling already smooths discrete ones."""
+        noise = self.policy_noise * self.rng.standard_normal(output.shape, np.float32)
+        noisy = (output + device.tensor(noise.clip(-self.noise_clip, self.noise_clip))).clip(-1, 1)
+        if self.head is None or not self.head.any_discrete:
+            return noisy
+        discrete = device.tensor(self.head.discrete)
+        return output * discrete + noisy * (1 - discrete)
+
+    def _policy_value(self, batch: Batch, action: Tensor) -> Tensor:
+        return self.model.Q1(batch.obs, action)
+
+
+class MATD3(MADDPG, TD3):
+    """TD3's update with MADDPG's critics and actor loss."""

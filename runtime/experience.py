@@ -1,0 +1,33 @@
+"""What a worker hands to a learner."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from oarlock.envs import Observation, Step, Team
+
+
+class Experience(NamedTuple):
+    """One step of every env copy. The masks of its observations also rule out absent agents."""
+
+    obs: Observation
+    action: np.ndarray  # [copies, action_size]
+    step: Step
+
+    def breaks(self) -> np.ndarray:
+        """[copies]: whether some agent's run of steps ends here, so that no return may cross."""
+        breaks = self.step.ended | self.step.terminated.any(axis=1)
+        if self.step.obs.alive is not None:
+            was_alive = True if self.obs.alive is None else self.obs.alive
+            breaks = breaks | (was_alive & ~self.step.obs.alive).any(axis=1)
+        return breaks
+
+
+def mask_absent(team: Team, obs: Observation) -> Observation:
+    """Folds ``alive`` into ``mask``, so that an absent agent's action is zero wherever it goes."""
+    if obs.alive is None:
+        return obs
+    if len(team) == 1 or obs.alive.all():  # a lone agent is absent only once nothing follows
+        return obs._replace(alive=None)
+    present = obs.alive.repeat([action.size for action in team.actions], axis=1)
+    return obs._replace(mask=present if obs.mask is None else present & obs.mask)

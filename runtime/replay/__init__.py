@@ -1,0 +1,7 @@
+"""Experience replay: storage, the rule that samples it, and n-step returns. No Paddle here."""
+
+from oarlock.replay.buffer import ReplayBuffer
+from oarlock.replay.n_step import NStepWindow
+from oarlock.replay.prioritised import PrioritisedReplayBuffer
+
+__all__ = ["NStepWindow", "PrioritisedReplayBuffer", "ReplayBuffer"]

@@ -1,0 +1,73 @@
+"""Schaul et al. 2016, "Prioritized experience replay", the proportional variant."""
+
+from typing import Any
+
+import numpy as np
+
+from oarlock.compiled import compiled
+from oarlock.replay.buffer import ReplayBuffer, Rows
+from oarlock.replay.sum_tree import SumTree
+
+SMALLEST = 1e-6  # added to each |TD error|, so that no row becomes impossible to draw
+LARGEST = 1e30  # keeps the sum finite
+
+
+@compiled
+def _priorities(td_error: np.ndarray, alive: np.ndarray, alpha: float) -> np.ndarray:
+    priorities = np.empty(len(td_error))
+    for row in range(len(td_error)):
+        total, present = 0.0, 0
+        for agent in range(td_error.shape[1]):
+            if alive.size == 0 or alive[row, agent]:
+                total, present = total + abs(td_error[row, agent]), present + 1
+        mean = total / max(present, 1)
+        priorities[row] = (LARGEST if mean > LARGEST else mean + SMALLEST) ** alpha
+    return priorities
+
+
+class PrioritisedReplayBuffer(ReplayBuffer):
+    """Draws a row in proportion to its |TD error| to the power ``alpha``.
+
+    A team's row takes the mean over the agents present. A new row gets the largest priority of the
+    latest batch: the largest ever seen would let one spike rule every later batch.
+    """
+
+    def __init__(
+        self, capacity: int, alpha: float = 0.6, seed: int | np.random.SeedSequence | None = None
+    ) -> None:
+        super().__init__(capacity, seed)
+        if not 0 <= alpha <= 1:
+            raise ValueError(f"alpha must lie in [0, 1], not {alpha}.")
+        self.alpha = float(alpha)
+        self.tree = SumTree(self.capacity)
+        self.new_priority = 1.0
+        self.sampled = np.zeros(0, np.int64)
+
+    def add(self, *fields: Any, **named: Any) -> np.ndarray:
+        indices = super().add(*fields, **named)
+        self.tree.set(indices, np.full(len(indices), self.new_priority))
+        return indices
+
+    def sample(self, batch_size: int, beta: float = 1.0) -> Rows:
+        """One row from each of ``batch_size`` equal parts of the total priority.
+
+        ``weight`` is (1 / P(row)) ** beta over the batch's largest; beta = 1 undoes the bias.
+        """
+        if not self.added:
+            raise ValueError("The replay buffer is empty.")
+        parts = np.arange(batch_size) + self.rng.random(batch_size)
+        self.sampled = self.tree.find(parts * (self.tree.total / batch_size))
+        priorities = self.tree.values[self.sampled]
+        weight = (priorities.min() / priorities).astype(np.float32) ** np.float32(beta)
+        return self._rows(self.sampled) | {"weight": weight[:, None]}
+
+    def update_priorities(self, td_error: np.ndarray) -> None:
+        """Takes the TD errors, [batch] or [batch, agents], of the batch sampled last."""
+        td_error = np.asarray(td_error)
+        errors = td_error.reshape(len(td_error), -1)
+        alive = np.zeros((0, 0), bool)
+        if "alive" in self.fields:
+            alive = self.fields["alive"][self.sampled].astype(bool).reshape(errors.shape)
+        priorities = _priorities(errors, alive, self.alpha)
+        self.tree.set(self.sampled, priorities)
+        self.new_priority = float(priorities.max())

@@ -1,0 +1,85 @@
+"""A tree of sums, to draw indices in proportion to their values."""
+
+import numpy as np
+
+from oarlock.compiled import compiled
+from oarlock.state import Stateful
+
+# Eight float64 children fill one cache line, and a million leaves need seven levels, not twenty.
+BRANCHES = 8
+
+
+@compiled
+def _set(nodes: np.ndarray, starts: np.ndarray, indices: np.ndarray, values: np.ndarray) -> None:
+    places = indices.copy()
+    for item in range(places.size):
+        nodes[starts[-1] + places[item]] = values[item]
+    # Parents are summed afresh: adding differences would drift, badly after a huge value.
+    for level in range(starts.size - 1, 0, -1):
+        for item in range(places.size):
+            places[item] //= BRANCHES
+            first, total = starts[level] + BRANCHES * places[item], 0.0
+            for child in range(BRANCHES):
+                total += nodes[first + child]
+            nodes[starts[level - 1] + places[item]] = total
+
+
+@compiled
+def _find(nodes: np.ndarray, starts: np.ndarray, masses: np.ndarray) -> np.ndarray:
+    places, left = np.zeros(masses.size, np.int64), masses.copy()
+    for level in range(1, starts.size):  # level by level, so that the cache misses overlap
+        for item in range(masses.size):
+            first, chosen, before, total = starts[level] + BRANCHES * places[item], 0, 0.0, 0.0
+            for child in range(BRANCHES):
+                # The last child that starts at or before the mass; never an empty one, even when
+                # rounding carries the mass past the end.
+                taken = (nodes[first + child] > 0) & (total <= left[item])
+                chosen, before = (child, total) if taken else (chosen, before)
+                total += nodes[first + child]
+            places[item] = BRANCHES * places[item] + chosen
+            left[item] -= before
+    return places
+
+
+class SumTree(Stateful):
+    """``size`` values, zero at first."""
+
+    not_saved = ("_starts",)
+
+    def __init__(self, size: int) -> None:
+        self.size = size
+        widths: list[int] = []  # leaves first, each level padded to whole families
+        while size > 1 or not widths:
+            size = -(-size // BRANCHES)
+            widths.append(size * BRANCHES)
+        self._starts = np.cumsum([0, BRANCHES, *widths[:0:-1]], dtype=np.int64)
+        self.nodes = np.zeros(self._starts[-1] + widths[0])
+
+    @property
+    def total(self) -> float:
+        return float(self.nodes[0])
+
+    @property
+    def values(self) -> np.ndarray:
+        return self.nodes[self._starts[-1] :][: self.size]
+
+    def set(self, indices: np.ndarray, values: np.ndarray) -> None:
+        """Of an index that is repeated, the last value stands."""
+        indices, values = np.asarray(indices, np.int64), np.asarray(values, np.float64)
+        if indices.ndim != 1 or indices.shape != values.shape:
+            raise ValueError(f"Got {values.shape} values for {indices.shape} indices.")
+        if not _are_valid(indices, values, self.size):
+            raise ValueError(f"Indices must be below {self.size}; values, finite and not negative.")
+        _set(self.nodes, self._starts, indices, values)
+
+    def find(self, masses: np.ndarray) -> np.ndarray:
+        """For each mass in [0, total], the index at which the running sum passes it."""
+        return _find(self.nodes, self._starts, np.asarray(masses, np.float64))
+
+
+@compiled
+def _are_valid(indices: np.ndarray, values: np.ndarray, size: int) -> bool:
+    for item in range(indices.size):
+        if not (0 <= indices[item] < size and 0 <= values[item] < np.inf):
+            return False
+    return True
