@@ -1,7 +1,39 @@
 """Oarlock: single- and multi-agent reinforcement learning on PaddlePaddle and PARL."""
 
-from oarlock.bridge import install
+import importlib
+from typing import TYPE_CHECKING, Any
+
+from oarlock import bridge
+from oarlock.errors import InputError
+
+if TYPE_CHECKING:
+    from oarlock.device import configure
+    from oarlock.policy import Policy, load
+    from oarlock.training.run import Run
+    from oarlock.training.start import train
 
 __version__ = "0.1.0"
+__all__ = ["InputError", "Policy", "Run", "configure", "load", "train"]
 
-install()
+# Imported at first use: Paddle takes two seconds, which `oarlock --help` must not pay.
+_HOMES = {
+    "Policy": "policy",
+    "Run": "training.run",
+    "configure": "device",
+    "load": "policy",
+    "train": "training.start",
+}
+
+bridge.install()
+
+
+def __getattr__(name: str) -> Any:
+    if name in ("agents", "algorithms", "envs", "models"):
+        return importlib.import_module(f"oarlock.{name}")
+    if name not in _HOMES:
+        raise AttributeError(f"module 'oarlock' has no attribute {name!r}")
+    return getattr(importlib.import_module(f"oarlock.{_HOMES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return sorted({*globals(), *__all__})

@@ -1,0 +1,18 @@
+# MADDPG: three agents cover three landmarks (continuous actions, tuned for a CPU)
+algorithm: maddpg
+env:
+  id: simple_spread
+  kwargs: {continuous_actions: true}
+  copies: 50
+total_steps: 1_000_000
+share_actor: true
+gamma: 0.85
+tau: 0.02
+actor_lr: {start: 0.002, end: 0}
+critic_lr: {start: 0.003, end: 0}
+batch_size: 256
+warmup_steps: 10_000
+updates_per_step: 0.02
+noise: {sigma: 0.6}
+replay: {capacity: 500_000}
+eval: {episodes: 50}

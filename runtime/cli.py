@@ -1,0 +1,144 @@
+"""The ``oarlock`` command. Each command imports what it needs, so that help comes at once."""
+
+import json
+import logging
+import shlex
+import sys
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+import oarlock
+from oarlock.errors import InputError
+
+app = typer.Typer(
+    help="Train and score reinforcement-learning agents on PaddlePaddle and PARL.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+
+
+def _print_version(wanted: bool) -> None:
+    if wanted:
+        print(f"oarlock {oarlock.__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    version: Annotated[
+        bool, typer.Option("--version", help="Print the version.", callback=_print_version)
+    ] = False,
+) -> None:
+    pass
+
+
+@app.command()
+def train(
+    config: Annotated[str, typer.Argument(help="A name from `oarlock list`, or a YAML file.")],
+    overrides: Annotated[
+        list[str] | None, typer.Argument(metavar="[KEY=VALUE]...", help="Such as seed=1.")
+    ] = None,
+    out: Annotated[Path | None, typer.Option(help="A new folder. [default: under runs/]")] = None,
+) -> None:
+    """Train a config, and leave a run folder."""
+    from oarlock.config.files import parse_overrides
+
+    run = oarlock.train(config, parse_overrides(overrides or []), out=out)
+    last = run.metrics[-1]
+    prefix = "eval/return/"
+    each = {key.removeprefix(prefix): last[key] for key in last if key.startswith(prefix)}
+    print(f"Trained for {last['step']:,} steps in {last['seconds']:.0f} s.")
+    print(f"Score: {_score(last['eval/return'], last.get('eval/standard_error'), each)}")
+    print(f"Curve: {run.path / 'curve.png'}")
+    print(f"Score it again: {_program()} eval {shlex.quote(str(run.path))}")
+
+
+@app.command("eval")
+def evaluate(
+    run: Annotated[Path, typer.Argument(help="A run folder.")],
+    episodes: Annotated[int | None, typer.Option(min=1, help="[default: eval.episodes]")] = None,
+    seed: Annotated[int, typer.Option(min=0, help="Decides the episodes played.")] = 0,
+    as_json: Annotated[bool, typer.Option("--json", help="Print one JSON object.")] = False,
+    trust: Annotated[bool, typer.Option("--trust", help="Run the code that it names.")] = False,
+) -> None:
+    """Score a run's policy, with no exploration."""
+    from contextlib import redirect_stdout
+
+    from oarlock.training.run import Run, UntrustedCodeError, read_config
+
+    stored = Run(run)
+    with redirect_stdout(sys.stderr):  # an env that prints must not spoil the JSON
+        try:
+            read_config(stored, trust, needs_env=True)
+        except UntrustedCodeError as error:
+            if not (sys.stdin.isatty() and typer.confirm(f"{error.question} Go on?", err=True)):
+                raise
+            trust = True
+        from oarlock.policy import score_run
+
+        result = score_run(stored, episodes, seed, trust)
+    if as_json:
+        print(json.dumps(result))
+    else:
+        score = _score(result["return"], result["standard_error"], result["per_agent"])
+        print(f"Score over {result['episodes']} episodes: {score}")
+
+
+@app.command("list")
+def list_configs() -> None:
+    """List the shipped configs."""
+    from oarlock.config.files import shipped
+
+    configs = shipped()
+    width = max(map(len, configs))
+    for name, path in configs.items():
+        summary = path.read_text(encoding="utf-8").partition("\n")[0].removeprefix("# ")
+        print(f"{name:<{width}}  {summary}")
+
+
+@app.command()
+def doctor() -> None:
+    """Check that this installation can train, and show what it is made of."""
+    from oarlock.doctor import examine
+
+    raise typer.Exit(0 if examine() else 1)
+
+
+def _score(mean: float, standard_error: float | None, per_agent: dict[str, float]) -> str:
+    text = f"{mean:.2f}" + ("" if standard_error is None else f" +/- {standard_error:.2f}")
+    if len(per_agent) < 2:
+        return text
+    each = ", ".join(f"{name} {value:.2f}" for name, value in per_agent.items())
+    return f"{text}, the mean return over agents ({each})"
+
+
+def _program() -> str:
+    """This command as the user can type it: `make demo` runs it from a venv that is not active."""
+    import shutil
+
+    path = Path(sys.argv[0])
+    if path.stem != "oarlock":
+        return f"{Path(sys.executable).name} -m oarlock"
+    return "oarlock" if shutil.which("oarlock") == str(path) else shlex.quote(str(path))
+
+
+class _ToStandardError(logging.Handler):
+    """Looks the stream up for each record, since a live progress bar stands in for it."""
+
+    def emit(self, record: logging.LogRecord) -> None:
+        print(f"Warning: {record.getMessage()}", file=sys.stderr)
+
+
+def main() -> None:
+    logger = logging.getLogger("oarlock")
+    logger.handlers, logger.propagate = [_ToStandardError(logging.WARNING)], False
+    try:
+        app(prog_name="oarlock")
+    except (InputError, FloatingPointError) as error:
+        print(f"Error: {error}", file=sys.stderr)
+        sys.exit(2 if isinstance(error, InputError) else 1)

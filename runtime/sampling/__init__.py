@@ -1,0 +1,1 @@
+"""Playing an agent in a batch of envs, to learn or to be scored."""

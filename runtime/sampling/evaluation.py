@@ -1,0 +1,55 @@
+"""Scores a policy over whole episodes, with no exploration."""
+
+import logging
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from oarlock.envs import EnvBatch
+from oarlock.experience import mask_absent
+
+Predict = Callable[[np.ndarray, np.ndarray | None], np.ndarray]  # (obs, mask) to action rows
+
+
+def evaluate(
+    predict: Predict, envs: EnvBatch, episodes: int, seed: int, max_steps: int = 10_000
+) -> dict[str, Any]:
+    """The mean return over agents and episodes, its standard error, and each agent's mean.
+
+    Each copy owes a fixed number of episodes: taking the first to finish would favour short ones.
+    An episode that reaches ``max_steps`` counts as it stands.
+    """
+    owed = np.bincount(np.arange(episodes) % envs.copies, minlength=envs.copies)
+    returns: list[np.ndarray] = []
+    lengths: list[int] = []
+    restarts = 0
+    while owed.any():
+        obs = envs.reset(seed + restarts)
+        total, length = np.zeros((envs.copies, len(envs.team))), np.zeros(envs.copies, int)
+        playing = owed > 0
+        while playing.any():
+            obs = mask_absent(envs.team, obs)
+            step = envs.step(predict(obs.values, obs.mask))
+            obs, total, length = step.obs, total + step.reward, length + 1
+            cut = playing & ~step.ended & (length >= max_steps)
+            done = playing & step.ended | cut
+            returns.extend(total[done])
+            lengths.extend(length[done])
+            total[done], length[done] = 0, 0
+            owed -= done
+            playing &= (owed > 0) & ~cut  # a cut copy waits for the batch to be reset
+        restarts += 1
+    if max(lengths) >= max_steps:
+        logging.getLogger("oarlock").warning(
+            "An evaluation episode was cut at eval.max_steps=%d.", max_steps
+        )
+
+    by_episode = np.mean(returns, axis=1)
+    return {
+        "return": float(by_episode.mean()),
+        "standard_error": float(by_episode.std(ddof=1) / episodes**0.5) if episodes > 1 else None,
+        "per_agent": dict(zip(envs.team.names, np.mean(returns, axis=0).tolist(), strict=True)),
+        "episodes": episodes,
+        "episode_length": float(np.mean(lengths)),
+    }

@@ -1,0 +1,48 @@
+"""Draws a run's learning curve."""
+
+from pathlib import Path
+from typing import Any
+
+from matplotlib import rc_context
+from matplotlib.figure import Figure
+from matplotlib.ticker import EngFormatter
+
+MOST_AGENTS_DRAWN = 8
+
+
+def draw_curve(lines: list[dict[str, Any]], title: str, path: Path) -> None:
+    """Returns over steps: each agent's if they pull different ways, and otherwise the team's."""
+    prefix = "eval/return/"
+    names = [key.removeprefix(prefix) for key in lines[-1] if key.startswith(prefix)]
+    series = {"": "return"}
+    if len(names) <= MOST_AGENTS_DRAWN and _agents_differ(lines, names):
+        series = {f"{name}, ": f"return/{name}" for name in names}
+
+    with rc_context({"text.parse_math": False}):  # a $ in a user's name stays a $
+        figure = Figure(figsize=(7, 4), layout="constrained")
+        axes = figure.subplots()
+        for index, (label, key) in enumerate(series.items()):
+            colour = f"C{index}"
+            explored = None if label else "training, with exploration"
+            axes.plot(*_points(lines, f"train/{key}"), color=colour, alpha=0.35, label=explored)
+            axes.plot(
+                *_points(lines, f"eval/{key}"), "o-", color=colour, label=f"{label}evaluation"
+            )
+        ylabel = "return, mean over agents" if names and "" in series else "return"
+        axes.set(title=title, xlabel="environment steps", ylabel=ylabel, xlim=(0, None))
+        axes.xaxis.set_major_formatter(EngFormatter(sep=""))
+        axes.spines[["top", "right"]].set_visible(False)
+        axes.grid(alpha=0.25)
+        axes.legend(frameon=False, title=None if "" in series else "pale lines: training")
+        figure.savefig(path, dpi=130)
+
+
+def _points(lines: list[dict[str, Any]], key: str) -> tuple[list[int], list[float]]:
+    having = [line for line in lines if key in line]
+    return [line["step"] for line in having], [line[key] for line in having]
+
+
+def _agents_differ(lines: list[dict[str, Any]], names: list[str]) -> bool:
+    curves = [_points(lines, f"eval/return/{name}")[1] for name in names]
+    spreads = [max(at_step) - min(at_step) for at_step in zip(*curves, strict=True)]
+    return bool(curves) and max(spreads) > 0.2 * max(abs(v) for curve in curves for v in curve)

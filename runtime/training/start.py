@@ -1,0 +1,46 @@
+"""``oarlock.train``: checks the input, which needs no Paddle, and then starts the run."""
+
+import os
+from collections.abc import Mapping
+from contextlib import closing
+from pathlib import Path
+from typing import Any
+
+from oarlock.config import files
+from oarlock.config.checking import check
+from oarlock.envs import make_envs
+from oarlock.training.run import Run, refuse_if_taken
+
+
+def train(
+    config: str | os.PathLike[str] | Mapping[str, Any],
+    overrides: Mapping[str, Any] | None = None,
+    *,
+    out: str | os.PathLike[str] | None = None,
+    progress: bool = True,
+) -> Run:
+    """Trains a shipped config, a YAML file or a dict of keys, and returns the run.
+
+    ``overrides`` may have dotted keys, as in ``{"env.copies": 8}``. ``out`` must be new or empty;
+    by default it is a new folder under ``runs``. Bad input raises ``InputError`` before any work.
+    """
+    search = [Path.cwd()]
+    if isinstance(config, Mapping):
+        keys, name = files.merge({}, config), None
+    else:
+        path = files.find(os.fspath(config))
+        keys, name = files.read(path), path.stem
+        if path not in files.shipped().values():
+            search = list(dict.fromkeys([path.resolve().parent, *search]))
+    checked = check(files.merge(keys, overrides or {}), search)
+    files.dump(checked.model_dump())  # refuses now what could not be stored later
+    folder = None if out is None else Path(out).expanduser()
+    if folder is not None:
+        refuse_if_taken(folder)
+
+    env = checked.env
+    with closing(make_envs(env.id, env.copies, env.kwargs, search=search)) as envs:
+        from oarlock.training.trainer import train_on
+
+        name = name or checked.algorithm.rpartition(":")[2]
+        return train_on(envs, checked, search, folder, name, progress)
