@@ -65,8 +65,8 @@ class ActionHead:
 
     def gumbel(self, rng: np.random.Generator, rows: int) -> np.ndarray:
         """Noise whose addition turns a group's largest logit into a sample from its softmax."""
-        waits = rng.standard_exponential((rows, self.size), np.float32)
-        noise = -np.log(waits + np.float32(1e-20))
+        uniform = rng.random((rows, self.size), np.float32)
+        noise = -np.log(-np.log(uniform + np.float32(1e-20)))
         return noise if self.all_discrete else noise * self.discrete
 
     def choose(self, output: np.ndarray, mask: np.ndarray | None = None) -> np.ndarray:

@@ -9,8 +9,8 @@ import paddle
 from paddle.autograd import PyLayer
 
 from oarlock import device
-from oarlock.kernels import dense_cpu
-from oarlock.kernels.native import addresses, is_plain
+from oarlock.kernels import dense_cpu, matmul
+from oarlock.kernels.native import ALIGNMENT, addresses, is_plain
 
 # For each member, the pieces of its input in order: (which source, which of its columns).
 Wiring = Sequence[Sequence[tuple[int, slice]]]
@@ -44,7 +44,8 @@ class Layout:
         self.members = np.column_stack([weight_sets, inputs, outputs, out_columns]).astype(np.int64)
         self.widths = np.array([max(inputs), *hidden, max(outputs)], np.int64)
         self.taped = int(self.widths[:-1].sum())
-        self.scratch = 2 * dense_cpu.BLOCK * int(self.widths.max())
+        self.scratch = 2 * dense_cpu.BLOCK * int(self.widths[1:].max())
+        self.workspace = matmul.workspace_size(max(dense_cpu.BLOCK, int(self.widths.max())))
         sets = max(weight_sets) + 1
         self.shapes = [
             shape
@@ -104,11 +105,12 @@ def _forward(
 ) -> tuple[paddle.Tensor, np.ndarray]:
     count, batch = len(layout.source_widths), tensors[0].shape[0]
     rows = len(layout.members) * batch if keep else min(batch, dense_cpu.BLOCK)
-    tape = np.empty(rows * layout.taped, np.float32)
+    tape = np.empty(rows * layout.taped + ALIGNMENT, np.float32)
     output = device.empty([batch, layout.out_width])
     sources = np.array([[t.data_ptr() for t in tensors[:count]], layout.source_widths], np.int64)
     tables = (layout.members, layout.wires, layout.widths, addresses(tensors[count:]), sources)
-    dense_cpu.forward(*tables, batch, output.data_ptr(), tape.ctypes.data, keep)
+    workspace = np.empty(layout.workspace, np.float32)
+    dense_cpu.forward(*tables, batch, output.data_ptr(), tape, keep, workspace)
     return output, tape
 
 
@@ -127,7 +129,6 @@ class _Tuned(PyLayer):
         output_grad = output_grad.contiguous()
         grads = tuple(shape and device.zeros(shape) for shape in context.wanted)
         where = [0 if grad is None else grad.data_ptr() for grad in grads]
-        scratch = np.empty(layout.scratch, np.float32)
         dense_cpu.backward(
             layout.members,
             layout.wires,
@@ -137,7 +138,8 @@ class _Tuned(PyLayer):
             np.array([where[:count], layout.source_widths], np.int64),
             output_grad.shape[0],
             output_grad.data_ptr(),
-            context.tape.ctypes.data,
-            scratch.ctypes.data,
+            context.tape,
+            np.empty(layout.scratch + ALIGNMENT, np.float32),
+            np.empty(layout.workspace, np.float32),
         )
         return grads

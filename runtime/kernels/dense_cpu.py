@@ -9,50 +9,25 @@ Tables, all int64 (``dense.Layout`` builds them):
 - ``sources`` [2, sources]: addresses, then widths, of the input matrices.
 
 Rows go through in blocks, so that a block's activations stay in cache from layer to layer. The
-inputs of each layer are kept, block by block, in ``tape``.
+inputs of each layer are kept, block by block, on a tape.
 """
 
 import numpy as np
 
 from oarlock.compiled import compiled
-from oarlock.kernels.native import FLOAT_BYTES, floats, gemm
+from oarlock.kernels.matmul import Matrix, copy_columns, product
+from oarlock.kernels.native import FLOAT_BYTES, aligned, floats
+from oarlock.kernels.tile import ADD, ADD_RELU, GATE
 
 BLOCK = 256
-ZERO = np.float32(0)
 
 
 @compiled
-def _add_bias(address: int, stride: int, rows: int, bias: np.ndarray, floor: float) -> None:
+def _add_rows(matrix: Matrix, rows: int, total: np.ndarray) -> None:
     for row in range(rows):
-        values = floats(address + FLOAT_BYTES * row * stride, bias.size)
-        for column in range(bias.size):
-            value = values[column] + bias[column]
-            values[column] = floor if value < floor else value  # unlike max(), keeps a NaN
-
-
-@compiled
-def _copy_columns(
-    source: int, source_stride: int, target: int, target_stride: int, rows: int, columns: int
-) -> None:
-    for row in range(rows):
-        read = floats(source + FLOAT_BYTES * row * source_stride, columns)
-        write = floats(target + FLOAT_BYTES * row * target_stride, columns)
-        for column in range(columns):
-            write[column] = read[column]
-
-
-@compiled
-def _add_rows(address: int, stride: int, rows: int, total: np.ndarray) -> None:
-    for row in range(rows):
-        values = floats(address + FLOAT_BYTES * row * stride, total.size)
+        values = floats(matrix[0] + FLOAT_BYTES * row * matrix[1], total.size)
         for column in range(total.size):
             total[column] += values[column]
-
-
-@compiled
-def _relu_backward(gradient: np.ndarray, activation: np.ndarray) -> None:
-    for index in range(gradient.size):
-        gradient[index] = gradient[index] if activation[index] > ZERO else ZERO
 
 
 @compiled
@@ -64,11 +39,13 @@ def forward(
     sources: np.ndarray,
     batch: int,
     output: int,
-    tape: int,
+    tape_array: np.ndarray,
     keep: bool,
+    workspace_array: np.ndarray,
 ) -> None:
     """Fills ``output`` [batch, all members' outputs]. Unless ``keep``, blocks share the tape."""
     layers, out_width = widths.size - 1, members[-1, 2] + members[-1, 3]
+    tape, workspace = aligned(tape_array), aligned(workspace_array)
     here = tape
     for member in range(len(members)):
         weight_set, inputs = members[member, 0], members[member, 1]
@@ -78,24 +55,22 @@ def forward(
             here = here if keep else tape
             for wire in range(len(wires)):
                 if wires[wire, 0] == member:
-                    stride = sources[1, wires[wire, 1]]
-                    read = sources[0, wires[wire, 1]]
-                    read += FLOAT_BYTES * (first * stride + wires[wire, 2])
-                    write = here + FLOAT_BYTES * wires[wire, 4]
-                    _copy_columns(read, stride, write, widths[0], rows, wires[wire, 3])
+                    address, stride = sources[0, wires[wire, 1]], sources[1, wires[wire, 1]]
+                    read = (address + FLOAT_BYTES * (first * stride + wires[wire, 2]), stride)
+                    write = (here + FLOAT_BYTES * wires[wire, 4], widths[0])
+                    copy_columns(read, write, rows, wires[wire, 3])
             for layer in range(layers):
                 fan_in, fan_out = widths[layer], widths[layer + 1]
-                weight = parameters[2 * layer] + FLOAT_BYTES * weight_set * fan_in * fan_out
-                bias = parameters[2 * layer + 1] + FLOAT_BYTES * weight_set * fan_out
-                after = here + FLOAT_BYTES * rows * fan_in
-                out, columns, floor = (after, fan_out), fan_out, ZERO
+                offset = FLOAT_BYTES * weight_set * fan_out
+                weight = (parameters[2 * layer] + offset * fan_in, fan_out)
+                bias = (parameters[2 * layer + 1] + offset, 0)
+                x, here = (here, fan_in), here + FLOAT_BYTES * rows * fan_in
+                out, columns, finish = (here, fan_out), fan_out, ADD_RELU
                 if layer == layers - 1:
                     out = (output + FLOAT_BYTES * (first * out_width + out_column), out_width)
-                    columns, floor = outputs, np.float32(-np.inf)
+                    columns, finish = outputs, ADD
                 shape = (rows, columns, inputs if layer == 0 else fan_in)
-                gemm((False, False), shape, (here, fan_in), (weight, fan_out), out, False)
-                _add_bias(out[0], out[1], rows, floats(bias, columns), floor)
-                here = after
+                product((False, False), shape, x, weight, out, finish, bias, workspace)
 
 
 @compiled
@@ -108,14 +83,17 @@ def backward(
     source_grads: np.ndarray,
     batch: int,
     output_grad: int,
-    tape: int,
-    scratch: int,
+    tape_array: np.ndarray,
+    scratch_array: np.ndarray,
+    workspace_array: np.ndarray,
 ) -> None:
-    """Adds to the gradients whose address is not zero. ``scratch`` holds two widest blocks."""
+    """Adds to the gradients whose address is not zero. The scratch holds two widest blocks."""
     layers, out_width = widths.size - 1, members[-1, 2] + members[-1, 3]
+    tape, scratch, workspace = aligned(tape_array), aligned(scratch_array), aligned(workspace_array)
+    add, gate = np.int64(ADD), np.int64(GATE)  # numba would compile `product` for each literal
     taped, widest = 0, 0
     for layer in range(layers):
-        taped, widest = taped + widths[layer], max(widest, widths[layer])
+        taped, widest = taped + widths[layer], max(widest, widths[layer + 1])
     for member in range(len(members)):
         weight_set, inputs = members[member, 0], members[member, 1]
         for first in range(0, batch, BLOCK):
@@ -123,29 +101,27 @@ def backward(
             here = tape + FLOAT_BYTES * (member * batch + first + rows) * taped
             grad = (output_grad + FLOAT_BYTES * (first * out_width + members[member, 3]), out_width)
             columns = members[member, 2]
-            weight = 0
+            weight = (0, 0)
             for layer in range(layers - 1, -1, -1):
                 fan_in, fan_out = widths[layer], widths[layer + 1]
                 here -= FLOAT_BYTES * rows * fan_in
-                offset = FLOAT_BYTES * weight_set * fan_out
-                weight = parameters[2 * layer] + offset * fan_in
+                x, offset = (here, fan_in), FLOAT_BYTES * weight_set * fan_out
+                weight = (parameters[2 * layer] + offset * fan_in, fan_out)
                 if parameter_grads[2 * layer]:
                     out = (parameter_grads[2 * layer] + offset * fan_in, fan_out)
                     shape = (inputs if layer == 0 else fan_in, columns, rows)
-                    gemm((True, False), shape, (here, fan_in), grad, out, True)
+                    product((True, False), shape, x, grad, out, add, out, workspace)
                 if parameter_grads[2 * layer + 1]:
-                    total = floats(parameter_grads[2 * layer + 1] + offset, columns)
-                    _add_rows(grad[0], grad[1], rows, total)
+                    _add_rows(grad, rows, floats(parameter_grads[2 * layer + 1] + offset, columns))
                 if layer > 0:
                     out = (scratch + FLOAT_BYTES * (layer % 2) * BLOCK * widest, fan_in)
-                    gemm(
-                        (False, True), (rows, fan_in, columns), grad, (weight, fan_out), out, False
-                    )
-                    _relu_backward(floats(out[0], rows * fan_in), floats(here, rows * fan_in))
+                    shape = (rows, fan_in, columns)
+                    product((False, True), shape, grad, weight, out, gate, x, workspace)
                     grad, columns = out, fan_in
             for wire in range(len(wires)):
                 address, stride = source_grads[0, wires[wire, 1]], source_grads[1, wires[wire, 1]]
                 if wires[wire, 0] == member and address:
                     out = (address + FLOAT_BYTES * (first * stride + wires[wire, 2]), stride)
-                    fed = (weight + FLOAT_BYTES * wires[wire, 4] * widths[1], widths[1])
-                    gemm((False, True), (rows, wires[wire, 3], columns), grad, fed, out, True)
+                    fed = (weight[0] + FLOAT_BYTES * wires[wire, 4] * weight[1], weight[1])
+                    shape = (rows, wires[wire, 3], columns)
+                    product((False, True), shape, grad, fed, out, add, out, workspace)

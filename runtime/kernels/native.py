@@ -13,6 +13,13 @@ from numba.extending import get_cython_function_address, intrinsic
 from oarlock.compiled import compiled
 
 FLOAT_BYTES = 4
+ALIGNMENT = 16  # the spare floats that let an array's used part start on a cache line
+_FLOAT32 = paddle.float32
+_CPU_ONLY = not (
+    paddle.is_compiled_with_cuda()
+    or paddle.is_compiled_with_xpu()
+    or paddle.device.get_all_custom_device_type()
+)
 
 # Linked by name: an address baked into the machine code could not be cached.
 llvmlite.binding.add_symbol(
@@ -22,7 +29,8 @@ llvmlite.binding.add_symbol(
 
 def is_plain(tensor: paddle.Tensor) -> bool:
     """Whether a kernel may treat the tensor as one run of float32 values in main memory."""
-    return tensor.dtype == paddle.float32 and tensor.is_contiguous() and tensor.place.is_cpu_place()
+    is_float32 = tensor.dtype is _FLOAT32 or tensor.dtype == _FLOAT32  # `==` alone takes 1 us
+    return is_float32 and tensor.is_contiguous() and (_CPU_ONLY or tensor.place.is_cpu_place())
 
 
 def addresses(tensors: Any) -> np.ndarray:
@@ -42,6 +50,12 @@ def _float_pointer(typing_context: Any, address: Any) -> Any:
 def floats(address: int, count: int) -> np.ndarray:
     """A view of ``count`` float32 values. The caller keeps their owner alive."""
     return numba.carray(_float_pointer(address), count)
+
+
+@compiled
+def aligned(array: np.ndarray) -> int:
+    """The address of the first cache line that starts within the array."""
+    return (np.int64(array.ctypes.data) + 63) // 64 * 64
 
 
 @intrinsic

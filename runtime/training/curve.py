@@ -1,17 +1,20 @@
 """Draws a run's learning curve."""
 
+import logging
 from pathlib import Path
 from typing import Any
-
-from matplotlib import rc_context
-from matplotlib.figure import Figure
-from matplotlib.ticker import EngFormatter
 
 MOST_AGENTS_DRAWN = 8
 
 
 def draw_curve(lines: list[dict[str, Any]], title: str, path: Path) -> None:
     """Returns over steps: each agent's if they pull different ways, and otherwise the team's."""
+    # Importing Paddle lowers the root logger to INFO, at which a first use of matplotlib chatters.
+    logging.getLogger("matplotlib.font_manager").setLevel(logging.WARNING)
+    from matplotlib import rc_context
+    from matplotlib.figure import Figure
+    from matplotlib.ticker import EngFormatter
+
     prefix = "eval/return/"
     names = [key.removeprefix(prefix) for key in lines[-1] if key.startswith(prefix)]
     series = {"": "return"}

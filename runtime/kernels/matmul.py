@@ -1,0 +1,135 @@
+"""Matrix products with the bias, the ReLU or its gradient folded in.
+
+A matrix is (address, row stride), in float32. Large products go to the BLAS, which can use several
+threads; small ones, where its set-up and a second pass would take half the time, to our own tiles.
+"""
+
+import numpy as np
+
+from oarlock.compiled import compiled
+from oarlock.kernels.native import ALIGNMENT, FLOAT_BYTES, floats, gemm
+from oarlock.kernels.tile import ADD_RELU, GATE, LANES, STORE, copy_vector, make_tile
+
+Matrix = tuple[int, int]
+
+PANEL = 2 * LANES
+BLAS_FROM = 192  # the least columns, and depth, of a product that goes to the BLAS
+ZERO = np.float32(0)
+_wide_6, _wide_4, _wide_1 = make_tile(6, 2), make_tile(4, 2), make_tile(1, 2)
+_narrow_8 = make_tile(8, 1)
+
+
+def workspace_size(depth: int) -> int:
+    """The floats that ``product`` needs: one panel, and the sums of one tile."""
+    return (depth + 8) * PANEL + ALIGNMENT
+
+
+@compiled
+def copy_columns(source: Matrix, target: Matrix, rows: int, columns: int) -> None:
+    for row in range(rows):
+        read = source[0] + FLOAT_BYTES * row * source[1]
+        write = target[0] + FLOAT_BYTES * row * target[1]
+        if columns < LANES:
+            for column in range(min(columns, LANES - 1)):  # the bound keeps this loop simple
+                floats(write, columns)[column] = floats(read, columns)[column]
+        else:
+            for column in range(0, columns, LANES):
+                offset = FLOAT_BYTES * min(column, columns - LANES)  # the last copy overlaps
+                copy_vector(read + offset, write + offset)
+
+
+@compiled
+def _finish(sums: Matrix, out: Matrix, rows: int, columns: int, finish: int, other: Matrix) -> None:
+    for row in range(rows):
+        x = floats(sums[0] + FLOAT_BYTES * row * sums[1], columns)
+        y = floats(other[0] + FLOAT_BYTES * row * other[1], columns)
+        result = floats(out[0] + FLOAT_BYTES * row * out[1], columns)
+        for column in range(min(columns, PANEL - 1)):
+            value = x[column] + y[column]
+            if finish == GATE:
+                value = x[column] if y[column] > ZERO else ZERO
+            result[column] = ZERO if finish == ADD_RELU and value < ZERO else value
+
+
+@compiled
+def _finish_in_place(out: Matrix, rows: int, columns: int, finish: int, other: Matrix) -> None:
+    for row in range(rows):
+        x = floats(out[0] + FLOAT_BYTES * row * out[1], columns)
+        y = floats(other[0] + FLOAT_BYTES * row * other[1], columns)
+        if finish == GATE:
+            for column in range(columns):
+                x[column] = x[column] if y[column] > ZERO else ZERO
+        else:
+            floor = ZERO if finish == ADD_RELU else np.float32(-np.inf)
+            for column in range(columns):
+                value = x[column] + y[column]
+                x[column] = floor if value < floor else value
+
+
+@compiled
+def _pack(right: Matrix, transposed: bool, first: int, count: int, depth: int, panel: int) -> None:
+    """Lays ``count`` columns of the right factor, from ``first``, out as [depth, PANEL]."""
+    packed = floats(panel, depth * PANEL)
+    if count < PANEL:  # what is left in the workspace might be slow to multiply
+        for index in range(packed.size):
+            packed[index] = ZERO
+    if transposed:
+        for column in range(count):
+            values = floats(right[0] + FLOAT_BYTES * (first + column) * right[1], depth)
+            for inner in range(depth):
+                packed[np.uint64(inner * PANEL + column)] = values[inner]
+    else:
+        copy_columns((right[0] + FLOAT_BYTES * first, right[1]), (panel, PANEL), depth, count)
+
+
+@compiled
+def product(
+    transpose: tuple[bool, bool],
+    shape: tuple[int, int, int],
+    left: Matrix,
+    right: Matrix,
+    out: Matrix,
+    finish: int,
+    other: Matrix,
+    workspace: int,
+) -> None:
+    """``out = finish(left @ right, other)``, where ``shape`` is (rows, columns, depth).
+
+    For a bias, ``other`` has row stride 0; to accumulate, it is ``out``.
+    """
+    rows, columns, depth = shape
+    if min(columns, depth) >= BLAS_FROM and (rows >= BLAS_FROM // 2 or not transpose[0]):
+        accumulate = other[0] == out[0]
+        gemm(transpose, shape, left, right, out, accumulate)
+        if not accumulate:
+            _finish_in_place(out, rows, columns, finish, other)
+        return
+
+    panel = workspace
+    sums = (panel + FLOAT_BYTES * depth * PANEL, PANEL)
+    down, across = (1, left[1]) if transpose[0] else (left[1], 1)
+    for first in range(0, columns, PANEL):
+        count = min(PANEL, columns - first)
+        _pack(right, transpose[1], first, count, depth, panel)
+        row = 0
+        while row < rows:
+            a = (left[0] + FLOAT_BYTES * row * down, down, across)
+            c = (out[0] + FLOAT_BYTES * (row * out[1] + first), out[1])
+            y = (other[0] + FLOAT_BYTES * (row * other[1] + first), other[1])
+            # A tile writes whole vectors, so at a ragged edge it goes by way of `sums`.
+            target, kind = (c, finish) if count == PANEL else (sums, STORE)
+            if count <= LANES and rows - row >= 8:
+                _narrow_8(depth, a, panel, target, kind, y)
+                height = 8
+            elif rows - row >= 6 and rows - row != 8:
+                _wide_6(depth, a, panel, target, kind, y)
+                height = 6
+            elif rows - row >= 4:
+                _wide_4(depth, a, panel, target, kind, y)
+                height = 4
+            else:
+                _wide_1(depth, a, panel, target, kind, y)
+                height = 1
+            if count < PANEL:
+                _finish(sums, c, height, count, finish, y)
+            row += height

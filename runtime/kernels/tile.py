@@ -1,0 +1,103 @@
+"""The innermost loop of a matrix product, written as LLVM vector code.
+
+A tile is a few rows by one or two vectors of the result, and stays in registers until it is done.
+LLVM maps the vectors to whatever the CPU has.
+"""
+
+from typing import Any
+
+import llvmlite.binding
+from llvmlite import ir
+from numba.core import cgutils, types
+from numba.extending import intrinsic
+
+LANES = 16 if llvmlite.binding.get_host_cpu_features().get("avx512f") else 8
+
+# What to do with a finished sum x, given the matching entry y of the matrix `other`.
+STORE = 0  # x
+ADD = 1  # x + y
+ADD_RELU = 2  # max(x + y, 0)
+GATE = 3  # x where y > 0, else 0: the gradient through a ReLU whose output was y
+
+_FLOAT, _INDEX = ir.FloatType(), ir.IntType(64)
+_VECTOR = ir.VectorType(_FLOAT, LANES)
+
+
+def make_tile(rows: int, vectors: int) -> Any:
+    """``tile(depth, left, panel, out, finish, other)`` for ``rows`` by ``vectors * LANES`` sums.
+
+    ``left`` is (address, row stride, column stride); ``panel`` is the address of a contiguous
+    [depth, 2 * LANES]; ``out`` and ``other`` are (address, row stride). Strides count floats.
+    """
+
+    def typed(
+        typing_context: Any, depth: Any, left: Any, panel: Any, out: Any, finish: Any, other: Any
+    ) -> Any:
+        whole, pair = types.int64, types.UniTuple(types.int64, 2)
+        return types.void(whole, types.UniTuple(whole, 3), whole, pair, whole, pair), generate
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        depth, left, panel, out, finish, other = arguments
+        left, out, other = (cgutils.unpack_tuple(builder, packed) for packed in (left, out, other))
+        zero = ir.Constant(_VECTOR, None)
+        places = [(row, vector) for row in range(rows) for vector in range(vectors)]
+        sums = {place: cgutils.alloca_once_value(builder, zero) for place in places}
+
+        def pointer(address: Any, kind: Any, *terms: tuple[Any, Any]) -> Any:
+            """``address`` moved on by the sum of ``count * stride`` floats."""
+            for count, stride in terms:
+                floats = builder.mul(
+                    *(_INDEX(x) if isinstance(x, int) else x for x in (count, stride))
+                )
+                address = builder.add(address, builder.mul(floats, _INDEX(4)))
+            return builder.inttoptr(address, kind.as_pointer())
+
+        def at(matrix: Any, row: int, vector: int) -> Any:
+            return pointer(matrix[0], _VECTOR, (row, matrix[1]), (vector, LANES))
+
+        with cgutils.for_range(builder, depth) as loop:
+            right = [
+                builder.load(at((panel, 2 * LANES), loop.index, vector), align=4)
+                for vector in range(vectors)
+            ]
+            for row in range(rows):
+                scalar = builder.load(
+                    pointer(left[0], _FLOAT, (row, left[1]), (loop.index, left[2]))
+                )
+                spread = builder.shuffle_vector(
+                    builder.insert_element(zero, scalar, ir.IntType(32)(0)),
+                    zero,
+                    ir.Constant(ir.VectorType(ir.IntType(32), LANES), None),
+                )
+                for vector in range(vectors):
+                    product = builder.fmul(spread, right[vector], flags=["contract"])
+                    total = builder.load(sums[row, vector])
+                    builder.store(
+                        builder.fadd(total, product, flags=["contract"]), sums[row, vector]
+                    )
+
+        for kind in (STORE, ADD, ADD_RELU, GATE):
+            with builder.if_then(builder.icmp_signed("==", finish, _INDEX(kind))):
+                for place in places:
+                    x = builder.load(sums[place])
+                    y = zero if kind == STORE else builder.load(at(other, *place), align=4)
+                    if kind in (ADD, ADD_RELU):
+                        x = builder.fadd(x, y)
+                    if kind == ADD_RELU:  # written so that a NaN stays one
+                        x = builder.select(builder.fcmp_ordered("<", x, zero), zero, x)
+                    if kind == GATE:
+                        x = builder.select(builder.fcmp_ordered(">", y, zero), x, zero)
+                    builder.store(x, at(out, *place), align=4)
+
+    return intrinsic(typed)
+
+
+@intrinsic
+def copy_vector(typing_context: Any, source: Any, target: Any) -> Any:
+    """Copies ``LANES`` floats from one address to another."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        read, write = (builder.inttoptr(address, _VECTOR.as_pointer()) for address in arguments)
+        builder.store(builder.load(read, align=4), write, align=4)
+
+    return types.void(types.int64, types.int64), generate
