@@ -19,7 +19,9 @@ class BoxActions:
 
     def __init__(self, space: spaces.Box) -> None:
         self.space = space
-        self.low, self.high = (side.astype(np.float64).ravel() for side in (space.low, space.high))
+        # [1, size]: NumPy is quicker on a single row when it has nothing to broadcast.
+        self.low = space.low.astype(np.float64).reshape(1, -1)
+        self.high = space.high.astype(np.float64).reshape(1, -1)
         if not space.is_bounded() or (np.abs([self.low, self.high]) > _LARGEST_BOUND).any():
             raise InputError(
                 f"the action space {space} is unbounded. Use a Box with finite low and high"
@@ -32,7 +34,7 @@ class BoxActions:
 
     def decode(self, columns: np.ndarray) -> np.ndarray:
         """[rows, size] to [rows, *space.shape]."""
-        values = columns * self.half_width + self.centre
+        values = columns.astype(np.float64) * self.half_width + self.centre
         if self.rounded:
             values = np.rint(values)
         # The bounds are exact in the space's dtype, so the cast cannot round past them.

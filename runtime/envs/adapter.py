@@ -62,7 +62,7 @@ class Adapter(EnvBatch):
 
     def _step_copy(self, copy: int, action: Any) -> tuple[Any, Any, Any, Any, Any]:
         result = self.envs[copy].step(action)
-        if not (isinstance(result, tuple | list) and len(result) == 5):
+        if not (isinstance(result, (tuple, list)) and len(result) == 5):
             raise InputError(
                 "step() must return (observation, reward, terminated, truncated, info)."
             )

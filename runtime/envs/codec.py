@@ -124,7 +124,7 @@ class Codec:
         """One agent's action for each of the rows [rows, team.action_size]."""
         stack = self._decode_stack(index, action)
         if stack.ndim > 1:
-            return list(stack)
+            return [stack[row] for row in range(len(stack))]  # quicker than list(stack)
         if stack.dtype == np.int64 and self.team.actions[index].choices:
             return stack.tolist()  # Python ints, which no env can change in place
         if self.team.actions[index].choices:

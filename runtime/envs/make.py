@@ -103,9 +103,9 @@ def _from_factory(name: str, factory: Any, copies: int, options: dict[str, Any])
     if isinstance(factory, type) and issubclass(factory, EnvBatch):
         if "copies" in options:
             raise InputError(f"Env {name}: set the number of copies with env.copies.")
-        check_options(name, factory, {"copies": copies, **options})
-        envs = construct(name, partial(factory, copies=copies, **options), factory, options)
-        return CheckedBatch(envs, name)
+        arguments = {"copies": copies, **options}
+        check_options(name, factory, arguments)
+        return CheckedBatch(construct(name, partial(factory, **arguments), factory, options), name)
 
     check_options(name, factory, options)
     make: Callable[[], Any] = partial(

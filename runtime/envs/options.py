@@ -61,7 +61,7 @@ def _parameters(factory: Callable[..., Any]) -> tuple[dict[str, inspect.Paramete
     """The named parameters, and whether there is a ``**kwargs`` besides."""
     # On a class, signature() can report a generic base's __new__ in place of __init__.
     is_class = inspect.isclass(factory)
-    function = factory.__init__ if is_class else factory  # type: ignore[misc]
+    function = factory.__init__ if is_class else factory
     if function is object.__init__:
         return {}, False
     try:

@@ -72,7 +72,7 @@ class PettingZooBatch(Adapter):
 
         # With no observation to bootstrap from, an agent that left counts as terminated.
         terminated = acted & ~seen
-        ended = ~acting.any(axis=1)
+        ended = np.count_nonzero(acting, axis=1) == 0
         final = codec.only(seen, values, mask)
         self._acting = acting
         if (acting == seen).all() and not ended.any():

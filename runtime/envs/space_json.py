@@ -8,6 +8,7 @@ from gymnasium import spaces
 
 
 def space_to_json(space: spaces.Space) -> dict[str, Any]:
+    fields: dict[str, Any]
     match space:
         case spaces.Box():
             fields = {
