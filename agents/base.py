@@ -11,6 +11,7 @@ import paddle
 from oarlock import device
 from oarlock.agents.normaliser import Normaliser
 from oarlock.bridge import bases
+from oarlock.envs import Observation
 from oarlock.errors import InputError
 from oarlock.state import Stateful
 
@@ -20,8 +21,8 @@ _NORMALISER = "obs_normaliser."  # the prefix of its arrays among the weights
 class Agent(bases.Agent, Stateful):
     """Turns NumPy batches into tensors. A ``parl.Agent`` that can save all it holds.
 
-    The trainer calls ``sample(obs, mask)`` to explore and ``predict(obs, mask)`` to evaluate, each
-    on joint rows, and keeps ``steps`` at the run's count of environment steps.
+    Hand-written loops call PARL's ``sample``, ``predict`` and ``learn``. The trainer acts through
+    ``explore`` and ``exploit``, and keeps ``steps`` at the run's count of environment steps.
     """
 
     not_saved = ("_layers",)
@@ -31,6 +32,14 @@ class Agent(bases.Agent, Stateful):
         self.normaliser = normaliser
         self.steps = 0
         self._layers = algorithm.model.sublayers(include_self=True)
+
+    def explore(self, obs: Observation) -> tuple[np.ndarray, dict[str, np.ndarray]]:
+        """Action rows for a batch of envs, and any notes that the learner should get with them."""
+        return self.sample(obs.values, obs.mask), {}
+
+    def exploit(self, obs: Observation) -> np.ndarray:
+        """The best action rows. Must draw no random number, or evaluating would change the run."""
+        return self.predict(obs.values, obs.mask)
 
     def end_episodes(self, ended: np.ndarray | None = None) -> None:
         """Hears which env copies, [copies] bool, start a new episode; None means all."""

@@ -58,7 +58,7 @@ class ReplayLearner(Learner):
         return [self._learn() for _ in range(due - self.updates if len(self.replay) else 0)]
 
     def _store(self, experience: Experience) -> None:
-        obs, action, step = experience
+        obs, action, step, _ = experience
         fields: dict[str, np.ndarray | None] | None = {
             "obs": obs.values,
             "action": action,

@@ -13,6 +13,7 @@ class Experience(NamedTuple):
     obs: Observation
     action: np.ndarray  # [copies, action_size]
     step: Step
+    notes: dict[str, np.ndarray]  # what the agent noted as it acted, such as values; [copies, ...]
 
     def breaks(self) -> np.ndarray:
         """[copies]: whether some agent's run of steps ends here, so that no return may cross."""

@@ -32,7 +32,7 @@ class Policy:
         Gymnasium env gives a stack of actions.
         """
         rows = self._codec.encode(obs, info)
-        action = self.agent.predict(rows.values, mask_absent(self._codec.team, rows).mask)
+        action = self.agent.exploit(mask_absent(self._codec.team, rows))
         if self._codec.is_batch(obs):
             return self._codec.decode_rows(action)
         return self._codec.decode(action, rows.alive)
@@ -61,7 +61,7 @@ def score_run(run: Run, episodes: int | None, seed: int, trust: bool) -> dict[st
                 f"{config.env.id} has changed since {run.path} was trained: it was "
                 f"{policy._codec.team}, and is {envs.team}."
             )
-        return evaluate(policy.agent.predict, envs, episodes, seed, config.eval.max_steps)
+        return evaluate(policy.agent.exploit, envs, episodes, seed, config.eval.max_steps)
 
 
 def _build(run: Run, config: Config) -> Policy:

@@ -28,6 +28,12 @@ class Step(NamedTuple):
     terminated: np.ndarray  # [copies, agents] bool: nothing follows (a time limit is not this)
     ended: np.ndarray  # [copies] bool: the episode is over for all agents, for whatever reason
     final: Observation  # what the action led to, before any reset: bootstrap from this
+    score: np.ndarray | None = None  # [copies, agents] what to report, where that is not `reward`
+
+    @property
+    def points(self) -> np.ndarray:
+        """[copies, agents] what this step adds to the reported return."""
+        return self.reward if self.score is None else self.score
 
 
 class EnvBatch(ABC):

@@ -82,6 +82,7 @@ class CheckedBatch(EnvBatch):
             self._array(step.terminated, "terminated", bool, agents),
             self._array(step.ended, "ended", bool),
             obs if step.final is step.obs else self._observation(step.final, "final"),
+            None if step.score is None else self._array(step.score, "score", np.float32, agents),
         )
 
     def _observation(self, obs: Observation, field: str) -> Observation:

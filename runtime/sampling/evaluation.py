@@ -6,14 +6,16 @@ from typing import Any
 
 import numpy as np
 
-from oarlock.envs import EnvBatch
+from oarlock.envs import EnvBatch, Observation
 from oarlock.experience import mask_absent
-
-Predict = Callable[[np.ndarray, np.ndarray | None], np.ndarray]  # (obs, mask) to action rows
 
 
 def evaluate(
-    predict: Predict, envs: EnvBatch, episodes: int, seed: int, max_steps: int = 10_000
+    act: Callable[[Observation], np.ndarray],
+    envs: EnvBatch,
+    episodes: int,
+    seed: int,
+    max_steps: int = 10_000,
 ) -> dict[str, Any]:
     """The mean return over agents and episodes, its standard error, and each agent's mean.
 
@@ -29,9 +31,8 @@ def evaluate(
         total, length = np.zeros((envs.copies, len(envs.team))), np.zeros(envs.copies, int)
         playing = owed > 0
         while playing.any():
-            obs = mask_absent(envs.team, obs)
-            step = envs.step(predict(obs.values, obs.mask))
-            obs, total, length = step.obs, total + step.reward, length + 1
+            step = envs.step(act(mask_absent(envs.team, obs)))
+            obs, total, length = step.obs, total + step.points, length + 1
             cut = playing & ~step.ended & (length >= max_steps)
             done = playing & step.ended | cut
             returns.extend(total[done])

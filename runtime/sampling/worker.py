@@ -21,14 +21,14 @@ class Worker:
         """``steps`` steps of every copy, and the returns [agents] of each episode that ended."""
         rollout, finished, team = [], [], self.envs.team
         for _ in range(steps):
-            action = self.agent.sample(self.obs.values, self.obs.mask)
+            action, notes = self.agent.explore(self.obs)
             step = self.envs.step(action)
             if step.obs.alive is not None or step.final.alive is not None:
                 obs, final = mask_absent(team, step.obs), mask_absent(team, step.final)
                 step = step._replace(obs=obs, final=final)
-            rollout.append(Experience(self.obs, action, step))
+            rollout.append(Experience(self.obs, action, step, notes))
             self.obs = step.obs
-            self.returns += step.reward
+            self.returns += step.points
             if step.ended.any():
                 finished.extend(self.returns[step.ended])
                 self.returns[step.ended] = 0

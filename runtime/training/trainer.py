@@ -49,7 +49,7 @@ def train_on(
         def score() -> dict[str, Any]:
             settings = config.eval
             return evaluate(
-                agent.predict, eval_envs, settings.episodes, eval_seed, settings.max_steps
+                agent.exploit, eval_envs, settings.episodes, eval_seed, settings.max_steps
             )
 
         def checkpoint() -> None:
