@@ -1,9 +1,9 @@
 """The base of every Agent."""
 
 import os
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 import paddle
@@ -25,7 +25,7 @@ class Agent(bases.Agent, Stateful):
     ``explore`` and ``exploit``, and keeps ``steps`` at the run's count of environment steps.
     """
 
-    not_saved = ("_layers",)
+    not_saved: ClassVar[Sequence[str]] = ("_layers",)
 
     def __init__(self, algorithm: Any, normaliser: Normaliser | None = None) -> None:
         super().__init__(algorithm)

@@ -1,5 +1,6 @@
 """Saving by default: an object's state is all of its attributes, bar those that it names."""
 
+from collections.abc import Sequence
 from typing import Any, ClassVar
 
 import numpy as np
@@ -15,7 +16,7 @@ class Stateful:
     the constructor rebuilds.
     """
 
-    not_saved: ClassVar[tuple[str, ...]] = ()
+    not_saved: ClassVar[Sequence[str]] = ()
 
     def state_dict(self) -> dict[str, Any]:
         """The state. NumPy attributes are not copied, so write it out before training on."""

@@ -10,7 +10,7 @@ from paddle.autograd import PyLayer
 
 from oarlock import device
 from oarlock.kernels import dense_cpu, matmul
-from oarlock.kernels.native import ALIGNMENT, addresses, is_plain
+from oarlock.kernels.native import ALIGNMENT, addresses, is_plain, once_differentiable
 
 # For each member, the pieces of its input in order: (which source, which of its columns).
 Wiring = Sequence[Sequence[tuple[int, slice]]]
@@ -79,7 +79,7 @@ def stacked_mlp(
     if [parameter.shape for parameter in parameters] != layout.shapes:
         raise ValueError(f"This network's parameters must be shaped {layout.shapes}.")
     if paddle.is_grad_enabled() and not all(tensor.stop_gradient for tensor in tensors):
-        return _Tuned.apply(layout, *tensors)
+        return once_differentiable(_Tuned.apply(layout, *tensors))
     return _forward(layout, tensors, keep=False)[0]
 
 

@@ -1,5 +1,6 @@
 """What compiled kernels use to reach a tensor's memory and the BLAS, with no copy."""
 
+import itertools
 from typing import Any
 
 import llvmlite.binding
@@ -38,6 +39,21 @@ def addresses(tensors: Any) -> np.ndarray:
     return np.array([tensor.data_ptr() for tensor in tensors], np.int64)
 
 
+def once_differentiable(output: paddle.Tensor) -> paddle.Tensor:
+    """Makes a second backward pass through a PyLayer raise, where Paddle 3.3 would crash."""
+    passes = itertools.count()
+
+    def refuse_a_second(grad: paddle.Tensor) -> None:
+        if next(passes):
+            raise RuntimeError(
+                "The tuned kernels allow one backward pass for each forward pass. Add the losses "
+                'up first, or use kernels="stock".'
+            )
+
+    output._register_grad_hook(refuse_a_second)
+    return output
+
+
 @intrinsic
 def _float_pointer(typing_context: Any, address: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
@@ -53,7 +69,7 @@ def floats(address: int, count: int) -> np.ndarray:
 
 
 @compiled
-def aligned(array: np.ndarray) -> int:
+def aligned(array: np.ndarray) -> np.int64:
     """The address of the first cache line that starts within the array."""
     return (np.int64(array.ctypes.data) + 63) // 64 * 64
 

@@ -164,7 +164,7 @@ class DDPGConfig(Config):
 
 
 class IDDPGConfig(DDPGConfig):
-    for_a_team = None
+    for_a_team: ClassVar[str | None] = None
 
     hidden: Widths = Field([64, 64])
     gamma: Number = Field(0.95, ge=0, le=1)

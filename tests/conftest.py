@@ -1,0 +1,30 @@
+import oarlock  # before Paddle or PARL, so that the bridge is in place
+
+# isort: split
+import paddle
+import pytest
+from hypothesis import HealthCheck, settings
+
+from oarlock import device
+
+settings.register_profile(
+    "oarlock",
+    derandomize=True,
+    deadline=None,
+    database=None,
+    suppress_health_check=[HealthCheck.too_slow, HealthCheck.function_scoped_fixture],
+)
+settings.load_profile("oarlock")
+oarlock.configure("cpu", threads=1)
+
+
+@pytest.fixture(autouse=True)
+def seeded_paddle():
+    paddle.seed(0)
+
+
+@pytest.fixture(params=["tuned", "stock"])
+def kernels(request):
+    """Runs a test on the tuned CPU path, and again on the operators that a GPU would use."""
+    with device.configured("cpu", 1, request.param):
+        yield request.param
