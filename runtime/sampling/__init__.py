@@ -1,1 +1,5 @@
 """Playing an agent in a batch of envs, to learn or to be scored."""
+
+from oarlock.sampling.evaluation import evaluate
+
+__all__ = ["evaluate"]

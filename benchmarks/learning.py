@@ -1,0 +1,77 @@
+"""Trains a config over seeds, and scores each final policy on episodes that training never saw.
+
+    python benchmarks/learning.py maddpg-spread --seeds 0 1 2 3 4 --episodes 500
+
+Runs are kept under --runs. One that is already there and finished is scored, not trained again.
+"""
+
+import argparse
+import json
+import os
+import statistics
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+
+import oarlock
+from oarlock.config import files
+from oarlock.envs import make_envs
+
+NEAR = 0.15  # the distance at which speaker_listener's target counts as reached
+
+
+def trained(config: str, seed: int, keys: list[str], runs: Path) -> tuple[oarlock.Run, str]:
+    """The finished run, and its peak memory as text if it was trained just now."""
+    out, memory = runs / "-".join([Path(config).stem, *keys, f"seed{seed}"]), ""
+    if not out.exists():
+        command = ["-m", "oarlock", "train", config, *keys, f"seed={seed}", "--out", str(out)]
+        process = subprocess.Popen([sys.executable, *command], stdout=subprocess.DEVNULL)
+        _, status, usage = os.wait4(process.pid, 0)
+        if status:
+            raise SystemExit(f"Training {out} failed.")
+        memory = f", {usage.ru_maxrss / (2**20 if sys.platform == 'darwin' else 2**10):.0f} MB"
+    if not (out / "curve.png").exists():
+        raise SystemExit(f"{out} did not finish. Remove it, or choose other --runs.")
+    return oarlock.Run(out), memory
+
+
+def mean_return(run: oarlock.Run, episodes: int) -> float:
+    command = [sys.executable, "-m", "oarlock", "eval", run, "--json", "--episodes", str(episodes)]
+    return json.loads(subprocess.check_output(command))["return"]
+
+
+def share_reached(run: oarlock.Run, episodes: int) -> float:
+    """On mpe2, how often the listener ends near its target. The reward is -distance ** 2."""
+    env = files.read(run.path / "config.yaml")["env"]
+    envs = make_envs(env["id"], 1, env["kwargs"], reference=True)
+    agent, obs, last_rewards = oarlock.load(run).agent, envs.reset(0), []
+    while len(last_rewards) < episodes:
+        step = envs.step(agent.exploit(obs))
+        obs = step.obs
+        last_rewards.extend(step.reward[step.ended, 0])
+    return float(np.mean(np.sqrt(-np.array(last_rewards)) < NEAR))
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description="Trains a config over seeds, and scores it.")
+    parser.add_argument("config")
+    parser.add_argument("keys", nargs="*", metavar="KEY=VALUE")
+    parser.add_argument("--seeds", type=int, nargs="+", default=[0, 1, 2, 3, 4])
+    parser.add_argument("--episodes", type=int, default=100)
+    parser.add_argument("--reached", action="store_true", help="score speaker_listener's successes")
+    parser.add_argument("--runs", type=Path, default=Path("runs/benchmarks"))
+    flags = parser.parse_args()
+
+    scores = []
+    for seed in flags.seeds:
+        run, memory = trained(flags.config, seed, flags.keys, flags.runs)
+        scores.append((share_reached if flags.reached else mean_return)(run, flags.episodes))
+        cost = "{step:,} steps, {seconds:.0f} s".format_map(run.metrics[-1])
+        print(f"{run.path.name}: {scores[-1]:.3f} ({cost}{memory})", flush=True)
+    print(f"median {statistics.median(scores):.3f}, worst {min(scores):.3f}")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,170 @@
+"""Oarlock's speed as a ratio to a peer's, measured in turn. Run it on a quiet machine.
+
+    python benchmarks/speed.py maddpg ddpg world prioritised
+
+Each side runs in a process of its own, and is timed in its steady state: stepping, acting, replay
+and updates, without start-up, warm-up or evaluation. peers/requirements.txt says how to install
+Stable-Baselines3 and SBX.
+"""
+
+import argparse
+import json
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+
+HERE = Path(__file__).resolve().parent
+PEERS_PYTHON = HERE.parent / ".peers" / "bin" / "python"
+Side = Callable[[], float]  # measures steps a second
+
+
+def output_of(*command: object) -> str:
+    result = subprocess.run([str(part) for part in command], capture_output=True, text=True)
+    if result.returncode:
+        raise SystemExit(f"{' '.join(map(str, command))} failed:\n{result.stderr}")
+    return result.stdout
+
+
+def peer(script: str, flags: str, python: Path | str = PEERS_PYTHON) -> float:
+    if not Path(python).exists():
+        raise SystemExit(f"There is no {python}. See {HERE / 'peers' / 'requirements.txt'}.")
+    lines = output_of(python, HERE / "peers" / script, *flags.split()).splitlines()
+    return json.loads(lines[-1])["steps_per_second"]
+
+
+def ours(config: str, untimed: int, timed: int, keys: str = "", threads: int = 1) -> float:
+    """``oarlock train``, timed between two lines of its metrics. Both counts divide ``untimed``."""
+    with tempfile.TemporaryDirectory() as folder:
+        settings = f"total_steps={untimed + timed + 1} log.every={min(untimed, timed)} {keys}"
+        settings += f" threads={threads} device=cpu eval.every=0 checkpoint.every=0"
+        settings += " eval.episodes=1 eval.max_steps=200"
+        output_of(
+            sys.executable, "-m", "oarlock", "train", config, *settings.split(), "--out", folder
+        )
+        lines = map(json.loads, Path(folder, "metrics.jsonl").read_text().splitlines())
+        seconds = {line["step"]: line["seconds"] for line in lines}
+    return timed / (seconds[untimed + timed] - seconds[untimed])
+
+
+def world(copies: int, steps: int, reference: bool) -> float:
+    import numpy as np
+
+    from oarlock.envs import make_envs
+
+    envs = make_envs("simple_spread", copies, reference=reference)
+    actions = np.random.default_rng(0).random((50, copies, envs.team.action_size), np.float32)
+    envs.reset(0)
+    envs.step(actions[0])
+    start = time.perf_counter()
+    for step in range(steps):
+        envs.step(actions[step % 50])
+    return steps * copies / (time.perf_counter() - start)
+
+
+def ddpg_sides(width: int, batch: int, steps: int) -> dict[str, Side]:
+    flags = f"--width {width} --batch {batch} --steps {steps}"
+    keys = f"hidden=[{width},{width}] batch_size={batch} warmup_steps=100"
+    keys += " normalise_obs=false logit_penalty=0"  # the peers do neither
+    return {
+        "Oarlock": partial(ours, "ddpg-pendulum", steps // 4, steps, keys),
+        "Stable-Baselines3": partial(peer, "sb3_ddpg.py", flags),
+        "SBX": partial(peer, "sbx_ddpg.py", flags),
+    }
+
+
+def compare(title: str, sides: dict[str, Side], rounds: int) -> None:
+    rates = [[side() for side in sides.values()] for _ in range(rounds)]
+    print(title)
+    for index, name in enumerate(sides):
+        line = f"  {name:<18} {statistics.median(row[index] for row in rates):>10,.0f} steps/s"
+        if index:
+            ratios = sorted(row[0] / row[index] for row in rates)
+            line += (
+                f"   ratio {statistics.median(ratios):.2f} ({ratios[0]:.2f} to {ratios[-1]:.2f})"
+            )
+        print(line, flush=True)
+
+
+def prioritised(rounds: int) -> None:
+    """Two learners, each with a million rows of replay, take turns at short spells of training."""
+    import numpy as np
+
+    import oarlock
+    from oarlock.config import files
+    from oarlock.config.checking import check
+    from oarlock.envs import make_envs
+    from oarlock.sampling.worker import Worker
+
+    def side(config_name: str, keys: dict[str, object], steps: int) -> Side:
+        keys = {"warmup_steps": 0, "replay.capacity": 10**6, **keys}
+        config = check(files.merge(files.read(files.find(config_name)), keys))
+        envs = make_envs(config.env.id, config.env.copies, config.env.kwargs)
+        team, rng = envs.team, np.random.default_rng(0)
+        agent = config.build_agent(team, np.random.SeedSequence(0))
+        learner = config.build_learner(agent, team, np.random.SeedSequence(1))
+        widths = (team.obs_size, team.action_size, len(team), team.obs_size)
+        for _ in range(10):
+            rows = [rng.random((10**5, width), np.float32) for width in widths]
+            learner.replay.add(*rows, np.zeros((10**5, len(team)), bool))
+        worker = Worker(envs, agent, 0)
+
+        def stretch() -> float:
+            start = time.perf_counter()
+            for _ in range(steps):
+                learner.update(worker.collect(1)[0])
+            return steps * envs.copies / (time.perf_counter() - start)
+
+        stretch()
+        return stretch
+
+    oarlock.configure("cpu", threads=1)
+    small: dict[str, object] = {"hidden": [64, 64], "batch_size": 128}
+    for title, name, keys, steps in (
+        ("ddpg-pendulum", "ddpg-pendulum", {}, 40),
+        ("ddpg-pendulum, 64x64, batch 128", "ddpg-pendulum", small, 200),
+        ("maddpg-spread", "maddpg-spread", {}, 50),
+    ):
+        sides = {
+            kind: side(name, {**keys, "replay.prioritised": kind == "prioritised"}, steps)
+            for kind in ("uniform", "prioritised")
+        }
+        compare(f"{title}, 1M rows", sides, 7 * rounds)
+
+
+def cases(rounds: int) -> dict[str, Callable[[], object]]:
+    maddpg: dict[str, Side] = {
+        "Oarlock": partial(ours, "maddpg-spread-paper", 30_000, 60_000),
+        "PARL": partial(peer, "parl_maddpg.py", "--steps 3000", sys.executable),
+    }
+    worlds: dict[str, Side] = {
+        "200 copies": partial(world, 200, 3000, False),
+        "mpe2": partial(world, 1, 3000, True),
+    }
+    two_threads: dict[str, Side] = {
+        f"threads={threads}": partial(ours, "ddpg-pendulum", 250, 1000, "warmup_steps=100", threads)
+        for threads in (2, 1)
+    }
+    return {
+        "maddpg": lambda: compare("maddpg-spread-paper", maddpg, rounds),
+        "ddpg": lambda: (
+            compare("DDPG, 256x256, batch 256", ddpg_sides(256, 256, 600), rounds),
+            compare("DDPG, 64x64, batch 128", ddpg_sides(64, 128, 2000), rounds),
+        ),
+        "world": lambda: compare("simple_spread", worlds, rounds),
+        "prioritised": lambda: prioritised(rounds),
+        "threads": lambda: compare("ddpg-pendulum", two_threads, rounds),
+    }
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description="Oarlock's speed as a ratio to a peer's.")
+    parser.add_argument("cases", nargs="+", choices=list(cases(0)))
+    parser.add_argument("--rounds", type=int, default=3)
+    flags = parser.parse_args()
+    for case in flags.cases:
+        cases(flags.rounds)[case]()

@@ -1,0 +1,102 @@
+"""The command line and the example scripts, as a user runs them."""
+
+import json
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).parents[2]
+
+
+def python(*arguments, cwd):
+    command = [sys.executable, *map(str, arguments)]
+    return subprocess.run(
+        command, cwd=cwd, capture_output=True, text=True, stdin=subprocess.DEVNULL
+    )
+
+
+def oarlock(line, cwd):
+    return python("-m", "oarlock", *line.split(), cwd=cwd)
+
+
+def test_train_then_eval_from_a_folder_with_the_users_own_code(tmp_path):
+    project = tmp_path / "project"
+    project.mkdir()
+    shutil.copy(ROOT / "tests" / "plain_models.py", project / "models.py")
+    shutil.copy(ROOT / "tests" / "probe_envs.py", project / "envs.py")
+    keys = "algorithm: ddpg\nenv.id: envs.py:Constant\nmodel: models:PlainModel\ntotal_steps: 1e3\n"
+    (project / "mine.yaml").write_text(keys)
+
+    trained = oarlock("train project/mine.yaml warmup_steps=990 --out run", tmp_path)
+    assert trained.returncode == 0, trained.stderr
+    assert "Score: 4.00" in trained.stdout
+    assert all("steps/s" in line and "\x1b" not in line for line in trained.stderr.splitlines())
+
+    refused = oarlock("eval run", tmp_path)
+    assert refused.returncode == 2
+    assert "models:PlainModel, envs.py:Constant" in refused.stderr
+    score = json.loads(oarlock("eval run --episodes 3 --json --trust", tmp_path).stdout)
+    assert (score["return"], score["per_agent"], score["episodes"]) == (4, {"agent": 4}, 3)
+
+
+@pytest.mark.parametrize(
+    ("line", "message"),
+    [
+        ("train maddpg-sprad", "Did you mean 'maddpg-spread'"),
+        ("train maddpg-spread seed", "An override is KEY=VALUE"),
+        ("train maddpg-spread env.kwargs.local_ration=0", "Did you mean 'local_ratio'"),
+        ("eval nowhere", "There is no run folder at nowhere"),
+    ],
+)
+def test_bad_input_gives_one_message_and_status_2(tmp_path, line, message):
+    result = oarlock(line, tmp_path)
+    assert (result.returncode, result.stdout, len(result.stderr.splitlines())) == (2, "", 1)
+    assert message in result.stderr
+    assert not list(tmp_path.iterdir())
+
+
+@pytest.mark.parametrize(("line", "shown"), [("--help", "train"), ("list", "maddpg-spread ")])
+def test_help_and_list_import_nothing_heavy(tmp_path, line, shown):
+    result = python("-X", "importtime", "-m", "oarlock", line, cwd=tmp_path)
+    imported = {row.rpartition("|")[2].strip() for row in result.stderr.splitlines()}
+    assert shown in result.stdout
+    assert "typer" in imported
+    assert not imported & {"paddle", "numpy", "numba", "gymnasium"}
+
+
+def test_doctor_passes_quietly(tmp_path):
+    result = oarlock("doctor", tmp_path)
+    assert (result.returncode, result.stderr) == (0, "")
+    assert "agree with stock Paddle" in result.stdout
+
+
+def example(line, cwd):
+    script, *flags = line.split()
+    result = python(ROOT / "examples" / script, *flags, cwd=cwd)
+    assert result.returncode == 0, result.stderr
+    return result.stdout.splitlines()
+
+
+def test_the_ddpg_example(tmp_path):
+    lines = example("ddpg_control.py --train_total_steps 1100 --test_every_steps 1e3", tmp_path)
+    assert [line.split()[1] for line in lines] == ["1,000", "1,100"]
+    assert lines[0].split()[-1] != lines[1].split()[-1]
+
+
+def test_the_maddpg_example_restores_what_it_saved(tmp_path):
+    trained = example("maddpg_particles.py --max_episodes 500 --model_dir kept", tmp_path)
+    restored = example("maddpg_particles.py --max_episodes 0 --model_dir kept --restore", tmp_path)
+    assert trained[0].split()[:2] == ["episode", "500"]
+    assert restored[0].split()[2:] == trained[0].split()[2:]
+
+
+@pytest.mark.parametrize(
+    ("task", "steps", "plot"), [("pursuit", 2100, "chase.png"), ("tennis", 10_400, "scores.png")]
+)
+def test_the_example_tasks_checkpoint_and_plot(tmp_path, task, steps, plot):
+    example(f"train_{task}.py --total_steps {steps} --out run", tmp_path)
+    assert (tmp_path / "run" / plot).read_bytes().startswith(b"\x89PNG")
+    assert (tmp_path / "run" / "checkpoints" / f"step-{steps:012d}").is_dir()
