@@ -1,12 +1,15 @@
 """Agents take and give NumPy arrays, explore, and follow schedules."""
 
+from oarlock.agents.a2c import A2CAgent, PPOAgent
 from oarlock.agents.base import Agent
 from oarlock.agents.ddpg import DDPGAgent, MADDPGAgent
 from oarlock.agents.learner import Learner, ReplayLearner
 from oarlock.agents.noise import GaussianNoise, OUNoise
 from oarlock.agents.normaliser import Normaliser
+from oarlock.agents.rollout_learner import RolloutLearner, generalised_advantages
 
 __all__ = [
+    "A2CAgent",
     "Agent",
     "DDPGAgent",
     "GaussianNoise",
@@ -14,5 +17,8 @@ __all__ = [
     "MADDPGAgent",
     "Normaliser",
     "OUNoise",
+    "PPOAgent",
     "ReplayLearner",
+    "RolloutLearner",
+    "generalised_advantages",
 ]

@@ -10,6 +10,18 @@ from oarlock.kernels.dense import Layout, Wiring, stacked_mlp
 Seed = int | np.random.SeedSequence | np.random.Generator | None
 
 
+def rng_from(seed: Seed) -> np.random.Generator:
+    """Without a seed, initial weights follow ``paddle.seed``, as those of Paddle's layers do."""
+    return np.random.default_rng(paddle.randint(2**31 - 1).item() if seed is None else seed)
+
+
+def orthogonal(rng: np.random.Generator, rows: int, columns: int, gain: float) -> np.ndarray:
+    """A random matrix whose rows or columns, whichever are fewer, are orthogonal (Saxe, 2014)."""
+    q, r = np.linalg.qr(rng.standard_normal((max(rows, columns), min(rows, columns))))
+    q *= gain * np.sign(np.diag(r))
+    return np.ascontiguousarray(q if rows >= columns else q.T, np.float32)
+
+
 class StackedMLP(paddle.nn.Layer):
     """Independent networks that read columns of the same inputs and run in one call.
 
@@ -39,7 +51,7 @@ class StackedMLP(paddle.nn.Layer):
             raise ValueError("Members that share weights must have the same inputs and outputs.")
 
         # Paddle would take a 3-D weight for a convolution's, and make it far too small.
-        rng = np.random.default_rng(paddle.randint(2**31 - 1).item() if seed is None else seed)
+        rng = rng_from(seed)
         for layer, shape in enumerate(self.layout.shapes[::2]):
             weight, bias = np.zeros(shape, np.float32), np.zeros(shape[::2], np.float32)
             for index, widths in sorted(sizes):

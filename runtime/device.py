@@ -1,7 +1,6 @@
 """Where tensors live, which kernels run, and on how many threads: one choice for the process."""
 
 import ctypes
-import os
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -11,6 +10,7 @@ import paddle
 import scipy.linalg.cython_blas  # noqa: F401 (loads the kernels' BLAS, so that it can be limited)
 import threadpoolctl
 
+from oarlock import threads as pool
 from oarlock.errors import InputError
 
 _CPU = paddle.CPUPlace()
@@ -26,13 +26,6 @@ def gpu_count() -> int:
         return int(paddle.device.cuda.device_count())
     except (OSError, RuntimeError, ValueError):  # a GPU build on a machine with no driver
         return 0
-
-
-def core_count() -> int:
-    """The cores that this process may use."""
-    if hasattr(os, "sched_getaffinity"):
-        return len(os.sched_getaffinity(0))
-    return os.cpu_count() or 1
 
 
 def resolve(device: str) -> str:
@@ -57,8 +50,8 @@ def resolve(device: str) -> str:
 def configure(device: str = "auto", threads: int = 1, kernels: str = "tuned") -> str:
     """Sets up this process, before any model is built, and returns the device chosen.
 
-    ``threads`` limits Paddle's pools and every BLAS. ``kernels="stock"`` runs on a CPU the stock
-    Paddle operators that a GPU always uses.
+    ``threads`` limits Paddle's pools, every BLAS and our own. ``kernels="stock"`` runs on a CPU
+    the stock Paddle operators that a GPU always uses.
     """
     global _place, _on_cpu, _tuned
     if kernels not in ("tuned", "stock"):
@@ -69,6 +62,7 @@ def configure(device: str = "auto", threads: int = 1, kernels: str = "tuned") ->
     _place, _on_cpu, _tuned = paddle.set_device(device), device == "cpu", kernels == "tuned"
     paddle.base.core.set_num_threads(threads)
     threadpoolctl.threadpool_limits(threads)
+    pool.resize(threads)
     return device
 
 
@@ -76,7 +70,7 @@ def configure(device: str = "auto", threads: int = 1, kernels: str = "tuned") ->
 def configured(device: str, threads: int, kernels: str) -> Iterator[None]:
     """``configure`` for the length of a block."""
     global _place, _on_cpu, _tuned
-    before, name = (_place, _on_cpu, _tuned), paddle.get_device()
+    before, name, count = (_place, _on_cpu, _tuned), paddle.get_device(), pool.count()
     with threadpoolctl.threadpool_limits(None):
         try:
             configure(device, threads, kernels)
@@ -84,6 +78,7 @@ def configured(device: str, threads: int, kernels: str) -> Iterator[None]:
         finally:
             _place, _on_cpu, _tuned = before
             paddle.set_device(name)
+            pool.resize(count)
 
 
 def uses_kernels() -> bool:
@@ -98,6 +93,11 @@ def tensor(array: np.ndarray) -> paddle.Tensor:
     result = empty(list(values.shape))
     ctypes.memmove(result.data_ptr(), values.ctypes.data, values.nbytes)
     return result
+
+
+def frames(array: np.ndarray) -> paddle.Tensor:
+    """A copy on the device that stays uint8."""
+    return paddle.to_tensor(np.asarray(array, np.uint8), place=_place)
 
 
 def zeros(shape: list[int]) -> paddle.Tensor:

@@ -31,9 +31,9 @@ def _paddle() -> str:
         raise RuntimeError(
             "paddlepaddle and paddlepaddle-gpu share a folder. Uninstall both, and install one."
         )
-    from oarlock import device
+    from oarlock import device, threads
 
-    counts = f"{device.core_count()} cores, {device.gpu_count()} GPUs"
+    counts = f"{threads.core_count()} cores, {device.gpu_count()} GPUs"
     return f"{counts}; device=auto means {device.resolve('auto')}"
 
 
@@ -70,8 +70,8 @@ def _envs() -> str:
 
     from oarlock.envs import make_envs
 
-    for name in ("Pendulum-v1", "simple_spread"):
+    for name in ("Pendulum-v1", "simple_spread", "pong"):
         with closing(make_envs(name, reference=True)) as envs:
             envs.reset(0)
             envs.step(np.zeros((1, envs.team.action_size), np.float32))
-    return "Gymnasium and mpe2 step"
+    return "Gymnasium, mpe2 and ale-py step"

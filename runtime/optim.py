@@ -1,4 +1,4 @@
-"""Adam with gradient clipping, and soft target updates, for any Paddle model."""
+"""Adam and RMSProp with gradient clipping, and soft target updates, for any Paddle model."""
 
 import math
 from collections.abc import Iterable, Iterator
@@ -59,7 +59,7 @@ class Adam(Stateful):
 
         self.steps += 1
         beta1, beta2 = self.betas
-        correction = math.sqrt(1 - beta2**self.steps)
+        correction = self._correction()
         rate = self.learning_rate * correction / (1 - beta1**self.steps)
         constants = (rate, self.epsilon * correction, 1 - beta1, 1 - beta2)
         if device.uses_kernels() and all(map(is_plain, (self.moments, *self.parameters, *grads))):
@@ -74,6 +74,10 @@ class Adam(Stateful):
             )
         else:
             self._stock_step(grads, *constants)
+
+    def _correction(self) -> float:
+        """Makes up for the mean square having started at zero."""
+        return math.sqrt(1 - self.betas[1] ** self.steps)
 
     @paddle.no_grad()
     def _stock_step(
@@ -95,6 +99,25 @@ class Adam(Stateful):
         steps = (rate * mean / (square.sqrt() + epsilon)).split(self._sizes.tolist(), axis=1)
         for parameter, step in zip(self.parameters, steps, strict=True):
             parameter.subtract_(step.reshape(parameter.shape).astype(parameter.dtype))
+
+
+class RMSProp(Adam):
+    """RMSProp with epsilon outside the root: Adam without momentum or bias correction."""
+
+    def __init__(
+        self,
+        parameters: Iterable[paddle.Tensor],
+        learning_rate: float,
+        *,
+        max_grad_norm: float | None = None,
+        decay: float = 0.99,
+        epsilon: float = 1e-5,
+    ) -> None:
+        options = {"max_grad_norm": max_grad_norm, "betas": (0.0, decay), "epsilon": epsilon}
+        super().__init__(parameters, learning_rate, **options)  # type: ignore[arg-type]
+
+    def _correction(self) -> float:
+        return 1.0
 
 
 @contextmanager

@@ -8,7 +8,7 @@ import oarlock
 
 PACKAGES = (
     *("paddlepaddle", "paddlepaddle-gpu", "parl", "numpy", "scipy", "numba"),
-    *("gymnasium", "pettingzoo", "mpe2", "box2d", "mujoco"),
+    *("gymnasium", "pettingzoo", "mpe2", "ale-py", "box2d", "mujoco"),
 )
 
 

@@ -88,3 +88,29 @@ def random_batch(rng, team, rows=32):
         rng.random((rows, len(team))) < 0.2,
     )
     return [paddle.to_tensor(array.astype("float32")) for array in arrays]
+
+
+class PolicyValueModel(Model):
+    def __init__(self, obs_dim, act_dim):
+        super().__init__()
+        self.trunk = nn.Sequential(nn.Linear(obs_dim, 32), nn.Tanh())
+        self.logits, self.state_value = nn.Linear(32, act_dim), nn.Linear(32, 1)
+
+    def policy(self, obs):
+        return self.logits(self.trunk(obs))
+
+    def value(self, obs):
+        return self.state_value(self.trunk(obs)).squeeze(1)
+
+    def policy_and_value(self, obs):
+        features = self.trunk(obs)
+        return self.logits(features), self.state_value(features).squeeze(1)
+
+
+class FramesModel(PolicyValueModel):
+    """For four frames of 84x84, and no other size."""
+
+    def __init__(self, act_dim):
+        super().__init__(1, act_dim)
+        layers = (nn.Conv2D(4, 2, 12, stride=12), nn.Flatten(), nn.Linear(2 * 7 * 7, 32), nn.Tanh())
+        self.trunk = nn.Sequential(*layers)

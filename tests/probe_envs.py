@@ -116,3 +116,47 @@ class Shifts(ParallelEnv):
 class Endless(Constant):
     def step(self, action):
         return np.ones(1), 1.0, False, False, {}
+
+
+class Spot(gymnasium.Env):
+    """Three colour pictures: earn 1 for each by saying on which side the bright spot is."""
+
+    observation_space = spaces.Box(0, 255, (12, 16, 3), np.uint8)
+    action_space = spaces.Discrete(2)
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self.steps = 0
+        return self.picture(), {}
+
+    def picture(self):
+        self.side, frame = int(self.np_random.integers(2)), np.full((12, 16, 3), 40, np.uint8)
+        frame[3:6, 2 + 8 * self.side : 5 + 8 * self.side, 1] = 255
+        return frame
+
+    def step(self, action):
+        self.steps, reward = self.steps + 1, float(action == self.side)
+        return self.picture(), reward, False, self.steps == 3, {}
+
+
+class Locks(gymnasium.Env):
+    """One step, two dials. A mask in the info forbids one setting of the first."""
+
+    observation_space = spaces.Discrete(3)
+    action_space = spaces.MultiDiscrete([3, 2])
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self.cue = int(self.np_random.integers(3))
+        mask = (np.arange(3) != self.cue).astype(np.int8), np.ones(2, np.int8)
+        return self.cue, {"action_mask": mask}
+
+    def step(self, action):
+        assert action[0] != self.cue
+        return (
+            self.cue,
+            float(np.mean(action == [(self.cue + 1) % 3, self.cue % 2])),
+            True,
+            False,
+            {},
+        )

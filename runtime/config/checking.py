@@ -16,6 +16,8 @@ ALGORITHMS = {
     "maddpg": "oarlock.recipes.ddpg:MADDPGConfig",
     "td3": "oarlock.recipes.ddpg:TD3Config",
     "matd3": "oarlock.recipes.ddpg:MATD3Config",
+    "a2c": "oarlock.recipes.on_policy:A2CConfig",
+    "ppo": "oarlock.recipes.on_policy:PPOConfig",
 }
 
 

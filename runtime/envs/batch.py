@@ -15,7 +15,7 @@ if TYPE_CHECKING:
 class Observation(NamedTuple):
     """What every agent of every copy sees. An absent agent's columns are zero in all three."""
 
-    values: np.ndarray  # [copies, team.obs_size] float32, agents side by side
+    values: np.ndarray  # [copies, team.obs_size] of team.obs_dtype, agents side by side
     alive: np.ndarray | None = None  # [copies, agents] bool; None: everyone is present
     mask: np.ndarray | None = None  # [copies, team.action_size] bool; None: anything is allowed
 

@@ -89,7 +89,7 @@ class CheckedBatch(EnvBatch):
         if not isinstance(obs, Observation):
             raise InputError(f"`{field}` must be an Observation, not a {type(obs).__name__}.")
         values, alive, mask = obs
-        values = self._array(values, f"{field}.values", np.float32, self.team.obs_size)
+        values = self._array(values, f"{field}.values", self.team.obs_dtype, self.team.obs_size)
         self.codec.check_finite(values)
         if alive is not None:
             alive = self._array(alive, f"{field}.alive", bool, len(self.team))

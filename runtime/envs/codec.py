@@ -14,6 +14,7 @@ from oarlock.envs.team import ActionShape, Team
 from oarlock.errors import InputError, suggest
 
 AgentKey = str | int
+SMALLEST_FRAME = 10
 
 
 class Codec:
@@ -45,6 +46,7 @@ class Codec:
             tuple(map(str, self.keys)),
             tuple(layout.size for layout in self._layouts),
             tuple(actions.shape for actions in self._actions),
+            None if by_name else _frame_shape(self.spaces[self.keys[0]][0]),
         )
 
     @classmethod
@@ -54,6 +56,9 @@ class Codec:
             name: (spaces.Box(-np.inf, np.inf, (size,)), _plain_space(action))
             for name, size, action in zip(team.names, team.obs_sizes, team.actions, strict=True)
         }
+        if team.frame_shape is not None:
+            frames = spaces.Box(0, 255, team.frame_shape, np.uint8)
+            agents[team.names[0]] = (frames, _plain_space(team.actions[0]))
         return cls(agents, by_name=len(team) > 1)
 
     def to_json(self) -> dict[str, Any]:
@@ -96,7 +101,7 @@ class Codec:
             masks = info.get("action_mask") if batch and isinstance(info, Mapping) else None
             if masks is not None and len(masks) != len(stack):
                 raise InputError(f"There are {len(stack)} observations and {len(masks)} masks.")
-            values, mask = np.zeros((len(stack), self.team.obs_size), np.float32), None
+            values, mask = np.zeros((len(stack), self.team.obs_size), self.team.obs_dtype), None
             for row, one in enumerate(stack):
                 own_info = info if masks is None else {"action_mask": masks[row]}
                 mask = self.write(0, one, own_info, values, mask, row)
@@ -176,6 +181,8 @@ class Codec:
 
     def check_finite(self, values: np.ndarray) -> None:
         """Refuses rows of observations that hold a NaN or an infinity."""
+        if values.dtype == np.uint8:
+            return
         finite = np.isfinite(values)
         if np.count_nonzero(finite) == finite.size:
             return
@@ -202,6 +209,15 @@ class Codec:
             own_info = info.get(key) if isinstance(info, Mapping) else None
             mask = self.write(index, one, own_info, values, mask, 0)
         return self.only(alive, values, mask)
+
+
+def _frame_shape(space: spaces.Space) -> tuple[int, ...] | None:
+    """An image has two axes or three, two of them long enough for a convolutional network."""
+    if not (
+        isinstance(space, spaces.Box) and space.dtype == np.uint8 and len(space.shape) in (2, 3)
+    ):
+        return None
+    return space.shape if sorted(space.shape)[-2] >= SMALLEST_FRAME else None
 
 
 def _plain_space(action: ActionShape) -> spaces.Space:

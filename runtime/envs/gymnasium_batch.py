@@ -27,11 +27,11 @@ class GymnasiumBatch(Adapter):
         return Codec({AGENT: (env.observation_space, env.action_space)}, by_name=False)
 
     def _reset(self) -> Observation:
-        values = np.zeros((self.copies, self.team.obs_size), np.float32)
+        values = np.zeros((self.copies, self.team.obs_size), self.team.obs_dtype)
         return self._restart(range(self.copies), values, None)
 
     def _step(self, action: np.ndarray) -> Step:
-        values, mask = np.zeros((self.copies, self.team.obs_size), np.float32), None
+        values, mask = np.zeros((self.copies, self.team.obs_size), self.team.obs_dtype), None
         reward = np.empty((self.copies, 1), np.float32)
         terminated = np.zeros((self.copies, 1), bool)
         ended = np.zeros(self.copies, bool)

@@ -9,6 +9,7 @@ from typing import Any
 import gymnasium
 from gymnasium.envs.registration import find_highest_version, load_env_creator
 
+from oarlock.envs.atari import AtariBatch, atari_names, is_atari
 from oarlock.envs.batch import EnvBatch
 from oarlock.envs.checks import CheckedBatch, check_copies
 from oarlock.envs.gymnasium_batch import GymnasiumBatch
@@ -32,14 +33,21 @@ def make_envs(
     *,
     reference: bool = False,
     search: Sequence[Path] = (),
+    threads: int = 1,
 ) -> EnvBatch:
-    """Makes ``copies`` of a Gymnasium id, an MPE name, ``module:factory`` or ``file.py:factory``.
+    """Makes ``copies`` of a Gymnasium id, an MPE or Atari name, or a ``module:factory``.
 
     ``kwargs`` go to the env. With ``reference`` an MPE scenario runs on mpe2 itself, never on the
     batched world. Files and modules are looked for in ``search``, then the working directory.
+    Only Atari uses more ``threads`` than one.
     """
     check_copies(copies)
     options = dict(kwargs or {})
+    if is_atari(env_id):
+        check_options(env_id, AtariBatch, options, also=("name", "copies", "threads"))
+        if taken := options.keys() & {"name", "copies", "threads"}:
+            raise InputError(f"Env {env_id}: {taken.pop()!r} does not belong in env.kwargs.")
+        return AtariBatch(env_id, copies, threads, **options)
     source, _, name = env_id.rpartition(":")
     if source:
         module = import_source(source, search)
@@ -50,8 +58,8 @@ def make_envs(
         return _from_registry(registered, copies, options)
     if not source and scenario_name(name) in mpe_modules():
         return make_mpe(name, copies, options, reference)
-    hint = suggest(name, [*gymnasium.registry, *mpe_modules()]) or (
-        "Give a Gymnasium id, an MPE name, 'module:factory' or 'file.py:factory'."
+    hint = suggest(name, [*gymnasium.registry, *mpe_modules(), *atari_names()]) or (
+        "Give a Gymnasium id, an MPE or Atari name, 'module:factory' or 'file.py:factory'."
     )
     raise InputError(f"Unknown env {env_id!r}. {hint}")
 

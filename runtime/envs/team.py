@@ -4,6 +4,8 @@ from dataclasses import dataclass
 from functools import cached_property
 from itertools import accumulate
 
+import numpy as np
+
 
 @dataclass(frozen=True)
 class ActionShape:
@@ -23,14 +25,23 @@ class ActionShape:
 
 @dataclass(frozen=True)
 class Team:
-    """The agents of an env, in a fixed order. A Gymnasium env is a team of one."""
+    """The agents of an env, in a fixed order. A Gymnasium env is a team of one.
+
+    A lone agent that sees uint8 images has their shape, as the env gives them, in ``frame_shape``.
+    Its rows stay uint8; all others are float32.
+    """
 
     names: tuple[str, ...]
     obs_sizes: tuple[int, ...]
     actions: tuple[ActionShape, ...]
+    frame_shape: tuple[int, ...] | None = None
 
     def __len__(self) -> int:
         return len(self.names)
+
+    @property
+    def obs_dtype(self) -> type:
+        return np.float32 if self.frame_shape is None else np.uint8
 
     @cached_property
     def obs_size(self) -> int:

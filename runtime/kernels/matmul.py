@@ -45,7 +45,7 @@ def _finish(sums: Matrix, out: Matrix, rows: int, columns: int, finish: int, oth
         y = floats(other[0] + FLOAT_BYTES * row * other[1], columns)
         result = floats(out[0] + FLOAT_BYTES * row * out[1], columns)
         for column in range(min(columns, PANEL - 1)):
-            value = x[column] + y[column]
+            value = x[column] if finish == STORE else x[column] + y[column]
             if finish == GATE:
                 value = x[column] if y[column] > ZERO else ZERO
             result[column] = ZERO if finish == ADD_RELU and value < ZERO else value
@@ -99,9 +99,9 @@ def product(
     """
     rows, columns, depth = shape
     if min(columns, depth) >= BLAS_FROM and (rows >= BLAS_FROM // 2 or not transpose[0]):
-        accumulate = other[0] == out[0]
+        accumulate = finish != STORE and other[0] == out[0]
         gemm(transpose, shape, left, right, out, accumulate)
-        if not accumulate:
+        if not accumulate and finish != STORE:
             _finish_in_place(out, rows, columns, finish, other)
         return
 
@@ -117,8 +117,10 @@ def product(
             c = (out[0] + FLOAT_BYTES * (row * out[1] + first), out[1])
             y = (other[0] + FLOAT_BYTES * (row * other[1] + first), other[1])
             # A tile writes whole vectors, so at a ragged edge it goes by way of `sums`.
-            target, kind = (c, finish) if count == PANEL else (sums, STORE)
-            if count <= LANES and rows - row >= 8:
+            narrow = count <= LANES and rows - row >= 8
+            whole = count == (LANES if narrow else PANEL)
+            target, kind = (c, finish) if whole else (sums, STORE)
+            if narrow:
                 _narrow_8(depth, a, panel, target, kind, y)
                 height = 8
             elif rows - row >= 6 and rows - row != 8:
@@ -130,6 +132,6 @@ def product(
             else:
                 _wide_1(depth, a, panel, target, kind, y)
                 height = 1
-            if count < PANEL:
+            if not whole:
                 _finish(sums, c, height, count, finish, y)
             row += height

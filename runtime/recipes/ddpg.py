@@ -3,19 +3,18 @@
 from collections.abc import Sequence
 from itertools import pairwise
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Literal, Self
+from typing import TYPE_CHECKING, Any, ClassVar, Literal, Self
 
 import numpy as np
 from pydantic import Field, model_validator
 
-from oarlock.config import Config, Count, Number, ScheduleSpec, Section
-from oarlock.errors import InputError
+from oarlock.config import Count, Number, ScheduleSpec, Section
+from oarlock.recipes.model_keys import ModelConfig, Widths
 
 if TYPE_CHECKING:
     from oarlock.agents import Agent, Learner
     from oarlock.envs import Team
 
-Widths = list[Annotated[Count, Field(ge=1)]]
 # Below this many multiplications in one matrix product, a second thread costs what it saves.
 WORK_PER_THREAD = 2**23
 
@@ -52,12 +51,10 @@ class ReplaySection(Section):
         return self
 
 
-class DDPGConfig(Config):
+class DDPGConfig(ModelConfig):
     algorithm_class: ClassVar[str] = "DDPG"
     for_a_team: ClassVar[str | None] = "iddpg or maddpg"  # None: this one trains teams
 
-    model: str | None = None
-    model_kwargs: dict[str, Any] = Field(default_factory=dict)
     hidden: Widths = Field([128, 128])
     critic_hidden: Widths | None = None
     gamma: Number = Field(0.99, ge=0, le=1)
@@ -75,30 +72,18 @@ class DDPGConfig(Config):
     noise: NoiseSection = NoiseSection()
     replay: ReplaySection = ReplaySection()
 
-    @model_validator(mode="after")
-    def _model_keys_agree(self) -> Self:
-        if self.model_kwargs and self.model is None:
-            raise ValueError("model_kwargs is for a model of your own, named by the key 'model'")
-        return self
-
     def default_threads(self, cores: int) -> int:
         layers = [*pairwise(self.hidden), *pairwise(self.critic_hidden or ())]
         work = min(self.batch_size, 256) * max((a * b for a, b in layers), default=0)
         return max(1, min(cores, 4, work // WORK_PER_THREAD))
 
-    def outside_code(self) -> list[str]:
-        return [self.model] if self.model else []
-
     def build_agent(
         self, team: "Team", seed: np.random.SeedSequence, search: Sequence[Path] = ()
     ) -> "Agent":
-        if len(team) > 1 and self.for_a_team:
-            raise InputError(
-                f"{self.algorithm} trains one agent, and {self.env.id} has {len(team)} "
-                f"({', '.join(team.names)}). Use {self.for_a_team}."
-            )
+        if self.for_a_team:
+            self.require_one_agent(team, self.for_a_team)
         from oarlock import agents, algorithms, models
-        from oarlock.recipes.user_model import build_user_model
+        from oarlock.recipes.user_model import build_actor_critic
 
         kind = getattr(algorithms, self.algorithm_class)
         model_seed, algorithm_seed, agent_seed = seed.spawn(3)
@@ -106,7 +91,7 @@ class DDPGConfig(Config):
             options = {"twin": kind.twin_critics, "seed": model_seed, **self._model_options(team)}
             model = models.MADDPGModel(team, self.hidden, self.critic_hidden, **options)
         else:
-            model = build_user_model(self.model, self.model_kwargs, team, kind, search)
+            model = build_actor_critic(self.model, self.model_kwargs, team, kind, search)
         default_penalty = 1e-3 if self.model is None else 0.0
         actor_lr, critic_lr = self.schedule(self.actor_lr), self.schedule(self.critic_lr)
         algorithm = kind(

@@ -1,7 +1,7 @@
-"""Builds the model that a config names, and tries it before any training."""
+"""Builds the model that a config names, and tries it on a batch before any training."""
 
 import inspect
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -9,73 +9,103 @@ import numpy as np
 import paddle
 
 from oarlock import device
-from oarlock.algorithms import DDPG
+from oarlock.algorithms import A2C, DDPG
 from oarlock.envs import Team
 from oarlock.errors import InputError
 from oarlock.imports import import_attribute
 
+ROWS = 2
 
-def build_user_model(
+
+def build_actor_critic(
     name: str, kwargs: Mapping[str, Any], team: Team, algorithm: type[DDPG], search: Sequence[Path]
 ) -> paddle.nn.Layer:
-    """Calls ``Model(obs_dim, action_dim)``, as PARL's examples do, or ``Model(team=team)``."""
+    model = _construct(name, kwargs, team, search)
+    for agent, shape in zip(team.names, team.actions, strict=True):
+        if shape.choices and not hasattr(model, "action_head"):
+            raise InputError(
+                f"{agent!r} has discrete actions, with {list(shape.choices)} choices, and {name} "
+                "gives continuous ones. Use the built-in model: leave out the key 'model'."
+            )
+    algorithm.check_model(model)
+    obs, action = (device.tensor(np.zeros((ROWS, n))) for n in (team.obs_size, team.action_size))
+    output, value = _try(name, model, obs, lambda: (model.policy(obs), model.value(obs, action)))
+    _check_shapes(name, output, team.action_size, value, len(team), algorithm.twin_critics)
+    return model
+
+
+def build_policy_value_model(
+    name: str, kwargs: Mapping[str, Any], team: Team, search: Sequence[Path]
+) -> paddle.nn.Layer:
+    model, shape = _construct(name, kwargs, team, search), team.actions[0]
+    A2C.check_model(model)
+    if len(shape.choices) != 1 and getattr(model, "action_shape", None) != shape:
+        raise InputError(
+            f"{team.names[0]!r} has {'MultiDiscrete' if shape.choices else 'Box'} actions, and "
+            f"{name} has no `action_shape` to say that it gives them. Use the built-in model."
+        )
+    obs = device.tensor(np.zeros((ROWS, *(team.frame_shape or [team.obs_size]))))
+    output, value = _try(name, model, obs, lambda: model.policy_and_value(obs))
+    _check_shapes(name, output, shape.size * (1 if shape.choices else 2), value, 1, twin=False)
+    return model
+
+
+def _construct(
+    name: str, kwargs: Mapping[str, Any], team: Team, search: Sequence[Path]
+) -> paddle.nn.Layer:
+    """Calls PARL's ``Model(obs_dim, act_dim)`` or ``Model(act_dim)``, or ``Model(team=team)``."""
     factory = import_attribute(name, search)
     if not callable(factory):
         raise InputError(f"model: {name} is not a class or a function.")
     signature = inspect.signature(factory)
+    open_names = [parameter for parameter in signature.parameters if parameter not in kwargs]
+    sizes = {"obs_dim": team.obs_size, "act_dim": team.action_size}
     if "team" in signature.parameters:
-        arguments, kwargs = (), {**kwargs, "team": team}
+        sizes, kwargs = {}, {**kwargs, "team": team}
     elif len(team) > 1:
         raise InputError(f"model: {name} needs an argument `team` to serve {len(team)} agents.")
-    elif not signature.parameters:
-        arguments = ()
-    else:
-        arguments = (team.obs_size, team.action_size)  # type: ignore[assignment]
+    elif not open_names:
+        sizes = {}
+    elif "act" in open_names[0]:
+        del sizes["obs_dim"]
     try:
-        signature.bind(*arguments, **kwargs)
+        signature.bind(*sizes.values(), **kwargs)
     except TypeError as error:
-        call = ", ".join([*(["obs_dim", "action_dim"] if arguments else []), *kwargs])
+        call = ", ".join([*sizes, *kwargs])
         raise InputError(f"model: {name} cannot be called with ({call}): {error}.") from None
-
-    model = factory(*arguments, **kwargs)
+    model = factory(*sizes.values(), **kwargs)
     if not isinstance(model, paddle.nn.Layer):
         raise InputError(f"model: {name} gave a {type(model).__name__}, not a Model.")
-    for agent, action in zip(team.names, team.actions, strict=True):
-        if action.choices and not hasattr(model, "action_head"):
-            raise InputError(
-                f"{agent!r} has discrete actions, with {list(action.choices)} choices, and {name} "
-                "gives continuous ones. Use the built-in model: leave out the key 'model'."
-            )
-    algorithm.check_model(model)
-    _try_shapes(name, model, team, algorithm.twin_critics)
     return model
 
 
-def _try_shapes(name: str, model: paddle.nn.Layer, team: Team, twin: bool) -> None:
-    rows = 2
-    obs, action = (device.tensor(np.zeros((rows, n))) for n in (team.obs_size, team.action_size))
+def _try(name: str, model: paddle.nn.Layer, obs: paddle.Tensor, call: Callable[[], Any]) -> Any:
     modes = [(layer, layer.training) for layer in model.sublayers(include_self=True)]
     model.eval()
     try:
         with paddle.no_grad():
-            output, value = model.policy(obs), model.value(obs, action)
+            return call()
     except (ValueError, RuntimeError) as error:
+        lines = str(error).strip().splitlines() or [type(error).__name__]
+        reason = next((line for line in lines if "(InvalidArgument)" in line), lines[0]).strip()
         raise InputError(
-            f"model: {name} fails on observations shaped {list(obs.shape)} and actions shaped "
-            f"{list(action.shape)}: {str(error).strip().splitlines()[0]}"
+            f"model: {name} does not fit a batch of observations shaped {list(obs.shape)}: {reason}"
         ) from None
     finally:
         for layer, training in modes:
             layer.training = training
-    if list(output.shape) != list(action.shape):
+
+
+def _check_shapes(name: str, output: Any, width: int, value: Any, agents: int, twin: bool) -> None:
+    if list(output.shape) != [ROWS, width]:
         raise InputError(
-            f"model: {name}.policy() gives {list(output.shape)} for {rows} observations, but the "
-            f"env needs {list(action.shape)}."
+            f"model: the policy of {name} gives {list(output.shape)} for {ROWS} observations, but "
+            f"the env needs {[ROWS, width]}."
         )
     values = list(value) if isinstance(value, tuple | list) else [value]
-    allowed = [[rows, len(team)]] + [[rows]] * (len(team) == 1)
+    allowed = [[ROWS, agents]] + [[ROWS]] * (agents == 1)
     if len(values) != 1 + twin or any(list(q.shape) not in allowed for q in values):
         raise InputError(
-            f"model: {name}.value() should give {'two tensors' if twin else 'one tensor'} shaped "
-            f"{allowed[0]} for {rows} observations, not {[list(q.shape) for q in values]}."
+            f"model: the value of {name} should give {'two tensors' if twin else 'one tensor'} "
+            f"shaped {allowed[0]} for {ROWS} observations, not {[list(q.shape) for q in values]}."
         )

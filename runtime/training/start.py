@@ -9,6 +9,7 @@ from typing import Any
 from oarlock.config import files
 from oarlock.config.checking import check
 from oarlock.envs import make_envs
+from oarlock.threads import core_count
 from oarlock.training.run import Run, refuse_if_taken
 
 
@@ -38,8 +39,9 @@ def train(
     if folder is not None:
         refuse_if_taken(folder)
 
-    env = checked.env
-    with closing(make_envs(env.id, env.copies, env.kwargs, search=search)) as envs:
+    threads = checked.threads or checked.default_threads(core_count())
+    checked, env = checked.model_copy(update={"threads": threads}), checked.env
+    with closing(make_envs(env.id, env.copies, env.kwargs, search=search, threads=threads)) as envs:
         from oarlock.training.trainer import train_on
 
         name = name or checked.algorithm.rpartition(":")[2]

@@ -13,6 +13,7 @@ from oarlock.config import Config
 from oarlock.envs import EnvBatch, make_envs
 from oarlock.sampling.evaluation import evaluate
 from oarlock.sampling.worker import Worker
+from oarlock.threads import core_count
 from oarlock.training import storage
 from oarlock.training.curve import draw_curve
 from oarlock.training.loop import run_loop
@@ -67,15 +68,13 @@ def train_on(
 def scoring_envs(config: Config, episodes: int, search: Sequence[Path]) -> EnvBatch:
     """Envs of their own for evaluation; for a particle task, mpe2 itself."""
     copies = min(episodes, EVALUATION_COPIES)
-    return make_envs(config.env.id, copies, config.env.kwargs, reference=True, search=search)
+    env, threads = config.env, min(config.threads or 1, core_count())
+    return make_envs(env.id, copies, env.kwargs, reference=True, search=search, threads=threads)
 
 
 def _resolved(config: Config) -> Config:
     """Replaces each "decide for me" with the decision, so that the run stores it."""
-    update: dict[str, Any] = {
-        "device": device.resolve(config.device),
-        "threads": config.threads or config.default_threads(device.core_count()),
-    }
+    update: dict[str, Any] = {"device": device.resolve(config.device)}
     for name, times in (("log", 100), ("eval", 10), ("checkpoint", 10)):
         section = getattr(config, name)
         if section.every is None:

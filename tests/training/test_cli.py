@@ -100,3 +100,9 @@ def test_the_example_tasks_checkpoint_and_plot(tmp_path, task, steps, plot):
     example(f"train_{task}.py --total_steps {steps} --out run", tmp_path)
     assert (tmp_path / "run" / plot).read_bytes().startswith(b"\x89PNG")
     assert (tmp_path / "run" / "checkpoints" / f"step-{steps:012d}").is_dir()
+
+
+def test_the_atari_example(tmp_path):
+    (line,) = example("a2c_atari.py --max_sample_steps 640", tmp_path)
+    assert line.split()[:3] == ["step", "640", "loss"]
+    assert abs(float(line.split()[3])) < 1e4

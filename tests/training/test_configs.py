@@ -11,6 +11,7 @@ from oarlock.config.checking import ALGORITHMS, check, key_names
 
 ROOT = Path(__file__).parents[2]
 BASE = {"algorithm": "ddpg", "env": {"id": "Pendulum-v1"}, "total_steps": 1000}
+SMALL_PONG = {"id": "pong", "kwargs": {"frame_size": 42}}
 MODELS = ROOT / "tests" / "plain_models.py"
 
 
@@ -80,6 +81,15 @@ def test_the_default_count_of_threads_follows_from_the_sizes(overrides, cores, t
         ({"model": f"{MODELS}:PlainModel", "model_kwargs.depth": 3}, "cannot be called with"),
         ({"model": f"{MODELS}:TwinModel"}, "should give one tensor"),
         ({"model": f"{MODELS}:PlainModel", "algorithm": "td3"}, "needs a model with Q1"),
+        ({"algorithm": "a2c", "entropy_bonus": -0.01}, "it is a bonus.*PARL's entropy_coeff"),
+        ({"algorithm": "a2c", "entropy_bonus": [[0, 0.1], [9, -1]]}, "it is a bonus"),
+        ({"algorithm": "a2c", "env.id": "simple_spread"}, "a2c trains one agent"),
+        ({"algorithm": "a2c", "convolutions": [[8, 3, 1]]}, "convolutions need uint8 images"),
+        ({"algorithm": "a2c", "model": f"{MODELS}:PolicyValueModel"}, "has Box actions"),
+        (
+            {"algorithm": "a2c", "model": f"{MODELS}:FramesModel", "env": SMALL_PONG},
+            r"does not fit a batch of observations shaped \[2, 4, 42, 42\]",
+        ),
     ],
 )
 def test_bad_input_is_named_and_leaves_nothing_behind(tmp_path, overrides, message):
@@ -110,6 +120,7 @@ def test_each_shipped_config_trains(name, tmp_path):
     small["eval"] = {"every": 0, "episodes": 1, "max_steps": 30}
     if hasattr(check(keys), "warmup_steps"):
         small |= {"warmup_steps": 20, "updates_per_step": 0.2}
+    small |= {"centring_steps": 2, "rollout_steps": 4} if "centring_steps" in keys else {}
     try:
         run = oarlock.train(name, small, out=tmp_path, progress=False)
     except oarlock.InputError as error:
@@ -117,6 +128,12 @@ def test_each_shipped_config_trains(name, tmp_path):
             raise
         pytest.skip(str(error))
     assert run.metrics[-1]["updates"] > 0
+
+
+def test_a_plain_convolutional_model_trains_on_atari(tmp_path):
+    keys = {"algorithm": "a2c", "env.id": "pong", "model": f"{MODELS}:FramesModel"}
+    keys |= {"total_steps": 32, "eval": {"every": 0, "episodes": 1, "max_steps": 5}}
+    assert oarlock.train(keys, out=tmp_path, progress=False).metrics[-1]["updates"] == 2
 
 
 def test_the_manual_lists_every_key_and_no_other():

@@ -3,6 +3,7 @@
 from pathlib import Path
 
 import numpy as np
+import probe_envs
 import pytest
 from probe_envs import Aim, Shifts
 
@@ -73,3 +74,14 @@ def test_a_model_written_for_parl_learns_when_a_config_names_it(tmp_path, algori
     with pytest.raises(oarlock.InputError, match=f"plain_models.py:{model}.*trust=True"):
         oarlock.load(run)
     assert type(oarlock.load(run, trust=True).agent.alg.model).__name__ == model
+
+
+@pytest.mark.parametrize("algorithm", ["a2c", "ppo"])
+@pytest.mark.parametrize(("env", "least"), [("Aim", -0.2), ("Locks", 1), ("Spot", 3)])
+def test_on_policy_algorithms_learn_each_kind_of_action_and_frames(tmp_path, algorithm, env, least):
+    keys = {"env.copies": 8, "rollout_steps": 4 if algorithm == "a2c" else 32, "gamma": 0.5}
+    keys |= {"learning_rate": {"start": 0.02 if env == "Aim" else 0.003, "end": 0}, "hidden": [32]}
+    run = train(tmp_path, algorithm, env, 3000, **keys)
+    assert run.score >= least
+    env = getattr(probe_envs, env)()
+    assert env.action_space.contains(oarlock.load(run).predict(*env.reset(seed=0)))

@@ -1,0 +1,187 @@
+"""Acting and learning from NumPy, for A2C and PPO."""
+
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+import numpy as np
+import paddle
+
+from oarlock import device
+from oarlock.agents.base import Agent
+from oarlock.agents.normaliser import Normaliser
+from oarlock.algorithms import A2C
+from oarlock.algorithms.distributions import Categorical, Gaussian, one_hot
+from oarlock.envs import Observation
+from oarlock.errors import InputError
+from oarlock.kernels.conv import Recording
+from oarlock.models import ConvNet
+from oarlock.schedules import Schedule, as_schedule
+
+
+class A2CLosses(NamedTuple):
+    total_loss: float
+    policy_loss: float
+    value_loss: float
+    entropy: float
+
+
+class A2CAgent(Agent):
+    """Drives an A2C. Observations are batches; frames stay uint8 until the network.
+
+    Actions are integers ([B], or [B, groups] for MultiDiscrete) or unclipped floats [B, size].
+    ``entropy_bonus`` is positive. Both schedules count the rows given to ``sample``. For a model
+    that needs its frames in shape, flat rows are reshaped to ``frame_shape``.
+    """
+
+    not_saved = ("learning_rate", "entropy_bonus", "trunks")
+
+    def __init__(
+        self,
+        algorithm: A2C,
+        *,
+        learning_rate: float | Schedule = 1e-3,
+        entropy_bonus: float | Schedule = 0.01,
+        normaliser: Normaliser | None = None,
+        frame_shape: tuple[int, ...] | None = None,
+        seed: int | np.random.SeedSequence | None = None,
+    ) -> None:
+        super().__init__(algorithm, normaliser)
+        self.learning_rate, self.entropy_bonus = (
+            as_schedule(learning_rate),
+            as_schedule(entropy_bonus),
+        )
+        if self.entropy_bonus(0) < 0:
+            raise InputError(
+                "entropy_bonus is a bonus, so it is positive: PARL's -0.01 is 0.01 here."
+            )
+        self.frame_shape = frame_shape
+        self.rng = np.random.default_rng(seed)
+        self.trunks = [layer for layer in self._layers if isinstance(layer, ConvNet)]
+
+    def sample(
+        self, obs: np.ndarray, mask: np.ndarray | None = None
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Actions drawn from the policy, and the values [B]."""
+        notes = self.explore(Observation(obs, None, mask))[1]
+        return notes["actions"], notes["values"]
+
+    def predict(self, obs: np.ndarray, mask: np.ndarray | None = None) -> np.ndarray:
+        """The most likely actions."""
+        return self._look(obs, mask)[0].mode()
+
+    def value(self, obs: np.ndarray) -> np.ndarray:
+        return self._look(obs, None)[1]
+
+    def learn(
+        self,
+        obs: np.ndarray,
+        actions: np.ndarray,
+        advantages: np.ndarray,
+        target_values: np.ndarray,
+        **optional: np.ndarray,
+    ) -> A2CLosses:
+        """Learns from a rollout, which then feeds the normaliser. ``mask`` is optional."""
+        rows = {"actions": actions, "advantages": advantages, "target_values": target_values}
+        losses = self._learn(obs, rows | optional)
+        if self.normaliser is not None:
+            self.normaliser.update(obs)
+        return losses
+
+    def explore(self, obs: Observation) -> tuple[np.ndarray, dict[str, np.ndarray]]:
+        policy, values = self._look(obs.values, obs.mask, record=True)
+        actions = policy.sample(self.rng)
+        self.steps += len(actions)
+        return _rows(policy, actions), {"values": values, **self._notes(policy, actions)}
+
+    def exploit(self, obs: Observation) -> np.ndarray:
+        policy = self._look(obs.values, obs.mask)[0]
+        return _rows(policy, policy.mode())
+
+    def obs_tensor(self, obs: np.ndarray) -> paddle.Tensor:
+        obs = np.asarray(obs)
+        if self.frame_shape is not None:
+            obs = obs.reshape(len(obs), *self.frame_shape)
+        if obs.dtype != np.uint8 or self.normaliser is not None:
+            return super().obs_tensor(obs)
+        frames = device.frames(obs)
+        return frames if getattr(self.alg.model, "takes_uint8", False) else frames.astype("float32")
+
+    def reuse_forward_passes(self, rows: int) -> None:
+        """Lets ``learn`` skip the ConvNet's forward pass on the ``rows`` frames just sampled.
+
+        For a loop in which nothing but this agent's own methods changes the weights.
+        """
+        for trunk in self.trunks:
+            trunk.recording = Recording(trunk.geometry, rows)
+
+    def forget_forward_passes(self) -> None:
+        for trunk in self.trunks:
+            if trunk.recording is not None:
+                trunk.recording.filled = 0
+
+    def set_weights(self, weights: Mapping[str, Any]) -> None:
+        self.forget_forward_passes()
+        super().set_weights(weights)
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        self.forget_forward_passes()
+        super().load_state_dict(state)
+
+    def _look(
+        self, obs: np.ndarray, mask: np.ndarray | None, record: bool = False
+    ) -> tuple[Categorical | Gaussian, np.ndarray]:
+        kept = [
+            (t.recording, t.recording.filled) for t in self.trunks if t.recording and not record
+        ]
+        with self.acting():
+            allowed = None if mask is None else device.tensor(mask)
+            policy, values = self.alg.distribution_and_value(self.obs_tensor(obs), allowed)
+        for recording, filled in kept:  # evaluating and bootstrapping are no part of a rollout
+            recording.filled = filled
+        return policy, values.numpy()
+
+    def _notes(self, policy: Categorical | Gaussian, actions: np.ndarray) -> dict[str, np.ndarray]:
+        """What ``learn`` will need to know of this moment, by its arguments' names."""
+        return {"actions": actions}
+
+    def _learn(self, obs: np.ndarray, rows: dict[str, np.ndarray]) -> A2CLosses:
+        losses = self.alg.learn(
+            self.obs_tensor(obs),
+            learning_rate=self.learning_rate(self.steps),
+            entropy_coeff=-self.entropy_bonus(self.steps),
+            **{name: device.tensor(values) for name, values in rows.items()},
+        )
+        return A2CLosses(*(loss.item() for loss in losses))
+
+
+class PPOAgent(A2CAgent):
+    """Drives a PPO: ``learn`` makes ``epochs`` passes over a rollout, in shuffled ``minibatches``.
+
+    It also needs the ``log_probs`` that ``explore`` notes. Other options are A2CAgent's.
+    """
+
+    def __init__(
+        self, algorithm: A2C, *, epochs: int = 4, minibatches: int = 4, **options: Any
+    ) -> None:
+        super().__init__(algorithm, **options)
+        self.epochs, self.minibatches = epochs, minibatches
+
+    def reuse_forward_passes(self, rows: int) -> None:
+        """Does nothing: no minibatch is the rollout as it was sampled."""
+
+    def _notes(self, policy: Categorical | Gaussian, actions: np.ndarray) -> dict[str, np.ndarray]:
+        return {"actions": actions, "log_probs": policy.log_prob(device.tensor(actions)).numpy()}
+
+    def _learn(self, obs: np.ndarray, rows: dict[str, np.ndarray]) -> A2CLosses:
+        losses, count = [], min(self.minibatches, len(obs))
+        for _ in range(self.epochs):
+            for part in np.array_split(self.rng.permutation(len(obs)), count):
+                losses.append(super()._learn(obs[part], {k: v[part] for k, v in rows.items()}))
+        return A2CLosses(*np.mean(losses, axis=0).tolist())
+
+
+def _rows(policy: Categorical | Gaussian, actions: np.ndarray) -> np.ndarray:
+    """Actions as a batch of envs takes them."""
+    return (
+        one_hot(actions, policy.choices) if isinstance(policy, Categorical) else actions.clip(-1, 1)
+    )

@@ -1,0 +1,76 @@
+"""A convolutional trunk on the tuned CPU path."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import paddle
+
+from oarlock.errors import InputError
+from oarlock.kernels.conv import Geometry, Recording, conv_net
+from oarlock.models.mlp import Seed, orthogonal, rng_from
+
+Convolutions = Sequence[Sequence[int]]  # (channels, kernel, stride) of each
+
+NATURE = ((32, 8, 4), (64, 4, 2), (64, 3, 1))  # Mnih et al. 2015; needs frames of 36x36 or more
+SMALL = ((16, 4, 2), (32, 4, 2))
+
+
+class ConvNet(paddle.nn.Layer):
+    """Unpadded convolutions and a dense layer, each with a ReLU, on frames of values 0 to 255.
+
+    ``frame_shape`` is [C, H, W], [H, W, C] or [H, W], the channels being the shorter end. Frames
+    may come in that shape or flat, as uint8 or floats. The network sees
+    ``(frames - mean_frame) / frame_scale``, where ``mean_frame`` is a buffer that starts at zero.
+    """
+
+    def __init__(
+        self,
+        frame_shape: Sequence[int],
+        convolutions: Convolutions | None = None,
+        features: int = 512,
+        *,
+        frame_scale: float = 255.0,
+        seed: Seed = None,
+    ) -> None:
+        super().__init__()
+        self.frame_shape, self.frame_scale = list(frame_shape), frame_scale
+        shape = [1, *frame_shape][-3:]
+        self._channels_last = shape[2] < shape[0]
+        shape = [shape[2], *shape[:2]] if self._channels_last else shape
+        if convolutions is None:
+            convolutions = NATURE if min(shape[1:]) >= 64 else SMALL
+        if not convolutions or min(features, *(min(layer) for layer in convolutions)) < 1:
+            raise InputError("A ConvNet needs a convolution, and sizes of at least 1.")
+        try:
+            self.geometry = Geometry(shape, convolutions, features)
+        except ValueError as error:
+            raise InputError(f"Frames shaped {self.frame_shape} are too small: {error}.") from None
+
+        rng = rng_from(seed)
+        for index, size in enumerate(self.geometry.shapes):
+            values = np.zeros(size, np.float32)
+            if index % 2 == 0:
+                values[:] = orthogonal(rng, size[0], values[0].size, 2**0.5).reshape(size)
+            parameter = self.create_parameter(size, dtype="float32", is_bias=True)
+            parameter.set_value(values)
+            self.add_parameter(f"{'bias' if index % 2 else 'weight'}_{index // 2}", parameter)
+        self.register_buffer("mean_frame", paddle.zeros(shape, "float32"))
+        self.recording: Recording | None = None
+
+    def centre_on(self, mean: np.ndarray) -> None:
+        """Sets ``mean_frame`` from one laid out as the frames are."""
+        frame = self._channels_first(paddle.to_tensor(np.asarray(mean, np.float32).reshape(1, -1)))
+        self.mean_frame.set_value(np.ascontiguousarray(frame.numpy()[0]))
+
+    def forward(self, frames: paddle.Tensor) -> paddle.Tensor:
+        parameters, scale = list(self._parameters.values()), 1 / self.frame_scale
+        frames = self._channels_first(frames)
+        return conv_net(self.geometry, parameters, frames, self.mean_frame, scale, self.recording)
+
+    def _channels_first(self, frames: paddle.Tensor) -> paddle.Tensor:
+        given = list(frames.shape[1:])
+        if given not in (self.frame_shape, [int(np.prod(self.frame_shape))]):
+            raise ValueError(f"This network takes frames shaped {self.frame_shape}, not {given}.")
+        if self._channels_last:
+            return frames.reshape([-1, *self.frame_shape]).transpose([0, 3, 1, 2])
+        return frames.reshape([-1, *self.geometry.frame_shape])

@@ -1,0 +1,96 @@
+"""A stochastic policy and a state value, with the methods that PARL's A2C expects."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import paddle
+
+from oarlock.envs import ActionShape
+from oarlock.models.base import Model
+from oarlock.models.conv import ConvNet, Convolutions
+from oarlock.models.mlp import MLP, Seed, orthogonal, rng_from
+
+
+class _PolicyValueModel(Model):
+    """``policy`` gives logits; for continuous actions, means and then log standard deviations."""
+
+    def __init__(self, action: int | ActionShape) -> None:
+        super().__init__()
+        self.action_shape = (
+            action if isinstance(action, ActionShape) else ActionShape.discrete(int(action))
+        )
+        if not self.action_shape.choices:
+            self.log_std = self.create_parameter(
+                [self.action_shape.size], dtype="float32", is_bias=True
+            )
+
+    def policy(self, obs: paddle.Tensor) -> paddle.Tensor:
+        return self._policy(self._features(obs))
+
+    def value(self, obs: paddle.Tensor) -> paddle.Tensor:
+        """[batch]"""
+        return self.critic(self._features(obs)).reshape([-1])
+
+    def policy_and_value(self, obs: paddle.Tensor) -> tuple[paddle.Tensor, paddle.Tensor]:
+        features = self._features(obs)
+        return self._policy(features), self.critic(features).reshape([-1])
+
+    def _features(self, obs: paddle.Tensor) -> paddle.Tensor:
+        return obs
+
+    def _policy(self, features: paddle.Tensor) -> paddle.Tensor:
+        output = self.actor(features)
+        if self.action_shape.choices:
+            return output
+        return paddle.concat([output, self.log_std.expand(output.shape)], axis=1)
+
+    def _add_networks(self, inputs: int, hidden: Sequence[int], rng: np.random.Generator) -> None:
+        """Orthogonal weights and zero biases; the policy starts out nearly uniform."""
+        self.actor = MLP(inputs, hidden, self.action_shape.size, seed=0)
+        self.critic = MLP(inputs, hidden, 1, seed=0)
+        for network, last_gain in ((self.actor, 0.01), (self.critic, 1.0)):
+            parameters, gains = network.parameters(), [2**0.5] * len(hidden) + [last_gain]
+            for weight, bias, gain in zip(parameters[::2], parameters[1::2], gains, strict=True):
+                weight.set_value(orthogonal(rng, *weight.shape[1:], gain)[None])
+                bias.set_value(np.zeros(bias.shape, np.float32))
+
+
+class A2CModel(_PolicyValueModel):
+    """Two dense networks, for vector observations. ``action`` may be just a count of choices."""
+
+    def __init__(
+        self,
+        obs_size: int,
+        action: int | ActionShape,
+        hidden: Sequence[int] = (64, 64),
+        *,
+        seed: Seed = None,
+    ) -> None:
+        super().__init__(action)
+        self._add_networks(obs_size, hidden, rng_from(seed))
+
+
+class AtariModel(_PolicyValueModel):
+    """One ``ConvNet`` under both heads, for any images. By default it is the Nature network."""
+
+    takes_uint8 = True
+
+    def __init__(
+        self,
+        action: int | ActionShape,
+        frame_shape: Sequence[int] = (4, 84, 84),
+        convolutions: Convolutions | None = None,
+        hidden: Sequence[int] = (512,),
+        *,
+        frame_scale: float = 255.0,
+        seed: Seed = None,
+    ) -> None:
+        super().__init__(action)
+        rng = rng_from(seed)
+        self.trunk = ConvNet(
+            frame_shape, convolutions, hidden[0], frame_scale=frame_scale, seed=rng
+        )
+        self._add_networks(hidden[0], hidden[1:], rng)
+
+    def _features(self, obs: paddle.Tensor) -> paddle.Tensor:
+        return self.trunk(obs)

@@ -1,0 +1,151 @@
+"""A convolution with its ReLU, forward and backward, as matrix products on unfolded patches.
+
+An image is a flat row. A patch is several runs of neighbouring values in it, so two tables
+describe any layout: ``pixels`` [output pixels], where each patch starts, and ``runs`` [runs], where
+each run starts within a patch. Patches are unfolded a block at a time, to stay in cache.
+
+Runs are copied in whole vectors, so an array of images must have ``LANES`` spare floats after it.
+"""
+
+import numpy as np
+
+from oarlock.compiled import compiled
+from oarlock.kernels.matmul import product, workspace_size
+from oarlock.kernels.native import ALIGNMENT, FLOAT_BYTES, aligned, floats
+from oarlock.kernels.tile import ADD, ADD_RELU, LANES, STORE, copy_vector
+
+BLOCK = 144  # patches
+ZERO = np.float32(0)
+
+
+def scratch_sizes(depth: int, channels: int) -> tuple[int, int]:
+    """The floats of the two work arrays: a block of patches, and the product's workspace."""
+    return BLOCK * (depth + ALIGNMENT) + ALIGNMENT, workspace_size(max(depth, channels, BLOCK))
+
+
+@compiled
+def centre(frames: np.ndarray, mean: np.ndarray, scale: np.float32, out: np.ndarray) -> None:
+    for frame in range(len(frames)):
+        for index in range(mean.size):
+            out[frame, index] = (np.float32(frames[frame, index]) - mean[index]) * scale
+
+
+@compiled
+def _unfold(
+    images: np.ndarray,
+    pixels: np.ndarray,
+    runs: np.ndarray,
+    length: int,
+    first: int,
+    rows: int,
+    patches: int,
+) -> None:
+    stride = runs.size * length + ALIGNMENT  # off a power of two, which would thrash the cache
+    image, pixel = first // pixels.size, first % pixels.size
+    for row in range(rows):
+        start = np.int64(images.ctypes.data) + FLOAT_BYTES * (
+            image * images.shape[1] + pixels[pixel]
+        )
+        write = patches + FLOAT_BYTES * row * stride
+        if length <= LANES:
+            for run in range(runs.size):
+                copy_vector(start + FLOAT_BYTES * runs[run], write + FLOAT_BYTES * run * length)
+        else:
+            for run in range(runs.size):
+                for offset in range(0, FLOAT_BYTES * length, FLOAT_BYTES * LANES):
+                    copy_vector(start + FLOAT_BYTES * runs[run] + offset, write + offset)
+                write += FLOAT_BYTES * length
+        image, pixel = (image + 1, 0) if pixel + 1 == pixels.size else (image, pixel + 1)
+
+
+@compiled
+def _fold(
+    images: np.ndarray,
+    pixels: np.ndarray,
+    runs: np.ndarray,
+    length: int,
+    first: int,
+    rows: int,
+    patches: int,
+) -> None:
+    """Adds each patch back where it came from."""
+    stride = runs.size * length + ALIGNMENT
+    for row in range(rows):
+        image, pixel = (first + row) // pixels.size, (first + row) % pixels.size
+        start = np.int64(images.ctypes.data) + FLOAT_BYTES * (
+            image * images.shape[1] + pixels[pixel]
+        )
+        for run in range(runs.size):
+            target = floats(start + FLOAT_BYTES * runs[run], length)
+            source = floats(patches + FLOAT_BYTES * (row * stride + run * length), length)
+            for index in range(length):
+                target[index] += source[index]
+
+
+@compiled
+def forward(
+    images: np.ndarray,
+    pixels: np.ndarray,
+    runs: np.ndarray,
+    weight: np.ndarray,
+    bias: np.ndarray,
+    out: np.ndarray,
+    patch_array: np.ndarray,
+    workspace: np.ndarray,
+) -> None:
+    """``out`` [images, pixels * channels] = relu(patches @ ``weight`` [depth, channels] + bias)."""
+    (depth, channels), total = weight.shape, len(images) * pixels.size
+    patches = (aligned(patch_array), depth + ALIGNMENT)
+    right, other = (np.int64(weight.ctypes.data), channels), (np.int64(bias.ctypes.data), 0 * depth)
+    for first in range(0, total, BLOCK):
+        rows = min(BLOCK, total - first)
+        _unfold(images, pixels, runs, depth // runs.size, first, rows, patches[0])
+        result = (np.int64(out.ctypes.data) + FLOAT_BYTES * first * channels, channels)
+        shape, finish = (rows, channels, depth), np.int64(ADD_RELU)
+        product((False, False), shape, patches, right, result, finish, other, aligned(workspace))
+
+
+@compiled
+def backward(
+    images: np.ndarray,
+    pixels: np.ndarray,
+    runs: np.ndarray,
+    weight_t: np.ndarray,
+    grad: np.ndarray,
+    weight_grad: np.ndarray,
+    bias_grad: np.ndarray,
+    image_grad: np.ndarray,
+    patch_array: np.ndarray,
+    workspace: np.ndarray,
+) -> None:
+    """Adds to the weight's and the bias's gradients, given ``grad`` from before this ReLU.
+
+    Unless it is empty, ``image_grad`` becomes the gradient from before the ReLU that made
+    ``images``. ``weight_t`` is [channels, depth].
+    """
+    (channels, depth), total = weight_t.shape, len(images) * pixels.size
+    length, patches = depth // runs.size, (aligned(patch_array), depth + ALIGNMENT)
+    sums, right = (
+        (np.int64(weight_grad.ctypes.data), channels),
+        (np.int64(weight_t.ctypes.data), depth),
+    )
+    add, store, space = np.int64(ADD), np.int64(STORE), aligned(workspace)
+    below = floats(np.int64(image_grad.ctypes.data), image_grad.size)
+    for index in range(below.size):
+        below[index] = ZERO
+    for first in range(0, total, BLOCK):
+        rows = min(BLOCK, total - first)
+        block = (np.int64(grad.ctypes.data) + FLOAT_BYTES * first * channels, channels)
+        _unfold(images, pixels, runs, length, first, rows, patches[0])
+        product((True, False), (depth, channels, rows), patches, block, sums, add, sums, space)
+        for row in range(rows):
+            values = floats(block[0] + FLOAT_BYTES * row * channels, channels)
+            for channel in range(channels):
+                bias_grad[channel] += values[channel]
+        if below.size:
+            shape = (rows, depth, channels)
+            product((False, False), shape, block, right, patches, store, patches, space)
+            _fold(image_grad, pixels, runs, length, first, rows, patches[0])
+    inputs = floats(np.int64(images.ctypes.data), below.size)
+    for index in range(below.size):
+        below[index] = below[index] if inputs[index] > ZERO else ZERO

@@ -1,0 +1,130 @@
+"""The keys of A2C and PPO, and how each is put together from them."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Literal
+
+import numpy as np
+from pydantic import Field, field_validator
+
+from oarlock.config import Count, Number, ScheduleSpec
+from oarlock.errors import InputError
+from oarlock.recipes.model_keys import ModelConfig, Widths
+
+if TYPE_CHECKING:
+    from oarlock.agents import Agent, Learner
+    from oarlock.envs import Team
+
+Convolution = Annotated[Widths, Field(min_length=3, max_length=3)]
+
+
+def _has_negative(spec: Any) -> bool:
+    if isinstance(spec, dict | list | tuple):
+        return any(map(_has_negative, spec.values() if isinstance(spec, dict) else spec))
+    return str(spec).startswith("-")
+
+
+class A2CConfig(ModelConfig):
+    algorithm_class: ClassVar[str] = "A2C"
+
+    hidden: Widths | None = None  # None: [64, 64], or [512] after convolutions
+    convolutions: list[Convolution] | None = Field(None, min_length=1)
+    frame_scale: Number = Field(255.0, gt=0)
+    centring_steps: Count = Field(0, ge=0)
+    normalise_obs: bool | None = None  # None: unless they are frames
+    rollout_steps: Count = Field(16, ge=1)
+    gamma: Number = Field(0.99, ge=0, le=1)
+    gae_lambda: Number = Field(0.95, ge=0, le=1)
+    normalise_advantages: bool = False
+    learning_rate: ScheduleSpec = {"start": 1e-3, "end": 0.0}  # noqa: RUF012 (pydantic copies it)
+    entropy_bonus: ScheduleSpec = 0.01
+    value_weight: Number = Field(0.5, ge=0)
+    mean_losses: bool = True
+    optimizer: Literal["adam", "rmsprop"] = "adam"
+    epsilon: Number = Field(1e-5, gt=0)
+    max_grad_norm: Number | None = Field(0.5, gt=0)
+
+    @field_validator("entropy_bonus", mode="before")
+    @classmethod
+    def _is_a_bonus(cls, spec: Any) -> Any:
+        if _has_negative(spec):
+            raise ValueError(
+                "should be positive: it is a bonus, and a negative one would reward collapsing the "
+                "policy. PARL's entropy_coeff of -0.01 is 0.01 here"
+            )
+        return spec
+
+    def default_threads(self, cores: int) -> int:
+        from oarlock.envs.atari import is_atari
+
+        return min(cores, self.env.copies, 8) if is_atari(self.env.id) else 1
+
+    def build_agent(
+        self, team: "Team", seed: np.random.SeedSequence, search: Sequence[Path] = ()
+    ) -> "Agent":
+        self.require_one_agent(team, "iddpg, maddpg or matd3")
+        from oarlock import agents, algorithms
+
+        model_seed, agent_seed = seed.spawn(2)
+        algorithm = getattr(algorithms, self.algorithm_class)(
+            self._build_model(team, model_seed, search),
+            self.value_weight,
+            **self.model_dump(include={"mean_losses", "optimizer", "epsilon", "max_grad_norm"}),
+            **self.model_dump(include={"clip_range"}),
+        )
+        normalised = self.normalise_obs is not False and team.frame_shape is None
+        agent = getattr(agents, f"{self.algorithm_class}Agent")(
+            algorithm,
+            learning_rate=self.schedule(self.learning_rate),
+            entropy_bonus=self.schedule(self.entropy_bonus),
+            normaliser=agents.Normaliser(team.obs_size) if normalised else None,
+            frame_shape=team.frame_shape,
+            seed=agent_seed,
+            **self.model_dump(include={"epochs", "minibatches"}),
+        )
+        if self.centring_steps and not agent.trunks:
+            raise InputError("centring_steps is for frames, and a model with Oarlock's ConvNet.")
+        return agent
+
+    def build_learner(self, agent: Any, team: "Team", seed: np.random.SeedSequence) -> "Learner":
+        from oarlock.agents import RolloutLearner
+
+        if self.model is None:  # a user's model might run its trunk on other inputs too
+            agent.reuse_forward_passes(self.rollout_steps * self.env.copies)
+        keys = {"gamma", "gae_lambda", "normalise_advantages", "centring_steps"}
+        return RolloutLearner(agent, self.rollout_steps, **self.model_dump(include=keys))
+
+    def _build_model(
+        self, team: "Team", seed: np.random.SeedSequence, search: Sequence[Path]
+    ) -> Any:
+        from oarlock import models
+        from oarlock.recipes.user_model import build_policy_value_model
+
+        if team.frame_shape is not None and self.normalise_obs:
+            raise InputError("normalise_obs is not for frames: use centring_steps and frame_scale.")
+        if self.model is not None:
+            return build_policy_value_model(self.model, self.model_kwargs, team, search)
+        action = team.actions[0]
+        if team.frame_shape is None:
+            if self.convolutions:
+                raise InputError(
+                    f"convolutions need uint8 images, which {self.env.id} does not give."
+                )
+            hidden = [64, 64] if self.hidden is None else self.hidden
+            return models.A2CModel(team.obs_size, action, hidden, seed=seed)
+        if self.hidden == []:
+            raise InputError("hidden needs at least one width after convolutions.")
+        layers = (self.convolutions, self.hidden or [512])
+        return models.AtariModel(
+            action, team.frame_shape, *layers, frame_scale=self.frame_scale, seed=seed
+        )
+
+
+class PPOConfig(A2CConfig):
+    algorithm_class = "PPO"
+
+    rollout_steps: Count = Field(256, ge=1)
+    normalise_advantages: bool = True
+    clip_range: Number = Field(0.2, gt=0)
+    epochs: Count = Field(8, ge=1)
+    minibatches: Count = Field(4, ge=1)

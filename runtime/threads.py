@@ -1,0 +1,68 @@
+"""A pool of threads for kernels that release the GIL."""
+
+import os
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor, wait
+from typing import Any, TypeVar
+
+import threadpoolctl
+
+Result = TypeVar("Result")
+
+_count = 1
+_pool: ThreadPoolExecutor | None = None
+_blas: list[Any] = []
+
+
+def core_count() -> int:
+    """The cores that this process may use."""
+    if hasattr(os, "sched_getaffinity"):
+        return len(os.sched_getaffinity(0))
+    return os.cpu_count() or 1
+
+
+def count() -> int:
+    return _count
+
+
+def resize(threads: int) -> None:
+    global _count, _pool, _blas
+    if _pool is not None:
+        _pool.shutdown()
+    _count = threads
+    _pool = ThreadPoolExecutor(threads - 1, "oarlock") if threads > 1 else None
+    _blas = threadpoolctl.ThreadpoolController().select(user_api="blas").lib_controllers
+
+
+def shares(total: int, step: int = 1) -> list[slice]:
+    """Cuts ``total`` items into one run for each thread, at multiples of ``step``."""
+    size = step * -(-total // (step * _count))
+    return [slice(first, min(first + size, total)) for first in range(0, total, max(size, 1))]
+
+
+def spread(task: Callable[[slice], Result], parts: Sequence[slice]) -> list[Result]:
+    """Runs ``task`` on each part at once, and gives the results in order."""
+    if _pool is None or not parts:
+        return [task(part) for part in parts]
+    # The BLAS's own threads spin long after a product, on the cores that ours and the envs need.
+    limits = [library.get_num_threads() for library in _blas]
+    for library in _blas:
+        library.set_num_threads(1)
+    others = [_pool.submit(task, part) for part in parts[1:]]
+    try:
+        return [task(parts[0]), *(other.result() for other in others)]
+    finally:
+        wait(others)  # none may outlive the arrays that it was given by address
+        for library, limit in zip(_blas, limits, strict=True):
+            library.set_num_threads(limit)
+
+
+def _after_fork() -> None:
+    """A forked child has none of its parent's threads."""
+    global _pool
+    if _pool is not None:
+        _pool = ThreadPoolExecutor(_count - 1, "oarlock")
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_after_fork)

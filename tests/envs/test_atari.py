@@ -1,0 +1,93 @@
+"""Atari: names, what the learner sees beside what is reported, and FIRE."""
+
+import numpy as np
+import pytest
+
+from oarlock import InputError
+from oarlock.envs import make_envs
+from oarlock.envs.atari import atari_names
+from oarlock.sampling import evaluate
+
+
+def press(envs, button):
+    return np.eye(envs.team.action_size, dtype=np.float32)[[button] * envs.copies]
+
+
+def play(envs, button, steps, seed=0):
+    envs.reset(seed)
+    return [envs.step(press(envs, button)) for _ in range(steps)]
+
+
+def test_each_name_has_the_sticky_actions_that_gymnasium_gives_it():
+    import ale_py
+    import gymnasium
+
+    gymnasium.register_envs(ale_py)
+    registered = [name for name in atari_names() if name in gymnasium.registry]
+    assert {"ALE/MsPacman-v5", "PongNoFrameskip-v4"} <= set(registered)
+    for name in registered:
+        settings = gymnasium.spec(name).kwargs
+        assert atari_names()[name] == (settings["game"], settings["repeat_action_probability"])
+    assert atari_names()["pong"] == atari_names()["PongNoFrameskip-v4"]
+
+
+def test_frames_are_uint8_belong_to_the_caller_and_follow_the_seed():
+    envs = make_envs("pong", 2, {"frame_size": 42}, threads=2)
+    first = envs.reset(0).values
+    kept = first.copy()
+    runs = [np.array([step.obs.values for step in play(envs, 2, 30, seed)]) for seed in (1, 1, 2)]
+    assert (first.dtype, first.shape, envs.team.frame_shape) == (np.uint8, (2, 7056), (4, 42, 42))
+    assert np.array_equal(first, kept)
+    assert np.array_equal(runs[0], runs[1])
+    assert not np.array_equal(runs[0], runs[2])
+
+
+def test_a_policy_that_never_fires_plays_breakout_to_the_end():
+    envs = make_envs("BreakoutNoFrameskip-v4")
+    steps = play(envs, 0, 400)
+    game = steps[: next(i for i, step in enumerate(steps) if step.ended[0]) + 1]
+    assert sum(step.terminated[0, 0] for step in game) == 5  # the learner sees each lost life
+    score = evaluate(lambda obs: press(envs, 0), envs, episodes=1, seed=0)
+    assert score["episode_length"] == len(game)
+
+
+def test_the_learner_gets_clipped_rewards_and_the_report_true_ones():
+    envs = make_envs("space_invaders", kwargs={"max_frames": 1200})
+    steps = play(envs, 1, 300)
+    game = steps[: next(i for i, step in enumerate(steps) if step.ended[0]) + 1]
+    total = sum(step.score.item() for step in game)
+    assert {step.reward.item() for step in game} == {0, 1}
+    assert total > 2 * sum(step.reward.item() for step in game)
+    assert evaluate(lambda obs: press(envs, 1), envs, episodes=1, seed=0)["return"] == total
+
+
+def test_a_time_limit_keeps_the_last_frames_and_other_copies_keep_theirs():
+    envs = make_envs("pong", 4, {"max_frames": 200})
+    steps = play(envs, 0, 60)
+    assert any(step.ended.any() for step in steps)
+    for before, step in zip(steps, steps[1:], strict=False):  # noqa: RUF007
+        old, final = (obs.values.reshape(4, 4, -1) for obs in (before.obs, step.final))
+        assert np.array_equal(final[:, :3], old[:, 1:])  # the stack moved on by one frame
+        assert not step.terminated.any()
+
+
+def test_an_action_out_of_range_raises_and_does_not_hang():
+    envs = make_envs("pong")
+    envs.reset(0)
+    with pytest.raises(ValueError, match=r"shape \(1, 18\), not \(1, 6\)"):
+        envs.step(np.eye(18)[[17]])
+
+
+@pytest.mark.parametrize(
+    ("name", "options", "message"),
+    [
+        ("ALE/Pnog-v5", {}, "Did you mean 'ALE/Pong-v5'"),
+        ("brekout", {}, "Did you mean 'breakout'"),
+        ("pong", {"frame_sise": 42}, "Did you mean 'frame_size'"),
+        ("pong", {"frame_size": 0}, "frame_size must lie in"),
+        ("pong", {"repeat_action_probability": 2}, "repeat_action_probability must lie in"),
+    ],
+)
+def test_bad_input_is_named(name, options, message):
+    with pytest.raises(InputError, match=message):
+        make_envs(name, 1, options)
