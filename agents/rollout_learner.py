@@ -46,11 +46,13 @@ class RolloutLearner(Learner):
         gamma: float = 0.99,
         gae_lambda: float = 0.95,
         normalise_advantages: bool = False,
+        reward_scale: float = 1.0,
         centring_steps: int = 0,
     ) -> None:
         super().__init__(agent, rollout_steps)
         self.gamma, self.gae_lambda = gamma, gae_lambda
         self.normalise_advantages = normalise_advantages
+        self.reward_scale = reward_scale
         self.centring_steps = centring_steps
         self.frame_sum, self.frame_count = np.zeros(1), 0
 
@@ -84,7 +86,7 @@ class RolloutLearner(Learner):
 
     def _advantages(self, rollout: Sequence[Experience], values: np.ndarray) -> np.ndarray:
         # Here the agent axis goes: on-policy algorithms train one agent.
-        rewards = np.stack([each.step.reward[:, 0] for each in rollout])
+        rewards = self.reward_scale * np.stack([each.step.reward[:, 0] for each in rollout])
         terminated = np.stack([each.step.terminated[:, 0] for each in rollout])
         ended = np.stack([each.step.ended for each in rollout])
 

@@ -96,10 +96,10 @@ class DDPG(Algorithm):
         """``target = decay * target + (1 - decay) * model``; by default ``decay = 1 - tau``."""
         self._update_target(self.tau if decay is None else 1 - decay)
 
-    def _action(self, output: Tensor, mask: Tensor | None) -> Tensor:
-        """What a critic takes for a policy's output: discrete choices are sampled."""
+    def _action(self, output: Tensor, mask: Tensor | None, relaxed: bool = False) -> Tensor:
+        """What a critic takes for a policy's output: discrete choices are sampled, or relaxed."""
         if self.head is not None:
-            return self.head.sample(output, mask, self.rng)
+            return (self.head.relax if relaxed else self.head.sample)(output, mask, self.rng)
         return output if mask is None else output * mask
 
     def _td_target(self, batch: Batch, next_q: Tensor) -> Tensor:
@@ -124,7 +124,7 @@ class DDPG(Algorithm):
                 output = self.model.action_head.squash(logits)
             else:
                 output = self.model.policy(batch.obs)
-            q = self._policy_value(batch, self._action(output, batch.mask))
+            q = self._policy_value(batch, self._action(output, batch.mask, relaxed=True))
             loss = -batch.average(batch.by_agent(q, "value()"))
             if self.logit_penalty:
                 squares = logits * (logits if batch.mask is None else logits * batch.mask)

@@ -56,7 +56,8 @@ class Gaussian:
         self.mean, self.log_std = output.split(2, axis=1)
 
     def log_prob(self, actions: Tensor) -> Tensor:
-        z = (by_agent(actions, *self.mean.shape, "actions") - self.mean) * (-self.log_std).exp()
+        rows, size = self.mean.shape
+        z = (by_agent(actions, rows, size, "actions") - self.mean) * (-self.log_std).exp()
         return (-0.5 * z * z - self.log_std - 0.5 * math.log(2 * math.pi)).sum(axis=1)
 
     def entropy(self) -> Tensor:

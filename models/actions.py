@@ -82,21 +82,30 @@ class ActionHead:
     def sample(
         self, output: paddle.Tensor, mask: paddle.Tensor | None, rng: np.random.Generator
     ) -> paddle.Tensor:
-        """A differentiable action: straight-through Gumbel-softmax (Jang et al., 2017).
-
-        The value is one-hot, like the actions that the critic learned on; the gradient is that of
-        the softmax.
-        """
-        action = output
+        """An action with each group drawn from its softmax, one-hot. It has no gradient."""
         if self.any_discrete:
-            scores = output + device.tensor(self.gumbel(rng, output.shape[0]))
-            if mask is not None:
-                scores = scores + (1 - mask) * device.tensor(FORBIDDEN * self.discrete)
-            action = device.tensor(self.choose(scores.numpy()))
-            if not scores.stop_gradient:
-                soft = self._softmax(scores)
-                action = action + (soft - soft.detach())
-        return action if mask is None else action * mask
+            output = device.tensor(self.choose(self._perturb(output, mask, rng).numpy()))
+        return output if mask is None else output * mask
+
+    def relax(
+        self, output: paddle.Tensor, mask: paddle.Tensor | None, rng: np.random.Generator
+    ) -> paddle.Tensor:
+        """The differentiable stand-in for ``sample``: Gumbel-softmax (Jang et al., 2017).
+
+        Not straight-through: a critic's slope at a one-hot corner says little about the other
+        corners, and on speaker_listener it often left the speaker with a single message.
+        """
+        if self.any_discrete:
+            output = self._softmax(self._perturb(output, mask, rng))
+        return output if mask is None else output * mask
+
+    def _perturb(
+        self, output: paddle.Tensor, mask: paddle.Tensor | None, rng: np.random.Generator
+    ) -> paddle.Tensor:
+        scores = output + device.tensor(self.gumbel(rng, output.shape[0]))
+        if mask is None:
+            return scores
+        return scores + (1 - mask) * device.tensor(FORBIDDEN * self.discrete)
 
     def _softmax(self, scores: paddle.Tensor) -> paddle.Tensor:
         """Softmax within each group; continuous columns pass through."""

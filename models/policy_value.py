@@ -51,7 +51,7 @@ class _PolicyValueModel(Model):
         for network, last_gain in ((self.actor, 0.01), (self.critic, 1.0)):
             parameters, gains = network.parameters(), [2**0.5] * len(hidden) + [last_gain]
             for weight, bias, gain in zip(parameters[::2], parameters[1::2], gains, strict=True):
-                weight.set_value(orthogonal(rng, *weight.shape[1:], gain)[None])
+                weight.set_value(orthogonal(rng, weight.shape[1], weight.shape[2], gain)[None])
                 bias.set_value(np.zeros(bias.shape, np.float32))
 
 

@@ -17,7 +17,7 @@ def atari_names() -> dict[str, tuple[str, float]]:
     """Each name of each game, with its ROM and its chance of repeating the last action."""
     from ale_py import roms
 
-    names = {}
+    names: dict[str, tuple[str, float]] = {}
     for rom in set(roms.get_all_rom_ids()) - {"combat", "joust", "maze_craze", "warlords"}:
         title = rom.title().replace("_", "")  # those four are for two players, and do not load
         names |= {

@@ -40,8 +40,8 @@ class Team:
         return len(self.names)
 
     @property
-    def obs_dtype(self) -> type:
-        return np.float32 if self.frame_shape is None else np.uint8
+    def obs_dtype(self) -> np.dtype:
+        return np.dtype(np.float32 if self.frame_shape is None else np.uint8)
 
     @cached_property
     def obs_size(self) -> int:

@@ -35,6 +35,7 @@ class A2CConfig(ModelConfig):
     rollout_steps: Count = Field(16, ge=1)
     gamma: Number = Field(0.99, ge=0, le=1)
     gae_lambda: Number = Field(0.95, ge=0, le=1)
+    reward_scale: Number = Field(1.0, gt=0)
     normalise_advantages: bool = False
     learning_rate: ScheduleSpec = {"start": 1e-3, "end": 0.0}  # noqa: RUF012 (pydantic copies it)
     entropy_bonus: ScheduleSpec = 0.01
@@ -91,7 +92,7 @@ class A2CConfig(ModelConfig):
 
         if self.model is None:  # a user's model might run its trunk on other inputs too
             agent.reuse_forward_passes(self.rollout_steps * self.env.copies)
-        keys = {"gamma", "gae_lambda", "normalise_advantages", "centring_steps"}
+        keys = {"gamma", "gae_lambda", "normalise_advantages", "reward_scale", "centring_steps"}
         return RolloutLearner(agent, self.rollout_steps, **self.model_dump(include=keys))
 
     def _build_model(

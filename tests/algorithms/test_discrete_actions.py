@@ -35,19 +35,27 @@ def test_samples_follow_the_softmax_over_allowed_choices():
 
 
 @pytest.mark.parametrize("actions", GROUPS)
-def test_the_gradient_is_that_of_each_groups_softmax(actions):
+def test_the_relaxed_action_and_its_gradient_are_each_groups_softmax(actions):
     head = ActionHead(actions)
     logits, direction = paddle.randn([6, head.size]), paddle.randn([6, head.size])
     logits.stop_gradient = False
-    action = head.sample(logits, None, np.random.default_rng(0))
+    action = head.relax(logits, None, np.random.default_rng(0))
     (grad,) = paddle.grad((action * direction).sum(), logits)
 
     scores = logits.numpy() + head.gumbel(np.random.default_rng(0), 6)
     expected = direction.numpy().copy()  # a continuous column passes its gradient on
     for group in GROUPS[actions]:
         p = np.exp(scores[:, group]) / np.exp(scores[:, group]).sum(1, keepdims=True)
+        np.testing.assert_allclose(action.numpy()[:, group], p, atol=1e-6)
         expected[:, group] = p * (expected[:, group] - (p * expected[:, group]).sum(1)[:, None])
     np.testing.assert_allclose(grad.numpy(), expected, atol=1e-5)
+
+
+def test_the_relaxed_action_gives_nothing_to_what_is_forbidden():
+    mask = device.tensor([[1, 0, 1, 1, 1, 0, 0, 0, 1, 0, 0]])
+    action = ActionHead(MIXED).relax(paddle.ones([1, 11]), mask, np.random.default_rng(0)).numpy()[0]
+    assert action[[1, 5, 6, 7, 8, 9, 10]].tolist() == [0, 0, 0, 0, 1, 0, 0]
+    assert action[:3].sum() == pytest.approx(1)
 
 
 @pytest.mark.parametrize("kind", [MADDPG, MATD3])
