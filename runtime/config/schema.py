@@ -79,7 +79,7 @@ class EnvSection(Section):
 
 
 class EvalSection(Section):
-    every: Count | None = Field(None, ge=0)  # None: a tenth of the run
+    every: Count | None = Field(None, ge=0)  # None: by the length of the run
     episodes: Count = Field(10, ge=1)
     max_steps: Count = Field(10_000, ge=1)
 

@@ -11,6 +11,7 @@ import paddle
 from oarlock import device
 from oarlock.config import Config
 from oarlock.envs import EnvBatch, make_envs
+from oarlock.envs.atari import is_atari
 from oarlock.sampling.evaluation import evaluate
 from oarlock.sampling.worker import Worker
 from oarlock.threads import core_count
@@ -75,9 +76,11 @@ def scoring_envs(config: Config, episodes: int, search: Sequence[Path]) -> EnvBa
 def _resolved(config: Config) -> Config:
     """Replaces each "decide for me" with the decision, so that the run stores it."""
     update: dict[str, Any] = {"device": device.resolve(config.device)}
-    for name, times in (("log", 100), ("eval", 10), ("checkpoint", 10)):
+    # The floors keep a short run from spending most of its time on evaluation.
+    seldom = 100_000 if is_atari(config.env.id) else 2000
+    for name, times, floor in (("log", 100, 1), ("eval", 10, seldom), ("checkpoint", 10, 2000)):
         section = getattr(config, name)
         if section.every is None:
-            every = -(-config.total_steps // times)
+            every = max(-(-config.total_steps // times), floor)
             update[name] = section.model_copy(update={"every": every})
     return config.model_copy(update=update)

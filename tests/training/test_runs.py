@@ -20,6 +20,7 @@ SMALL = {
     "env.copies": 10,
     "warmup_steps": 500,
     "updates_per_step": 0.01,
+    "checkpoint.every": 120,
     "eval": {"episodes": 2, "every": 0},
 }
 
