@@ -1,17 +1,25 @@
 """How Oarlock compiles a function: with numba, at first use, so installing needs no compiler."""
 
+import hashlib
 from collections.abc import Callable
+from contextlib import suppress
+from pathlib import Path
 from typing import Any
 
 import numba
 
 # Sums may be reordered, so that they vectorise; NaN and infinity keep their meaning.
 _OPTIONS = {"nogil": True, "error_model": "numpy", "fastmath": {"reassoc", "contract", "nsz"}}
+_SOURCES = [Path(__file__), *sorted(Path(__file__).with_name("kernels").glob("*.py"))]
+_DIGEST = hashlib.sha256(b"".join(path.read_bytes() for path in _SOURCES)).hexdigest()
 
 
 def compiled(function: Callable[..., Any]) -> Callable[..., Any]:
     """Compiles ``function``, and keeps the machine code for later processes where it can."""
-    try:
-        return numba.njit(cache=True, **_OPTIONS)(function)
-    except RuntimeError:  # no folder that numba could cache in is writable
-        return numba.njit(**_OPTIONS)(function)
+    with suppress(RuntimeError, AttributeError):  # no writable folder, or numba has changed
+        cached = numba.njit(cache=True, **_OPTIONS)(function)
+        # numba watches only a function's own file, and kernels take in code from their neighbours.
+        index = cached._cache._cache_file
+        index._source_stamp = (index._source_stamp, _DIGEST)
+        return cached
+    return numba.njit(**_OPTIONS)(function)

@@ -8,8 +8,8 @@ import numpy as np
 import paddle
 from paddle.autograd import PyLayer
 
-from oarlock import device
-from oarlock.kernels import dense_cpu, matmul
+from oarlock import device, threads
+from oarlock.kernels import dense_cpu, matmul, sparse
 from oarlock.kernels.native import ALIGNMENT, addresses, is_plain, once_differentiable
 
 # For each member, the pieces of its input in order: (which source, which of its columns).
@@ -46,6 +46,8 @@ class Layout:
         self.taped = int(self.widths[:-1].sum())
         self.scratch = 2 * dense_cpu.BLOCK * int(self.widths[1:].max())
         self.workspace = matmul.workspace_size(max(dense_cpu.BLOCK, int(self.widths.max())))
+        if self.widths[1:].max() >= matmul.BLAS_FROM:
+            self.workspace = max(self.workspace, sparse.WORKSPACE)
         sets = max(weight_sets) + 1
         self.shapes = [
             shape
@@ -110,7 +112,9 @@ def _forward(
     sources = np.array([[t.data_ptr() for t in tensors[:count]], layout.source_widths], np.int64)
     tables = (layout.members, layout.wires, layout.widths, addresses(tensors[count:]), sources)
     workspace = np.empty(layout.workspace, np.float32)
-    dense_cpu.forward(*tables, batch, output.data_ptr(), tape, keep, workspace)
+    dense_cpu.forward(
+        *tables, batch, output.data_ptr(), tape, keep, threads.count() == 1, workspace
+    )
     return output, tape
 
 
@@ -140,6 +144,7 @@ class _Tuned(PyLayer):
             output_grad.data_ptr(),
             context.tape,
             np.empty(layout.scratch + ALIGNMENT, np.float32),
+            threads.count() == 1,
             np.empty(layout.workspace, np.float32),
         )
         return grads

@@ -9,7 +9,8 @@ Tables, all int64 (``dense.Layout`` builds them):
 - ``sources`` [2, sources]: addresses, then widths, of the input matrices.
 
 Rows go through in blocks, so that a block's activations stay in cache from layer to layer. The
-inputs of each layer are kept, block by block, on a tape.
+inputs of each layer are kept, block by block, on a tape. With ``skip_zeros``, wide layers take
+the sparse product, which has one thread, in place of the BLAS.
 """
 
 import numpy as np
@@ -17,6 +18,7 @@ import numpy as np
 from oarlock.compiled import compiled
 from oarlock.kernels.matmul import Matrix, copy_columns, product
 from oarlock.kernels.native import FLOAT_BYTES, aligned, floats
+from oarlock.kernels.sparse import sparse_product, suits
 from oarlock.kernels.tile import ADD, ADD_RELU, GATE
 
 BLOCK = 256
@@ -41,6 +43,7 @@ def forward(
     output: int,
     tape_array: np.ndarray,
     keep: bool,
+    skip_zeros: bool,
     workspace_array: np.ndarray,
 ) -> None:
     """Fills ``output`` [batch, all members' outputs]. Unless ``keep``, blocks share the tape."""
@@ -70,7 +73,10 @@ def forward(
                     out = (output + FLOAT_BYTES * (first * out_width + out_column), out_width)
                     columns, finish = outputs, ADD
                 shape = (rows, columns, inputs if layer == 0 else fan_in)
-                product((False, False), shape, x, weight, out, finish, bias, workspace)
+                if skip_zeros and layer > 0 and suits(shape):
+                    sparse_product((False, False), shape, x, weight, out, finish, bias, workspace)
+                else:
+                    product((False, False), shape, x, weight, out, finish, bias, workspace)
 
 
 @compiled
@@ -85,6 +91,7 @@ def backward(
     output_grad: int,
     tape_array: np.ndarray,
     scratch_array: np.ndarray,
+    skip_zeros: bool,
     workspace_array: np.ndarray,
 ) -> None:
     """Adds to the gradients whose address is not zero. The scratch holds two widest blocks."""
@@ -110,13 +117,19 @@ def backward(
                 if parameter_grads[2 * layer]:
                     out = (parameter_grads[2 * layer] + offset * fan_in, fan_out)
                     shape = (inputs if layer == 0 else fan_in, columns, rows)
-                    product((True, False), shape, x, grad, out, add, out, workspace)
+                    if skip_zeros and layer > 0 and suits(shape):
+                        sparse_product((True, False), shape, x, grad, out, add, out, workspace)
+                    else:
+                        product((True, False), shape, x, grad, out, add, out, workspace)
                 if parameter_grads[2 * layer + 1]:
                     _add_rows(grad, rows, floats(parameter_grads[2 * layer + 1] + offset, columns))
                 if layer > 0:
                     out = (scratch + FLOAT_BYTES * (layer % 2) * BLOCK * widest, fan_in)
                     shape = (rows, fan_in, columns)
-                    product((False, True), shape, grad, weight, out, gate, x, workspace)
+                    if skip_zeros and layer < layers - 1 and suits(shape):
+                        sparse_product((False, True), shape, grad, weight, out, gate, x, workspace)
+                    else:
+                        product((False, True), shape, grad, weight, out, gate, x, workspace)
                     grad, columns = out, fan_in
             for wire in range(len(wires)):
                 address, stride = source_grads[0, wires[wire, 1]], source_grads[1, wires[wire, 1]]

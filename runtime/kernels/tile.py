@@ -23,6 +23,29 @@ _FLOAT, _INDEX = ir.FloatType(), ir.IntType(64)
 _VECTOR = ir.VectorType(_FLOAT, LANES)
 
 
+def spread(builder: Any, scalar: Any) -> Any:
+    """A vector with ``scalar`` in every lane."""
+    zero, lane = ir.Constant(_VECTOR, None), ir.IntType(32)
+    first = builder.insert_element(zero, scalar, lane(0))
+    return builder.shuffle_vector(first, zero, ir.Constant(ir.VectorType(lane, LANES), None))
+
+
+def multiply_add(builder: Any, a: Any, b: Any, total: Any) -> None:
+    """``total += a * b``, as one instruction where the CPU has it."""
+    product = builder.fmul(a, b, flags=["contract"])
+    builder.store(builder.fadd(builder.load(total), product, flags=["contract"]), total)
+
+
+def activate(builder: Any, kind: int, x: Any, y: Any) -> Any:
+    """The ReLU of ``x``, which keeps a NaN, or ``x`` gated by ``y``; for other kinds, ``x``."""
+    zero = ir.Constant(_VECTOR, None)
+    if kind == ADD_RELU:
+        return builder.select(builder.fcmp_ordered("<", x, zero), zero, x)
+    if kind == GATE:
+        return builder.select(builder.fcmp_ordered(">", y, zero), x, zero)
+    return x
+
+
 def make_tile(rows: int, vectors: int) -> Any:
     """``tile(depth, left, panel, out, finish, other)`` for ``rows`` by ``vectors * LANES`` sums.
 
@@ -64,17 +87,9 @@ def make_tile(rows: int, vectors: int) -> Any:
                 scalar = builder.load(
                     pointer(left[0], _FLOAT, (row, left[1]), (loop.index, left[2]))
                 )
-                spread = builder.shuffle_vector(
-                    builder.insert_element(zero, scalar, ir.IntType(32)(0)),
-                    zero,
-                    ir.Constant(ir.VectorType(ir.IntType(32), LANES), None),
-                )
+                value = spread(builder, scalar)
                 for vector in range(vectors):
-                    product = builder.fmul(spread, right[vector], flags=["contract"])
-                    total = builder.load(sums[row, vector])
-                    builder.store(
-                        builder.fadd(total, product, flags=["contract"]), sums[row, vector]
-                    )
+                    multiply_add(builder, value, right[vector], sums[row, vector])
 
         for kind in (STORE, ADD, ADD_RELU, GATE):
             with builder.if_then(builder.icmp_signed("==", finish, _INDEX(kind))):
@@ -83,11 +98,7 @@ def make_tile(rows: int, vectors: int) -> Any:
                     y = zero if kind == STORE else builder.load(at(other, *place), align=4)
                     if kind in (ADD, ADD_RELU):
                         x = builder.fadd(x, y)
-                    if kind == ADD_RELU:  # written so that a NaN stays one
-                        x = builder.select(builder.fcmp_ordered("<", x, zero), zero, x)
-                    if kind == GATE:
-                        x = builder.select(builder.fcmp_ordered(">", y, zero), x, zero)
-                    builder.store(x, at(out, *place), align=4)
+                    builder.store(activate(builder, kind, x, y), at(out, *place), align=4)
 
     return intrinsic(typed)
 

@@ -53,7 +53,9 @@ def test_the_relaxed_action_and_its_gradient_are_each_groups_softmax(actions):
 
 def test_the_relaxed_action_gives_nothing_to_what_is_forbidden():
     mask = device.tensor([[1, 0, 1, 1, 1, 0, 0, 0, 1, 0, 0]])
-    action = ActionHead(MIXED).relax(paddle.ones([1, 11]), mask, np.random.default_rng(0)).numpy()[0]
+    action = (
+        ActionHead(MIXED).relax(paddle.ones([1, 11]), mask, np.random.default_rng(0)).numpy()[0]
+    )
     assert action[[1, 5, 6, 7, 8, 9, 10]].tolist() == [0, 0, 0, 0, 1, 0, 0]
     assert action[:3].sum() == pytest.approx(1)
 

@@ -28,6 +28,7 @@ def close(actual, expected):
 @settings(max_examples=60)
 @given(members, st.lists(widths, max_size=3), batches)
 @example([([(0, 0, 30)], 200), ([(1, 0, 9)], 3)], [256, 256], 300)
+@example([([(0, 0, 30)], 256)], [300, 256, 384], 70)
 def test_outputs_and_gradients_match_a_loop_over_linear_layers(kernels, members, hidden, batch):
     rng = np.random.default_rng(0)
     wiring = [[(s, slice(first, first + n)) for s, first, n in pieces] for pieces, _ in members]
@@ -93,12 +94,26 @@ def test_a_strided_gradient_and_a_second_backward_pass():
         close(ours.grad.numpy()[0], theirs.grad.numpy())
 
 
+def test_wide_layers_agree_whether_they_skip_zeros_or_use_threads():
+    network, x, results = MLP(5, [256, 256], 2, seed=0), paddle.randn([200, 5]), []
+    for threads in (1, 2):
+        with device.configured("cpu", threads, "tuned"):
+            output = network(x)
+            results.append([output, *paddle.grad(output.square().sum(), network.parameters())])
+    for sparse, dense in zip(*results, strict=True):
+        close(sparse.numpy(), dense.numpy())
+
+
+def test_compiled_kernels_are_cached():
+    assert dense_cpu.forward.stats.cache_path
+
+
 @pytest.mark.parametrize("width", [16, 20, 256])
 def test_a_nan_is_not_hidden_by_the_relu(width):
-    x = np.ones((2, 3))
+    x = np.ones((64, 3))
     x[0, 0] = np.nan
     output = MLP(3, [width, width], 1)(device.tensor(x)).numpy()
-    assert np.isnan(output).ravel().tolist() == [True, False]
+    assert np.isnan(output).ravel().tolist() == [True] + [False] * 63
 
 
 @pytest.mark.parametrize("shapes", [([2, 4], [2, 1]), ([3], [1]), ([2, 3], [3, 1]), ([2, 3],)])
