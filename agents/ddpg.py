@@ -4,6 +4,7 @@ import os
 from typing import Any
 
 import numpy as np
+import paddle
 
 from oarlock import device
 from oarlock.agents.base import Agent
@@ -11,7 +12,7 @@ from oarlock.agents.noise import GaussianNoise
 from oarlock.agents.normaliser import Normaliser
 from oarlock.algorithms import DDPG
 from oarlock.algorithms.batch import Losses
-from oarlock.envs import ActionShape
+from oarlock.envs import ActionShape, Team
 from oarlock.models.actions import ActionHead
 from oarlock.schedules import Schedule, as_schedule
 
@@ -79,23 +80,22 @@ class DDPGAgent(Agent):
         reward: np.ndarray,
         next_obs: np.ndarray,
         terminal: np.ndarray,
-        **optional: np.ndarray,
+        **optional: np.ndarray | None,
     ) -> Losses:
         """One update on a batch of transitions, which also feeds the normaliser."""
         for optimizer, rate in self._rates:
             optimizer.learning_rate = rate(self.steps)
+        given = {name: values for name, values in optional.items() if values is not None}
+        present, next_present = (self._present(given.get(name)) for name in ("mask", "next_mask"))
         if self.normaliser is not None:
-            alive = optional.get("alive")
-            team = getattr(self.alg.model, "team", None)
-            present = None if alive is None or team is None else alive.repeat(team.obs_sizes, 1)
             self.normaliser.update(obs, present)
         losses = self.alg.learn(
-            self.obs_tensor(obs),
+            self._seen(obs, present),
             device.tensor(action),
             device.tensor(reward),
-            self.obs_tensor(next_obs),
+            self._seen(next_obs, next_present),
             device.tensor(terminal),
-            **{name: device.tensor(values) for name, values in optional.items()},
+            **{name: device.tensor(values) for name, values in given.items()},
         )
         actor_loss = None if losses.actor_loss is None else losses.actor_loss.item()
         return Losses(losses.critic_loss.item(), actor_loss, losses.td_error.numpy())
@@ -105,6 +105,19 @@ class DDPGAgent(Agent):
         super().restore(save_path, model)
         if model is None:
             self.alg.sync_target(decay=0)
+
+    def _present(self, mask: np.ndarray | None) -> np.ndarray | None:
+        """[batch, obs_size]: false for absent agents, whose mask allows them nothing at all."""
+        team = getattr(self.alg.model, "team", None)
+        if mask is None or not isinstance(team, Team) or np.shape(mask)[1:] != (team.action_size,):
+            return None
+        starts = [columns.start for columns in team.action_slices]
+        return np.logical_or.reduceat(mask, starts, axis=1).repeat(team.obs_sizes, axis=1)
+
+    def _seen(self, obs: np.ndarray, present: np.ndarray | None) -> paddle.Tensor:
+        """An absent agent's zeros stay zeros: standardised, they could be far out of range."""
+        tensor = self.obs_tensor(obs)
+        return tensor if present is None else tensor * device.tensor(present)
 
     def _policy(self, obs: np.ndarray) -> tuple[np.ndarray, ActionHead]:
         with self.acting():

@@ -40,6 +40,9 @@ class Batch:
             self.terminal = self.terminal.astype(self.reward.dtype)
         if self.alive is not None:
             self.alive = self.by_agent(self.alive, "alive")
+        for name, mask in (("mask", self.mask), ("next_mask", self.next_mask)):
+            if mask is not None:
+                by_agent(mask, self.rows, self.action.shape[1], name)
         if self.weight is not None:
             self.weight = by_agent(self.weight, self.rows, 1, "weight")
         if self.horizon is not None:

@@ -101,7 +101,7 @@ def prioritised(rounds: int) -> None:
     from oarlock.sampling.worker import Worker
 
     def side(config_name: str, keys: dict[str, object], steps: int) -> Side:
-        keys = {"warmup_steps": 0, "replay.capacity": 10**6, **keys}
+        keys = {"warmup_steps": 0, "total_steps": 10**7, "replay.capacity": 10**6, **keys}
         config = check(files.merge(files.read(files.find(config_name)), keys))
         envs = make_envs(config.env.id, config.env.copies, config.env.kwargs)
         team, rng = envs.team, np.random.default_rng(0)

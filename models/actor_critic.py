@@ -38,6 +38,7 @@ class MADDPGModel(Model):
         seed: Seed = None,
     ) -> None:
         super().__init__()
+        _check_team(team)
         for name in local_critics:
             if name not in team.names:
                 raise InputError(
@@ -123,6 +124,7 @@ class DDPGModel(MADDPGModel):
         twin: bool = False,
         seed: Seed = None,
     ) -> None:
+        _check_team(team)
         super().__init__(
             team,
             hidden,
@@ -131,6 +133,14 @@ class DDPGModel(MADDPGModel):
             share_actor=share_actor,
             twin=twin,
             seed=seed,
+        )
+
+
+def _check_team(team: Team) -> None:
+    if not isinstance(team, Team):
+        raise InputError(
+            f"A model's first argument is a Team, not {team!r}: make_envs(...).team, or "
+            'Team(["agent"], [obs_dim], [ActionShape(act_dim)]) from oarlock.envs.'
         )
 
 

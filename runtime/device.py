@@ -87,6 +87,8 @@ def uses_kernels() -> bool:
 
 def tensor(array: np.ndarray) -> paddle.Tensor:
     """A float32 copy on the device; on a CPU, in a quarter of the time of paddle.to_tensor."""
+    if array is None:  # NumPy would make a NaN of it
+        raise TypeError("Expected an array, not None.")
     values = np.ascontiguousarray(array, np.float32)
     if not (_on_cpu and values.size):
         return paddle.to_tensor(values, place=_place)

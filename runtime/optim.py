@@ -8,6 +8,7 @@ import numpy as np
 import paddle
 
 from oarlock import device
+from oarlock.errors import InputError
 from oarlock.kernels import update_cpu
 from oarlock.kernels.native import addresses, is_plain
 from oarlock.state import Stateful
@@ -35,9 +36,13 @@ class Adam(Stateful):
         self.parameters = list({id(p): p for p in parameters if not p.stop_gradient}.values())
         if not self.parameters:
             raise ValueError("Adam was given no trainable parameter.")
-        networks = self.parameters[0].shape[0] if stacked else 1
-        if stacked and any(p.shape[0] != networks for p in self.parameters):
-            raise ValueError("Stacked parameters must have the same first axis.")
+        firsts = {tuple(p.shape[:1]) for p in self.parameters}
+        if stacked and len(firsts) > 1 and max_grad_norm is not None:
+            raise InputError(
+                "max_grad_norm clips each agent apart, but not every parameter has a row for each "
+                "agent. Set `stacked = False` on the model to clip them all together."
+            )
+        networks = math.prod(firsts.pop()) if stacked and len(firsts) == 1 else 1
         self.learning_rate = learning_rate
         self.max_grad_norm = max_grad_norm
         self.betas = betas
@@ -139,26 +144,28 @@ class TargetUpdate:
     """Moves a target model towards its source: weights, buffers and BatchNorm statistics."""
 
     def __init__(self, source: paddle.nn.Layer, target: paddle.nn.Layer) -> None:
-        self._blended: list[tuple[paddle.Tensor, paddle.Tensor]] = []
-        self._copied: list[tuple[paddle.Tensor, paddle.Tensor]] = []
-        for pair in zip(
-            [*source.parameters(), *source.buffers()],
-            [*target.parameters(), *target.buffers()],
-            strict=True,
-        ):
-            if pair[0].shape != pair[1].shape:
-                raise ValueError("A target must have the shapes of its source.")
-            (self._blended if pair[0].is_floating_point() else self._copied).append(pair)
-        self._sizes = np.array([math.prod(t.shape) for t, _ in self._blended], np.int64)
+        self._pairs = list(zip(source.parameters(), target.parameters(), strict=True))
+        if any(new.shape != old.shape for new, old in self._pairs):
+            raise ValueError("A target must have the shapes of its source.")
+        self._sizes = np.array([math.prod(new.shape) for new, _ in self._pairs], np.int64)
+        # Buffers are looked up at each call, since a model may assign new tensors to them.
+        layers = (model.sublayers(include_self=True) for model in (source, target))
+        self._buffers = [
+            (new._buffers, old._buffers) for new, old in zip(*layers, strict=True) if new._buffers
+        ]
 
     def __call__(self, tau: float) -> None:
-        """``target = (1 - tau) * target + tau * source``; integer buffers are copied."""
-        sources, targets = zip(*self._blended, strict=True)
-        if device.uses_kernels() and all(map(is_plain, sources + targets)):
+        """``target = (1 - tau) * target + tau * source`` for parameters; buffers are copied.
+
+        Paddle keeps BatchNorm's statistics among the parameters, so they lag as the weights do.
+        """
+        sources, targets = zip(*self._pairs, strict=True)
+        if tau < 1 and device.uses_kernels() and all(map(is_plain, sources + targets)):
             update_cpu.blend(addresses(targets), addresses(sources), self._sizes, float(tau))
         else:
             with paddle.no_grad():
-                for source, target in self._blended:
-                    paddle.assign((1 - tau) * target + tau * source, target)
-        for source, target in self._copied:
-            paddle.assign(source, target)
+                for new, old in self._pairs:
+                    blends = tau < 1 and new.is_floating_point()
+                    paddle.assign((1 - tau) * old + tau * new if blends else new, old)
+        for new, old in self._buffers:
+            old.update({name: x if x is None else x.detach().clone() for name, x in new.items()})

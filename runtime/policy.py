@@ -1,6 +1,7 @@
 """A trained policy, read back from its run: to act with, or to score."""
 
 import os
+from collections.abc import Collection
 from contextlib import closing
 from typing import Any
 
@@ -25,12 +26,15 @@ class Policy:
         self.agent = agent
         self._codec = codec
 
-    def predict(self, obs: Any, info: Any = None) -> Any:
+    def predict(self, obs: Any, info: Any = None, agents: Collection[Any] | None = None) -> Any:
         """The action for an observation as the env gives it: for PettingZoo, dicts by agent.
 
         Pass ``info`` too if the env puts its action masks there. A stack of Box observations of a
-        Gymnasium env gives a stack of actions.
+        Gymnasium env gives a stack of actions. If agents can leave in mid-episode, pass
+        ``agents=env.agents``: PettingZoo gives a last observation to those who must not act.
         """
+        if agents is not None:
+            obs = {agent: obs[agent] for agent in agents}
         rows = self._codec.encode(obs, info)
         action = self.agent.exploit(mask_absent(self._codec.team, rows))
         if self._codec.is_batch(obs):

@@ -55,7 +55,12 @@ class Adapter(EnvBatch):
 
     def _new_episode(self, copy: int) -> tuple[Any, Any]:
         self.episode_seeds[copy] = int(self._generators[copy].integers(2**31))
-        result = self.envs[copy].reset(seed=self.episode_seeds[copy])
+        try:
+            result = self.envs[copy].reset(seed=self.episode_seeds[copy])
+        except TypeError as error:
+            if "reset() got an unexpected keyword argument" not in str(error):
+                raise
+            raise InputError("reset() must take the arguments seed=None, options=None.") from error
         if not (isinstance(result, tuple) and len(result) == 2):
             raise InputError("reset() must return (observation, info).")
         return result

@@ -204,6 +204,8 @@ class Codec:
         values, mask = np.zeros((1, self.team.obs_size), np.float32), None
         alive = np.zeros((1, len(self.keys)), bool)
         for key, one in obs.items():
+            if key == "common" and key not in self._indices:  # PettingZoo's name for shared data
+                continue
             index = self.index(key)
             alive[0, index] = True
             own_info = info.get(key) if isinstance(info, Mapping) else None

@@ -37,6 +37,11 @@ class PettingZooBatch(Adapter):
         named = all(isinstance(key, str | int) for key in keys)
         if not named or len(set(map(str, keys))) < len(keys):
             raise InputError(f"`possible_agents` must be distinct strings or integers, not {keys}.")
+        for name in ("observation_space", "action_space"):
+            inherited = getattr(type(env), name, None) is getattr(ParallelEnv, name)
+            missing = inherited and name not in vars(env) and not hasattr(env, f"{name}s")
+            if missing or not callable(getattr(env, name)):
+                raise InputError(f"it must have a method {name}(agent).")
         agents = {key: (env.observation_space(key), env.action_space(key)) for key in keys}
         return Codec(agents, by_name=True)
 
@@ -66,7 +71,7 @@ class PettingZooBatch(Adapter):
                     acting[copy, index], seen[copy, index] = stays, True
                     info = _info(infos, key)
                     mask = codec.write(index, obs[key], info, values, mask, copy, must_act=stays)
-                elif stays and was[index]:
+                elif stays:
                     raise InputError(f"Agent {key!r}: observation is missing, yet it is not done.")
         codec.check_finite(values)
 

@@ -6,6 +6,8 @@ from itertools import accumulate
 
 import numpy as np
 
+from oarlock.errors import InputError
+
 
 @dataclass(frozen=True)
 class ActionShape:
@@ -17,6 +19,9 @@ class ActionShape:
 
     size: int
     choices: tuple[int, ...] = ()
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "choices", tuple(self.choices))
 
     @classmethod
     def discrete(cls, *choices: int) -> "ActionShape":
@@ -35,6 +40,15 @@ class Team:
     obs_sizes: tuple[int, ...]
     actions: tuple[ActionShape, ...]
     frame_shape: tuple[int, ...] | None = None
+
+    def __post_init__(self) -> None:
+        for name in ("names", "obs_sizes", "actions", "frame_shape"):  # lists would compare unequal
+            if getattr(self, name) is not None:
+                object.__setattr__(self, name, tuple(getattr(self, name)))
+        if not len(self.names) == len(self.obs_sizes) == len(self.actions) > 0:
+            raise InputError(
+                "A Team needs a name, an observation size and an action for each agent."
+            )
 
     def __len__(self) -> int:
         return len(self.names)

@@ -9,7 +9,7 @@ import numpy as np
 from pydantic import Field, model_validator
 
 from oarlock.config import Count, Number, ScheduleSpec, Section
-from oarlock.recipes.model_keys import ModelConfig, Widths
+from oarlock.recipes.model_keys import ModelConfig, Widths, require_memory
 
 if TYPE_CHECKING:
     from oarlock.agents import Agent, Learner
@@ -88,6 +88,10 @@ class DDPGConfig(ModelConfig):
         kind = getattr(algorithms, self.algorithm_class)
         model_seed, algorithm_seed, agent_seed = seed.spawn(3)
         if self.model is None:
+            layers = [team.obs_size + team.action_size, *self.hidden, *(self.critic_hidden or ())]
+            weights = 2 * len(team) * sum(a * b for a, b in pairwise(layers))
+            # Each weight has a target, a gradient and two moments.
+            require_memory(5 * 4 * weights, "Networks of these widths", "hidden")
             options = {"twin": kind.twin_critics, "seed": model_seed, **self._model_options(team)}
             model = models.MADDPGModel(team, self.hidden, self.critic_hidden, **options)
         else:
@@ -128,7 +132,10 @@ class DDPGConfig(ModelConfig):
         from oarlock.agents import ReplayLearner
         from oarlock.replay import NStepWindow, PrioritisedReplayBuffer, ReplayBuffer
 
-        capacity, n_step = self.replay.capacity, self.replay.n_step
+        capacity = min(self.replay.capacity, self.total_steps + self.env.copies)
+        row = 2 * team.obs_size * team.obs_dtype.itemsize + 4 * team.action_size + 5 * len(team)
+        require_memory(capacity * row, f"A replay of {capacity:,} rows", "replay.capacity")
+        n_step = self.replay.n_step
         return ReplayLearner(
             agent,
             PrioritisedReplayBuffer(capacity, self.replay.alpha, seed)

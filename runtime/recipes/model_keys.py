@@ -1,5 +1,6 @@
-"""What the built-in configs share: the keys that name a model of the user's own."""
+"""What the built-in configs share: the keys that name a user's model, and checks of fit."""
 
+import os
 from typing import TYPE_CHECKING, Annotated, Any, Self
 
 from pydantic import Field, model_validator
@@ -11,6 +12,17 @@ if TYPE_CHECKING:
     from oarlock.envs import Team
 
 Widths = list[Annotated[Count, Field(ge=1)]]
+
+
+def require_memory(needed: int, what: str, key: str) -> None:
+    """Refuses what could never fit in this machine's memory."""
+    if hasattr(os, "sysconf"):
+        there = os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")
+        if needed > there:
+            raise InputError(
+                f"{what} would take {needed / 2**30:,.1f} GiB, and this machine has "
+                f"{there / 2**30:,.1f} GiB. Lower {key}."
+            )
 
 
 class ModelConfig(Config):

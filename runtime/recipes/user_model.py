@@ -1,6 +1,7 @@
 """Builds the model that a config names, and tries it on a batch before any training."""
 
 import inspect
+import re
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -15,6 +16,8 @@ from oarlock.errors import InputError
 from oarlock.imports import import_attribute
 
 ROWS = 2
+_OBS = re.compile(r"(^|_)(obs|observations?|states?|inputs?)(_|$)")
+_ACTION = re.compile(r"(^|_)(act|actions?)_?(dim|size|num|n)$|(^|_)(n|num)_act(ion)?s?$")
 
 
 def build_actor_critic(
@@ -58,7 +61,13 @@ def _construct(
     if not callable(factory):
         raise InputError(f"model: {name} is not a class or a function.")
     signature = inspect.signature(factory)
-    open_names = [parameter for parameter in signature.parameters if parameter not in kwargs]
+    # The sizes go to parameters that have no default, or that are named like sizes.
+    open_names = [
+        key
+        for key, parameter in signature.parameters.items()
+        if key not in kwargs
+        and (parameter.default is parameter.empty or _OBS.search(key) or _ACTION.search(key))
+    ]
     sizes = {"obs_dim": team.obs_size, "act_dim": team.action_size}
     if "team" in signature.parameters:
         sizes, kwargs = {}, {**kwargs, "team": team}
@@ -66,7 +75,7 @@ def _construct(
         raise InputError(f"model: {name} needs an argument `team` to serve {len(team)} agents.")
     elif not open_names:
         sizes = {}
-    elif "act" in open_names[0]:
+    elif len(open_names) == 1 and _ACTION.search(open_names[0]):
         del sizes["obs_dim"]
     try:
         signature.bind(*sizes.values(), **kwargs)
@@ -97,12 +106,14 @@ def _try(name: str, model: paddle.nn.Layer, obs: paddle.Tensor, call: Callable[[
 
 
 def _check_shapes(name: str, output: Any, width: int, value: Any, agents: int, twin: bool) -> None:
+    values = list(value) if isinstance(value, tuple | list) else [value]
+    if not all(isinstance(tensor, paddle.Tensor) for tensor in (output, *values)):
+        raise InputError(f"model: the policy and the value of {name} must each give a tensor.")
     if list(output.shape) != [ROWS, width]:
         raise InputError(
             f"model: the policy of {name} gives {list(output.shape)} for {ROWS} observations, but "
             f"the env needs {[ROWS, width]}."
         )
-    values = list(value) if isinstance(value, tuple | list) else [value]
     allowed = [[ROWS, agents]] + [[ROWS]] * (agents == 1)
     if len(values) != 1 + twin or any(list(q.shape) not in allowed for q in values):
         raise InputError(

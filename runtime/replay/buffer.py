@@ -40,7 +40,7 @@ class ReplayBuffer(Stateful):
         rows = {name: np.asarray(values) for name, values in given.items()}
         count = self._check(rows)
         for name in [name for name in rows if name not in self.fields]:
-            dtype = bool if rows[name].dtype == bool else np.float32
+            dtype = rows[name].dtype if rows[name].dtype in (bool, np.uint8) else np.float32
             self.fields[name] = np.zeros((self.capacity, *rows[name].shape[1:]), dtype)
             self.fields[name][: len(self)] = 1
 

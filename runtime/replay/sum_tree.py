@@ -1,5 +1,7 @@
 """A tree of sums, to draw indices in proportion to their values."""
 
+from typing import Any
+
 import numpy as np
 
 from oarlock.compiled import compiled
@@ -54,6 +56,11 @@ class SumTree(Stateful):
             widths.append(size * BRANCHES)
         self._starts = np.cumsum([0, BRANCHES, *widths[:0:-1]], dtype=np.int64)
         self.nodes = np.zeros(self._starts[-1] + widths[0])
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        if state["size"] != self.size or np.shape(state["nodes"]) != self.nodes.shape:
+            raise ValueError(f"The state is of a tree of {state['size']} values, not {self.size}.")
+        super().load_state_dict(state)
 
     @property
     def total(self) -> float:

@@ -8,6 +8,7 @@ import numpy as np
 
 from oarlock.envs import EnvBatch, Observation
 from oarlock.experience import mask_absent
+from oarlock.sampling.global_seed import global_seed
 
 
 def evaluate(
@@ -22,6 +23,30 @@ def evaluate(
     Each copy owes a fixed number of episodes: taking the first to finish would favour short ones.
     An episode that reaches ``max_steps`` counts as it stands.
     """
+    with global_seed(seed):
+        returns, lengths = _play(act, envs, episodes, seed, max_steps)
+    if max(lengths) >= max_steps:
+        logging.getLogger("oarlock").warning(
+            "An evaluation episode was cut at eval.max_steps=%d.", max_steps
+        )
+
+    by_episode = np.mean(returns, axis=1)
+    return {
+        "return": float(by_episode.mean()),
+        "standard_error": float(by_episode.std(ddof=1) / episodes**0.5) if episodes > 1 else None,
+        "per_agent": dict(zip(envs.team.names, np.mean(returns, axis=0).tolist(), strict=True)),
+        "episodes": episodes,
+        "episode_length": float(np.mean(lengths)),
+    }
+
+
+def _play(
+    act: Callable[[Observation], np.ndarray],
+    envs: EnvBatch,
+    episodes: int,
+    seed: int,
+    max_steps: int,
+) -> tuple[list[np.ndarray], list[int]]:
     owed = np.bincount(np.arange(episodes) % envs.copies, minlength=envs.copies)
     returns: list[np.ndarray] = []
     lengths: list[int] = []
@@ -41,16 +66,4 @@ def evaluate(
             owed -= done
             playing &= (owed > 0) & ~cut  # a cut copy waits for the batch to be reset
         restarts += 1
-    if max(lengths) >= max_steps:
-        logging.getLogger("oarlock").warning(
-            "An evaluation episode was cut at eval.max_steps=%d.", max_steps
-        )
-
-    by_episode = np.mean(returns, axis=1)
-    return {
-        "return": float(by_episode.mean()),
-        "standard_error": float(by_episode.std(ddof=1) / episodes**0.5) if episodes > 1 else None,
-        "per_agent": dict(zip(envs.team.names, np.mean(returns, axis=0).tolist(), strict=True)),
-        "episodes": episodes,
-        "episode_length": float(np.mean(lengths)),
-    }
+    return returns, lengths

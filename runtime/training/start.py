@@ -9,8 +9,9 @@ from typing import Any
 from oarlock.config import files
 from oarlock.config.checking import check
 from oarlock.envs import make_envs
+from oarlock.sampling.global_seed import global_seed
 from oarlock.threads import core_count
-from oarlock.training.run import Run, refuse_if_taken
+from oarlock.training.run import Run, code_folders, refuse_if_taken
 
 
 def train(
@@ -33,6 +34,8 @@ def train(
         keys, name = files.read(path), path.stem
         if path not in files.shipped().values():
             search = list(dict.fromkeys([path.resolve().parent, *search]))
+        if path.name == "config.yaml" and path.with_name("run.json").exists():
+            search = list(dict.fromkeys([*code_folders(Run(path.parent)), *search]))
     checked = check(files.merge(keys, overrides or {}), search)
     files.dump(checked.model_dump())  # refuses now what could not be stored later
     folder = None if out is None else Path(out).expanduser()
@@ -41,7 +44,10 @@ def train(
 
     threads = checked.threads or checked.default_threads(core_count())
     checked, env = checked.model_copy(update={"threads": threads}), checked.env
-    with closing(make_envs(env.id, env.copies, env.kwargs, search=search, threads=threads)) as envs:
+    with (
+        global_seed(checked.seed),
+        closing(make_envs(env.id, env.copies, env.kwargs, search=search, threads=threads)) as envs,
+    ):
         from oarlock.training.trainer import train_on
 
         name = name or checked.algorithm.rpartition(":")[2]

@@ -81,9 +81,27 @@ def test_the_target_follows_weights_statistics_and_buffers(kernels):
             tensor.set_value(np.full(tensor.shape, value, tensor.numpy().dtype))
     TargetUpdate(source, target)(0.25)
     weights = target.get_weights()
-    assert weights.pop("calls") == 10
-    assert {"offset", "actor.0._mean", "actor.0._variance"} <= weights.keys()
+    assert weights.pop("calls") == weights.pop("offset") == 10
+    assert {"actor.0._mean", "actor.0._variance"} <= weights.keys()
     assert all((values == 4).all() for values in weights.values())
+
+
+def test_a_buffer_that_the_model_replaces_still_reaches_the_target(kernels):
+    source = NormalisedModel(3, 1)
+    target = copy.deepcopy(source)
+    update = TargetUpdate(source, target)
+    source.offset = source.offset - np.inf
+    update(0.1)
+    assert target.offset.item() == -np.inf
+
+
+def test_a_stack_with_a_plain_layer_learns_but_cannot_be_clipped_by_agent(kernels):
+    stack, plain = StackedMLP([2], [[(0, slice(0, 2))]] * 2, [4], [1, 1]), dense(3, 1)
+    parameters, before = stack.parameters() + plain.parameters(), plain[0].bias.item()
+    Adam(parameters, 0.1, stacked=True).minimise(plain(paddle.ones([1, 3])).sum())
+    assert plain[0].bias.item() == pytest.approx(before - 0.1)
+    with pytest.raises(oarlock.InputError, match="stacked = False"):
+        Adam(parameters, 0.1, stacked=True, max_grad_norm=1)
 
 
 def test_threads_limits_every_pool_and_a_block_restores_them():

@@ -57,7 +57,7 @@ def test_three_lines_learn_an_untidy_team(tmp_path, algorithm):
     for seed in range(10):
         obs, _ = env.reset(seed)
         while env.agents:
-            obs, rewards, *_ = env.step(policy.predict({name: obs[name] for name in env.agents}))
+            obs, rewards, *_ = env.step(policy.predict(obs, agents=env.agents))
             for name, reward in rewards.items():
                 returns[name] += reward / 10
     assert returns == pytest.approx(Shifts.best_returns, rel=0.15)
