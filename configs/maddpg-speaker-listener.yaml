@@ -3,12 +3,12 @@ algorithm: maddpg
 env:
   id: simple_speaker_listener
   copies: 50
-total_steps: 800_000
+total_steps: 650_000
 critic_hidden: [128, 128]
 gamma: 0.85
 tau: 0.02
-actor_lr: [[500_000, 0.0015], [800_000, 0]]
-critic_lr: [[500_000, 0.002], [800_000, 0]]
+actor_lr: [[400_000, 0.0015], [650_000, 0]]
+critic_lr: [[400_000, 0.002], [650_000, 0]]
 batch_size: 256
 warmup_steps: 2000
 updates_per_step: 0.02
@@ -17,5 +17,7 @@ critic_loss: huber
 reward_scale: 20
 # Both keep the speaker trying all three messages; otherwise two landmarks come to share one.
 logit_penalty: 0.02
-noise: {scale: [[550_000, 1.5], [700_000, 0.5]]}
+# Later the noise falls, or the listener would hedge against wrong messages and stop short.
+noise: {scale: [[280_000, 1.5], [350_000, 0.3]]}
+eval: {every: 130_000, episodes: 20}
 replay: {capacity: 10_000}  # short: old messages no longer mean what they did
