@@ -2,7 +2,7 @@
 algorithm: maddpg
 env:
   id: simple_spread
-  copies: 100
+  copies: 500
 total_steps: 625_000
 hidden: [64, 64]
 gamma: 0.95

@@ -4,7 +4,7 @@ env:
   id: simple_spread
   kwargs: {continuous_actions: true}
   copies: 50
-total_steps: 1_000_000
+total_steps: 750_000
 share_actor: true
 gamma: 0.85
 tau: 0.02

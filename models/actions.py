@@ -65,8 +65,10 @@ class ActionHead:
 
     def gumbel(self, rng: np.random.Generator, rows: int) -> np.ndarray:
         """Noise whose addition turns a group's largest logit into a sample from its softmax."""
-        uniform = rng.random((rows, self.size), np.float32)
-        noise = -np.log(-np.log(uniform + np.float32(1e-20)))
+        noise = rng.random((rows, self.size), np.float32)
+        noise += np.float32(1e-20)
+        for _ in range(2):  # -log(-log(uniform)), in place
+            np.negative(np.log(noise, out=noise), out=noise)
         return noise if self.all_discrete else noise * self.discrete
 
     def choose(self, output: np.ndarray, mask: np.ndarray | None = None) -> np.ndarray:
