@@ -10,7 +10,7 @@ from typing import Any
 from oarlock.bridge.mends import MENDS, Mend
 
 # What PARL's cluster code imports and Oarlock does not require: module name to pip's name.
-_CLUSTER_PACKAGES = {
+CLUSTER_PACKAGES = {
     "click": "click",
     "cloudpickle": "cloudpickle",
     "flask": "flask",
@@ -40,11 +40,11 @@ class MendingLoader(SourceFileLoader):
         try:
             (mend.instead or super().exec_module)(module)
         except ModuleNotFoundError as error:
-            if error.name not in _CLUSTER_PACKAGES:
+            if error.name not in CLUSTER_PACKAGES:
                 raise
             raise ModuleNotFoundError(
-                f"PARL's cluster code needs {_CLUSTER_PACKAGES[error.name]}. Add all that it "
-                f"needs with: pip install {' '.join(_CLUSTER_PACKAGES.values())}",
+                f"PARL's cluster code needs {CLUSTER_PACKAGES[error.name]}. Add all that it "
+                f"needs with: pip install {' '.join(CLUSTER_PACKAGES.values())}",
                 name=error.name,
             ) from None
         if mend.after:

@@ -4,13 +4,16 @@ import ast
 import importlib
 import os
 import queue
+import sys
+import threading
+import warnings
 from collections.abc import Callable, Mapping
 from importlib.util import find_spec
 from pathlib import Path
 from types import ModuleType, SimpleNamespace
 from typing import Any, NamedTuple, NoReturn
 
-LOOPBACK = "127.0.0.1"
+from oarlock.bridge import wire
 
 
 class Mend(NamedTuple):
@@ -35,13 +38,8 @@ class Overlay:
         return getattr(importlib.import_module(self.__name__), attribute)
 
 
-def advertised_address() -> str:
-    """PARL's own way to learn its address is to connect a socket to a public host."""
-    return LOOPBACK
-
-
 def _replace_address_lookup(module: ModuleType) -> None:
-    vars(module)["get_ip_address"] = advertised_address
+    vars(module)["get_ip_address"] = wire.advertised_address
 
 
 def _hidden() -> NoReturn:
@@ -117,8 +115,67 @@ def _rebuild_messages(module: ModuleType) -> None:
     vars(module).update(messages, DESCRIPTOR=file)
 
 
+def _keyed_zmq() -> Overlay:
+    importlib.import_module("zmq")  # if it is missing, say so now
+    return Overlay("zmq", Context=wire.Context)
+
+
+def _bound_grpc() -> Overlay:
+    importlib.import_module("grpc")
+    return Overlay("grpc", server=wire.grpc_server, insecure_channel=wire.grpc_channel)
+
+
+def _threads() -> Overlay:
+    """Stands in for multiprocessing. A gRPC server does not survive the fork that PARL makes."""
+
+    def value(kind: str, initial: int) -> SimpleNamespace:
+        return SimpleNamespace(value=initial, get_lock=threading.Lock)
+
+    return Overlay("multiprocessing", Process=threading.Thread, Queue=queue.Queue, Value=value)
+
+
+def _heartbeat_os() -> Overlay:
+    """PARL deletes the process's proxy settings, and gives up if its parent is process 1."""
+    return Overlay("os", environ={}, getppid=lambda: 0)
+
+
+def _own_logs() -> Overlay:
+    return Overlay("os", path=Overlay("os.path", expanduser=wire.expand_user))
+
+
+def _beat_faster(constants: ModuleType) -> None:
+    """Frees a dead client's slots in 2 s, not 10. Silence is still borne for 30 s."""
+    vars(constants)["HEARTBEAT_INTERVAL_S"] = 2
+    warnings.filterwarnings("ignore", "setDaemon", DeprecationWarning, r"parl\.")
+
+
+def _send_installed_classes_by_name(module: ModuleType) -> None:
+    """PARL loads a class from a cut copy that it writes beside the source: not in a package."""
+    dump = module.dump_remote_class
+
+    def dump_remote_class(cls: type) -> bytes:
+        home, name = cls.__module__, cls.__qualname__
+        package = sys.modules.get(home.partition(".")[0])
+        folder = Path(getattr(package, "__file__", None) or ".").resolve().parent
+        if not hasattr(package, "__path__") or folder.parent == Path(sys.argv[0]).resolve().parent:
+            return dump(cls)
+
+        client_path = list(sys.path)
+
+        def build(_: type, *args: Any, **kwargs: Any) -> object:
+            if not find_spec(home.partition(".")[0]):
+                sys.path.extend(client_path)  # as PARL does, for a package that a script put there
+            return getattr(importlib.import_module(home), name)(*args, **kwargs)
+
+        return dump(type(name, (), {"__new__": build, "__module__": "a module with no file"}))
+
+    vars(module)["dump_remote_class"] = dump_remote_class
+
+
 _MOVES = SimpleNamespace(range=range, queue=queue)
 _SIX = {"six": lambda: SimpleNamespace(moves=_MOVES), "six.moves": lambda: _MOVES}
+_SERVER = {"zmq": _keyed_zmq, "os": _own_logs}
+_HEARTBEAT = {"grpc": _bound_grpc, "multiprocessing": _threads, "os": _heartbeat_os}
 
 MENDS: dict[str, Mend] = {
     "parl": Mend(
@@ -134,11 +191,22 @@ MENDS: dict[str, Mend] = {
     "parl.utils.utils": Mend(
         {"multiprocessing": _answered_probe, "torch": _hidden}, after=_record_frameworks
     ),
+    "parl.remote.client": Mend({"zmq": _keyed_zmq, "multiprocessing": _threads}),
     "parl.remote.communication": Mend({"pyarrow": _hidden}),
     "parl.remote.future_mode.future_object": Mend(_SIX),
     "parl.remote.future_mode.proxy_wrapper_nowait": Mend(_SIX),
+    "parl.remote.grpc_heartbeat.heartbeat_client": Mend(_HEARTBEAT),
     "parl.remote.grpc_heartbeat.heartbeat_pb2": Mend(instead=_rebuild_messages),
+    "parl.remote.grpc_heartbeat.heartbeat_server": Mend(_HEARTBEAT),
+    "parl.remote.job": Mend({**_SERVER, "compatible_trick": SimpleNamespace}),
+    "parl.remote.master": Mend(_SERVER),
+    "parl.remote.monitor": Mend({"zmq": _keyed_zmq}),
+    "parl.remote.remote_class_serialization": Mend(after=_send_installed_classes_by_name),
+    "parl.remote.remote_constants": Mend(after=_beat_faster),
+    "parl.remote.remote_wrapper": Mend({"multiprocessing": _threads}),
     # Hosts compare their versions of pyarrow, which none of them now uses.
     "parl.remote.utils": Mend({"pkg_resources": _pkg_resources, "pyarrow": _hidden}),
-    "parl.remote.worker": Mend({**_SIX, "pynvml": lambda: Overlay("pynvml")}),
+    "parl.remote.worker": Mend(
+        {**_SIX, **_SERVER, "multiprocessing": _threads, "pynvml": lambda: Overlay("pynvml")}
+    ),
 }
