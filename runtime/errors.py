@@ -1,4 +1,4 @@
-"""The error that blames the input, and the wording that such errors share."""
+"""The errors that the CLI prints as one message, and the wording that they share."""
 
 import difflib
 from collections.abc import Iterable
@@ -6,6 +6,10 @@ from collections.abc import Iterable
 
 class InputError(ValueError):
     """A fault in a config, env, model or run folder. The CLI prints it and exits with status 2."""
+
+
+class ClusterError(RuntimeError):
+    """A cluster cannot go on, or code failed on one of its workers. The CLI exits with status 1."""
 
 
 def suggest(name: str, valid: Iterable[str]) -> str:
