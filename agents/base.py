@@ -77,6 +77,14 @@ class Agent(bases.Agent, Stateful):
                 {k.removeprefix(_NORMALISER): np.array(weights[k], np.float64) for k in statistics}
             )
 
+    def acting_weights(self) -> dict[str, np.ndarray]:
+        """What a worker needs: the weights, bar those of the sublayers ``model.learning_only``."""
+        skipped = self._learning_only()
+        return {k: v for k, v in self.get_weights().items() if not k.startswith(skipped)}
+
+    def set_acting_weights(self, weights: Mapping[str, Any]) -> None:
+        self.set_weights({**self.get_weights(), **weights} if self._learning_only() else weights)
+
     def save(self, save_path: str | os.PathLike[str], model: paddle.nn.Layer | None = None) -> None:
         """Writes the weights in PARL's format, with the normaliser's statistics if there is one."""
         if model is None and self.normaliser is not None:
@@ -92,6 +100,9 @@ class Agent(bases.Agent, Stateful):
             self.set_weights(bases.read_saved(save_path))
         else:
             super().restore(save_path, model)
+
+    def _learning_only(self) -> tuple[str, ...]:
+        return tuple(f"{name}." for name in getattr(self.alg.model, "learning_only", ()))
 
     def _statistics(self) -> dict[str, np.ndarray]:
         state = {} if self.normaliser is None else self.normaliser.state_dict()

@@ -17,6 +17,7 @@ class Learner(Stateful, ABC):
     """Gets ``rollout_steps`` steps of every env copy at a time, and counts its ``updates``."""
 
     not_saved = ("agent",)
+    takes_any_length = False  # whether a cluster may lengthen its rollouts
 
     def __init__(self, agent: Agent, rollout_steps: int = 1) -> None:
         self.agent = agent
@@ -27,11 +28,15 @@ class Learner(Stateful, ABC):
     def update(self, rollout: Sequence[Experience]) -> list[dict[str, float]]:
         """Learns what it can, and returns the metrics of each update that it made."""
 
+    def regroup(self) -> None:
+        """Hears that the next rollout's copies are not the last one's: a worker left or came."""
+
 
 class ReplayLearner(Learner):
     """Stores every step, and after warm-up makes ``updates_per_step`` updates for each."""
 
     not_saved = ("beta",)
+    takes_any_length = True
 
     def __init__(
         self,
@@ -56,6 +61,10 @@ class ReplayLearner(Learner):
         # The margin keeps 0.01 * 700 from counting as 6.999...
         due = math.floor((self.agent.steps - self.warmup_steps) * self.updates_per_step + 1e-6)
         return [self._learn() for _ in range(due - self.updates if len(self.replay) else 0)]
+
+    def regroup(self) -> None:
+        for fields in self.window.drain() if self.window else []:
+            self.replay.add(**fields)  # type: ignore[arg-type]
 
     def _store(self, experience: Experience) -> None:
         obs, action, step, _ = experience

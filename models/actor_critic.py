@@ -25,6 +25,7 @@ class MADDPGModel(Model):
     """
 
     stacked = True
+    learning_only = ("critic", "twin_critic")  # not sent to a cluster's workers
 
     def __init__(
         self,

@@ -2,9 +2,9 @@
 
 import math
 from itertools import pairwise
-from typing import TYPE_CHECKING, Annotated, Any, Literal
+from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Literal, Self
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, PlainValidator, field_validator
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, PlainValidator, model_validator
 
 from oarlock.errors import suggest
 from oarlock.schedules import Piecewise, Schedule
@@ -89,20 +89,21 @@ class IntervalSection(Section):
 
 
 class ClusterSection(Section):
-    workers: Count = Field(0, ge=0)
-    address: str | None = None
-    key: str | None = None
-
-    @field_validator("workers", "address", "key")
-    @classmethod
-    def _in_process_only(cls, value: Any) -> Any:
-        if value:
-            raise ValueError("cannot be set: this version samples in its own process only")
-        return value
+    workers: Count = Field(0, ge=0, le=1024)  # 0: sample in this process
+    address: str | None = Field(None, min_length=1)  # None: a private cluster
+    key: str | None = Field(None, min_length=1)  # None: the file that `cluster start` made
+    host: str | None = Field(None, min_length=1)  # None: the address on the way to the master
+    files: list[str] = Field(default_factory=list)
+    timeout: Number | None = Field(None, gt=0, le=10**6)  # None: from recent rollouts
+    rollout_steps: Count | None = Field(None, ge=1)
+    overlap: bool = False
 
 
 class Config(Section):
     """An algorithm's keys, and how to build it from them."""
+
+    #: Whether it can learn from the policy of one round ago, as `cluster.overlap` needs.
+    allows_overlap: ClassVar[bool] = False
 
     algorithm: str
     env: EnvSection
@@ -115,6 +116,19 @@ class Config(Section):
     log: IntervalSection = IntervalSection()
     checkpoint: IntervalSection = IntervalSection()
     cluster: ClusterSection = ClusterSection()
+
+    @model_validator(mode="after")
+    def _cluster_keys_agree(self) -> Self:
+        cluster = self.cluster
+        if cluster.address and not cluster.workers:
+            raise ValueError("cluster.address needs cluster.workers, the number of slots to use")
+        if (cluster.key or cluster.host) and not cluster.address:
+            raise ValueError("cluster.key and cluster.host need cluster.address")
+        if cluster.overlap and not self.allows_overlap:
+            raise ValueError(
+                f"cluster.overlap cannot be set: {self.algorithm} learns only from its own policy"
+            )
+        return self
 
     def build_agent(
         self, team: "Team", seed: "np.random.SeedSequence", search: "Sequence[Path]" = ()

@@ -54,6 +54,7 @@ class ReplaySection(Section):
 class DDPGConfig(ModelConfig):
     algorithm_class: ClassVar[str] = "DDPG"
     for_a_team: ClassVar[str | None] = "iddpg or maddpg"  # None: this one trains teams
+    allows_overlap = True
 
     hidden: Widths = Field([128, 128])
     critic_hidden: Widths | None = None

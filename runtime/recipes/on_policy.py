@@ -90,7 +90,8 @@ class A2CConfig(ModelConfig):
     def build_learner(self, agent: Any, team: "Team", seed: np.random.SeedSequence) -> "Learner":
         from oarlock.agents import RolloutLearner
 
-        if self.model is None:  # a user's model might run its trunk on other inputs too
+        # A user's model might run its trunk on other inputs too; on a cluster, others act.
+        if self.model is None and not self.cluster.workers:
             agent.reuse_forward_passes(self.rollout_steps * self.env.copies)
         keys = {"gamma", "gae_lambda", "normalise_advantages", "reward_scale", "centring_steps"}
         return RolloutLearner(agent, self.rollout_steps, **self.model_dump(include=keys))
@@ -123,6 +124,7 @@ class A2CConfig(ModelConfig):
 
 class PPOConfig(A2CConfig):
     algorithm_class = "PPO"
+    allows_overlap = True  # its ratio is to the policy that acted
 
     rollout_steps: Count = Field(256, ge=1)
     normalise_advantages: bool = True

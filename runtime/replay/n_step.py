@@ -27,13 +27,17 @@ class NStepWindow(Stateful):
             return fields
         self.window.append(fields)
         self.stops.append(stop)
-        if len(self.window) < self.steps:
-            return None
+        return self._release_oldest() if len(self.window) == self.steps else None
 
+    def drain(self) -> list[Fields]:
+        """Lets all go, each with the steps that it has, so that what comes next starts afresh."""
+        return [self._release_oldest() for _ in range(len(self.window))]
+
+    def _release_oldest(self) -> Fields:
         stops = np.array(self.stops)  # [steps, copies]
         stops[-1] = True
-        last, copies = stops.argmax(axis=0), np.arange(len(stop))
-        ahead = np.arange(self.steps)[:, None]
+        last, copies = stops.argmax(axis=0), np.arange(stops.shape[1])
+        ahead = np.arange(len(stops))[:, None]
         discounts = np.where(ahead <= last, self.gamma**ahead, 0)
         joined = dict(self.window[0], horizon=(last + 1.0)[:, None])
         joined["reward"] = np.einsum("tc,tc...->c...", discounts, self._stack("reward"))

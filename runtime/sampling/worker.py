@@ -13,7 +13,7 @@ if TYPE_CHECKING:
 
 class Worker:
     def __init__(self, envs: EnvBatch, agent: "Agent", seed: int) -> None:
-        self.envs, self.agent = envs, agent
+        self.envs, self.agent, self.copies = envs, agent, envs.copies
         self.obs = mask_absent(envs.team, envs.reset(seed))
         self.returns = np.zeros((envs.copies, len(envs.team)))  # of the episodes under way
 

@@ -3,27 +3,38 @@
 import logging
 import math
 from collections.abc import Callable
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from oarlock.agents import Learner
 from oarlock.config import Config
+from oarlock.errors import ClusterError
 from oarlock.sampling.worker import Worker
 from oarlock.training.metrics import MetricsLog
+
+if TYPE_CHECKING:
+    from oarlock.sampling.remote import RemoteWorkers
 
 
 def run_loop(
     config: Config,
-    worker: Worker,
+    worker: "Worker | RemoteWorkers",
     learner: Learner,
     log: MetricsLog,
     evaluate: Callable[[], dict[str, Any]],
     checkpoint: Callable[[], None],
 ) -> None:
-    agent, copies, step = learner.agent, worker.envs.copies, 0
+    agent, step, before = learner.agent, 0, 0
     while step < config.total_steps:
-        steps_left = math.ceil((config.total_steps - step) / copies)
-        rollout, returns = worker.collect(min(learner.rollout_steps, steps_left))
-        before, step = step, step + len(rollout) * copies
+        steps_left = math.ceil((config.total_steps - step) / worker.copies)
+        try:
+            rollout, returns = worker.collect(min(learner.rollout_steps, steps_left))
+        except ClusterError as error:
+            if not _due(config.checkpoint.every, before, step):
+                checkpoint()
+            if step > log.last_step:
+                log.write(step, learner.updates, None)
+            raise ClusterError(f"{error}\nThe run's state at step {step:,} is saved.") from None
+        before, step = step, step + len(rollout) * len(rollout[0].action)
         agent.steps = step
         log.add(step, returns, learner.update(rollout))
 

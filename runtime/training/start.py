@@ -6,6 +6,7 @@ from contextlib import closing
 from pathlib import Path
 from typing import Any
 
+from oarlock.cluster.preflight import check_cluster
 from oarlock.config import files
 from oarlock.config.checking import check
 from oarlock.envs import make_envs
@@ -44,9 +45,13 @@ def train(
 
     threads = checked.threads or checked.default_threads(core_count())
     checked, env = checked.model_copy(update={"threads": threads}), checked.env
+    copies = env.copies
+    if checked.cluster.workers:
+        check_cluster(checked.cluster)
+        copies = 1  # workers make their own; one tells us the spaces
     with (
         global_seed(checked.seed),
-        closing(make_envs(env.id, env.copies, env.kwargs, search=search, threads=threads)) as envs,
+        closing(make_envs(env.id, copies, env.kwargs, search=search, threads=threads)) as envs,
     ):
         from oarlock.training.trainer import train_on
 

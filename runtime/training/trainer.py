@@ -44,7 +44,13 @@ def train_on(
         agent = config.build_agent(envs.team, agent_seed, search)
         agent.state_dict()  # an attribute that cannot be saved should raise now, not at the end
         learner = config.build_learner(agent, envs.team, learner_seed)
-        worker = Worker(envs, agent, env_seed)
+        if config.cluster.workers:
+            from oarlock.sampling import remote  # needs PARL
+
+            workers = remote.RemoteWorkers(config, learner, envs.team, env_seed, search)
+            worker: Worker | remote.RemoteWorkers = stack.enter_context(closing(workers))
+        else:
+            worker = Worker(envs, agent, env_seed)
         eval_envs = stack.enter_context(closing(scoring_envs(config, config.eval.episodes, search)))
         run = create_run(out, name, config, envs.codec, search)
 

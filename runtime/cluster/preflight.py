@@ -1,0 +1,48 @@
+"""Checks a run's cluster keys against the cluster itself, which needs no Paddle."""
+
+import os
+import time
+from typing import TYPE_CHECKING
+
+from oarlock.cluster import require_parl
+from oarlock.config.schema import ClusterSection
+from oarlock.errors import InputError
+
+if TYPE_CHECKING:
+    from oarlock.cluster.contact import Contact
+
+_RECYCLING_SECONDS = 6  # the slots of a run that has just ended take a moment to come back
+
+
+def check_cluster(settings: ClusterSection) -> None:
+    require_parl("cluster.workers")
+    if os.environ.get("XPARL") == "True":  # or each job would start a cluster of its own
+        raise InputError(
+            "Importing your code starts a run on a cluster. Put that call under "
+            '`if __name__ == "__main__":`.'
+        )
+    if settings.address:
+        usable_cluster(settings.address, settings)
+
+
+def usable_cluster(address: str, settings: ClusterSection) -> tuple["Contact", str]:
+    """A master that has enough free slots, and the address at which its jobs should find us."""
+    from oarlock.cluster.contact import reach  # needs ZeroMQ
+
+    contact = reach(address, settings.key)
+    contact.check_versions()
+    host = contact.host_for_callbacks(settings.host)
+    _await_slots(contact, settings.workers)
+    return contact, host
+
+
+def _await_slots(contact: "Contact", workers: int) -> None:
+    deadline = time.monotonic() + _RECYCLING_SECONDS
+    while (slots := contact.slots())[0] < workers:
+        free, total = slots
+        if total < workers or time.monotonic() > deadline:
+            raise InputError(
+                f"cluster.workers={workers}, but the cluster at {contact.address} has {free} free "
+                f"of {total} slots. Ask for fewer, or add slots: oarlock cluster join --cpus N"
+            )
+        time.sleep(0.2)

@@ -1,0 +1,153 @@
+"""Samples on a cluster's workers, which to the training loop look like one wide Worker."""
+
+import logging
+from collections import deque
+from collections.abc import Sequence
+from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, as_completed, wait
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from oarlock.cluster.client import JobLostError
+from oarlock.cluster.connection import Connection
+from oarlock.config import Config
+from oarlock.envs import Team
+from oarlock.errors import InputError
+from oarlock.experience import Experience
+from oarlock.sampling.job import pack
+from oarlock.sampling.joining import join_rollouts
+from oarlock.sampling.seat import Seat
+
+if TYPE_CHECKING:
+    from oarlock.agents import Learner
+
+REPLAY_ROLLOUT_STEPS = 32  # one step is not worth a round trip
+MIN_SECONDS, TIMES_RECENT = 15, 10  # a rollout's deadline, from the slowest of the recent ones
+FIRST_SECONDS = 300  # while nothing is known of the env
+STARTING_SECONDS = 60  # more for a new job, which imports Paddle and makes its envs
+
+_log = logging.getLogger("oarlock")
+Round = dict[Seat, Future[Any]]
+
+
+class RemoteWorkers:
+    """Each round sends the learner's acting weights to every worker, and joins their rollouts.
+
+    The rollout of a worker that is lost is dropped whole, and the run goes on with the others
+    while a successor starts. The learner hears of each change in the set of copies.
+    """
+
+    def __init__(
+        self, config: Config, learner: "Learner", team: Team, seed: int, search: Sequence[Path] = ()
+    ) -> None:
+        self._config, self._settings, self._learner = config, config.cluster, learner
+        if learner.takes_any_length:
+            learner.rollout_steps = self._settings.rollout_steps or REPLAY_ROLLOUT_STEPS
+        elif self._settings.rollout_steps:
+            raise InputError(
+                f"cluster.rollout_steps is for algorithms with a replay buffer: {config.algorithm} "
+                "sets the length of its own rollouts."
+            )
+        brief, files = pack(config, search)
+        self._connection = Connection(self._settings, files)
+        count = self._settings.workers
+        self.seats = [Seat(index, self._connection, brief, team, seed) for index in range(count)]
+        self._threads = ThreadPoolExecutor(count, thread_name_prefix="oarlock-worker")
+        self._recent: deque[float] = deque(maxlen=20)
+        self._filling: Round = {}
+        self._under_way: Round = {}
+        self._last_jobs: list[tuple[int, int]] | None = None
+        try:
+            seconds = self._deadline(new=True)
+            starts = [self._threads.submit(seat.fill, seconds, False) for seat in self.seats]
+            for start in as_completed(starts):
+                start.result()
+        except BaseException:
+            self._release()
+            raise
+
+    @property
+    def copies(self) -> int:
+        """How many env copies the next rollout should have."""
+        return max(1, len(self.seats) - len(self._filling)) * self._config.env.copies
+
+    def collect(self, steps: int) -> tuple[list[Experience], list[np.ndarray]]:
+        agent = self._learner.agent
+        results: dict[Seat, Any] = {}
+        while not results:
+            if not self._under_way:
+                self._begin_round(agent.steps, steps)
+            results = self._finish_round()
+
+        jobs = [(seat.index, seat.generation) for seat in results]
+        if self._last_jobs not in (None, jobs):
+            self._learner.regroup()
+        self._last_jobs = jobs
+        rollouts, returns, seconds = zip(*results.values(), strict=True)
+        self._recent.append(max(seconds))
+        rollout = join_rollouts(rollouts)
+
+        if self._settings.overlap:
+            run_steps = agent.steps + len(rollout) * len(rollout[0].action)
+            left = -((run_steps - self._config.total_steps) // self.copies)
+            if left > 0:
+                self._begin_round(run_steps, min(self._learner.rollout_steps, left))
+        return rollout, [value for finished in returns for value in finished]
+
+    def close(self) -> None:
+        try:
+            idle = [s for s in self.seats if s not in self._filling and s not in self._under_way]
+            wait([self._threads.submit(seat.close_envs) for seat in idle])
+        finally:
+            self._release()
+
+    def _release(self) -> None:
+        self._connection.interrupt()
+        try:
+            self._threads.shutdown()
+            for seat in self.seats:
+                seat.release()
+        finally:
+            self._connection.close()
+
+    def _begin_round(self, run_steps: int, steps: int) -> None:
+        self._connection.check()
+        if len(self._filling) == len(self.seats):
+            _log.warning("No worker is left. Waiting for one to start.")
+            wait(self._filling.values(), return_when=FIRST_COMPLETED)
+        for seat, filling in list(self._filling.items()):
+            if filling.done():
+                filling.result()
+                del self._filling[seat]
+                _log.warning("%s has started afresh. %s", seat.name, self._headcount())
+        weights = self._learner.agent.acting_weights()
+        for seat in self.seats:
+            if seat not in self._filling:
+                order = (self._deadline(seat.is_new), weights, run_steps, steps)
+                self._under_way[seat] = self._threads.submit(seat.collect, *order)
+
+    def _finish_round(self) -> dict[Seat, Any]:
+        results = {}
+        for seat, future in self._under_way.items():
+            try:
+                results[seat] = future.result()
+            except JobLostError as error:
+                name = seat.name
+                seat.vacate(error)
+                self._filling[seat] = self._threads.submit(seat.fill, self._deadline(True), True)
+                _log.warning("%s %s, and will be replaced. %s", name, error, self._headcount())
+        self._under_way = {}
+        return results
+
+    def _deadline(self, new: bool) -> float:
+        if self._settings.timeout:
+            seconds = self._settings.timeout
+        elif self._recent:
+            seconds = max(MIN_SECONDS, TIMES_RECENT * max(self._recent))
+        else:
+            return FIRST_SECONDS
+        return seconds + STARTING_SECONDS * new
+
+    def _headcount(self) -> str:
+        return f"{len(self.seats) - len(self._filling)} of {len(self.seats)} workers are sampling."
