@@ -10,7 +10,8 @@ from typing import Annotated
 import typer
 
 import oarlock
-from oarlock.errors import InputError
+from oarlock import cluster_cli
+from oarlock.errors import ClusterError, InputError
 
 app = typer.Typer(
     help="Train and score reinforcement-learning agents on PaddlePaddle and PARL.",
@@ -20,6 +21,7 @@ app = typer.Typer(
     rich_markup_mode=None,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
+app.add_typer(cluster_cli.app, name="cluster")
 
 
 def _print_version(wanted: bool) -> None:
@@ -89,6 +91,19 @@ def evaluate(
         print(f"Score over {result['episodes']} episodes: {score}")
 
 
+@app.command("run", context_settings={"allow_interspersed_args": False})
+def run_script(
+    script: Annotated[Path, typer.Argument(help="A script written for PARL.")],
+    arguments: Annotated[list[str] | None, typer.Argument(metavar="[ARG]...")] = None,
+    key: cluster_cli.Key = None,
+    host: Annotated[str | None, cluster_cli.HOST] = None,
+) -> None:
+    """Run a script written for PARL, unchanged. Options go before the script."""
+    from oarlock.compat.script import run
+
+    run(script, arguments or [], key, host)
+
+
 @app.command("list")
 def list_configs() -> None:
     """List the shipped configs."""
@@ -139,6 +154,6 @@ def main() -> None:
     logger.handlers, logger.propagate = [_ToStandardError(logging.WARNING)], False
     try:
         app(prog_name="oarlock")
-    except (InputError, FloatingPointError) as error:
+    except (InputError, ClusterError, FloatingPointError) as error:
         print(f"Error: {error}", file=sys.stderr)
         sys.exit(2 if isinstance(error, InputError) else 1)

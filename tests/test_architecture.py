@@ -13,11 +13,11 @@ LEVELS = [
     {"errors", "compiled", "state", "schedules", "configs", "versions", "threads"},
     {"bridge", "imports", "device"},
     {"kernels", "envs", "replay", "config"},
-    {"optim", "experience"},
+    {"optim", "experience", "cluster"},
     {"models", "algorithms", "sampling"},
     {"agents"},
     {"recipes", "training"},
-    {"policy", "doctor"},
+    {"policy", "doctor", "compat", "cluster_cli"},
     {"cli"},
     {"__main__"},
 ]

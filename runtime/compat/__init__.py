@@ -1,0 +1,1 @@
+"""What ``oarlock run`` gives a script written for PARL. No other command installs any of it."""

@@ -1,0 +1,63 @@
+"""Runs a script as ``python SCRIPT`` would, with the aliases and a keyed ``parl.connect``."""
+
+import pickle
+import runpy
+import sys
+from pathlib import Path
+from types import ModuleType
+from typing import Any
+
+from oarlock.bridge import wire
+from oarlock.bridge.mends import MENDS
+from oarlock.cluster import require_parl
+from oarlock.compat import aliases
+from oarlock.errors import InputError
+
+
+def run(script: Path, arguments: list[str], key: str | None, host: str | None) -> None:
+    require_parl("`oarlock run`")
+    if not script.is_file():
+        raise InputError(f"There is no script at {script}.")
+    aliases.install()
+    for module, after in (
+        ("parl.remote.client", lambda module: _connect_with_key(module, key, host)),
+        ("parl.remote.remote_wrapper", _send_aliases_ahead),
+    ):
+        MENDS[module] = MENDS[module]._replace(after=after)
+    path = script.resolve()
+    sys.argv = [str(path), *arguments]
+    sys.path.insert(0, str(path.parent))
+    runpy.run_path(str(path), run_name="__main__")
+
+
+def _connect_with_key(module: ModuleType, key: str | None, host: str | None) -> None:
+    from oarlock.cluster.contact import reach
+
+    stock_connect = module.connect
+
+    def connect(master_address: str, distributed_files: list[str] | None = None) -> None:
+        contact = reach(master_address, key)
+        contact.check_versions()
+        wire.use(wire.Wire(contact.host_for_callbacks(host), contact.secret))
+        stock_connect(str(contact.address), distributed_files or [])
+
+    vars(module)["connect"] = connect
+
+
+def _send_aliases_ahead(module: ModuleType) -> None:
+    """A job serves one remote object and ends, so its aliases reach no other client."""
+    dump = module.dump_remote_class
+    vars(module)["dump_remote_class"] = lambda cls: pickle.dumps(_AfterAliases(dump(cls)))
+
+
+class _AfterAliases:
+    def __init__(self, pickled: bytes) -> None:
+        self.pickled = pickled
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _load_after_aliases, (self.pickled,)
+
+
+def _load_after_aliases(pickled: bytes) -> Any:
+    aliases.install()
+    return pickle.loads(pickled)
