@@ -97,7 +97,7 @@ class CheckedBatch(EnvBatch):
             mask = self._array(mask, f"{field}.mask", bool, self.team.action_size)
         return Observation(values, alive, mask)
 
-    def _array(self, given: Any, field: str, dtype: type, *width: int) -> np.ndarray:
+    def _array(self, given: Any, field: str, dtype: type | np.dtype, *width: int) -> np.ndarray:
         array: np.ndarray = np.array(given, dtype, order="C")
         if array.shape != (self.copies, *width):
             raise InputError(f"`{field}` has shape {array.shape}, not {(self.copies, *width)}.")
