@@ -32,8 +32,9 @@ endif
 demo: $(READY)
 	@$(BIN)/oarlock train maddpg-spread
 
+# Two processes: the cluster tests spend minutes waiting on deadlines, and the rest run meanwhile.
 test: lint types
-	$(BIN)/python -m pytest
+	$(BIN)/python -m pytest --numprocesses 2 --dist loadgroup
 
 lint: $(READY)
 	$(BIN)/ruff check .

@@ -18,6 +18,14 @@ settings.load_profile("oarlock")
 oarlock.configure("cpu", threads=1)
 
 
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """One cluster at a time: two would crowd each other past their deadlines."""
+    for item in items:
+        if item.path.parent.name == "cluster":
+            item.add_marker(pytest.mark.xdist_group("cluster"))
+
+
 @pytest.fixture(autouse=True)
 def seeded_paddle():
     paddle.seed(0)

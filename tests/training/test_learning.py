@@ -80,8 +80,9 @@ def test_a_model_written_for_parl_learns_when_a_config_names_it(tmp_path, algori
 @pytest.mark.parametrize(("env", "least"), [("Aim", -0.2), ("Locks", 1), ("Spot", 3)])
 def test_on_policy_algorithms_learn_each_kind_of_action_and_frames(tmp_path, algorithm, env, least):
     keys = {"env.copies": 8, "rollout_steps": 4 if algorithm == "a2c" else 32, "gamma": 0.5}
-    keys |= {"learning_rate": {"start": 0.02 if env == "Aim" else 0.003, "end": 0}, "hidden": [32]}
-    run = train(tmp_path, algorithm, env, 3000, **keys)
+    keys |= {"learning_rate": {"start": 0.01 if env == "Aim" else 0.003, "end": 0}, "hidden": [32]}
+    keys |= {"normalise_advantages": True, "entropy_bonus": 0} if env == "Aim" else {}
+    run = train(tmp_path, algorithm, env, 10_000 if env == "Aim" else 3000, **keys)
     assert run.score >= least
     env = getattr(probe_envs, env)()
     assert env.action_space.contains(oarlock.load(run).predict(*env.reset(seed=0)))
