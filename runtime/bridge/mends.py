@@ -157,7 +157,9 @@ def _send_installed_classes_by_name(module: ModuleType) -> None:
         home, name = cls.__module__, cls.__qualname__
         package = sys.modules.get(home.partition(".")[0])
         folder = Path(getattr(package, "__file__", None) or ".").resolve().parent
-        if not hasattr(package, "__path__") or folder.parent == Path(sys.argv[0]).resolve().parent:
+        script = Path(sys.argv[0]).resolve()  # no file under `python -c`
+        beside_script = script.is_file() and folder == script.parent / home.partition(".")[0]
+        if not hasattr(package, "__path__") or beside_script:
             return dump(cls)
 
         client_path = list(sys.path)
