@@ -149,7 +149,13 @@ def cases(rounds: int) -> dict[str, Callable[[], object]]:
         f"threads={threads}": partial(ours, "ddpg-pendulum", 250, 1000, "warmup_steps=100", threads)
         for threads in (2, 1)
     }
+    a2c: dict[str, Side] = {
+        "Oarlock": partial(ours, "a2c-atari", 800, 4800, "", 2),
+        "Stable-Baselines3": partial(peer, "sb3_a2c.py", "--steps 2400"),
+        "PARL": partial(peer, "parl_a2c.py", "--steps 1200", sys.executable),
+    }
     return {
+        "a2c": lambda: compare("a2c-atari, two threads", a2c, rounds),
         "maddpg": lambda: compare("maddpg-spread-paper", maddpg, rounds),
         "ddpg": lambda: (
             compare("DDPG, 256x256, batch 256", ddpg_sides(256, 256, 600), rounds),

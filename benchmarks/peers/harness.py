@@ -1,4 +1,4 @@
-"""What the peers share: one thread, the flags, the clock and the line of JSON."""
+"""What the peers share: the threads, the flags, the clock and the line of JSON."""
 
 import argparse
 import json
@@ -13,11 +13,11 @@ DDPG_RANDOM_STEPS = 100
 DDPG_WARM_UP = 300
 
 
-def use_one_thread() -> None:
+def use_threads(count: int) -> None:
     """Call before importing a numerical library: each sizes its pool as it loads."""
     for pool in ("OMP", "MKL", "OPENBLAS", "NUMEXPR"):
-        os.environ[f"{pool}_NUM_THREADS"] = "1"
-    os.environ["VECLIB_MAXIMUM_THREADS"] = "1"
+        os.environ[f"{pool}_NUM_THREADS"] = str(count)
+    os.environ["VECLIB_MAXIMUM_THREADS"] = str(count)
     os.environ["CUDA_VISIBLE_DEVICES"] = ""
 
 
@@ -33,6 +33,19 @@ def ddpg_flags(description: str | None) -> argparse.Namespace:
     parser.add_argument("--batch", type=positive, default=256)
     parser.add_argument("--steps", type=positive, default=2000, help="timed environment steps")
     return parser.parse_args()
+
+
+def a2c_flags(description: str | None) -> argparse.Namespace:
+    parser = argparse.ArgumentParser(description=description)
+    parser.add_argument("--threads", type=positive, default=2)
+    parser.add_argument("--copies", type=positive, default=16)
+    parser.add_argument("--rollout", type=positive, default=5, help="steps of each copy")
+    parser.add_argument("--steps", type=positive, default=2400, help="timed environment steps")
+    parser.add_argument("--processes", action="store_true", help="one for each copy")
+    flags = parser.parse_args()
+    if flags.steps % (flags.copies * flags.rollout):
+        parser.error("--steps must be a multiple of --copies x --rollout, to time whole updates")
+    return flags
 
 
 def ddpg_settings(batch: int) -> dict[str, Any]:
@@ -55,7 +68,7 @@ def ddpg_settings(batch: int) -> dict[str, Any]:
 
 
 def report(run: Callable[[int], object], steps: int, packages: list[str], **known: str) -> None:
-    """Time ``run(steps)`` and print the result. ``cpu_seconds`` shows that one thread ran."""
+    """Time ``run(steps)`` and print the result. ``cpu_seconds`` shows how many threads ran."""
     start, cpu_start = time.perf_counter(), time.process_time()
     run(steps)
     seconds, cpu_seconds = time.perf_counter() - start, time.process_time() - cpu_start

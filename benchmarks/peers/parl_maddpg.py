@@ -8,7 +8,7 @@ import argparse
 
 import harness
 
-harness.use_one_thread()
+harness.use_threads(1)
 
 import oarlock  # noqa: E402, F401  (makes parl importable)
 

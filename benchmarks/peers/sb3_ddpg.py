@@ -8,7 +8,7 @@ import harness
 
 def main() -> None:
     flags = harness.ddpg_flags(__doc__)
-    harness.use_one_thread()
+    harness.use_threads(1)
 
     import torch
     from stable_baselines3 import DDPG

@@ -10,7 +10,7 @@ import harness
 
 def main() -> None:
     flags = harness.ddpg_flags(__doc__)
-    harness.use_one_thread()
+    harness.use_threads(1)
     os.environ["JAX_PLATFORMS"] = "cpu"
     os.environ["XLA_FLAGS"] = "--xla_cpu_multi_thread_eigen=false"
     # XLA sizes its own pools by the cores that the process may use, and no flag overrides that.
