@@ -11,12 +11,13 @@ from paddle.nn import functional
 
 from oarlock import device, threads
 from oarlock.kernels import conv_cpu
-from oarlock.kernels.matmul import PANEL, product, workspace_size
 from oarlock.kernels.native import ALIGNMENT, FLOAT_BYTES, aligned, is_plain, once_differentiable
+from oarlock.kernels.sparse import WIDTH, sparse_product, workspace_size
 from oarlock.kernels.tile import ADD_RELU, GATE, STORE
 
 Tape = list[np.ndarray]  # each layer's outputs, [frames, size]
 CHUNK_FLOATS = 2**17  # of frames that go through all layers together: about a cache's worth
+GROUPS = 8  # of frames whose gradients are summed apart, so that threads do not change the result
 
 
 class Geometry:
@@ -188,12 +189,12 @@ class _Pass:
             weight = (self.dense_weight.data_ptr() + offset, features.shape[1])
             out, bias = _matrix(features, part.start), (self.dense_bias.data_ptr() + offset, 0)
             space = np.empty(workspace_size(shape[2]), np.float32)
-            product(
+            sparse_product(
                 (False, False), shape, _matrix(flat), weight, out, ADD_RELU, bias, aligned(space)
             )
 
         threads.spread(convolve, threads.shares(batch))
-        threads.spread(dense, threads.shares(features.shape[1], PANEL))
+        threads.spread(dense, threads.shares(features.shape[1], WIDTH))
 
     def backward(self, output_grad: np.ndarray) -> list[paddle.Tensor]:
         flat, features = self.tape[-2:]
@@ -203,18 +204,13 @@ class _Pass:
 
         def dense(part: slice) -> None:
             count, offset = part.stop - part.start, FLOAT_BYTES * part.start * width
-            space = np.empty(workspace_size(max(batch, width)), np.float32)
-            x, y, out = (
-                _matrix(flat, part.start),
-                _matrix(grad),
-                (dense_grad.data_ptr() + offset, width),
-            )
-            product((True, False), (count, width, batch), x, y, out, STORE, out, aligned(space))
-            weight, out = (
-                (self.dense_weight.data_ptr() + offset, width),
-                _matrix(flat_grad, part.start),
-            )
-            product((False, True), (batch, count, width), y, weight, out, GATE, x, aligned(space))
+            workspace = np.empty(workspace_size(max(batch, width)), np.float32)
+            x, y, space = _matrix(flat, part.start), _matrix(grad), aligned(workspace)
+            out = (dense_grad.data_ptr() + offset, width)
+            sparse_product((True, False), (count, width, batch), x, y, out, STORE, out, space)
+            weight = (self.dense_weight.data_ptr() + offset, width)
+            out = _matrix(flat_grad, part.start)
+            sparse_product((False, True), (batch, count, width), y, weight, out, GATE, x, space)
 
         def convolve(part: slice) -> list[np.ndarray]:
             scratch = self._scratch()
@@ -228,8 +224,10 @@ class _Pass:
                     above = below
             return sums
 
-        threads.spread(dense, threads.shares(inputs, PANEL))
-        parts = threads.spread(convolve, threads.shares(batch))
+        threads.spread(dense, threads.shares(inputs, WIDTH))
+        groups = [slice(batch * i // GROUPS, batch * (i + 1) // GROUPS) for i in range(GROUPS)]
+        shares = threads.spread(lambda own: [*map(convolve, groups[own])], threads.shares(GROUPS))
+        parts = [sums for share in shares for sums in share]
         grads = [np.sum(each, axis=0) for each in zip(*parts, strict=True)]
         for layer, (out, channels, kernel, _) in enumerate(self.geometry.shapes[:-2:2]):
             weight = grads[2 * layer].T

@@ -11,11 +11,10 @@ import numpy as np
 
 from oarlock.compiled import compiled
 from oarlock.kernels.matmul import product, workspace_size
-from oarlock.kernels.native import ALIGNMENT, FLOAT_BYTES, aligned, floats
+from oarlock.kernels.native import ALIGNMENT, FLOAT_BYTES, ZERO, aligned, floats
 from oarlock.kernels.tile import ADD, ADD_RELU, LANES, STORE, copy_vector
 
 BLOCK = 144  # patches
-ZERO = np.float32(0)
 
 
 def scratch_sizes(depth: int, channels: int) -> tuple[int, int]:

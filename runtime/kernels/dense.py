@@ -9,7 +9,7 @@ import paddle
 from paddle.autograd import PyLayer
 
 from oarlock import device, threads
-from oarlock.kernels import dense_cpu, matmul, sparse
+from oarlock.kernels import dense_cpu, sparse
 from oarlock.kernels.native import ALIGNMENT, addresses, is_plain, once_differentiable
 
 # For each member, the pieces of its input in order: (which source, which of its columns).
@@ -45,9 +45,7 @@ class Layout:
         self.widths = np.array([max(inputs), *hidden, max(outputs)], np.int64)
         self.taped = int(self.widths[:-1].sum())
         self.scratch = 2 * dense_cpu.BLOCK * int(self.widths[1:].max())
-        self.workspace = matmul.workspace_size(max(dense_cpu.BLOCK, int(self.widths.max())))
-        if self.widths[1:].max() >= matmul.BLAS_FROM:
-            self.workspace = max(self.workspace, sparse.WORKSPACE)
+        self.workspace = sparse.workspace_size(max(dense_cpu.BLOCK, int(self.widths.max())))
         sets = max(weight_sets) + 1
         self.shapes = [
             shape

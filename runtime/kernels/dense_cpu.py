@@ -9,8 +9,8 @@ Tables, all int64 (``dense.Layout`` builds them):
 - ``sources`` [2, sources]: addresses, then widths, of the input matrices.
 
 Rows go through in blocks, so that a block's activations stay in cache from layer to layer. The
-inputs of each layer are kept, block by block, on a tape. With ``skip_zeros``, wide layers take
-the sparse product, which has one thread, in place of the BLAS.
+inputs of each layer are kept, block by block, on a tape. With ``skip_zeros``, hidden layers
+take the sparse product, which has one thread, in place of tiles or the BLAS.
 """
 
 import numpy as np
@@ -18,7 +18,7 @@ import numpy as np
 from oarlock.compiled import compiled
 from oarlock.kernels.matmul import Matrix, copy_columns, product
 from oarlock.kernels.native import FLOAT_BYTES, aligned, floats
-from oarlock.kernels.sparse import sparse_product, suits
+from oarlock.kernels.sparse import sparse_product
 from oarlock.kernels.tile import ADD, ADD_RELU, GATE
 
 BLOCK = 256
@@ -73,7 +73,7 @@ def forward(
                     out = (output + FLOAT_BYTES * (first * out_width + out_column), out_width)
                     columns, finish = outputs, ADD
                 shape = (rows, columns, inputs if layer == 0 else fan_in)
-                if skip_zeros and layer > 0 and suits(shape):
+                if skip_zeros and layer > 0:
                     sparse_product((False, False), shape, x, weight, out, finish, bias, workspace)
                 else:
                     product((False, False), shape, x, weight, out, finish, bias, workspace)
@@ -117,7 +117,7 @@ def backward(
                 if parameter_grads[2 * layer]:
                     out = (parameter_grads[2 * layer] + offset * fan_in, fan_out)
                     shape = (inputs if layer == 0 else fan_in, columns, rows)
-                    if skip_zeros and layer > 0 and suits(shape):
+                    if skip_zeros and layer > 0:
                         sparse_product((True, False), shape, x, grad, out, add, out, workspace)
                     else:
                         product((True, False), shape, x, grad, out, add, out, workspace)
@@ -126,7 +126,7 @@ def backward(
                 if layer > 0:
                     out = (scratch + FLOAT_BYTES * (layer % 2) * BLOCK * widest, fan_in)
                     shape = (rows, fan_in, columns)
-                    if skip_zeros and layer < layers - 1 and suits(shape):
+                    if skip_zeros and layer < layers - 1:
                         sparse_product((False, True), shape, grad, weight, out, gate, x, workspace)
                     else:
                         product((False, True), shape, grad, weight, out, gate, x, workspace)

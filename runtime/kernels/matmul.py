@@ -7,14 +7,13 @@ threads; small ones, where its set-up and a second pass would take half the time
 import numpy as np
 
 from oarlock.compiled import compiled
-from oarlock.kernels.native import ALIGNMENT, FLOAT_BYTES, floats, gemm
-from oarlock.kernels.tile import ADD_RELU, GATE, LANES, STORE, copy_vector, make_tile
+from oarlock.kernels.native import ALIGNMENT, FLOAT_BYTES, ZERO, floats, gemm
+from oarlock.kernels.tile import ADD_RELU, GATE, LANES, SQUARE, STORE, copy_vector, make_tile, transpose_square
 
 Matrix = tuple[int, int]
 
 PANEL = 2 * LANES
 BLAS_FROM = 192  # the least columns, and depth, of a product that goes to the BLAS
-ZERO = np.float32(0)
 _wide_6, _wide_4, _wide_1 = make_tile(6, 2), make_tile(4, 2), make_tile(1, 2)
 _narrow_8 = make_tile(8, 1)
 
@@ -36,6 +35,25 @@ def copy_columns(source: Matrix, target: Matrix, rows: int, columns: int) -> Non
             for column in range(0, columns, LANES):
                 offset = FLOAT_BYTES * min(column, columns - LANES)  # the last copy overlaps
                 copy_vector(read + offset, write + offset)
+
+
+@compiled
+def transpose_into(source: Matrix, target: Matrix, rows: int, columns: int) -> None:
+    """``target`` [columns, rows] from ``source`` [rows, columns]."""
+    if min(rows, columns) < SQUARE:
+        for row in range(rows):
+            values = floats(source[0] + FLOAT_BYTES * row * source[1], columns)
+            for column in range(columns):
+                floats(target[0] + FLOAT_BYTES * column * target[1], rows)[row] = values[column]
+        return
+    for down in range(0, rows, SQUARE):
+        row = min(down, rows - SQUARE)  # the last square overlaps
+        for across in range(0, columns, SQUARE):
+            column = min(across, columns - SQUARE)
+            transpose_square(
+                (source[0] + FLOAT_BYTES * (row * source[1] + column), source[1]),
+                (target[0] + FLOAT_BYTES * (column * target[1] + row), target[1]),
+            )
 
 
 @compiled
@@ -74,10 +92,8 @@ def _pack(right: Matrix, transposed: bool, first: int, count: int, depth: int, p
         for index in range(packed.size):
             packed[index] = ZERO
     if transposed:
-        for column in range(count):
-            values = floats(right[0] + FLOAT_BYTES * (first + column) * right[1], depth)
-            for inner in range(depth):
-                packed[np.uint64(inner * PANEL + column)] = values[inner]
+        corner = (right[0] + FLOAT_BYTES * first * right[1], right[1])
+        transpose_into(corner, (panel, PANEL), count, depth)
     else:
         copy_columns((right[0] + FLOAT_BYTES * first, right[1]), (panel, PANEL), depth, count)
 

@@ -14,6 +14,7 @@ from numba.extending import get_cython_function_address, intrinsic
 from oarlock.compiled import compiled
 
 FLOAT_BYTES = 4
+ZERO = np.float32(0)
 ALIGNMENT = 16  # the spare floats that let an array's used part start on a cache line
 _FLOAT32 = paddle.float32
 _CPU_ONLY = not (

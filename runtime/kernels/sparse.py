@@ -1,7 +1,7 @@
 """Matrix products that skip the zeros of their left factor.
 
-At least half of a ReLU layer's outputs, and of their gradients, are zero. In a wide layer, listing
-the others first and multiplying only those beats a dense product at the CPU's peak rate.
+At least half of a ReLU layer's outputs, and of their gradients, are zero. Marking the others in a
+bit mask and multiplying only those beats a dense product at the CPU's peak rate.
 """
 
 from typing import Any
@@ -12,101 +12,98 @@ from numba.core import cgutils, types
 from numba.extending import intrinsic
 
 from oarlock.compiled import compiled
-from oarlock.kernels.matmul import BLAS_FROM, Matrix, copy_columns
+from oarlock.kernels import matmul
+from oarlock.kernels.matmul import Matrix, copy_columns, product, transpose_into
 from oarlock.kernels.native import ALIGNMENT, FLOAT_BYTES, floats
 from oarlock.kernels.tile import ADD_RELU, GATE, LANES, STORE, activate, multiply_add, spread
 
 VECTORS = 8  # independent sums, enough to hide the latency of a multiply-add
 WIDTH = VECTORS * LANES  # columns of the result that are made at a time
-DEPTH = 5504 // WIDTH  # rows of the right factor at a time: a panel that fits the first cache
+DEPTH = 64  # rows of the right factor at a time: one mask, and a panel that fits the first cache
 ROWS = 256
-LIST = 2 * DEPTH + 2  # floats for one row's list of (value, byte offset of its row in the panel)
-WORKSPACE = (DEPTH + 1) * WIDTH + ROWS * LIST + ALIGNMENT
+PACK_FROM = 8  # fewer rows than this read the right factor where it lies
+
+_WHOLE, _VECTOR = ir.IntType(64), ir.VectorType(ir.FloatType(), LANES)
+
+
+def workspace_size(depth: int) -> int:
+    """The floats that ``sparse_product`` needs: a panel, zeros, a turned block and its masks."""
+    own = (DEPTH + 1) * WIDTH + ROWS * (DEPTH + 2) + ALIGNMENT
+    return max(own, matmul.workspace_size(depth))
+
+
+def _at(builder: Any, address: Any, index: Any, kind: Any = _VECTOR) -> Any:
+    index = _WHOLE(index) if isinstance(index, int) else index
+    return builder.gep(builder.inttoptr(address, kind.as_pointer()), [index])
+
+
+@intrinsic
+def _non_zeros(typing_context: Any, values: Any) -> Any:
+    """A bit for each of ``DEPTH`` floats, set unless it is zero. A NaN is not zero."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        mask = _WHOLE(0)
+        for index in range(DEPTH // LANES):
+            x = builder.load(_at(builder, arguments[0], index), align=4)
+            flags = builder.fcmp_unordered("!=", x, ir.Constant(_VECTOR, None))
+            bits = builder.zext(builder.bitcast(flags, ir.IntType(LANES)), _WHOLE)
+            mask = builder.or_(mask, builder.shl(bits, _WHOLE(index * LANES)))
+        return mask
+
+    return types.int64(types.int64), generate
 
 
 @intrinsic
 def _row(
-    typing_context: Any, count: Any, items: Any, panel: Any, addresses: Any, finish: Any
+    typing_context: Any, mask: Any, values: Any, panel: Any, addresses: Any, finish: Any
 ) -> Any:
     """``out = finish(start + sum of value * panel row)``; ``addresses`` are (start, out, gate)."""
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
-        count, items, panel, addresses, finish = arguments
+        mask, values, panel, addresses, finish = arguments
+        corner, stride = cgutils.unpack_tuple(builder, panel)
         start, out, gate = cgutils.unpack_tuple(builder, addresses)
-        whole, vector = ir.IntType(64), ir.VectorType(ir.FloatType(), LANES)
-        zero = ir.Constant(vector, None)
-
-        def at(address: Any, index: int, kind: Any = vector) -> Any:
-            return builder.gep(builder.inttoptr(address, kind.as_pointer()), [whole(index)])
-
         sums = [
-            cgutils.alloca_once_value(builder, builder.load(at(start, index), align=4))
+            cgutils.alloca_once_value(builder, builder.load(_at(builder, start, index), align=4))
             for index in range(VECTORS)
         ]
-        with cgutils.for_range(builder, count) as loop:
-            item = builder.add(items, builder.mul(loop.index, whole(2 * FLOAT_BYTES)))
-            value = spread(builder, builder.load(at(item, 0, ir.FloatType())))
-            row = builder.add(panel, builder.zext(builder.load(at(item, 1, ir.IntType(32))), whole))
+        left = cgutils.alloca_once_value(builder, mask)
+        test, body, done = (builder.append_basic_block() for _ in range(3))
+        builder.branch(test)
+        with builder.goto_block(test):
+            builder.cbranch(builder.icmp_unsigned("!=", builder.load(left), _WHOLE(0)), body, done)
+        with builder.goto_block(body):
+            bits = builder.load(left)
+            inner = builder.cttz(bits, cgutils.true_bit)
+            builder.store(builder.and_(bits, builder.sub(bits, _WHOLE(1))), left)
+            value = spread(builder, builder.load(_at(builder, values, inner, ir.FloatType())))
+            row = builder.add(corner, builder.mul(inner, builder.mul(stride, _WHOLE(FLOAT_BYTES))))
             for index, total in enumerate(sums):
-                multiply_add(builder, value, builder.load(at(row, index), align=4), total)
+                multiply_add(builder, value, builder.load(_at(builder, row, index), align=4), total)
+            builder.branch(test)
+        builder.position_at_end(done)
         for kind in (STORE, ADD_RELU, GATE):
-            with builder.if_then(builder.icmp_signed("==", finish, whole(kind))):
+            with builder.if_then(builder.icmp_signed("==", finish, _WHOLE(kind))):
                 for index, total in enumerate(sums):
-                    y = builder.load(at(gate, index), align=4) if kind == GATE else zero
-                    builder.store(
-                        activate(builder, kind, builder.load(total), y), at(out, index), align=4
-                    )
+                    y = builder.load(_at(builder, gate, index), align=4) if kind == GATE else None
+                    x = activate(builder, kind, builder.load(total), y)
+                    builder.store(x, _at(builder, out, index), align=4)
 
     whole = types.int64
-    return types.void(whole, whole, whole, types.UniTuple(whole, 3), whole), generate
+    pair, triple = types.UniTuple(whole, 2), types.UniTuple(whole, 3)
+    return types.void(whole, whole, pair, triple, whole), generate
 
 
 @compiled
-def _list_non_zeros(
-    left: Matrix, transposed: bool, rows: int, depth: int, lists: np.ndarray, counts: np.ndarray
-) -> None:
-    """Every value is written, and kept only if it is not zero: a branch would be a coin toss."""
-    offsets, two, one = lists.view(np.uint32), np.uint64(2), np.uint64(1)
+def _mark(left: Matrix, rows: int, depth: int, masks: np.ndarray) -> None:
     for row in range(rows):
-        counts[row] = row * LIST
-    if transposed:
-        for first in range(0, rows, ALIGNMENT):  # a cache line of the source at a time
+        address = left[0] + FLOAT_BYTES * row * left[1]
+        if depth == DEPTH:
+            masks[row] = _non_zeros(address)
+        else:
+            masks[row] = 0
             for inner in range(depth):
-                values = floats(left[0] + FLOAT_BYTES * inner * left[1], rows)
-                for row in range(np.uint64(first), np.uint64(min(first + ALIGNMENT, rows))):
-                    place, value = counts[row], values[row]
-                    lists[place], offsets[place + one] = value, inner * WIDTH * FLOAT_BYTES
-                    counts[row] = place + two * np.uint64(value != 0)
-    else:
-        for row in range(rows):
-            values, place = floats(left[0] + FLOAT_BYTES * row * left[1], depth), counts[row]
-            for inner in range(depth):
-                value = values[inner]
-                lists[place], offsets[place + one] = value, inner * WIDTH * FLOAT_BYTES
-                place += two * np.uint64(value != 0)
-            counts[row] = place
-    for row in range(rows):
-        counts[row] = (counts[row] - np.uint64(row * LIST)) >> one
-
-
-@compiled
-def _pack(right: Matrix, transposed: bool, inner: int, column: int, depth: int, panel: int) -> None:
-    if transposed:
-        packed = floats(panel, depth * WIDTH)
-        for offset in range(WIDTH):
-            values = floats(right[0] + FLOAT_BYTES * ((column + offset) * right[1] + inner), depth)
-            for index in range(depth):
-                packed[np.uint64(index * WIDTH + offset)] = values[index]
-    else:
-        corner = (right[0] + FLOAT_BYTES * (inner * right[1] + column), right[1])
-        copy_columns(corner, (panel, WIDTH), depth, WIDTH)
-
-
-@compiled
-def suits(shape: tuple[int, int, int]) -> bool:
-    """Whether a product is large enough to repay the listing, in whole panels."""
-    rows, columns, depth = shape
-    return rows >= 64 and min(columns, depth) >= BLAS_FROM and columns % WIDTH == 0
+                masks[row] |= np.int64(floats(address, depth)[inner] != 0) << inner
 
 
 @compiled
@@ -120,25 +117,40 @@ def sparse_product(
     other: Matrix,
     workspace: int,
 ) -> None:
-    """As ``matmul.product``, for a shape that ``suits``; ``finish`` is not STORE."""
+    """As ``matmul.product``, which gets the columns that do not fill a panel. One thread."""
     rows, columns, depth = shape
-    panel, zeros = workspace, workspace + FLOAT_BYTES * DEPTH * WIDTH
-    items, counts = zeros + FLOAT_BYTES * WIDTH, np.empty(ROWS, np.uint64)
-    lists = floats(items, ROWS * LIST)
+    whole = columns - columns % WIDTH
+    packed, zeros = (workspace, WIDTH), workspace + FLOAT_BYTES * DEPTH * WIDTH
+    turned = (zeros + FLOAT_BYTES * WIDTH, DEPTH)
+    masks = floats(turned[0] + FLOAT_BYTES * ROWS * DEPTH, 2 * ROWS).view(np.int64)
     floats(zeros, WIDTH).fill(0)
-    down, across = (1, left[1]) if transpose[0] else (left[1], 1)
-    for top in range(0, rows, ROWS):
+    down, across = (right[1], 1) if transpose[1] else (1, right[1])
+    for top in range(0, rows if whole else 0, ROWS):
         height = min(ROWS, rows - top)
         for inner in range(0, depth, DEPTH):
             deep = min(DEPTH, depth - inner)
-            corner = (left[0] + FLOAT_BYTES * (top * down + inner * across), left[1])
-            _list_non_zeros(corner, transpose[0], height, deep, lists, counts)
+            x = (left[0] + FLOAT_BYTES * (top * left[1] + inner), left[1])
+            if transpose[0]:
+                corner = (left[0] + FLOAT_BYTES * (inner * left[1] + top), left[1])
+                transpose_into(corner, turned, deep, height)
+                x = turned
+            _mark(x, height, deep, masks)
             kind = finish if inner + deep == depth and finish in (ADD_RELU, GATE) else STORE
-            for column in range(0, columns, WIDTH):
-                _pack(right, transpose[1], inner, column, deep, panel)
+            for column in range(0, whole, WIDTH):
+                panel = (right[0] + FLOAT_BYTES * (inner * across + column * down), right[1])
+                if transpose[1]:
+                    transpose_into(panel, packed, WIDTH, deep)
+                    panel = packed
+                elif rows >= PACK_FROM and right[1] != WIDTH:
+                    copy_columns(panel, packed, deep, WIDTH)
+                    panel = packed
                 for row in range(height):
                     c = out[0] + FLOAT_BYTES * ((top + row) * out[1] + column)
                     y = other[0] + FLOAT_BYTES * ((top + row) * other[1] + column)
-                    start = c if inner else zeros if finish == GATE else y
-                    listed = items + FLOAT_BYTES * row * LIST
-                    _row(np.int64(counts[row]), listed, panel, (start, c, y), kind)
+                    start = c if inner else zeros if finish in (STORE, GATE) else y
+                    _row(masks[row], x[0] + FLOAT_BYTES * row * x[1], panel, (start, c, y), kind)
+    if whole < columns:
+        skip = FLOAT_BYTES * whole
+        right, out = (right[0] + skip * down, right[1]), (out[0] + skip, out[1])
+        shape, other = (rows, columns - whole, depth), (other[0] + skip, other[1])
+        product(transpose, shape, left, right, out, finish, other, workspace)

@@ -12,6 +12,7 @@ from numba.core import cgutils, types
 from numba.extending import intrinsic
 
 LANES = 16 if llvmlite.binding.get_host_cpu_features().get("avx512f") else 8
+SQUARE = 8
 
 # What to do with a finished sum x, given the matching entry y of the matrix `other`.
 STORE = 0  # x
@@ -112,3 +113,36 @@ def copy_vector(typing_context: Any, source: Any, target: Any) -> Any:
         builder.store(builder.load(read, align=4), write, align=4)
 
     return types.void(types.int64, types.int64), generate
+
+
+@intrinsic
+def transpose_square(typing_context: Any, source: Any, target: Any) -> Any:
+    """Writes the transpose of ``SQUARE`` by ``SQUARE`` floats. Both are (address, row stride)."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        half, lane = ir.VectorType(_FLOAT, SQUARE // 2), ir.IntType(32)
+
+        def at(matrix: Any, row: int, column: int, kind: Any) -> Any:
+            address, stride = cgutils.unpack_tuple(builder, matrix)
+            floats = builder.add(builder.mul(stride, _INDEX(row)), _INDEX(column))
+            address = builder.add(address, builder.mul(floats, _INDEX(4)))
+            return builder.inttoptr(address, kind.as_pointer())
+
+        def shuffle(a: Any, b: Any, *order: int) -> Any:
+            return builder.shuffle_vector(a, b, ir.Constant(ir.VectorType(lane, SQUARE), order))
+
+        # Rows r and r + 4 are loaded side by side, so that no shuffle crosses a vector's halves.
+        for first in (0, 4):
+            read = [builder.load(at(arguments[0], r, first, half), align=4) for r in range(SQUARE)]
+            rows = [shuffle(read[r], read[r + 4], *range(SQUARE)) for r in range(4)]
+            for _ in range(2):
+                rows = [
+                    shuffle(rows[r], rows[r + 2], *order)
+                    for r in range(2)
+                    for order in ((0, 8, 1, 9, 4, 12, 5, 13), (2, 10, 3, 11, 6, 14, 7, 15))
+                ]
+            for r, row in enumerate(rows):
+                builder.store(row, at(arguments[1], first + r, 0, row.type), align=4)
+
+    pair = types.UniTuple(types.int64, 2)
+    return types.void(pair, pair), generate

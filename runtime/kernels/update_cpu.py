@@ -3,11 +3,10 @@
 import numpy as np
 
 from oarlock.compiled import compiled
-from oarlock.kernels.native import FLOAT_BYTES, floats
+from oarlock.kernels.native import FLOAT_BYTES, ZERO, floats
 
 # A dead unit's moments decay into denormal numbers, on which a CPU is many times slower.
 TINY = np.float32(1e-30)
-ZERO = np.float32(0)
 
 
 @compiled

@@ -71,3 +71,12 @@ def test_frames_that_do_not_fit_are_refused():
         ConvNet((4, 30, 30), NATURE)
     with pytest.raises(ValueError, match=r"takes frames shaped \[4, 12, 12\], not \[4, 12, 13\]"):
         ConvNet((4, 12, 12))(paddle.zeros([1, 4, 12, 13]))
+
+
+@pytest.mark.parametrize("threads", [2, 3])
+def test_the_count_of_threads_changes_no_bit(threads):
+    network = build((4, 42, 42), SMALL, 200)
+    frames = np.random.default_rng(0).integers(0, 256, (37, 4, 42, 42), np.uint8)
+    one, many = (output_and_gradients(network, frames, "tuned", n) for n in (1, threads))
+    for alone, shared in zip(one, many, strict=True):
+        np.testing.assert_array_equal(alone, shared)
