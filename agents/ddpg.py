@@ -6,13 +6,13 @@ from typing import Any
 import numpy as np
 import paddle
 
-from oarlock import device
 from oarlock.agents.base import Agent
 from oarlock.agents.noise import GaussianNoise
 from oarlock.agents.normaliser import Normaliser
 from oarlock.algorithms import DDPG
 from oarlock.algorithms.batch import Losses
 from oarlock.envs import ActionShape, Team
+from oarlock.kernels.capture import Capture
 from oarlock.models.actions import ActionHead
 from oarlock.schedules import Schedule, as_schedule
 
@@ -27,7 +27,7 @@ class DDPGAgent(Agent):
     given to ``sample``.
     """
 
-    not_saved = ("noise_scale", "_rates", "_head")
+    not_saved = ("noise_scale", "_rates", "_head", "_capture")
 
     def __init__(
         self,
@@ -51,6 +51,7 @@ class DDPGAgent(Agent):
         rates = ((algorithm.actor_optimizer, actor_lr), (algorithm.critic_optimizer, critic_lr))
         self._rates = [(adam, as_schedule(rate)) for adam, rate in rates if rate is not None]
         self._head: ActionHead | None = algorithm.head
+        self._capture = Capture()
 
     def predict(self, obs: np.ndarray, mask: np.ndarray | None = None) -> np.ndarray:
         """The policy's best action. ``mask``, shaped like the action, is false where forbidden."""
@@ -89,16 +90,15 @@ class DDPGAgent(Agent):
         present, next_present = (self._present(given.get(name)) for name in ("mask", "next_mask"))
         if self.normaliser is not None:
             self.normaliser.update(obs, present)
-        losses = self.alg.learn(
-            self._seen(obs, present),
-            device.tensor(action),
-            device.tensor(reward),
-            self._seen(next_obs, next_present),
-            device.tensor(terminal),
-            **{name: device.tensor(values) for name, values in given.items()},
+        obs, next_obs = self._seen(obs, present), self._seen(next_obs, next_present)
+        given |= {"obs": obs, "action": action, "reward": reward}
+        given |= {"next_obs": next_obs, "terminal": terminal}
+        critic_loss, actor_loss, td_error = self._capture.run(
+            self._update, self.alg, given, self.alg._actor_is_due()
         )
-        actor_loss = None if losses.actor_loss is None else losses.actor_loss.item()
-        return Losses(losses.critic_loss.item(), actor_loss, losses.td_error.numpy())
+        return Losses(
+            critic_loss.item(), None if actor_loss is None else actor_loss.item(), td_error
+        )
 
     def restore(self, save_path: str | os.PathLike[str], model: Any = None) -> None:
         """Loads saved weights into the model and its target, so that learning can go on."""
@@ -114,14 +114,22 @@ class DDPGAgent(Agent):
         starts = [columns.start for columns in team.action_slices]
         return np.logical_or.reduceat(mask, starts, axis=1).repeat(team.obs_sizes, axis=1)
 
-    def _seen(self, obs: np.ndarray, present: np.ndarray | None) -> paddle.Tensor:
+    def _update(self, **batch: paddle.Tensor) -> tuple[paddle.Tensor | None, ...]:
+        fields = [batch.pop(name) for name in ("obs", "action", "reward", "next_obs", "terminal")]
+        losses = self.alg.learn(*fields, **batch)
+        return (*losses, losses.td_error)
+
+    def _act(self, obs: paddle.Tensor) -> tuple[paddle.Tensor]:
+        with self.acting():
+            return (self.alg.predict(obs),)
+
+    def _seen(self, obs: np.ndarray, present: np.ndarray | None = None) -> np.ndarray:
         """An absent agent's zeros stay zeros: standardised, they could be far out of range."""
-        tensor = self.obs_tensor(obs)
-        return tensor if present is None else tensor * device.tensor(present)
+        obs = obs if self.normaliser is None else self.normaliser(obs)
+        return obs if present is None else obs * present
 
     def _policy(self, obs: np.ndarray) -> tuple[np.ndarray, ActionHead]:
-        with self.acting():
-            output = self.alg.predict(self.obs_tensor(np.atleast_2d(obs))).numpy()
+        (output,) = self._capture.run(self._act, self.alg, {"obs": self._seen(np.atleast_2d(obs))})
         if self._head is None:  # a model written for PARL: one agent, continuous actions
             self._head = ActionHead([ActionShape(output.shape[1])])
         return output, self._head

@@ -3,8 +3,7 @@
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
-
-import numpy as np
+from typing import Any
 
 from oarlock.agents.base import Agent
 from oarlock.experience import Experience
@@ -64,11 +63,11 @@ class ReplayLearner(Learner):
 
     def regroup(self) -> None:
         for fields in self.window.drain() if self.window else []:
-            self.replay.add(**fields)  # type: ignore[arg-type]
+            self.replay.add(**fields)
 
     def _store(self, experience: Experience) -> None:
         obs, action, step, _ = experience
-        fields: dict[str, np.ndarray | None] | None = {
+        fields: dict[str, Any] = {
             "obs": obs.values,
             "action": action,
             "reward": step.reward,
@@ -78,10 +77,9 @@ class ReplayLearner(Learner):
             "mask": obs.mask,
             "next_mask": step.final.mask,
         }
-        if self.window is not None and fields is not None:
-            fields = self.window.push(fields, experience.breaks())
-        if fields is not None:
-            self.replay.add(**fields)  # type: ignore[arg-type]
+        ready = self.window.push(fields, experience.breaks()) if self.window else fields
+        if ready is not None:
+            self.replay.add(**ready)
 
     def _learn(self) -> dict[str, float]:
         if isinstance(self.replay, PrioritisedReplayBuffer):

@@ -96,6 +96,10 @@ class DDPG(Algorithm):
         """``target = decay * target + (1 - decay) * model``; by default ``decay = 1 - tau``."""
         self._update_target(self.tau if decay is None else 1 - decay)
 
+    def _actor_is_due(self) -> bool:
+        """Whether the next ``learn`` moves the actors."""
+        return True
+
     def _action(self, output: Tensor, mask: Tensor | None, relaxed: bool = False) -> Tensor:
         """What a critic takes for a policy's output: discrete choices are sampled, or relaxed."""
         if self.head is not None:

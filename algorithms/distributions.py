@@ -13,8 +13,7 @@ from paddle.nn import functional
 
 from oarlock import device
 from oarlock.algorithms.batch import by_agent
-
-FORBIDDEN = -1e9  # the logit of a masked choice; -inf would make the entropy NaN
+from oarlock.envs.team import FORBIDDEN
 
 
 class Categorical:

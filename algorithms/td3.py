@@ -15,6 +15,7 @@ from oarlock.algorithms.batch import Batch, Losses
 from oarlock.algorithms.ddpg import DDPG
 from oarlock.algorithms.maddpg import MADDPG
 from oarlock.errors import InputError
+from oarlock.kernels.traced import through_numpy
 
 
 class TD3(DDPG):
@@ -57,11 +58,12 @@ class TD3(DDPG):
     ) -> Losses:
         """Updates the critics; each ``policy_freq``-th call, the actors and targets too."""
         batch = Batch(obs, action, reward, next_obs, terminal, **optional)
+        actor_is_due = self._actor_is_due()
         with paddle.no_grad():
             smoothed = self._smooth(self.target_model.policy(next_obs))
             next_action = self._action(smoothed, batch.next_mask)
             next_q1, next_q2 = self.target_model.value(next_obs, next_action)
-            target = self._td_target(batch, paddle.minimum(next_q1, next_q2))
+            target = self._td_target(batch, next_q1.minimum(next_q2))
 
         error1, error2 = (
             batch.by_agent(q, "value()") - target for q in self.model.value(obs, action)
@@ -69,15 +71,19 @@ class TD3(DDPG):
         critic_loss = self._critic_loss(batch, error1) + self._critic_loss(batch, error2)
         self.critic_optimizer.minimise(critic_loss)
         actor_loss = None
-        if self.critic_optimizer.steps % self.policy_freq == 0:
+        if actor_is_due:
             actor_loss = self._learn_actor(batch)
             self.sync_target()
         return Losses(critic_loss, actor_loss, error1)
 
+    def _actor_is_due(self) -> bool:
+        return (self.critic_optimizer.steps + 1) % self.policy_freq == 0
+
     def _smooth(self, output: Tensor) -> Tensor:
         """Adds clipped noise to continuous actions. Sampling already smooths discrete ones."""
-        noise = self.policy_noise * self.rng.standard_normal(output.shape, np.float32)
-        noisy = (output + device.tensor(noise.clip(-self.noise_clip, self.noise_clip))).clip(-1, 1)
+        normal = through_numpy(lambda x: self.rng.standard_normal(x.shape, np.float32), output)
+        noise = (self.policy_noise * normal).clip(-self.noise_clip, self.noise_clip)
+        noisy = (output + noise).clip(-1, 1)
         if self.head is None or not self.head.any_discrete:
             return noisy
         discrete = device.tensor(self.head.discrete)

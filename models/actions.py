@@ -9,8 +9,8 @@ import paddle
 from oarlock import device
 from oarlock.compiled import compiled
 from oarlock.envs import ActionShape
-
-FORBIDDEN = -1e9  # the logit of a masked choice; -inf would give NaN where all are masked
+from oarlock.envs.team import FORBIDDEN
+from oarlock.kernels.traced import through_numpy
 
 
 @compiled
@@ -23,6 +23,20 @@ def _keep_largest(scores: np.ndarray, groups: np.ndarray) -> None:
                     best, top = column, scores[row, column]
                 scores[row, column] = 0
             scores[row, best] = 1
+
+
+@compiled
+def _largest(scores: np.ndarray, groups: np.ndarray) -> np.ndarray:
+    """Each score's place holds its group's largest."""
+    tops = scores.copy()
+    for row in range(len(scores)):
+        for group in range(len(groups)):
+            top = scores[row, groups[group, 0]]
+            for column in range(groups[group, 0], groups[group, 1]):
+                top = max(top, scores[row, column])
+            for column in range(groups[group, 0], groups[group, 1]):
+                tops[row, column] = top
+    return tops
 
 
 class ActionHead:
@@ -45,23 +59,18 @@ class ActionHead:
         self.groups = np.array(groups, np.int64).reshape(-1, 2)  # (first, last + 1) of each
         self.any_discrete, self.all_discrete = bool(groups), bool(self.discrete.all())
 
-        # Groups padded to one length for a single softmax, and the way back to the joint row.
-        longest = max((stop - start for start, stop in groups), default=0)
-        self._padded = np.full((len(groups), longest), self.size)
-        self._unpadded = self._padded.size + np.arange(self.size)
-        for index, (start, stop) in enumerate(groups):
-            self._padded[index, : stop - start] = np.arange(start, stop)
-            self._unpadded[start:stop] = index * longest + np.arange(stop - start)
-        self._even = self.all_discrete and self._padded.size == self.size
+        self._same_group = np.eye(self.size, dtype=np.float32)
+        for start, stop in groups:
+            self._same_group[start:stop, start:stop] = 1
 
     def squash(self, logits: paddle.Tensor) -> paddle.Tensor:
         """A policy's output from the last layer's: tanh on the continuous columns."""
         if self.all_discrete:
             return logits
         if not self.any_discrete:
-            return paddle.tanh(logits)
+            return logits.tanh()
         discrete = device.tensor(self.discrete)
-        return logits * discrete + paddle.tanh(logits) * (1 - discrete)
+        return logits * discrete + logits.tanh() * (1 - discrete)
 
     def gumbel(self, rng: np.random.Generator, rows: int) -> np.ndarray:
         """Noise whose addition turns a group's largest logit into a sample from its softmax."""
@@ -86,7 +95,7 @@ class ActionHead:
     ) -> paddle.Tensor:
         """An action with each group drawn from its softmax, one-hot. It has no gradient."""
         if self.any_discrete:
-            output = device.tensor(self.choose(self._perturb(output, mask, rng).numpy()))
+            output = through_numpy(self.choose, self._perturb(output, mask, rng))
         return output if mask is None else output * mask
 
     def relax(
@@ -104,20 +113,16 @@ class ActionHead:
     def _perturb(
         self, output: paddle.Tensor, mask: paddle.Tensor | None, rng: np.random.Generator
     ) -> paddle.Tensor:
-        scores = output + device.tensor(self.gumbel(rng, output.shape[0]))
+        scores = output + through_numpy(lambda x: self.gumbel(rng, len(x)), output)
         if mask is None:
             return scores
         return scores + (1 - mask) * device.tensor(FORBIDDEN * self.discrete)
 
     def _softmax(self, scores: paddle.Tensor) -> paddle.Tensor:
         """Softmax within each group; continuous columns pass through."""
-        rows, padded = scores.shape[0], scores
-        if not self._even:
-            padded = paddle.concat([scores, paddle.full([rows, 1], 2 * FORBIDDEN)], axis=1)
-            padded = padded.index_select(paddle.to_tensor(self._padded.ravel()), axis=1)
-        soft = paddle.nn.functional.softmax(padded.reshape([-1, self._padded.shape[1]]))
-        soft = soft.reshape([rows, -1])
-        if self._even:
+        powers = (scores - through_numpy(lambda x: _largest(x, self.groups), scores)).exp()
+        soft = powers / powers.matmul(device.tensor(self._same_group))
+        if self.all_discrete:
             return soft
-        both = paddle.concat([soft, scores], axis=1)
-        return both.index_select(paddle.to_tensor(self._unpadded), axis=1)
+        discrete = device.tensor(self.discrete)
+        return soft * discrete + scores * (1 - discrete)

@@ -11,6 +11,7 @@ from oarlock import device
 from oarlock.errors import InputError
 from oarlock.kernels import update_cpu
 from oarlock.kernels.native import addresses, is_plain
+from oarlock.kernels.traced import Traced, recording
 from oarlock.state import Stateful
 
 
@@ -53,6 +54,11 @@ class Adam(Stateful):
 
     def minimise(self, loss: paddle.Tensor) -> None:
         """Takes one step down the gradient of ``loss``."""
+        if isinstance(loss, Traced):
+            loss.program.rely_on(self.parameters)
+            gradients = loss.gradients(self.parameters)
+            loss.program.add(self._tuned_step, addresses(self.parameters), gradients)
+            return
         for parameter in self.parameters:
             parameter.clear_gradient(False)
         loss.backward()
@@ -61,24 +67,29 @@ class Adam(Stateful):
             paddle.zeros_like(parameter) if grad is None else grad
             for parameter, grad in zip(self.parameters, grads, strict=True)
         ]
+        if device.uses_kernels() and all(map(is_plain, (self.moments, *self.parameters, *grads))):
+            self._tuned_step(addresses(self.parameters), addresses(grads))
+        else:
+            self._stock_step(grads, *self._advance())
 
+    def _advance(self) -> tuple[float, float, float, float]:
+        """Counts a step, and gives its rate, epsilon, 1 - beta1 and 1 - beta2."""
         self.steps += 1
         beta1, beta2 = self.betas
         correction = self._correction()
         rate = self.learning_rate * correction / (1 - beta1**self.steps)
-        constants = (rate, self.epsilon * correction, 1 - beta1, 1 - beta2)
-        if device.uses_kernels() and all(map(is_plain, (self.moments, *self.parameters, *grads))):
-            update_cpu.adam(
-                addresses(self.parameters),
-                addresses(grads),
-                self._sizes,
-                self.moments.data_ptr(),
-                self.moments.shape[1],
-                math.inf if self.max_grad_norm is None else float(self.max_grad_norm),
-                np.array(constants, np.float32),
-            )
-        else:
-            self._stock_step(grads, *constants)
+        return rate, self.epsilon * correction, 1 - beta1, 1 - beta2
+
+    def _tuned_step(self, weights: np.ndarray, grads: np.ndarray) -> None:
+        update_cpu.adam(
+            weights,
+            grads,
+            self._sizes,
+            self.moments.data_ptr(),
+            self.moments.shape[1],
+            math.inf if self.max_grad_norm is None else float(self.max_grad_norm),
+            np.array(self._advance(), np.float32),
+        )
 
     def _correction(self) -> float:
         """Makes up for the mean square having started at zero."""
@@ -160,7 +171,11 @@ class TargetUpdate:
         Paddle keeps BatchNorm's statistics among the parameters, so they lag as the weights do.
         """
         sources, targets = zip(*self._pairs, strict=True)
-        if tau < 1 and device.uses_kernels() and all(map(is_plain, sources + targets)):
+        if program := recording.get():
+            program.rely_on(sources + targets)
+            where = (addresses(targets), addresses(sources), self._sizes)
+            program.add(update_cpu.blend, *where, float(tau))
+        elif tau < 1 and device.uses_kernels() and all(map(is_plain, sources + targets)):
             update_cpu.blend(addresses(targets), addresses(sources), self._sizes, float(tau))
         else:
             with paddle.no_grad():

@@ -8,6 +8,8 @@ import numpy as np
 
 from oarlock.errors import InputError
 
+FORBIDDEN = -1e9  # the logit of a masked choice; -inf would give NaN in a softmax or an entropy
+
 
 @dataclass(frozen=True)
 class ActionShape:

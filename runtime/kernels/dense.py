@@ -1,6 +1,7 @@
 """A stack of ReLU networks as one differentiable Paddle operation."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
 from itertools import accumulate, pairwise
 from typing import Any
 
@@ -11,6 +12,7 @@ from paddle.autograd import PyLayer
 from oarlock import device, threads
 from oarlock.kernels import dense_cpu, sparse
 from oarlock.kernels.native import ALIGNMENT, addresses, is_plain, once_differentiable
+from oarlock.kernels.traced import Traced
 
 # For each member, the pieces of its input in order: (which source, which of its columns).
 Wiring = Sequence[Sequence[tuple[int, slice]]]
@@ -74,10 +76,13 @@ def stacked_mlp(
         got = ", ".join(str(list(shape)) for shape in shapes)
         raise ValueError(f"This network takes inputs shaped {expected}, but got {got}.")
     tensors = (*sources, *parameters)
-    if not device.uses_kernels() or not all(map(is_plain, tensors)):
+    is_traced = isinstance(sources[0], Traced)
+    if not (is_traced or (device.uses_kernels() and all(map(is_plain, tensors)))):
         return _stock(layout, parameters, sources)
     if [parameter.shape for parameter in parameters] != layout.shapes:
         raise ValueError(f"This network's parameters must be shaped {layout.shapes}.")
+    if is_traced:
+        return _record(layout, parameters, list(sources))
     if paddle.is_grad_enabled() and not all(tensor.stop_gradient for tensor in tensors):
         return once_differentiable(_Tuned.apply(layout, *tensors))
     return _forward(layout, tensors, keep=False)[0]
@@ -100,19 +105,47 @@ def _stock(
     return padded.index_select(paddle.to_tensor(layout.gather_out), axis=1)
 
 
-def _forward(
-    layout: Layout, tensors: Sequence[paddle.Tensor], keep: bool
-) -> tuple[paddle.Tensor, np.ndarray]:
+def _forward_call(
+    layout: Layout, tensors: Sequence[Any], output: Any, keep: bool
+) -> tuple[Callable[[], None], np.ndarray]:
+    """The kernel with its arguments, and the tape that it will write."""
     count, batch = len(layout.source_widths), tensors[0].shape[0]
     rows = len(layout.members) * batch if keep else min(batch, dense_cpu.BLOCK)
     tape = np.empty(rows * layout.taped + ALIGNMENT, np.float32)
-    output = device.empty([batch, layout.out_width])
     sources = np.array([[t.data_ptr() for t in tensors[:count]], layout.source_widths], np.int64)
     tables = (layout.members, layout.wires, layout.widths, addresses(tensors[count:]), sources)
-    workspace = np.empty(layout.workspace, np.float32)
-    dense_cpu.forward(
-        *tables, batch, output.data_ptr(), tape, keep, threads.count() == 1, workspace
+    settings = (keep, threads.count() == 1, np.empty(layout.workspace, np.float32))
+    return partial(dense_cpu.forward, *tables, batch, output.data_ptr(), tape, *settings), tape
+
+
+def _backward_call(
+    layout: Layout, parameters: Sequence[Any], tape: np.ndarray, output_grad: Any, where: list[int]
+) -> Callable[[], None]:
+    """``where`` has the address of each source's and parameter's gradient, or 0 for none."""
+    count = len(layout.source_widths)
+    return partial(
+        dense_cpu.backward,
+        layout.members,
+        layout.wires,
+        layout.widths,
+        addresses(parameters),
+        np.array(where[count:], np.int64),
+        np.array([where[:count], layout.source_widths], np.int64),
+        output_grad.shape[0],
+        output_grad.data_ptr(),
+        tape,
+        np.empty(layout.scratch + ALIGNMENT, np.float32),
+        threads.count() == 1,
+        np.empty(layout.workspace, np.float32),
     )
+
+
+def _forward(
+    layout: Layout, tensors: Sequence[paddle.Tensor], keep: bool
+) -> tuple[paddle.Tensor, np.ndarray]:
+    output = device.empty([tensors[0].shape[0], layout.out_width])
+    call, tape = _forward_call(layout, tensors, output, keep)
+    call()
     return output, tape
 
 
@@ -127,22 +160,28 @@ class _Tuned(PyLayer):
 
     @staticmethod
     def backward(context: Any, output_grad: paddle.Tensor) -> tuple[paddle.Tensor | None, ...]:
-        layout, count = context.layout, len(context.layout.source_widths)
         output_grad = output_grad.contiguous()
         grads = tuple(shape and device.zeros(shape) for shape in context.wanted)
         where = [0 if grad is None else grad.data_ptr() for grad in grads]
-        dense_cpu.backward(
-            layout.members,
-            layout.wires,
-            layout.widths,
-            addresses(context.parameters),
-            np.array(where[count:], np.int64),
-            np.array([where[:count], layout.source_widths], np.int64),
-            output_grad.shape[0],
-            output_grad.data_ptr(),
-            context.tape,
-            np.empty(layout.scratch + ALIGNMENT, np.float32),
-            threads.count() == 1,
-            np.empty(layout.workspace, np.float32),
-        )
+        _backward_call(context.layout, context.parameters, context.tape, output_grad, where)()
         return grads
+
+
+def _record(layout: Layout, parameters: Sequence[paddle.Tensor], sources: list[Traced]) -> Traced:
+    program = sources[0].program
+    program.rely_on(parameters)
+    output = program.new([sources[0].shape[0], layout.out_width])
+    trained = {id(parameter) for parameter in parameters if not parameter.stop_gradient}
+
+    def pull(grad: Traced, wanted: dict[int, int]) -> list[tuple[Traced, Traced]]:
+        grads = [program.zeros(x.shape) if x.parameters & wanted.keys() else None for x in sources]
+        where = [0 if each is None else each.data_ptr() for each in grads]
+        where += [wanted.get(id(p), 0) if id(p) in trained else 0 for p in parameters]
+        program.add(_backward_call(layout, parameters, tape, program.hold(grad), where))
+        return [(x, each) for x, each in zip(sources, grads, strict=True) if each is not None]
+
+    output.depends(trained.union(*(source.parameters for source in sources)), pull)
+    held = [*map(program.hold, sources), *parameters]
+    call, tape = _forward_call(layout, held, output, keep=bool(output.parameters))
+    program.add(call)
+    return output

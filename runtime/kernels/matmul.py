@@ -8,7 +8,16 @@ import numpy as np
 
 from oarlock.compiled import compiled
 from oarlock.kernels.native import ALIGNMENT, FLOAT_BYTES, ZERO, floats, gemm
-from oarlock.kernels.tile import ADD_RELU, GATE, LANES, SQUARE, STORE, copy_vector, make_tile, transpose_square
+from oarlock.kernels.tile import (
+    ADD_RELU,
+    GATE,
+    LANES,
+    SQUARE,
+    STORE,
+    copy_vector,
+    make_tile,
+    transpose_square,
+)
 
 Matrix = tuple[int, int]
 

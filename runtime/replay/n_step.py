@@ -1,10 +1,12 @@
 """Turns consecutive one-step transitions into n-step ones."""
 
+from typing import Any
+
 import numpy as np
 
 from oarlock.state import Stateful
 
-Fields = dict[str, np.ndarray | None]
+Fields = dict[str, Any]  # arrays [copies, ...], or None for ones
 
 
 class NStepWindow(Stateful):
