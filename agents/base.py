@@ -11,6 +11,7 @@ import paddle
 from oarlock import device
 from oarlock.agents.normaliser import Normaliser
 from oarlock.bridge import bases
+from oarlock.bridge.pdparams import read_pdparams
 from oarlock.envs import Observation
 from oarlock.errors import InputError
 from oarlock.state import Stateful
@@ -95,9 +96,9 @@ class Agent(bases.Agent, Stateful):
     def restore(
         self, save_path: str | os.PathLike[str], model: paddle.nn.Layer | None = None
     ) -> None:
-        """Loads what ``save`` wrote. The format is a pickle: the file must be one you trust."""
+        """Loads what ``save`` wrote, and runs no code from the file."""
         if model is None:
-            self.set_weights(bases.read_saved(save_path))
+            self.set_weights(read_pdparams(save_path))
         else:
             super().restore(save_path, model)
 

@@ -3,7 +3,7 @@
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, ClassVar
 
 from oarlock.agents.base import Agent
 from oarlock.experience import Experience
@@ -15,7 +15,7 @@ from oarlock.state import Stateful
 class Learner(Stateful, ABC):
     """Gets ``rollout_steps`` steps of every env copy at a time, and counts its ``updates``."""
 
-    not_saved = ("agent",)
+    not_saved: ClassVar[Sequence[str]] = ("agent", "rollout_steps")
     takes_any_length = False  # whether a cluster may lengthen its rollouts
 
     def __init__(self, agent: Agent, rollout_steps: int = 1) -> None:
@@ -88,13 +88,14 @@ class ReplayLearner(Learner):
             rows = self.replay.sample(self.batch_size)
         losses = self.agent.learn(**rows)
         self.updates += 1
-        if not math.isfinite(losses.critic_loss):
-            raise FloatingPointError(
-                f"The critic loss became {losses.critic_loss} at update {self.updates}. Try a "
-                "lower learning rate or reward_scale, or critic_loss=huber."
-            )
+        metrics = {"critic_loss": losses.critic_loss, "actor_loss": losses.actor_loss}
+        metrics = {name: value for name, value in metrics.items() if value is not None}
+        for name, value in metrics.items():
+            if not math.isfinite(value):
+                raise FloatingPointError(
+                    f"The {name.replace('_', ' ')} became {value} at update {self.updates}. Try a "
+                    "lower learning rate, or smaller rewards."
+                )
         if isinstance(self.replay, PrioritisedReplayBuffer):
             self.replay.update_priorities(losses.td_error)
-        if losses.actor_loss is None:
-            return {"critic_loss": losses.critic_loss}
-        return {"critic_loss": losses.critic_loss, "actor_loss": losses.actor_loss}
+        return metrics

@@ -55,7 +55,7 @@ class MADDPGModel(Model):
             [[(OBS, columns)] for columns in team.obs_slices],
             hidden,
             [action.size for action in team.actions],
-            weight_sets=_like_agents(team) if share_actor else None,
+            weight_sets=like_agents(team) if share_actor else None,
             output_scale=0.1,  # start near the middle of the action range, where tanh is steep
             seed=rng,
         )
@@ -145,7 +145,7 @@ def _check_team(team: Team) -> None:
         )
 
 
-def _like_agents(team: Team) -> list[int]:
+def like_agents(team: Team) -> list[int]:
     """Numbers the kinds of agent. Names count, since rivals may well have the same spaces."""
     roles = [name.rstrip("0123456789") for name in team.names]
     kinds = list(zip(roles, team.obs_sizes, team.actions, strict=True))

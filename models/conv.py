@@ -15,6 +15,10 @@ NATURE = ((32, 8, 4), (64, 4, 2), (64, 3, 1))  # Mnih et al. 2015; needs frames 
 SMALL = ((16, 4, 2), (32, 4, 2))
 
 
+def default_convolutions(shorter_side: int) -> Convolutions:
+    return NATURE if shorter_side >= 64 else SMALL
+
+
 class ConvNet(paddle.nn.Layer):
     """Unpadded convolutions and a dense layer, each with a ReLU, on frames of values 0 to 255.
 
@@ -38,7 +42,7 @@ class ConvNet(paddle.nn.Layer):
         self._channels_last = shape[2] < shape[0]
         shape = [shape[2], *shape[:2]] if self._channels_last else shape
         if convolutions is None:
-            convolutions = NATURE if min(shape[1:]) >= 64 else SMALL
+            convolutions = default_convolutions(min(shape[1:]))
         if not convolutions or min(features, *(min(layer) for layer in convolutions)) < 1:
             raise InputError("A ConvNet needs a convolution, and sizes of at least 1.")
         try:

@@ -9,18 +9,21 @@ from oarlock.errors import InputError
 if TYPE_CHECKING:
     from oarlock.device import configure
     from oarlock.policy import Policy, load
+    from oarlock.training.callbacks import Report
     from oarlock.training.run import Run
-    from oarlock.training.start import train
+    from oarlock.training.start import resume, train
 
 __version__ = "0.1.0"
-__all__ = ["InputError", "Policy", "Run", "configure", "load", "train"]
+__all__ = ["InputError", "Policy", "Report", "Run", "configure", "load", "resume", "train"]
 
 # Imported at first use: Paddle takes two seconds, which `oarlock --help` must not pay.
 _HOMES = {
     "Policy": "policy",
+    "Report": "training.callbacks",
     "Run": "training.run",
     "configure": "device",
     "load": "policy",
+    "resume": "training.start",
     "train": "training.start",
 }
 

@@ -1,17 +1,19 @@
 """The ``oarlock`` command. Each command imports what it needs, so that help comes at once."""
 
+import errno
 import json
 import logging
 import shlex
 import sys
+from collections.abc import Callable
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, NoReturn
 
 import typer
 
 import oarlock
 from oarlock import cluster_cli
-from oarlock.errors import ClusterError, InputError
+from oarlock.errors import ClusterError, InputError, Interrupted
 
 app = typer.Typer(
     help="Train and score reinforcement-learning agents on PaddlePaddle and PARL.",
@@ -50,7 +52,27 @@ def train(
     """Train a config, and leave a run folder."""
     from oarlock.config.files import parse_overrides
 
-    run = oarlock.train(config, parse_overrides(overrides or []), out=out)
+    _run(lambda: oarlock.train(config, parse_overrides(overrides or []), out=out))
+
+
+@app.command()
+def resume(
+    run: Annotated[Path, typer.Argument(help="A run folder.")],
+    overrides: Annotated[
+        list[str] | None, typer.Argument(metavar="[KEY=VALUE]...", help="Such as total_steps=2e6.")
+    ] = None,
+) -> None:
+    """Go on with a run from its last checkpoint, or extend a finished one."""
+    from oarlock.config.files import parse_overrides
+
+    _run(lambda: oarlock.resume(run, parse_overrides(overrides or [])))
+
+
+def _run(training: Callable[[], "oarlock.Run"]) -> None:
+    try:
+        run = training()
+    except Interrupted as error:  # here, or typer would take it for a plain Ctrl-C
+        _fail(str(error), error)
     last = run.metrics[-1]
     prefix = "eval/return/"
     each = {key.removeprefix(prefix): last[key] for key in last if key.startswith(prefix)}
@@ -65,6 +87,7 @@ def evaluate(
     run: Annotated[Path, typer.Argument(help="A run folder.")],
     episodes: Annotated[int | None, typer.Option(min=1, help="[default: eval.episodes]")] = None,
     seed: Annotated[int, typer.Option(min=0, help="Decides the episodes played.")] = 0,
+    best: Annotated[bool, typer.Option("--best", help="The best policy, not the last.")] = False,
     as_json: Annotated[bool, typer.Option("--json", help="Print one JSON object.")] = False,
     trust: Annotated[bool, typer.Option("--trust", help="Run the code that it names.")] = False,
 ) -> None:
@@ -76,14 +99,14 @@ def evaluate(
     stored = Run(run)
     with redirect_stdout(sys.stderr):  # an env that prints must not spoil the JSON
         try:
-            read_config(stored, trust, needs_env=True)
+            config = read_config(stored, trust, needs_env=True)
         except UntrustedCodeError as error:
             if not (sys.stdin.isatty() and typer.confirm(f"{error.question} Go on?", err=True)):
                 raise
-            trust = True
+            config = read_config(stored, True, needs_env=True)
         from oarlock.policy import score_run
 
-        result = score_run(stored, episodes, seed, trust)
+        result = score_run(stored, config, episodes, seed, best)
     if as_json:
         print(json.dumps(result))
     else:
@@ -155,5 +178,13 @@ def main() -> None:
     try:
         app(prog_name="oarlock")
     except (InputError, ClusterError, FloatingPointError) as error:
-        print(f"Error: {error}", file=sys.stderr)
-        sys.exit(2 if isinstance(error, InputError) else 1)
+        _fail(f"Error: {error}", error)
+    except OSError as error:
+        if error.errno not in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG, errno.EROFS):
+            raise
+        _fail(f"Error: A file cannot be written: {error.strerror}.", error)
+
+
+def _fail(message: str, error: BaseException) -> NoReturn:
+    print(message, *getattr(error, "__notes__", ()), sep="\n", file=sys.stderr)
+    sys.exit(2 if isinstance(error, InputError) else 1)

@@ -12,6 +12,10 @@ class ClusterError(RuntimeError):
     """A cluster cannot go on, or code failed on one of its workers. The CLI exits with status 1."""
 
 
+class Interrupted(KeyboardInterrupt):
+    """Ctrl-C or SIGTERM stopped a run, after a checkpoint. The CLI exits with status 1."""
+
+
 def suggest(name: str, valid: Iterable[str]) -> str:
     """A sentence that names the nearest valid names, or all of them when they are few."""
     by_folded = {option.casefold(): option for option in valid}

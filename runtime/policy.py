@@ -11,12 +11,17 @@ from oarlock import device
 from oarlock.agents import Agent
 from oarlock.config import Config
 from oarlock.envs import Codec
-from oarlock.errors import InputError
 from oarlock.experience import mask_absent
-from oarlock.sampling.evaluation import evaluate
+from oarlock.sampling.evaluation import evaluate, scoring_envs
 from oarlock.training import storage
-from oarlock.training.run import Run, code_folders, read_codec, read_config
-from oarlock.training.trainer import scoring_envs
+from oarlock.training.run import (
+    Run,
+    code_folders,
+    policy_file,
+    read_codec,
+    read_config,
+    require_same_team,
+)
 
 
 class Policy:
@@ -42,37 +47,32 @@ class Policy:
         return self._codec.decode(action, rows.alive)
 
 
-def load(run: str | os.PathLike[str], *, trust: bool = False) -> Policy:
+def load(run: str | os.PathLike[str], *, best: bool = False, trust: bool = False) -> Policy:
     """The final policy of a run, or its latest if it was cut short. The env is never imported.
 
-    A run whose model or algorithm is the user's own code opens only with ``trust=True``.
+    ``best`` takes the one that was evaluated highest. A run whose model or algorithm is the user's
+    own code opens only with ``trust=True``.
     """
     run = Run(run)
-    return _build(run, read_config(run, trust, needs_env=False))
+    return build_policy(run, read_config(run, trust, needs_env=False), best)
 
 
-def score_run(run: Run, episodes: int | None, seed: int, trust: bool) -> dict[str, Any]:
+def score_run(
+    run: Run, config: Config, episodes: int | None, seed: int, best: bool
+) -> dict[str, Any]:
     """Plays the run's policy in its env, for the config's count of episodes by default."""
-    config = read_config(run, trust, needs_env=True)
     episodes = episodes or config.eval.episodes
     with (
         device.configured("auto", 1, config.kernels),
         closing(scoring_envs(config, episodes, code_folders(run))) as envs,
     ):
-        policy = _build(run, config)
-        if envs.team != policy._codec.team:
-            raise InputError(
-                f"{config.env.id} has changed since {run.path} was trained: it was "
-                f"{policy._codec.team}, and is {envs.team}."
-            )
+        require_same_team(run, config, envs.team)
+        policy = build_policy(run, config, best)
         return evaluate(policy.agent.exploit, envs, episodes, seed, config.eval.max_steps)
 
 
-def _build(run: Run, config: Config) -> Policy:
-    path = run.path / "policy.safetensors"
-    if not path.exists():
-        raise InputError(f"{run.path} has no policy yet: it did not reach its first checkpoint.")
-    codec = read_codec(run)
+def build_policy(run: Run, config: Config, best: bool) -> Policy:
+    weights, codec = storage.read_arrays(policy_file(run, best)), read_codec(run)
     agent = config.build_agent(codec.team, np.random.SeedSequence(config.seed), code_folders(run))
-    agent.set_weights(storage.read_arrays(path))
+    agent.set_weights(weights)
     return Policy(agent, codec)

@@ -1,5 +1,6 @@
 """Saving by default: an object's state is all of its attributes, bar those that it names."""
 
+from collections import deque
 from collections.abc import Sequence
 from typing import Any, ClassVar
 
@@ -24,15 +25,33 @@ class Stateful:
         return {name: _capture(getattr(self, name), f"{owner}.{name}") for name in self._saved()}
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
-        """Takes the state of an object that was built in the same way."""
+        """Takes the state of an object that was built in the same way.
+
+        The state may have attributes that this object has not set yet, but must lack none.
+        """
         owner = type(self).__name__
-        _check_names(self._saved(), state, owner)
+        _check_names(self._saved(), [name for name in state if name in vars(self)], owner)
         for name, saved in state.items():
-            setattr(self, name, _restore(getattr(self, name), saved, f"{owner}.{name}"))
+            setattr(self, name, _restore(vars(self).get(name), saved, f"{owner}.{name}"))
 
     def _saved(self) -> list[str]:
         skipped = {name for base in type(self).__mro__ for name in vars(base).get("not_saved", ())}
         return [name for name in vars(self) if name not in skipped]
+
+
+def with_new_settings(saved: Any, before: Any, after: Any) -> Any:
+    """``saved``, but with each plain value that a change of config moved, as it is ``after``.
+
+    ``before`` and ``after`` are the states of new objects, built from the old and the new config.
+    """
+    if all(isinstance(tree, dict) for tree in (saved, before, after)):
+        shared = before.keys() & after.keys()
+        return {
+            key: with_new_settings(value, before[key], after[key]) if key in shared else value
+            for key, value in saved.items()
+        }
+    plain = all(isinstance(value, bool | int | float | str | None) for value in (before, after))
+    return after if plain and before != after else saved
 
 
 def _is_paddle(value: Any, class_name: str) -> bool:
@@ -46,13 +65,15 @@ def _is_paddle(value: Any, class_name: str) -> bool:
 def _capture(value: Any, path: str) -> Any:
     if isinstance(value, np.generic):
         return value.item()
-    if isinstance(value, (*_SCALARS, np.ndarray)):
+    if isinstance(value, _SCALARS) or (
+        isinstance(value, np.ndarray) and value.dtype.kind in "biuf"
+    ):
         return value
     if isinstance(value, Stateful):
         return value.state_dict()
     if isinstance(value, np.random.Generator):
         return value.bit_generator.state
-    if isinstance(value, list | tuple):
+    if isinstance(value, list | tuple | deque):
         return [_capture(item, f"{path}[{index}]") for index, item in enumerate(value)]
     if isinstance(value, dict) and all(isinstance(key, str) for key in value):
         return {key: _capture(item, f"{path}.{key}") for key, item in value.items()}
@@ -60,6 +81,12 @@ def _capture(value: Any, path: str) -> Any:
         return value.numpy()
     if _is_paddle(value, "Layer"):
         return _capture(dict(value.state_dict()), path)
+    if _is_paddle(value, "LRScheduler"):
+        return _capture(value.state_dict(), path)
+    if _is_paddle(value, "Optimizer"):
+        # Until its first step, an optimiser only holds aside the moments that it was given.
+        moments = _renamed(value._accumulators_holder | value.state_dict(), _positions(value))
+        return _capture({"moments": moments, "learning_rate": value._learning_rate}, path)
     raise TypeError(
         f"{path} is a {type(value).__name__}, which cannot be saved. Make it Stateful, or name "
         "the attribute in `not_saved` if the constructor rebuilds it."
@@ -73,22 +100,58 @@ def _restore(current: Any, saved: Any, path: str) -> Any:
         current.bit_generator.state = saved
     elif _is_paddle(current, "Layer"):
         tensors = dict(current.state_dict())
-        _check_names(list(tensors), saved, path)
+        _check_names(list(tensors), list(saved), path)
         _restore(tensors, saved, path)
     elif _is_paddle(current, "Tensor"):
         if list(saved.shape) != list(current.shape):
             raise ValueError(f"{path} is shaped {current.shape}, but the state has {saved.shape}.")
         current.set_value(saved)
-    elif isinstance(current, dict):
-        return {key: _restore(current.get(key), saved[key], f"{path}.{key}") for key in saved}
-    elif isinstance(current, list | tuple) and len(current) == len(saved):
-        items = [_restore(*pair, path) for pair in zip(current, saved, strict=True)]
-        return items if isinstance(current, list) else tuple(items)
+    elif _is_paddle(current, "LRScheduler"):
+        current.set_state_dict(saved)
+    elif _is_paddle(current, "Optimizer"):
+        import paddle
+
+        names = {position: name for name, position in _positions(current).items()}
+        moments = _renamed(saved["moments"], names).items()
+        current.set_state_dict(
+            {k: v if k == "LR_Scheduler" else paddle.to_tensor(v) for k, v in moments}
+        )
+        current._learning_rate = _restore(current._learning_rate, saved["learning_rate"], path)
+    elif isinstance(saved, dict):
+        held = current if isinstance(current, dict) else {}
+        return {key: _restore(held.get(key), saved[key], f"{path}.{key}") for key in saved}
+    elif isinstance(saved, list):
+        return _restore_items(current, saved, path)
+    elif isinstance(current, np.generic) and saved is not None:
+        return type(current)(saved)
     else:
         return saved.copy() if isinstance(saved, np.ndarray) else saved
     return current
 
 
-def _check_names(expected: list[str], state: dict[str, Any], path: str) -> None:
-    if differing := set(expected) ^ set(state):
+def _restore_items(current: Any, saved: list[Any], path: str) -> Any:
+    fits = isinstance(current, list | tuple | deque) and len(current) == len(saved)
+    items = [_restore(current[i] if fits else None, item, path) for i, item in enumerate(saved)]
+    if isinstance(current, deque):
+        return deque(items, current.maxlen)
+    return getattr(current, "_make", tuple)(items) if isinstance(current, tuple) else items
+
+
+def _positions(optimizer: Any) -> dict[str, str]:
+    """Paddle names moments after parameters, and those by counters that run through the process."""
+    groups = optimizer._parameter_list
+    parameters = [p for g in groups for p in (g["params"] if isinstance(g, dict) else [g])]
+    return {f"{parameter.name}_": f"#{index}_" for index, parameter in enumerate(parameters)}
+
+
+def _renamed(moments: dict[str, Any], prefixes: dict[str, str]) -> dict[str, Any]:
+    def rename(key: str) -> str:
+        old = max((prefix for prefix in prefixes if key.startswith(prefix)), key=len, default="")
+        return prefixes.get(old, "") + key.removeprefix(old)
+
+    return {rename(key): value for key, value in moments.items()}
+
+
+def _check_names(expected: list[str], given: list[str], path: str) -> None:
+    if differing := set(expected) ^ set(given):
         raise ValueError(f"The state does not fit {path}: they differ in {sorted(differing)}.")

@@ -7,16 +7,16 @@ stand-in bases are empty and no behaviour depends on which were chosen.
 import os
 import warnings
 from collections.abc import Mapping
-from pathlib import Path
 from typing import Any
 
 import paddle
 
 from oarlock.bridge import hook
+from oarlock.bridge.pdparams import read_pdparams
 from oarlock.bridge.weights import Weights, blend_weights, read_weights, write_weights
 from oarlock.errors import InputError
 
-__all__ = ["Agent", "Algorithm", "Model", "Weights", "parl_version", "read_saved"]
+__all__ = ["Agent", "Algorithm", "Model", "Weights", "parl_version"]
 
 # Paddle's handler answers SIGTERM with a C++ trace, and can hang the process.
 paddle.disable_signal_handler()
@@ -126,11 +126,8 @@ class Agent(_AgentBase):
     def restore(
         self, save_path: str | os.PathLike[str], model: paddle.nn.Layer | None = None
     ) -> None:
-        """Load what ``save`` wrote, or raise InputError and change nothing.
-
-        The format is a pickle, so the file must be one that you trust.
-        """
-        write_weights(self.alg.model if model is None else model, read_saved(save_path))
+        """Load what ``save`` wrote, or raise InputError and change nothing."""
+        write_weights(self.alg.model if model is None else model, read_pdparams(save_path))
 
     def train(self) -> None:
         self.alg.model.train()
@@ -139,16 +136,6 @@ class Agent(_AgentBase):
     def eval(self) -> None:
         self.alg.model.eval()
         self.training = False
-
-
-def read_saved(save_path: str | os.PathLike[str]) -> Weights:
-    """The weights in a file that ``Agent.save`` wrote."""
-    if not Path(save_path).is_file():
-        raise InputError(f"There is no file of weights at {save_path}.")
-    try:
-        return paddle.load(os.fspath(save_path), return_numpy=True)
-    except Exception as error:  # a damaged pickle can raise nearly anything
-        raise InputError(f"{save_path} cannot be read as saved weights.") from error
 
 
 def _defines(model: paddle.nn.Layer, method: str) -> bool:

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, get_args, get_origin
 
 from pydantic import BaseModel, ValidationError
 
@@ -19,15 +19,47 @@ ALGORITHMS = {
     "a2c": "oarlock.recipes.on_policy:A2CConfig",
     "ppo": "oarlock.recipes.on_policy:PPOConfig",
 }
+MOST_FAULTS = 10
 
 
-def check(keys: Mapping[str, Any], search: Sequence[Path] = ()) -> Config:
+def check(
+    keys: Mapping[str, Any], search: Sequence[Path] = (), places: Mapping[str, str] | None = None
+) -> Config:
+    """``places`` says where each dotted key stands in a file, for messages."""
+    keys = respelled(Config, keys)
+    if isinstance(name := keys.get("algorithm"), str) and name.lower() in ALGORITHMS:
+        keys["algorithm"] = name.lower()
     kind = _config_class(keys, search)
     try:
-        return kind.model_validate(keys)
+        return kind.model_validate(respelled(kind, keys))
     except ValidationError as error:
-        faults = [_describe(kind, fault) for fault in error.errors()]
-        raise InputError("\n".join(dict.fromkeys(faults))) from None
+        faults = error.errors()[:MOST_FAULTS]
+        lines = [_place(fault, places or {}) + _describe(kind, fault) for fault in faults]
+        raise InputError("\n".join(dict.fromkeys(lines))) from None
+
+
+def respelled(section: type[BaseModel], keys: Mapping[Any, Any]) -> dict[Any, Any]:
+    """Keys and named choices in the schema's letter case, and an empty group as no keys."""
+    names, result = {name.lower(): name for name in section.model_fields}, {}
+    for key, value in keys.items():
+        name = key if key in section.model_fields else names.get(str(key).lower(), key)
+        if name in result:
+            raise InputError(f"The key {name!r} is given twice, in two letter cases.")
+        kind: Any = getattr(section.model_fields.get(name), "annotation", None)
+        if isinstance(kind, type) and issubclass(kind, BaseModel):
+            value = respelled(kind, value or {}) if isinstance(value, Mapping | None) else value
+        elif get_origin(kind) is dict and value is None:
+            value = {}
+        elif isinstance(value, str):
+            choices = [c for each in (kind, *get_args(kind)) for c in get_args(each)]
+            value = next((c for c in choices if c == value.lower()), value)
+        result[name] = value
+    return result
+
+
+def _place(fault: Any, places: Mapping[str, str]) -> str:
+    keys = [".".join(map(str, fault["loc"][:n])).lower() for n in range(len(fault["loc"]), 0, -1)]
+    return next((f"{places[key]}: " for key in keys if key in places), "")
 
 
 def key_names(section: type[BaseModel], prefix: str = "") -> Iterator[str]:
@@ -65,6 +97,8 @@ def _describe(kind: type[Config], fault: Any) -> str:
     if fault["type"] == "missing":
         return f"The key {(within or [key])[0]!r} is missing."
     if fault["type"] == "model_type":
-        return f"{key} is a group of keys ({', '.join(within)}), not a value such as {value!r}."
+        return (
+            f"{key} is a group of keys ({', '.join(within)}), not a value such as {value!r:.200}."
+        )
     problem = fault["msg"].removeprefix("Value error, ").removeprefix("Input ").rstrip(".")
-    return f"{key}={value!r}: {problem}." if key else f"{problem}."
+    return f"{key}={value!r:.200}: {problem}." if key else f"{problem}."

@@ -1,4 +1,4 @@
-"""Reading and writing config files, and applying overrides. No key is checked here."""
+"""Finding, reading and writing config files, and applying overrides. No key is checked here."""
 
 import copy
 import io
@@ -6,9 +6,12 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 from ruamel.yaml import YAML, YAMLError
+from ruamel.yaml.representer import SafeRepresenter
 
 from oarlock import configs
+from oarlock.config import reading
 from oarlock.errors import InputError, suggest
 
 
@@ -23,8 +26,10 @@ def find(name: str | Path) -> Path:
     known, path = shipped(), Path(name).expanduser()
     if str(name) in known:
         return known[str(name)]
-    if path.is_file():
+    if path.exists() and not path.is_dir():
         return path
+    if str(name).lower() in known:
+        return known[str(name).lower()]
     if path.is_dir():
         raise InputError(f"{name} is a folder. A config is a YAML file or a shipped name.")
     nearby = [str(sibling) for sibling in path.parent.glob("*.y*ml")]
@@ -33,41 +38,59 @@ def find(name: str | Path) -> Path:
 
 
 def read(path: Path) -> dict[str, Any]:
-    try:
-        keys = YAML(typ="safe", pure=True).load(path.read_bytes())
-    except OSError as error:
-        raise InputError(f"{path} cannot be read: {error.strerror}.") from None
-    except (YAMLError, ValueError, RecursionError) as error:
-        raise InputError(f"{path} is not valid YAML: {_describe(error)}.") from None
+    return read_with_places(path)[0]
+
+
+def read_with_places(path: Path) -> tuple[dict[str, Any], dict[str, str]]:
+    """The keys, and for messages, where each dotted key stands."""
+    keys, lines = reading.parse(reading.read_text(path), str(path))
     if not isinstance(keys, dict):
         raise InputError(f"{path} should hold keys and values, such as `algorithm: ddpg`.")
-    return merge({}, keys)
+    return merge({}, keys), {key: f"{path}, line {line}" for key, line in lines.items()}
+
+
+def parse(text: str) -> dict[str, Any]:
+    """Undoes ``dump``."""
+    if len(text.encode()) > reading.MAX_BYTES:
+        raise InputError(f"A config may have {reading.MAX_BYTES:,} bytes, not {len(text):,}.")
+    return reading.parse(text, "The config")[0]
+
+
+class _Representer(SafeRepresenter):
+    def ignore_aliases(self, data: Any) -> bool:
+        return True
+
+    def represent_str(self, data: str) -> Any:
+        """Text that looks like a number with a comma would be refused if it came back bare."""
+        return self.represent_scalar("tag:yaml.org,2002:str", data, "'" if "," in data else None)
+
+
+_Representer.add_representer(str, _Representer.represent_str)
+_Representer.add_multi_representer(float, lambda self, value: self.represent_float(float(value)))
+_Representer.add_multi_representer(
+    np.generic, lambda self, value: self.represent_data(value.item())
+)
 
 
 def dump(keys: Mapping[str, Any]) -> str:
     yaml, text = YAML(typ="safe", pure=True), io.StringIO()
-    yaml.default_flow_style = None
+    yaml.Representer, yaml.default_flow_style = _Representer, None
     yaml.representer.sort_base_mapping_type_on_output = False
     try:
         yaml.dump(dict(keys), text)
-    except YAMLError as error:
-        raise InputError(f"A config can hold only what YAML can: {_describe(error)}.") from None
+    except (YAMLError, RecursionError) as error:
+        raise InputError(f"A config can hold only what YAML can: {error!s:.200}.") from None
     return text.getvalue()
 
 
 def parse_overrides(arguments: Sequence[str]) -> dict[str, Any]:
-    """``KEY=VALUE`` arguments, each value read as YAML."""
+    """``KEY=VALUE`` arguments, each value read as YAML. Of a repeated key, the last stands."""
     overrides = {}
     for argument in arguments:
         key, equals, text = argument.partition("=")
         if not (key and equals):
             raise InputError(f"An override is KEY=VALUE, such as seed=1, not {argument!r}.")
-        try:
-            overrides[key] = YAML(typ="safe", pure=True).load(text)
-        except (YAMLError, ValueError) as error:
-            raise InputError(
-                f"The value in {argument!r} is not valid: {_describe(error)}."
-            ) from None
+        overrides[key] = reading.parse(text, f"The value in {argument!r:.200}")[0]
     return overrides
 
 
@@ -75,25 +98,30 @@ def merge(base: Mapping[str, Any], overrides: Mapping[str, Any]) -> dict[str, An
     """``base`` with ``overrides`` laid over it. A key may be dotted, as in ``env.id``."""
     merged = copy.deepcopy(dict(base))
     for dotted, value in overrides.items():
+        if str(dotted).count(".") >= reading.MAX_DEPTH:
+            raise InputError(f"A config may be nested {reading.MAX_DEPTH} deep: {dotted!s:.80}")
         *sections, key = str(dotted).split(".")
-        node = merged
+        node, path = merged, ""
         for section in sections:
+            section = _spelling(node, section, path)
             if not isinstance(node.get(section), dict):
                 node[section] = {}
-            node = node[section]
-        _lay_over(node, key, value)
+            node, path = node[section], f"{path}{section}."
+        _lay_over(node, key, value, path)
     return merged
 
 
-def _lay_over(node: dict[Any, Any], key: Any, value: Any) -> None:
+def _lay_over(node: dict[Any, Any], key: Any, value: Any, path: str) -> None:
+    key = _spelling(node, key, path)
     if isinstance(value, Mapping) and value and isinstance(node.get(key), dict):
         for inner, item in value.items():
-            _lay_over(node[key], inner, item)
+            _lay_over(node[key], inner, item, f"{path}{key}.")
     else:
         node[key] = copy.deepcopy(value)
 
 
-def _describe(error: Exception) -> str:
-    problem = getattr(error, "problem", None) or str(error).splitlines()[0]
-    mark = getattr(error, "problem_mark", None)
-    return f"{problem} (line {mark.line + 1})" if mark else problem
+def _spelling(node: dict[Any, Any], key: Any, path: str) -> Any:
+    """The key as ``node`` already spells it."""
+    if key in node or "kwargs." in path.lower() or len(node) > 200:
+        return key
+    return next((old for old in node if str(old).lower() == str(key).lower()), key)

@@ -1,13 +1,11 @@
 """The keys that every config has. An algorithm adds its own by subclassing ``Config``."""
 
-import math
-from itertools import pairwise
-from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Literal, Self
+from typing import TYPE_CHECKING, Any, ClassVar, Literal, Self
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, PlainValidator, model_validator
+from pydantic import BaseModel, ConfigDict, Field, field_validator, model_validator
 
-from oarlock.errors import suggest
-from oarlock.schedules import Piecewise, Schedule
+from oarlock.config.values import Count, Number
+from oarlock.schedules import Piecewise, Schedule, as_schedule, linear
 
 if TYPE_CHECKING:
     from collections.abc import Sequence
@@ -18,50 +16,8 @@ if TYPE_CHECKING:
     from oarlock.agents import Agent, Learner
     from oarlock.envs import Team
 
-
-def _not_a_truth_value(value: Any) -> Any:
-    if isinstance(value, bool):
-        raise ValueError("should be a number")
-    return value
-
-
-Count = Annotated[int, BeforeValidator(_not_a_truth_value)]
-Number = Annotated[float, BeforeValidator(_not_a_truth_value)]
-_FORMS = "a number, {start: a, end: b}, {start: a, end: b, steps: n} or [[step, value], ...]"
-
-
-def _non_negative(value: Any) -> float:
-    try:
-        number = float(_not_a_truth_value(value))
-    except (TypeError, ValueError):
-        raise ValueError(f"should be {_FORMS}") from None
-    if not 0 <= number < math.inf:
-        raise ValueError("should be finite and not negative")
-    return number
-
-
-def _schedule_spec(spec: Any) -> Any:
-    if isinstance(spec, dict):
-        for key in spec.keys() - {"start", "end", "steps"}:
-            raise ValueError(f"has no key {key!r}. {suggest(str(key), ['start', 'end', 'steps'])}")
-        if not {"start", "end"} <= spec.keys():
-            raise ValueError("needs both start and end")
-        line = {key: _non_negative(value) for key, value in spec.items()}
-        if line.get("steps", 1) < 1:
-            raise ValueError("should take at least one step")
-        return {key: int(value) if key == "steps" else value for key, value in line.items()}
-    if isinstance(spec, list | tuple):
-        if not spec or not all(isinstance(p, list | tuple) and len(p) == 2 for p in spec):
-            raise ValueError(f"should be {_FORMS}")
-        points = [[int(_non_negative(step)), _non_negative(value)] for step, value in spec]
-        if any(later[0] <= earlier[0] for earlier, later in pairwise(points)):
-            raise ValueError("should have steps that increase")
-        return points
-    return _non_negative(spec)
-
-
-#: A value that may change with the count of environment steps; ``Config.schedule`` reads it.
-ScheduleSpec = Annotated[Any, PlainValidator(_schedule_spec)]
+MAX_EPISODE_STEPS = 10_000
+MAX_COPIES = 100_000
 
 
 class Section(BaseModel):
@@ -75,17 +31,40 @@ class Section(BaseModel):
 class EnvSection(Section):
     id: str = Field(min_length=1)
     kwargs: dict[str, Any] = Field(default_factory=dict)
-    copies: Count = Field(1, ge=1)
+    copies: Count = Field(1, ge=1, le=MAX_COPIES)
 
 
 class EvalSection(Section):
     every: Count | None = Field(None, ge=0)  # None: by the length of the run
-    episodes: Count = Field(10, ge=1)
-    max_steps: Count = Field(10_000, ge=1)
+    episodes: Count = Field(10, ge=1, le=10**6)
+    max_steps: Count = Field(MAX_EPISODE_STEPS, ge=1)
 
 
 class IntervalSection(Section):
     every: Count | None = Field(None, ge=0)
+
+
+class CheckpointSection(IntervalSection):
+    keep: Count = Field(3, ge=2)  # the second stands in for a damaged first
+
+
+class InitSection(Section):
+    policy: str | None = Field(None, min_length=1)
+    agents: list[str] = Field(default_factory=list)  # empty: all
+
+    @model_validator(mode="after")
+    def _has_a_source(self) -> Self:
+        if self.agents and not self.policy:
+            raise ValueError("init.agents needs init.policy, the run to take them from")
+        return self
+
+
+class WandbSection(Section):
+    project: str | None = Field(None, min_length=1)  # None: off
+    entity: str | None = None
+    group: str | None = None
+    name: str | None = None
+    mode: Literal["online", "offline"] | None = None  # None: as wandb is set up
 
 
 class ClusterSection(Section):
@@ -98,24 +77,40 @@ class ClusterSection(Section):
     rollout_steps: Count | None = Field(None, ge=1)
     overlap: bool = False
 
+    def replay_round(self) -> int:
+        """The steps of each copy in a round, for a learner that takes any number."""
+        return self.rollout_steps or 32  # one step is not worth a round trip
+
 
 class Config(Section):
     """An algorithm's keys, and how to build it from them."""
 
     #: Whether it can learn from the policy of one round ago, as `cluster.overlap` needs.
     allows_overlap: ClassVar[bool] = False
+    #: The keys that `resume` may change. A subclass's list adds to this one.
+    may_change: ClassVar[tuple[str, ...]] = (
+        *("total_steps", "device", "threads", "kernels"),
+        *("eval", "log", "checkpoint", "cluster", "wandb"),
+    )
 
     algorithm: str
     env: EnvSection
-    total_steps: Count = Field(ge=1)
+    total_steps: Count = Field(ge=1, le=10**15)
     seed: Count = Field(0, ge=0)
     device: str = "auto"
     threads: Count | None = Field(None, ge=1, le=1024)  # None: `default_threads` decides
     kernels: Literal["tuned", "stock"] = "tuned"
     eval: EvalSection = EvalSection()
     log: IntervalSection = IntervalSection()
-    checkpoint: IntervalSection = IntervalSection()
+    checkpoint: CheckpointSection = CheckpointSection()
+    init: InitSection = InitSection()
+    wandb: WandbSection = WandbSection()
     cluster: ClusterSection = ClusterSection()
+
+    @field_validator("device")
+    @classmethod
+    def _in_lower_case(cls, device: str) -> str:
+        return device.lower()
 
     @model_validator(mode="after")
     def _cluster_keys_agree(self) -> Self:
@@ -152,6 +147,5 @@ class Config(Section):
     def schedule(self, spec: Any) -> Schedule:
         """The function of steps that a ``ScheduleSpec`` key stands for in this run."""
         if isinstance(spec, dict):
-            end = spec.get("steps", self.total_steps)
-            return Piecewise([(0, spec["start"]), (end, spec["end"])])
-        return Piecewise(spec if isinstance(spec, list) else [(0, spec)])
+            return linear(spec["start"], spec["end"], spec.get("steps", self.total_steps))
+        return Piecewise(spec) if isinstance(spec, list) else as_schedule(spec)

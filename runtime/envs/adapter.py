@@ -1,7 +1,8 @@
-"""What the Gymnasium and PettingZoo adapters share: the copies and their seeds."""
+"""What the Gymnasium and PettingZoo adapters share: the copies, their seeds, and resuming."""
 
 from abc import abstractmethod
 from collections.abc import Callable
+from copy import copy as shallow_copy
 from typing import Any
 
 import numpy as np
@@ -9,7 +10,11 @@ import numpy as np
 from oarlock.envs.batch import EnvBatch, Observation, Step
 from oarlock.envs.checks import blame, check_action, check_copies
 from oarlock.envs.codec import Codec
+from oarlock.envs.history import History, digest
 from oarlock.errors import InputError
+from oarlock.limits import require_memory, with_bytes_taken
+
+MEASURED_FROM = 64  # copies
 
 
 class Adapter(EnvBatch):
@@ -25,36 +30,86 @@ class Adapter(EnvBatch):
         except InputError as error:
             raise blame(self.name, error) from None
         self.team = self.codec.team
-        self.envs += [factory() for _ in range(copies - 1)]
+        if copies > MEASURED_FROM:
+            env, size = with_bytes_taken(factory)
+            self.envs.append(env)
+            require_memory(copies * size, f"{copies:,} copies of {self.name}", "env.copies")
+        self.envs += [factory() for _ in range(copies - len(self.envs))]
         if len(set(map(id, self.envs))) < copies:
             raise InputError(f"Env {self.name}: the factory must make a new env on each call.")
         # With its actions, an episode's seed is enough to replay it.
         self.episode_seeds = [0] * copies
         self._generators: list[np.random.Generator] = []
+        self._history = History(copies)
 
     def reset(self, seed: int) -> Observation:
         streams = np.random.SeedSequence(seed).spawn(self.copies)
         self._generators = [np.random.default_rng(stream) for stream in streams]
         try:
-            return self._reset()
+            self._obs = self._reset()
         except InputError as error:
             raise blame(self.name, error) from None
+        self._history = History(self.copies)
+        return self._obs
 
     def step(self, action: np.ndarray) -> Step:
         if not self._generators:
             raise RuntimeError("Call reset() before step().")
         check_action(action, self)
         try:
-            return self._step(action)
+            step = self._step(action)
         except InputError as error:
             raise blame(self.name, error) from None
+        self._history.add(action, step.ended)
+        self._obs = step.obs
+        return step
+
+    def state_dict(self) -> dict[str, Any]:
+        return {
+            "seeds": list(self.episode_seeds),
+            "generators": [generator.bit_generator.state for generator in self._generators],
+            "history": self._history.state_dict(),
+            "digests": [digest(self._obs, copy) for copy in range(self.copies)],
+        }
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        """Plays each copy's episode again, and checks that it comes to the same observation."""
+        self._history.load_state_dict(state["history"])
+        alone = [self._replay(copy, seed) for copy, seed in enumerate(state["seeds"])]
+        if [digest(each._obs, 0) for each in alone] != state["digests"]:
+            raise ValueError(f"the same seed and actions led {self.name} somewhere else.")
+        self._take_over(alone)
+        self.episode_seeds = list(state["seeds"])
+        for generator, saved in zip(self._generators, state["generators"], strict=True):
+            generator.bit_generator.state = saved
+
+    def _replay(self, copy: int, seed: int) -> "Adapter":
+        """An adapter of that one copy, brought to where its episode stood."""
+        alone: Any = shallow_copy(self)
+        alone.envs, alone.copies, alone.episode_seeds = [self.envs[copy]], 1, [seed]
+        alone._next_seed = lambda _: seed
+        alone._obs = alone._reset()
+        for action in self._history.episode(copy):
+            step = alone._step(action[None])
+            if step.ended[0]:
+                raise ValueError(f"the same seed and actions ended {self.name}'s episode early.")
+            alone._obs = step.obs
+        return alone
+
+    def _take_over(self, alone: list[Any]) -> None:
+        """Gathers from each copy's own adapter what it knows of the episode."""
+        each = [adapter._obs for adapter in alone]
+        self._obs = Observation(np.concatenate([obs.values for obs in each]))
+
+    def _next_seed(self, copy: int) -> int:
+        return int(self._generators[copy].integers(2**31))
 
     def close(self) -> None:
         for env in self.envs:
             env.close()
 
     def _new_episode(self, copy: int) -> tuple[Any, Any]:
-        self.episode_seeds[copy] = int(self._generators[copy].integers(2**31))
+        self.episode_seeds[copy] = self._next_seed(copy)
         try:
             result = self.envs[copy].reset(seed=self.episode_seeds[copy])
         except TypeError as error:

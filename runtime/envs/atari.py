@@ -1,7 +1,9 @@
 """Atari games on ale-py's native vector env, which steps and scales frames in C++ threads."""
 
 import re
+from collections.abc import Sequence
 from functools import cache
+from typing import Any
 
 import numpy as np
 
@@ -10,6 +12,9 @@ from oarlock.envs.checks import check_action
 from oarlock.envs.codec import SMALLEST_FRAME
 from oarlock.envs.team import ActionShape, Team
 from oarlock.errors import InputError
+from oarlock.limits import require_memory
+
+EMULATOR_BYTES = 2**19  # at the least
 
 
 @cache
@@ -46,6 +51,7 @@ class AtariBatch(EnvBatch):
         copies: int,
         threads: int,
         frame_size: int = 84,
+        frame_rows: Sequence[int] | None = None,
         frame_stack: int = 4,
         frame_skip: int = 4,
         noop_max: int = 30,
@@ -70,6 +76,9 @@ class AtariBatch(EnvBatch):
         ):
             if not (isinstance(value, int | float) and least <= value <= most):
                 raise InputError(f"Env {name}: {key} must lie in [{least}, {most}], not {value!r}.")
+        self._rows = _rows_kept(name, frame_rows, frame_size)
+        size = EMULATOR_BYTES + 4 * frame_stack * frame_size**2
+        require_memory(copies * size, f"{copies:,} copies of {name}", "env.copies")
         ale_py.ALEInterface.setLoggerMode(ale_py.LoggerMode.Error)
         # Its own life handling restarts the whole game, and its clipping hides the score.
         self._ale = AtariVectorEnv(
@@ -89,7 +98,8 @@ class AtariBatch(EnvBatch):
             episodic_life=False,
             reward_clipping=False,
         )
-        buttons, shape = list(self._ale.ale.get_action_set()), (frame_stack, frame_size, frame_size)
+        buttons = list(self._ale.ale.get_action_set())
+        shape = (frame_stack, self._rows.stop - self._rows.start, frame_size)
         self._fire = buttons.index(ale_py.Action.FIRE) if ale_py.Action.FIRE in buttons else None
         self.team = Team(
             ("agent",), (int(np.prod(shape)),), (ActionShape.discrete(len(buttons)),), shape
@@ -98,12 +108,14 @@ class AtariBatch(EnvBatch):
         self.clip_rewards, self.terminal_on_life_loss = clip_rewards, terminal_on_life_loss
         self._lives: np.ndarray | None = None
         self._lost_life = np.zeros(copies, bool)
+        self._age = np.zeros(copies, np.int64)  # steps into the game
 
     def reset(self, seed: int) -> Observation:
         seeds = np.random.SeedSequence(seed).generate_state(self.copies) >> 1  # below 2 ** 31
         frames, info = self._ale.reset(seed=seeds.astype(np.int64))
         self._lives, self._lost_life = info["lives"].copy(), np.zeros(self.copies, bool)
-        return Observation(frames.reshape(self.copies, -1))
+        self._age[:] = 0
+        return Observation(self._flat(frames, self._age))
 
     def step(self, action: np.ndarray) -> Step:
         if self._lives is None:
@@ -117,14 +129,38 @@ class AtariBatch(EnvBatch):
         ended = game_over | out_of_time
         self._lost_life = (info["lives"] < self._lives) & ~ended
         self._lives = info["lives"].copy()
-        obs = final = Observation(frames.reshape(self.copies, -1))
+        age = self._age + 1
+        self._age = np.where(ended, 0, age)
+        obs = final = Observation(self._flat(frames, self._age))
         if ended.any():  # the other rows of final_obs are garbage
-            last = info["final_obs"].reshape(self.copies, -1)
+            last = self._flat(info["final_obs"], age)
             final = Observation(np.where(ended[:, None], last, obs.values))
         score = score.astype(np.float32)[:, None]
         reward = score.clip(-1, 1) if self.clip_rewards else score
         terminated = game_over | (self._lost_life & self.terminal_on_life_loss)
         return Step(obs, reward, terminated[:, None], ended, final, score)
 
+    def state_dict(self) -> dict[str, Any]:
+        raise TypeError("ale-py's vector env cannot save its games.")
+
     def close(self) -> None:
         self._ale.close()
+
+    def _flat(self, frames: np.ndarray, age: np.ndarray) -> np.ndarray:
+        """ale-py pads a new game's stack with black, which would be a huge outlier once centred."""
+        for copy in np.flatnonzero(age < frames.shape[1] - 1):
+            first = frames.shape[1] - 1 - age[copy]
+            frames[copy, :first] = frames[copy, first]
+        return frames[:, :, self._rows].reshape(self.copies, -1)
+
+
+def _rows_kept(name: str, rows: Any, size: int) -> slice:
+    match rows:
+        case None:
+            return slice(0, size)
+        case [int(first), int(stop)] if first >= 0 and first + SMALLEST_FRAME <= stop <= size:
+            return slice(first, stop)
+    raise InputError(
+        f"Env {name}: frame_rows must be [first, last + 1] within [0, {size}], and keep at least "
+        f"{SMALLEST_FRAME} rows, not {rows!r}."
+    )

@@ -1,12 +1,14 @@
 """The one interface between envs and everything else: many copies, all agents, one call."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Sequence
 from functools import cached_property
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, ClassVar, NamedTuple
 
 import numpy as np
 
 from oarlock.envs.team import Team
+from oarlock.state import Stateful
 
 if TYPE_CHECKING:
     from oarlock.envs.codec import Codec
@@ -36,13 +38,18 @@ class Step(NamedTuple):
         return self.reward if self.score is None else self.score
 
 
-class EnvBatch(ABC):
+class EnvBatch(Stateful, ABC):
     """Copies of one env, stepped together.
 
     Actions are rows of ``team.action_size`` floats, agents side by side: a Box action lies in
     [-1, 1], and a discrete one is a score for each choice, of which the largest is taken.
     Returned arrays belong to the caller: an env never writes to them again.
+
+    A checkpoint saves every attribute bar those in ``not_saved``. If one cannot be saved, or if
+    ``load_state_dict`` raises ValueError, a resumed run starts new episodes and says why.
     """
+
+    not_saved: ClassVar[Sequence[str]] = ("team", "codec")
 
     team: Team
     copies: int
@@ -62,5 +69,5 @@ class EnvBatch(ABC):
     def step(self, action: np.ndarray) -> Step:
         """Applies ``action`` [copies, team.action_size] and resets the copies that end."""
 
-    def close(self) -> None:  # noqa: B027 (most envs hold nothing to release)
+    def close(self) -> None:
         """Releases what the copies hold."""

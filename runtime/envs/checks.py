@@ -65,6 +65,12 @@ class CheckedBatch(EnvBatch):
         except InputError as error:
             raise blame(self.name, error) from None
 
+    def state_dict(self) -> dict[str, Any]:
+        return self.unwrapped.state_dict()
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        self.unwrapped.load_state_dict(state)
+
     def close(self) -> None:
         self.unwrapped.close()
 

@@ -14,7 +14,7 @@ from oarlock.envs.batch import EnvBatch
 from oarlock.envs.checks import CheckedBatch, check_copies
 from oarlock.envs.gymnasium_batch import GymnasiumBatch
 from oarlock.envs.mpe import make_mpe, mpe_modules, scenario_name
-from oarlock.envs.options import check_options, construct
+from oarlock.envs.options import as_kind, check_options, construct
 from oarlock.envs.pettingzoo_batch import PettingZooBatch
 from oarlock.errors import InputError, suggest
 from oarlock.imports import import_attribute, import_source
@@ -44,7 +44,7 @@ def make_envs(
     check_copies(copies)
     options = dict(kwargs or {})
     if is_atari(env_id):
-        check_options(env_id, AtariBatch, options, also=("name", "copies", "threads"))
+        options = check_options(env_id, AtariBatch, options, also=("name", "copies", "threads"))
         if taken := options.keys() & {"name", "copies", "threads"}:
             raise InputError(f"Env {env_id}: {taken.pop()!r} does not belong in env.kwargs.")
         return AtariBatch(env_id, copies, threads, **options)
@@ -64,6 +64,16 @@ def make_envs(
     raise InputError(f"Unknown env {env_id!r}. {hint}")
 
 
+def usual_spelling(env_id: str) -> str:
+    """A known env's id in its own letter case; any other as it is."""
+    if ":" in env_id or _registered(env_id) or is_atari(env_id):
+        return env_id
+    known = {name.lower(): name for name in (*gymnasium.registry, *atari_names())}
+    if env_id.lower() in known:
+        return known[env_id.lower()]
+    return env_id.lower() if scenario_name(env_id.lower()) in mpe_modules() else env_id
+
+
 def names_outside_code(env_id: str) -> bool:
     """Whether making this env would import code outside Oarlock, Gymnasium and mpe2."""
     return ":" in env_id and not _OWN_FACTORY.fullmatch(env_id)
@@ -81,12 +91,14 @@ def _registered(name: str) -> str | None:
 def _from_registry(env_id: str, copies: int, options: dict[str, Any]) -> EnvBatch:
     spec = gymnasium.registry[env_id]
     entry = spec.entry_point
+    if "max_episode_steps" in options:
+        options["max_episode_steps"] = as_kind(options["max_episode_steps"], "int")
     limit = options.get("max_episode_steps")
     if limit is not None and (type(limit) is not int or limit < 1):
         raise InputError(f"Env {env_id}: max_episode_steps must be at least 1, not {limit!r}.")
     try:
         creator: Any = load_env_creator(entry) if isinstance(entry, str) else entry
-        check_options(
+        options = check_options(
             env_id,
             creator,
             options,
@@ -112,10 +124,10 @@ def _from_factory(name: str, factory: Any, copies: int, options: dict[str, Any])
         if "copies" in options:
             raise InputError(f"Env {name}: set the number of copies with env.copies.")
         arguments = {"copies": copies, **options}
-        check_options(name, factory, arguments)
+        arguments = check_options(name, factory, arguments)
         return CheckedBatch(construct(name, partial(factory, **arguments), factory, options), name)
 
-    check_options(name, factory, options)
+    options = check_options(name, factory, options)
     make: Callable[[], Any] = partial(
         construct, name, partial(factory, **options), factory, options
     )

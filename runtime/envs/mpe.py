@@ -14,6 +14,7 @@ from oarlock.envs.particles import SCENARIOS, ParticleBatch
 from oarlock.envs.pettingzoo_batch import PettingZooBatch
 from oarlock.errors import InputError
 
+MOST_ENTITIES = 1000  # of a kind
 _MAY_BE_ZERO = ("num_obstacles", "num_forests")
 _NO_EFFECT = ("dynamic_rescaling", "benchmark_data")  # they change only drawing and infos
 _EPISODE_OPTIONS = ("max_cycles", "continuous_actions")
@@ -42,7 +43,7 @@ def make_mpe(env_id: str, copies: int, options: Mapping[str, Any], reference: bo
     installed = module.__name__.rpartition(".")[2]
     if env_id.rpartition("/")[2] not in (name, installed):
         _say_once(f"The installed mpe2 has no {env_id}: using {installed}.")
-    check_options(name, module.raw_env, options)
+    options = check_options(name, module.raw_env, options)
     parameters = inspect.signature(module.raw_env.__init__).parameters
     defaults = {key: parameter.default for key, parameter in parameters.items()}
     _check_ranges(name, options, defaults)
@@ -72,6 +73,8 @@ def _check_ranges(name: str, options: Mapping[str, Any], defaults: Mapping[str, 
         least = 0 if key in _MAY_BE_ZERO else 1
         if type(defaults[key]) is int and value < least:
             raise InputError(f"Env {name}: {key} must be at least {least}, not {value}.")
+        if type(defaults[key]) is int and key != "max_cycles" and value > MOST_ENTITIES:
+            raise InputError(f"Env {name}: {key} must be at most {MOST_ENTITIES}, not {value}.")
         if key == "local_ratio" and not 0 <= value <= 1:
             raise InputError(f"Env {name}: {key} must lie between 0 and 1, not {value}.")
 

@@ -2,12 +2,14 @@
 
 import inspect
 from collections.abc import Callable, Collection, Mapping
+from contextlib import suppress
 from numbers import Integral, Real
 from typing import Any
 
 from oarlock.errors import InputError, suggest
 
 _WANTED = {"bool": "true or false", "int": "a whole number", "float": "a number"}
+_TRUTHS = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False}
 
 
 def check_options(
@@ -17,12 +19,12 @@ def check_options(
     *,
     also: Collection[str] = (),
     defaults_give_types: bool = False,
-) -> None:
-    """Refuses unknown and missing options, and values of the wrong plain type.
+) -> dict[str, Any]:
+    """The options ``as_meant``. Refuses unknown and missing ones, and values of the wrong type.
 
     The names in ``also`` are valid, and are filled in or taken out by the caller.
     """
-    parameters, takes_any = _parameters(factory)
+    (parameters, takes_any), options = _parameters(factory), as_meant(factory, options)
     for key, value in options.items():
         if key in parameters:
             kind = _kind(parameters[key], defaults_give_types)
@@ -33,6 +35,32 @@ def check_options(
     for key, parameter in parameters.items():
         if parameter.default is parameter.empty and key not in options and key not in also:
             raise InputError(f"Env {name} needs the option {key!r}.")
+    return options
+
+
+def as_meant(factory: Callable[..., Any], options: Mapping[str, Any]) -> dict[str, Any]:
+    """Mends letter case, and turns ``"25"``, ``1e2`` or ``no`` into the parameter's own type."""
+    (parameters, takes_any), meant = _parameters(factory), {}
+    spellings = {} if takes_any else {name.lower(): name for name in parameters.keys() - options}
+    for key, value in options.items():
+        name = key if key in parameters else spellings.pop(str(key).lower(), key)
+        if name in parameters:
+            kind = _kind(parameters[name], defaults_give_types=False)
+            default = type(parameters[name].default).__name__
+            value = as_kind(value, kind.removesuffix(" | None") or default)
+        meant[name] = value
+    return meant
+
+
+def as_kind(value: Any, kind: str) -> Any:
+    """The value as a "bool", an "int" or a "float", if it spells one; otherwise as it is."""
+    if kind == "bool" and isinstance(value, str):
+        return _TRUTHS.get(value.strip().lower(), value)
+    if kind in ("int", "float") and isinstance(value, str | float):
+        with suppress(ValueError):
+            number = float(value)
+            return int(number) if kind == "int" and number.is_integer() else number
+    return value
 
 
 def construct(

@@ -86,6 +86,10 @@ class PettingZooBatch(Adapter):
         upcoming = self._restart(over, values.copy(), None if mask is None else mask.copy())
         return Step(upcoming, reward, terminated, ended, final)
 
+    def _take_over(self, alone: list[Any]) -> None:
+        super()._take_over(alone)
+        self._acting = np.concatenate([adapter._acting for adapter in alone])
+
     def _restart(
         self, copies: Iterable[int], values: np.ndarray, mask: np.ndarray | None
     ) -> Observation:

@@ -9,7 +9,8 @@ import numpy as np
 from pydantic import Field, model_validator
 
 from oarlock.config import Count, Number, ScheduleSpec, Section
-from oarlock.recipes.model_keys import ModelConfig, Widths, require_memory
+from oarlock.limits import require_memory
+from oarlock.recipes.model_keys import ModelConfig, Widths, require_networks
 
 if TYPE_CHECKING:
     from oarlock.agents import Agent, Learner
@@ -55,6 +56,10 @@ class DDPGConfig(ModelConfig):
     algorithm_class: ClassVar[str] = "DDPG"
     for_a_team: ClassVar[str | None] = "iddpg or maddpg"  # None: this one trains teams
     allows_overlap = True
+    may_change: ClassVar[tuple[str, ...]] = (
+        *("actor_lr", "critic_lr", "tau", "batch_size", "critic_loss", "max_grad_norm"),
+        *("noise.sigma", "noise.theta", "noise.scale", "noise.probability", "replay.beta"),
+    )
 
     hidden: Widths = Field([128, 128])
     critic_hidden: Widths | None = None
@@ -89,10 +94,11 @@ class DDPGConfig(ModelConfig):
         kind = getattr(algorithms, self.algorithm_class)
         model_seed, algorithm_seed, agent_seed = seed.spawn(3)
         if self.model is None:
-            layers = [team.obs_size + team.action_size, *self.hidden, *(self.critic_hidden or ())]
-            weights = 2 * len(team) * sum(a * b for a, b in pairwise(layers))
-            # Each weight has a target, a gradient and two moments.
-            require_memory(5 * 4 * weights, "Networks of these widths", "hidden")
+            seen = team.obs_size + team.action_size if kind.central_critics else max(team.obs_sizes)
+            actor = [max(team.obs_sizes), *self.hidden, 1]
+            critic = [seen, *(self.critic_hidden or self.hidden), 1]
+            networks = [actor, *[critic] * (1 + kind.twin_critics)] * len(team)
+            require_networks(networks, self.batch_size, "batch_size")
             options = {"twin": kind.twin_critics, "seed": model_seed, **self._model_options(team)}
             model = models.MADDPGModel(team, self.hidden, self.critic_hidden, **options)
         else:
@@ -133,9 +139,12 @@ class DDPGConfig(ModelConfig):
         from oarlock.agents import ReplayLearner
         from oarlock.replay import NStepWindow, PrioritisedReplayBuffer, ReplayBuffer
 
-        capacity = min(self.replay.capacity, self.total_steps + self.env.copies)
+        # A run can pass total_steps by one round, and a replay cut to it must never wrap.
+        last_round = self.env.copies * (1 + self.cluster.workers * self.cluster.replay_round())
+        capacity = min(self.replay.capacity, self.total_steps + last_round)
         row = 2 * team.obs_size * team.obs_dtype.itemsize + 4 * team.action_size + 5 * len(team)
         require_memory(capacity * row, f"A replay of {capacity:,} rows", "replay.capacity")
+        require_memory(4 * self.batch_size * row, "A batch of this size", "batch_size")
         n_step = self.replay.n_step
         return ReplayLearner(
             agent,
@@ -180,6 +189,8 @@ class MADDPGConfig(IDDPGConfig):
 class TD3Config(DDPGConfig):
     algorithm_class = "TD3"
     for_a_team: ClassVar[str | None] = "matd3"
+
+    may_change = ("policy_noise", "noise_clip", "policy_freq")
 
     policy_noise: Number = Field(0.2, ge=0)
     noise_clip: Number = Field(0.5, ge=0)

@@ -1,12 +1,14 @@
 """What the built-in configs share: the keys that name a user's model, and checks of fit."""
 
-import os
+from collections.abc import Sequence
+from itertools import pairwise
 from typing import TYPE_CHECKING, Annotated, Any, Self
 
 from pydantic import Field, model_validator
 
 from oarlock.config import Config, Count
 from oarlock.errors import InputError
+from oarlock.limits import require_memory
 
 if TYPE_CHECKING:
     from oarlock.envs import Team
@@ -14,15 +16,12 @@ if TYPE_CHECKING:
 Widths = list[Annotated[Count, Field(ge=1)]]
 
 
-def require_memory(needed: int, what: str, key: str) -> None:
-    """Refuses what could never fit in this machine's memory."""
-    if hasattr(os, "sysconf"):
-        there = os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")
-        if needed > there:
-            raise InputError(
-                f"{what} would take {needed / 2**30:,.1f} GiB, and this machine has "
-                f"{there / 2**30:,.1f} GiB. Lower {key}."
-            )
+def require_networks(networks: Sequence[Sequence[int]], rows: int, rows_key: str) -> None:
+    """Each network is its widths, inputs first; ``rows`` go through it in an update."""
+    weights = sum(a * b for widths in networks for a, b in pairwise(widths))
+    # Each weight has a target, a gradient and two moments.
+    require_memory(5 * 4 * weights, "Networks of these widths", "hidden")
+    require_memory(4 * rows * sum(map(sum, networks)), f"An update on {rows:,} rows", rows_key)
 
 
 class ModelConfig(Config):

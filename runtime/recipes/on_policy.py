@@ -9,7 +9,8 @@ from pydantic import Field, field_validator
 
 from oarlock.config import Count, Number, ScheduleSpec
 from oarlock.errors import InputError
-from oarlock.recipes.model_keys import ModelConfig, Widths
+from oarlock.limits import require_memory
+from oarlock.recipes.model_keys import ModelConfig, Widths, require_networks
 
 if TYPE_CHECKING:
     from oarlock.agents import Agent, Learner
@@ -26,6 +27,10 @@ def _has_negative(spec: Any) -> bool:
 
 class A2CConfig(ModelConfig):
     algorithm_class: ClassVar[str] = "A2C"
+    may_change: ClassVar[tuple[str, ...]] = (
+        *("learning_rate", "entropy_bonus", "value_weight", "max_grad_norm", "rollout_steps"),
+        *("gamma", "gae_lambda", "normalise_advantages"),
+    )
 
     hidden: Widths | None = None  # None: [64, 64], or [512] after convolutions
     convolutions: list[Convolution] | None = Field(None, min_length=1)
@@ -90,9 +95,12 @@ class A2CConfig(ModelConfig):
     def build_learner(self, agent: Any, team: "Team", seed: np.random.SeedSequence) -> "Learner":
         from oarlock.agents import RolloutLearner
 
+        rows, key = self._rollout_rows()
+        needed = 3 * rows * team.obs_size * team.obs_dtype.itemsize
+        require_memory(needed, f"A rollout of {rows:,} steps", key)
         # A user's model might run its trunk on other inputs too; on a cluster, others act.
         if self.model is None and not self.cluster.workers:
-            agent.reuse_forward_passes(self.rollout_steps * self.env.copies)
+            agent.reuse_forward_passes(rows)
         keys = {"gamma", "gae_lambda", "normalise_advantages", "reward_scale", "centring_steps"}
         return RolloutLearner(agent, self.rollout_steps, **self.model_dump(include=keys))
 
@@ -113,18 +121,40 @@ class A2CConfig(ModelConfig):
                     f"convolutions need uint8 images, which {self.env.id} does not give."
                 )
             hidden = [64, 64] if self.hidden is None else self.hidden
+            require_networks([[team.obs_size, *hidden, 1]] * 2, *self._rollout_rows())
             return models.A2CModel(team.obs_size, action, hidden, seed=seed)
         if self.hidden == []:
             raise InputError("hidden needs at least one width after convolutions.")
         layers = (self.convolutions, self.hidden or [512])
+        self._require_trunk(team.frame_shape, *layers)
         return models.AtariModel(
             action, team.frame_shape, *layers, frame_scale=self.frame_scale, seed=seed
         )
+
+    def _rollout_rows(self) -> tuple[int, str]:
+        steps = min(self.rollout_steps, -(-self.total_steps // self.env.copies))
+        return steps * self.env.copies * max(self.cluster.workers, 1), "rollout_steps or env.copies"
+
+    def _require_trunk(self, frame_shape: Sequence[int], convolutions: Any, hidden: Any) -> None:
+        from oarlock.models.conv import default_convolutions
+
+        channels, height, width = sorted([1, *frame_shape][-3:])
+        filters = 0
+        for out, kernel, stride in convolutions or default_convolutions(height):
+            filters += channels * kernel**2 * out
+            channels, height, width = (
+                out,
+                *(max(n - kernel, 0) // stride + 1 for n in (height, width)),
+            )
+        require_memory(5 * 4 * filters, "Convolutions of these sizes", "convolutions")
+        dense = [channels * height * width, *hidden, 1]
+        require_networks([[int(np.prod(frame_shape))], dense], *self._rollout_rows())
 
 
 class PPOConfig(A2CConfig):
     algorithm_class = "PPO"
     allows_overlap = True  # its ratio is to the policy that acted
+    may_change = ("clip_range", "epochs", "minibatches")
 
     rollout_steps: Count = Field(256, ge=1)
     normalise_advantages: bool = True

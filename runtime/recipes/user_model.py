@@ -12,6 +12,7 @@ import paddle
 from oarlock import device
 from oarlock.algorithms import A2C, DDPG
 from oarlock.envs import Team
+from oarlock.envs.options import as_meant
 from oarlock.errors import InputError
 from oarlock.imports import import_attribute
 
@@ -60,7 +61,7 @@ def _construct(
     factory = import_attribute(name, search)
     if not callable(factory):
         raise InputError(f"model: {name} is not a class or a function.")
-    signature = inspect.signature(factory)
+    signature, kwargs = inspect.signature(factory), as_meant(factory, kwargs)
     # The sizes go to parameters that have no default, or that are named like sizes.
     open_names = [
         key

@@ -1,5 +1,7 @@
 """A ring of transitions, sampled uniformly."""
 
+from typing import Any
+
 import numpy as np
 
 from oarlock.state import Stateful
@@ -39,6 +41,31 @@ class ReplayBuffer(Stateful):
         given |= {"terminal": terminal, **{k: v for k, v in optional.items() if v is not None}}
         rows = {name: np.asarray(values) for name, values in given.items()}
         count = self._check(rows)
+        return self._store(rows, count)
+
+    def rows_between(self, first: int, stop: int) -> Rows:
+        """Rows that are still held, counted from the first that was ever added."""
+        return self._rows(np.arange(first, stop) % self.capacity)
+
+    def put_back(self, first: int, rows: Rows) -> None:
+        """Undoes ``rows_between``, for a state that was loaded without its fields; oldest first."""
+        self.added = first
+        self._store(rows, self._check(rows))
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        """The state may be of another capacity, if neither has overwritten a row."""
+        if state["capacity"] != self.capacity and state["added"] > min(
+            state["capacity"], self.capacity
+        ):
+            raise ValueError(
+                f"The state is of a replay of {state['capacity']}, not {self.capacity}."
+            )
+        super().load_state_dict({**state, "capacity": self.capacity, "fields": {}})
+        for name, values in state["fields"].items():
+            self.fields[name] = np.zeros((self.capacity, *values.shape[1:]), values.dtype)
+            self.fields[name][: len(self)] = values[: len(self)]
+
+    def _store(self, rows: Rows, count: int) -> np.ndarray:
         for name in [name for name in rows if name not in self.fields]:
             dtype = rows[name].dtype if rows[name].dtype in (bool, np.uint8) else np.float32
             self.fields[name] = np.zeros((self.capacity, *rows[name].shape[1:]), dtype)

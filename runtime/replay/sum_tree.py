@@ -46,8 +46,6 @@ def _find(nodes: np.ndarray, starts: np.ndarray, masses: np.ndarray) -> np.ndarr
 class SumTree(Stateful):
     """``size`` values, zero at first."""
 
-    not_saved = ("_starts",)
-
     def __init__(self, size: int) -> None:
         self.size = size
         widths: list[int] = []  # leaves first, each level padded to whole families
@@ -57,10 +55,17 @@ class SumTree(Stateful):
         self._starts = np.cumsum([0, BRANCHES, *widths[:0:-1]], dtype=np.int64)
         self.nodes = np.zeros(self._starts[-1] + widths[0])
 
+    def state_dict(self) -> dict[str, Any]:
+        """The values up to the last that is not zero: the sums follow from them."""
+        used = self.size - int(np.argmax(self.values[::-1] > 0)) if self.total else 0
+        return {"values": self.values[:used]}
+
     def load_state_dict(self, state: dict[str, Any]) -> None:
-        if state["size"] != self.size or np.shape(state["nodes"]) != self.nodes.shape:
-            raise ValueError(f"The state is of a tree of {state['size']} values, not {self.size}.")
-        super().load_state_dict(state)
+        values = np.array(state["values"])
+        if len(values) > self.size:
+            raise ValueError(f"The state is of a tree of {len(values)} values, not {self.size}.")
+        self.nodes[:] = 0
+        self.set(np.arange(len(values)), values)
 
     @property
     def total(self) -> float:

@@ -1,14 +1,27 @@
 """Scores a policy over whole episodes, with no exploration."""
 
 import logging
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from oarlock.envs import EnvBatch, Observation
+from oarlock.config.schema import MAX_EPISODE_STEPS, Config
+from oarlock.envs import EnvBatch, Observation, make_envs
 from oarlock.experience import mask_absent
 from oarlock.sampling.global_seed import global_seed
+from oarlock.threads import core_count
+
+COPIES = 10
+
+
+def scoring_envs(config: Config, episodes: int, search: Sequence[Path]) -> EnvBatch:
+    """Envs of their own for evaluation; for a particle task, mpe2 itself."""
+    env, copies = config.env, min(episodes, COPIES)
+    threads = min(config.threads or 1, core_count())
+    with global_seed(config.seed):  # making them must not move the run's generators
+        return make_envs(env.id, copies, env.kwargs, reference=True, search=search, threads=threads)
 
 
 def evaluate(
@@ -16,7 +29,7 @@ def evaluate(
     envs: EnvBatch,
     episodes: int,
     seed: int,
-    max_steps: int = 10_000,
+    max_steps: int = MAX_EPISODE_STEPS,
 ) -> dict[str, Any]:
     """The mean return over agents and episodes, its standard error, and each agent's mean.
 

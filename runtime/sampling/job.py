@@ -18,9 +18,10 @@ from oarlock.config.checking import check
 from oarlock.envs import make_envs, names_outside_code
 from oarlock.errors import InputError
 from oarlock.imports import import_source
-from oarlock.sampling.global_seed import global_seed
+from oarlock.sampling.global_seed import generators, global_seed, restore_generators
 from oarlock.sampling.mailbox import Mailbox
 from oarlock.sampling.worker import Worker
+from oarlock.state import with_new_settings
 
 
 class Brief(NamedTuple):
@@ -109,6 +110,7 @@ class Sampler:
         self.for_life = ExitStack()
         self.for_life.enter_context(global_seed(int(seed.generate_state(1)[0])))
         self.worker = build_worker(config, seed, search)
+        self.new_agent = self.worker.agent.state_dict() | {"alg": {}}  # its settings, to resume
         self.worker.agent.exploit(self.worker.obs)  # compiles the kernels outside a rollout's time
         self.inbox, self.outbox = map(Mailbox.find, mailboxes)
         return self.worker.envs.team, self.inbox.address is not None
@@ -117,6 +119,29 @@ class Sampler:
         self.worker.agent.set_acting_weights(self.inbox.take(weights, copy=False))
         self.worker.agent.steps = run_steps
         return self.outbox.put(self.worker.collect(steps))
+
+    def _save(self) -> dict[str, Any]:
+        """The agent's state leaves out the networks, which the learner sends."""
+        agent = self.worker.agent
+        state, parts = agent.state_dict(), vars(agent.alg)
+        drawing = [name for name in state["alg"] if isinstance(parts[name], np.random.Generator)]
+        return {
+            "agent": state | {"alg": {name: state["alg"][name] for name in drawing}},
+            "new_agent": self.new_agent,
+            "worker": self.worker.state_dict(),
+            "generators": generators(),
+        }
+
+    def _resume(self, state: dict[str, Any] | None, seed: int) -> str | None:
+        agent = self.worker.agent
+        if state is None:
+            return self.worker.resume({}, seed)
+        new = agent.state_dict()
+        saved = state["agent"] | {"alg": new["alg"] | state["agent"]["alg"]}
+        agent.load_state_dict(with_new_settings(saved, state["new_agent"], new))
+        reason = self.worker.resume(state["worker"], seed)
+        restore_generators(state["generators"])
+        return reason
 
     def _close(self) -> None:
         self.worker.envs.close()

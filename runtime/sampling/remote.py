@@ -2,8 +2,9 @@
 
 import logging
 from collections import deque
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, as_completed, wait
+from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -13,7 +14,7 @@ from oarlock.cluster.client import JobLostError
 from oarlock.cluster.connection import Connection
 from oarlock.config import Config
 from oarlock.envs import Team
-from oarlock.errors import InputError
+from oarlock.errors import ClusterError, InputError
 from oarlock.experience import Experience
 from oarlock.sampling.job import pack
 from oarlock.sampling.joining import join_rollouts
@@ -22,7 +23,6 @@ from oarlock.sampling.seat import Seat
 if TYPE_CHECKING:
     from oarlock.agents import Learner
 
-REPLAY_ROLLOUT_STEPS = 32  # one step is not worth a round trip
 MIN_SECONDS, TIMES_RECENT = 15, 10  # a rollout's deadline, from the slowest of the recent ones
 FIRST_SECONDS = 300  # while nothing is known of the env
 STARTING_SECONDS = 60  # more for a new job, which imports Paddle and makes its envs
@@ -43,7 +43,7 @@ class RemoteWorkers:
     ) -> None:
         self._config, self._settings, self._learner = config, config.cluster, learner
         if learner.takes_any_length:
-            learner.rollout_steps = self._settings.rollout_steps or REPLAY_ROLLOUT_STEPS
+            learner.rollout_steps = self._settings.replay_round()
         elif self._settings.rollout_steps:
             raise InputError(
                 f"cluster.rollout_steps is for algorithms with a replay buffer: {config.algorithm} "
@@ -57,6 +57,8 @@ class RemoteWorkers:
         self._recent: deque[float] = deque(maxlen=20)
         self._filling: Round = {}
         self._under_way: Round = {}
+        self._has_failed = False
+        self.check_stop: Callable[[], None] = lambda: None  # raises to end a wait that has no end
         self._last_jobs: list[tuple[int, int]] | None = None
         try:
             seconds = self._deadline(new=True)
@@ -76,9 +78,11 @@ class RemoteWorkers:
         agent = self._learner.agent
         results: dict[Seat, Any] = {}
         while not results:
+            self._has_failed = True  # until the round is in
             if not self._under_way:
                 self._begin_round(agent.steps, steps)
             results = self._finish_round()
+            self._has_failed = False
 
         jobs = [(seat.index, seat.generation) for seat in results]
         if self._last_jobs not in (None, jobs):
@@ -92,8 +96,34 @@ class RemoteWorkers:
             run_steps = agent.steps + len(rollout) * len(rollout[0].action)
             left = -((run_steps - self._config.total_steps) // self.copies)
             if left > 0:
-                self._begin_round(run_steps, min(self._learner.rollout_steps, left))
+                with suppress(ClusterError):  # this rollout is sound; the next call reports it
+                    self._begin_round(run_steps, min(self._learner.rollout_steps, left))
         return rollout, [value for finished in returns for value in finished]
+
+    def state_dict(self) -> dict[str, Any]:
+        """Each worker's state; none while a round is under way, or a worker is missing."""
+        if self._under_way or self._filling or self._has_failed:
+            return {"workers": []}
+        try:
+            states = self._ask_all(lambda seat: seat.save(self._deadline(seat.is_new)))
+        except ClusterError:  # the next round meets the same fault, and reports it
+            wait(self._under_way.values())
+            self._under_way = {}
+            return {"workers": []}
+        return {"workers": list(states.values()) if len(states) == len(self.seats) else []}
+
+    def resume(self, state: dict[str, Any], seed: int) -> str | None:
+        """As ``Worker.resume``."""
+        saved, reason = state.get("workers"), None
+        if saved == []:
+            reason = "the workers were sampling ahead, or out of reach, when the run was saved"
+        elif saved is None or len(saved) != len(self.seats):
+            reason = "the number of workers has changed"
+        states: Any = [None] * len(self.seats) if reason else saved
+        seconds = self._deadline(new=True)
+        reasons = self._ask_all(lambda seat: seat.resume(seconds, states[seat.index], seed))
+        lost = "a worker was lost" if len(reasons) < len(self.seats) else None
+        return reason or next(filter(None, reasons.values()), lost)
 
     def close(self) -> None:
         try:
@@ -115,7 +145,8 @@ class RemoteWorkers:
         self._connection.check()
         if len(self._filling) == len(self.seats):
             _log.warning("No worker is left. Waiting for one to start.")
-            wait(self._filling.values(), return_when=FIRST_COMPLETED)
+            while not wait(self._filling.values(), 0.2, FIRST_COMPLETED).done:
+                self.check_stop()
         for seat, filling in list(self._filling.items()):
             if filling.done():
                 filling.result()
@@ -126,6 +157,10 @@ class RemoteWorkers:
             if seat not in self._filling:
                 order = (self._deadline(seat.is_new), weights, run_steps, steps)
                 self._under_way[seat] = self._threads.submit(seat.collect, *order)
+
+    def _ask_all(self, question: Callable[[Seat], Any]) -> dict[Seat, Any]:
+        self._under_way = {seat: self._threads.submit(question, seat) for seat in self.seats}
+        return self._finish_round()
 
     def _finish_round(self) -> dict[Seat, Any]:
         results = {}

@@ -74,6 +74,13 @@ class Seat:
         self.is_new, self._failures = False, 0
         return rollout, returns, time.perf_counter() - started
 
+    def save(self, seconds: float) -> dict[str, Any]:
+        return self._call(seconds, "save")
+
+    def resume(self, seconds: float, state: dict[str, Any] | None, seed: int) -> str | None:
+        own = int(worker_seed(seed, self.index).generate_state(1)[0])
+        return self._call(seconds, "resume", state, own)
+
     def vacate(self, cause: JobLostError) -> None:
         """Gives up a job that was lost. Raises if its successors keep meeting the same end."""
         name = self.name

@@ -1,10 +1,12 @@
 """Steps a batch of envs with an exploring agent."""
 
-from typing import TYPE_CHECKING
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from oarlock.envs import EnvBatch
+from oarlock.envs import EnvBatch, Observation
+from oarlock.errors import InputError
 from oarlock.experience import Experience, mask_absent
 
 if TYPE_CHECKING:
@@ -12,6 +14,8 @@ if TYPE_CHECKING:
 
 
 class Worker:
+    check_stop: Callable[[], None]  # for a worker that can wait without end; this one never does
+
     def __init__(self, envs: EnvBatch, agent: "Agent", seed: int) -> None:
         self.envs, self.agent, self.copies = envs, agent, envs.copies
         self.obs = mask_absent(envs.team, envs.reset(seed))
@@ -20,9 +24,13 @@ class Worker:
     def collect(self, steps: int) -> tuple[list[Experience], list[np.ndarray]]:
         """``steps`` steps of every copy, and the returns [agents] of each episode that ended."""
         rollout, finished, team = [], [], self.envs.team
-        for _ in range(steps):
+        began = self.agent.steps
+        for count in range(1, steps + 1):
             action, notes = self.agent.explore(self.obs)
-            step = self.envs.step(action)
+            try:
+                step = self.envs.step(action)
+            except InputError as error:
+                raise InputError(f"At step {began + count * self.copies:,}. {error}") from None
             if step.obs.alive is not None or step.final.alive is not None:
                 obs, final = mask_absent(team, step.obs), mask_absent(team, step.final)
                 step = step._replace(obs=obs, final=final)
@@ -34,3 +42,26 @@ class Worker:
                 self.returns[step.ended] = 0
                 self.agent.end_episodes(step.ended)
         return rollout, finished
+
+    def state_dict(self) -> dict[str, Any]:
+        """``envs`` is the reason in words, if they cannot be saved."""
+        try:
+            envs: dict[str, Any] | str = self.envs.state_dict()
+        except TypeError as error:
+            envs = str(error).rstrip(".")
+        return {"envs": envs, "obs": list(self.obs), "returns": self.returns}
+
+    def resume(self, state: dict[str, Any], seed: int) -> str | None:
+        """Goes on with the saved episodes. If it cannot, starts new ones and gives the reason."""
+        reason = state.get("envs", "they were on a cluster's workers")
+        if not isinstance(reason, str):
+            try:
+                self.envs.load_state_dict(state["envs"])
+            except ValueError as error:
+                reason = str(error).rstrip(".")
+            else:
+                self.obs, self.returns = Observation(*state["obs"]), state["returns"].copy()
+                return None
+        self.obs = mask_absent(self.envs.team, self.envs.reset(seed))
+        self.agent.end_episodes()
+        return reason

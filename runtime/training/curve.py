@@ -1,8 +1,11 @@
 """Draws a run's learning curve."""
 
+import io
 import logging
 from pathlib import Path
 from typing import Any
+
+from oarlock.training.storage import write_whole
 
 MOST_AGENTS_DRAWN = 8
 
@@ -37,7 +40,8 @@ def draw_curve(lines: list[dict[str, Any]], title: str, path: Path) -> None:
         axes.spines[["top", "right"]].set_visible(False)
         axes.grid(alpha=0.25)
         axes.legend(frameon=False, title=None if "" in series else "pale lines: training")
-        figure.savefig(path, dpi=130)
+        figure.savefig(picture := io.BytesIO(), format="png", dpi=130)
+    write_whole(path, picture.getvalue())
 
 
 def _points(lines: list[dict[str, Any]], key: str) -> tuple[list[int], list[float]]:

@@ -2,54 +2,62 @@
 
 import logging
 import math
-from collections.abc import Callable
-from typing import TYPE_CHECKING, Any
+from collections.abc import Callable, Sequence
+from typing import Any
 
-from oarlock.agents import Learner
-from oarlock.config import Config
-from oarlock.errors import ClusterError
-from oarlock.sampling.worker import Worker
-from oarlock.training.metrics import MetricsLog
-
-if TYPE_CHECKING:
-    from oarlock.sampling.remote import RemoteWorkers
+from oarlock.errors import ClusterError, Interrupted
+from oarlock.training.callbacks import Callback, Report
+from oarlock.training.signals import StopRequest
+from oarlock.training.snapshot import Keeper
 
 
 def run_loop(
-    config: Config,
-    worker: "Worker | RemoteWorkers",
-    learner: Learner,
-    log: MetricsLog,
+    keeper: Keeper,
     evaluate: Callable[[], dict[str, Any]],
-    checkpoint: Callable[[], None],
+    stop: StopRequest,
+    callbacks: Sequence[Callback],
 ) -> None:
-    agent, step, before = learner.agent, 0, 0
-    while step < config.total_steps:
-        steps_left = math.ceil((config.total_steps - step) / worker.copies)
-        try:
+    config, worker, learner, log = keeper.config, keeper.worker, keeper.learner, keeper.log
+    try:
+        keeper.checkpoint()
+        # A checkpoint comes before its step's evaluation, so a resumed run may owe that first.
+        while not _report(keeper, evaluate, callbacks):
+            stop.check()
+            steps_left = math.ceil((config.total_steps - log.step) / worker.copies)
             rollout, returns = worker.collect(min(learner.rollout_steps, steps_left))
-        except ClusterError as error:
-            if not _due(config.checkpoint.every, before, step):
-                checkpoint()
-            if step > log.last_step:
-                log.write(step, learner.updates, None)
-            raise ClusterError(f"{error}\nThe run's state at step {step:,} is saved.") from None
-        before, step = step, step + len(rollout) * len(rollout[0].action)
-        agent.steps = step
-        log.add(step, returns, learner.update(rollout))
-
-        last = step >= config.total_steps
-        if last or _due(config.checkpoint.every, before, step):
-            checkpoint()  # before evaluating, so that a fault there loses nothing
-        score = evaluate() if last or _due(config.eval.every, before, step) else None
-        if score or _due(config.log.every, before, step):
-            log.write(step, learner.updates, score)
+            learner.agent.steps = step = log.step + len(rollout) * len(rollout[0].action)
+            log.add(step, returns, learner.update(rollout))
+            keeper.checkpoints.keep_up()
+            if step >= config.total_steps or log.has_passed(config.checkpoint.every):
+                keeper.checkpoint()
+    except (Interrupted, ClusterError) as error:  # both come between whole steps
+        keeper.checkpoint()
+        cause = str(error) or "Interrupted."
+        raise type(error)(f"{cause}\nThe run's state at step {log.step:,} is saved.") from None
 
     if not learner.updates:
         logging.getLogger("oarlock").warning(
-            "The run ended at step %d, before warm-up did: the policy is untrained.", step
+            "The run ended at step %d, before warm-up did: the policy is untrained.", log.step
         )
 
 
-def _due(every: int | None, before: int, step: int) -> bool:
-    return bool(every and step // every > before // every)
+def _report(
+    keeper: Keeper, evaluate: Callable[[], dict[str, Any]], callbacks: Sequence[Callback]
+) -> bool:
+    """Evaluates and logs if they are due, and tells whether the run is over."""
+    config, log = keeper.config, keeper.log
+    last = log.step >= config.total_steps
+    scored = last or log.has_passed(config.eval.every)
+    if log.is_written(scored) or not (scored or log.has_passed(config.log.every)):
+        return last
+    report = Report(log.line(keeper.learner.updates), keeper.agent)
+    report.metrics |= log.scores(evaluate()) if scored else {}
+    for callback in callbacks:
+        callback(report)
+    if report.stopped:
+        keeper.checkpoint()
+        report.metrics |= {} if scored else log.scores(evaluate())
+    if "eval/return" in report.metrics:
+        keeper.keep_if_best(report.metrics["eval/return"])
+    log.write(report.metrics)
+    return last or report.stopped

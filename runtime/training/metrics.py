@@ -1,31 +1,45 @@
-"""Gathers what happens between log lines, and writes it to metrics.jsonl and TensorBoard."""
+"""Gathers what happens between log lines, and writes it to metrics.jsonl and the trackers."""
 
 import json
+import os
 import time
-from collections import defaultdict, deque
+from collections import deque
 from collections.abc import Sequence
-from pathlib import Path
 from typing import Any
 
 import numpy as np
-from tensorboardX import SummaryWriter
 
+from oarlock.errors import InputError
+from oarlock.training import storage
 from oarlock.training.progress import Progress
+from oarlock.training.run import Run
+from oarlock.training.trackers import Trackers
 
 RECENT_EPISODES = 100  # the moving average on the progress bar
+_SAVED = ("step", "previous_step", "episodes", "return_count", "sums", "counts", "line_step")
 
 
 class MetricsLog:
-    def __init__(self, folder: Path, names: Sequence[str], progress: Progress) -> None:
-        self.names, self.progress = names, progress
-        self.file = (folder / "metrics.jsonl").open("a", encoding="utf-8")
-        self.tensorboard = SummaryWriter(str(folder / "tensorboard"))
-        self.started = time.perf_counter()
-        self.episodes = 0
+    def __init__(self, run: Run, names: Sequence[str], progress: Progress) -> None:
+        self.run, self.names, self.progress = run, names, progress
+        self.step = self.previous_step = self.episodes = 0
         self.recent: deque[np.ndarray] = deque(maxlen=RECENT_EPISODES)
-        self._start_interval(0)
+        self._started, self._last_line = time.perf_counter(), dict[str, Any]()
+        self._trackers = Trackers()
+        self._start_interval()
+
+    def open(self, trackers: Trackers) -> None:
+        """Drops the lines past ``step``, which the run is about to write again."""
+        kept = [line for line in self.run.metrics if line["step"] <= self.step]
+        self._rewrite(kept)
+        if kept and kept[-1]["step"] == self.step:
+            self._start_interval()
+        self._trackers = trackers
+        trackers.start(kept)
+        self.progress.start(self.step)
 
     def add(self, step: int, returns: list[np.ndarray], updates: list[dict[str, float]]) -> None:
+        self.previous_step, self.step = self.step, step
         if returns:
             self.episodes += len(returns)
             self.recent.extend(returns)
@@ -33,37 +47,78 @@ class MetricsLog:
             self.return_count += len(returns)
         for update in updates:
             for name, value in update.items():
-                self.sums[name] += value
-                self.counts[name] += 1
+                self.sums[name] = self.sums.get(name, 0.0) + float(value)
+                self.counts[name] = self.counts.get(name, 0) + 1
         if self.progress.wants_update():
             self.progress.update(step, self._recent_return())
 
-    def write(self, step: int, updates: int, score: dict[str, Any] | None) -> None:
-        """One line, with the means since the last one."""
+    def has_passed(self, every: int | None) -> bool:
+        """Whether the last rollout reached a multiple of ``every`` steps."""
+        return bool(every and self.step // every > self.previous_step // every)
+
+    def is_written(self, scored: bool) -> bool:
+        """Whether this step has its line, with an evaluation if it is to be ``scored``."""
+        line = self._last_line
+        return line.get("step") == self.step and ("eval/return" in line or not scored)
+
+    def line(self, updates: int) -> dict[str, Any]:
+        """The counts, and the means since the last line."""
+        if self._last_line.get("step") == self.step:
+            return dict(self._last_line)
         now = time.perf_counter()
-        line: dict[str, Any] = {"step": step, "updates": updates, "episodes": self.episodes}
-        line["seconds"] = round(now - self.started, 3)
-        line["steps_per_second"] = round((step - self.last_step) / (now - self.last_time), 1)
+        line: dict[str, Any] = {"step": self.step, "updates": updates, "episodes": self.episodes}
+        line["seconds"] = round(now - self._started, 3)
+        line["steps_per_second"] = round((self.step - self.line_step) / (now - self._line_time), 1)
         if self.return_count:
             means = self.return_sum / self.return_count
             line |= self._returns("train", dict(zip(self.names, means.tolist(), strict=True)))
-        line |= {f"train/{name}": self.sums[name] / self.counts[name] for name in self.sums}
-        if score:
-            line |= self._returns("eval", score["per_agent"])
-            line["eval/episode_length"] = score["episode_length"]
-            if score["standard_error"] is not None:
-                line["eval/standard_error"] = score["standard_error"]
-            self.progress.evaluated(score["return"])
-        self.file.write(json.dumps(line) + "\n")
-        self.file.flush()
-        for name in line.keys() - {"step"}:
-            self.tensorboard.add_scalar(name, line[name], step)
-        self._start_interval(step)
+        return line | {f"train/{name}": self.sums[name] / self.counts[name] for name in self.sums}
+
+    def scores(self, score: dict[str, Any]) -> dict[str, Any]:
+        """An evaluation's part of a line."""
+        self.progress.evaluated(score["return"])
+        part = self._returns("eval", score["per_agent"])
+        part["eval/episode_length"] = score["episode_length"]
+        if score["standard_error"] is not None:
+            part["eval/standard_error"] = score["standard_error"]
+        return part
+
+    def write(self, line: dict[str, Any]) -> None:
+        line = {str(name): _number(name, value) for name, value in line.items()}
+        if self._last_line.get("step") == self.step:  # a run cut down to end at this very step
+            self._rewrite([*self.run.metrics[:-1], line])
+        else:
+            with (self.run.path / "metrics.jsonl").open("a", encoding="utf-8") as file:
+                file.write(json.dumps(line) + "\n")
+        self._last_line = line
+        self._trackers.write(line)
+        self._start_interval()
+
+    def sync(self) -> None:
+        with (self.run.path / "metrics.jsonl").open("ab") as file:
+            os.fsync(file.fileno())
+
+    def state_dict(self) -> dict[str, Any]:
+        now = time.perf_counter()
+        clocks = {"seconds": now - self._started, "line_seconds": now - self._line_time}
+        arrays = {"return_sum": self.return_sum, "recent": np.array(self.recent)}
+        return {name: getattr(self, name) for name in _SAVED} | clocks | arrays
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        vars(self).update({name: state[name] for name in _SAVED})
+        now = time.perf_counter()
+        self._started, self._line_time = now - state["seconds"], now - state["line_seconds"]
+        self.return_sum = state["return_sum"].copy()
+        self.recent.extend(state["recent"])
 
     def close(self) -> None:
-        self.progress.close(self.last_step, self._recent_return())
-        self.file.close()
-        self.tensorboard.close()
+        self.progress.close(self.step, self._recent_return())
+        self._trackers.close()
+
+    def _rewrite(self, lines: list[dict[str, Any]]) -> None:
+        text = "".join(json.dumps(line) + "\n" for line in lines)
+        storage.write_whole(self.run.path / "metrics.jsonl", text.encode())
+        self._last_line = lines[-1] if lines else {}
 
     def _recent_return(self) -> float | None:
         return float(np.mean(self.recent)) if self.recent else None
@@ -73,8 +128,15 @@ class MetricsLog:
         mean = float(np.mean(list(per_agent.values())))
         return {f"{kind}/return": mean, **(each if len(each) > 1 else {})}
 
-    def _start_interval(self, step: int) -> None:
-        self.last_step, self.last_time = step, time.perf_counter()
+    def _start_interval(self) -> None:
+        self.line_step, self._line_time = self.step, time.perf_counter()
         self.return_sum, self.return_count = np.zeros(len(self.names)), 0
-        self.sums: dict[str, float] = defaultdict(float)
-        self.counts: dict[str, int] = defaultdict(int)
+        self.sums: dict[str, float] = {}
+        self.counts: dict[str, int] = {}
+
+
+def _number(name: str, value: Any) -> float:
+    try:
+        return value if type(value) is int else float(value)
+    except (TypeError, ValueError):
+        raise InputError(f"The metric {name!r} must be one number, not {value!r:.80}.") from None

@@ -17,15 +17,18 @@ class Progress:
         self.total_steps, self.shown = total_steps, shown
         self.score: float | None = None
         self.marks = deque([(time.monotonic(), 0)])  # (time, step)
-        self.bar = None
-        if shown and sys.stderr.isatty():
+        self.bar: rich.progress.Progress | None = None
+
+    def start(self, step: int) -> None:
+        self.marks = deque([(time.monotonic(), step)])
+        if self.shown and sys.stderr.isatty():
             self.bar = rich.progress.Progress(
                 rich.progress.BarColumn(bar_width=None),
                 rich.progress.TextColumn("{task.description}", markup=False),
                 console=rich.console.Console(stderr=True),
                 auto_refresh=False,  # a refreshing thread would fight training for the GIL
             )
-            self.task = self.bar.add_task("starting", total=total_steps)
+            self.task = self.bar.add_task("starting", total=self.total_steps, completed=step)
             self.bar.start()
 
     def wants_update(self) -> bool:

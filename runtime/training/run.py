@@ -1,18 +1,19 @@
-"""A run's folder: claiming a new one, and reading one back."""
+"""A run's folder: reading one back."""
 
 import json
 import os
 from collections.abc import Sequence
-from itertools import count
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 from oarlock.config import Config, files
-from oarlock.config.checking import ALGORITHMS, check
-from oarlock.envs import Codec, names_outside_code
+from oarlock.config.checking import check, respelled
+from oarlock.envs import Codec, Team, names_outside_code
 from oarlock.errors import InputError
 from oarlock.training import storage
-from oarlock.versions import installed_versions
+
+_PER_AGENT = ("obs_sizes", "actions")
 
 
 class UntrustedCodeError(InputError):
@@ -44,9 +45,14 @@ class Run(os.PathLike[str]):
 
     @property
     def metrics(self) -> list[dict[str, Any]]:
-        """The lines of ``metrics.jsonl``, bar one that a killed run left unfinished."""
-        text = (self.path / "metrics.jsonl").read_text(encoding="utf-8")
-        return [json.loads(line) for line in text.split("\n")[:-1]]
+        """The lines of ``metrics.jsonl``, bar any that a crash left unfinished or damaged."""
+        path, lines = self.path / "metrics.jsonl", []
+        for text in path.read_bytes().split(b"\n")[:-1] if path.exists() else []:
+            with suppress(ValueError, RecursionError):
+                line = json.loads(text)
+                numbers = isinstance(line, dict) and set(map(type, line.values())) <= {int, float}
+                lines += [line] if numbers and "step" in line else []
+        return lines
 
     @property
     def score(self) -> float | None:
@@ -57,19 +63,14 @@ class Run(os.PathLike[str]):
 
 def read_config(run: Run, trust: bool, needs_env: bool) -> Config:
     """The run's config. Code that it names is imported only on trust."""
-    keys = files.read(run.path / "config.yaml")
-    algorithm = keys.get("algorithm")
-    if (
-        not trust
-        and isinstance(algorithm, str)
-        and algorithm not in ALGORITHMS
-        and ":" in algorithm
-    ):
-        env = keys.get("env")
+    keys, places = files.read_with_places(run.path / "config.yaml")
+    shared = respelled(Config, keys)  # as checking will read them, which imports the algorithm
+    algorithm, env = shared.get("algorithm"), shared.get("env")
+    if not trust and isinstance(algorithm, str) and ":" in algorithm:
         env_id = str(env.get("id")) if isinstance(env, dict) else ""
         also = [env_id] if needs_env and names_outside_code(env_id) else []
         raise UntrustedCodeError(run.path, [algorithm, *also])
-    config = check(keys, code_folders(run))
+    config = check(keys, code_folders(run), places)
     names = config.outside_code()
     if needs_env and names_outside_code(config.env.id):
         names = [*names, config.env.id]
@@ -84,46 +85,37 @@ def read_codec(run: Run) -> Codec:
 
 def code_folders(run: Run) -> list[Path]:
     """Where the user's own code was found when the run was trained."""
-    return [Path(folder) for folder in run._about.get("code_folders", [])]
+    folders = run._about.get("code_folders", [])
+    if not (isinstance(folders, list) and all(isinstance(each, str) for each in folders)):
+        raise storage.DamagedError(run.path / "run.json", "code_folders is not a list of paths")
+    return [Path(folder) for folder in folders]
 
 
-def refuse_if_taken(folder: Path) -> None:
-    if folder.exists() and not (folder.is_dir() and not any(folder.iterdir())):
-        raise InputError(
-            f"{folder} already exists, and is never overwritten. Choose another --out."
-        )
+def policy_file(run: Run, best: bool = False) -> Path:
+    path = run.path / ("best.safetensors" if best else "policy.safetensors")
+    if not path.exists():
+        what = "best policy: it has not been evaluated" if best else "policy: it was never saved"
+        raise InputError(f"{run.path} has no {what}.")
+    return path
 
 
-def create_run(
-    out: Path | None, name: str, config: Config, codec: Codec, search: Sequence[Path]
-) -> Run:
-    """Claims ``out``, or else the first free one of runs/NAME-seedN, runs/NAME-seedN-2, ..."""
-    text = files.dump(config.model_dump())
-    stem = f"runs/{name}-seed{config.seed}"
-    for attempt in count(1):
-        folder = out or Path(stem if attempt == 1 else f"{stem}-{attempt}")
-        try:
-            _claim(folder, text)
-            break
-        except InputError:
-            if out or not folder.exists() or attempt > 100_000:
-                raise
-    outside = config.algorithm not in ALGORITHMS or config.outside_code()
-    folders = search if outside or names_outside_code(config.env.id) else []
-    about = {
-        "versions": installed_versions(),
-        "spaces": codec.to_json(),
-        "code_folders": [str(path) for path in folders],
-    }
-    storage.write_json(folder / "run.json", about)
-    return Run(folder)
+def team_difference(one: Team, other: Team) -> str | None:
+    """The first thing in which two teams differ, in words."""
+    if one.names != other.names:
+        return " against ".join(f"{len(t)} agents ({', '.join(t.names)})" for t in (one, other))
+    for index, name in enumerate(one.names):
+        sizes, actions = ([getattr(t, k)[index] for t in (one, other)] for k in _PER_AGENT)
+        if sizes[0] != sizes[1]:
+            return f"{name} observes {sizes[0]} values against {sizes[1]}"
+        if actions[0] != actions[1]:
+            kinds = [
+                f"{list(a.choices)} choices" if a.choices else f"{a.size} continuous actions"
+                for a in actions
+            ]
+            return f"{name} has {kinds[0]} against {kinds[1]}"
+    return None if one == other else f"frames are {one.frame_shape} against {other.frame_shape}"
 
 
-def _claim(folder: Path, config_text: str) -> None:
-    refuse_if_taken(folder)
-    try:
-        folder.mkdir(parents=True, exist_ok=True)
-        with (folder / "config.yaml").open("x", encoding="utf-8") as file:  # one of two racers wins
-            file.write(config_text)
-    except OSError as error:
-        raise InputError(f"The run folder {folder} cannot be made: {error.strerror}.") from None
+def require_same_team(run: Run, config: Config, team: Team) -> None:
+    if difference := team_difference(read_codec(run).team, team):
+        raise InputError(f"{config.env.id} has changed since {run.path} was trained: {difference}.")

@@ -1,18 +1,38 @@
-"""``oarlock.train``: checks the input, which needs no Paddle, and then starts the run."""
+"""``train`` and ``resume``: they check the input, which needs no Paddle, and then start the run."""
 
+import logging
 import os
-from collections.abc import Mapping
-from contextlib import closing
+import shlex
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import ExitStack, closing
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from oarlock.cluster.preflight import check_cluster
-from oarlock.config import files
+from oarlock.config import Config, files
 from oarlock.config.checking import check
-from oarlock.envs import make_envs
+from oarlock.envs import EnvBatch, make_envs
+from oarlock.envs.atari import is_atari
+from oarlock.envs.make import usual_spelling
+from oarlock.errors import ClusterError, InputError, Interrupted
+from oarlock.extras import require
+from oarlock.limits import require_memory
 from oarlock.sampling.global_seed import global_seed
 from oarlock.threads import core_count
-from oarlock.training.run import Run, code_folders, refuse_if_taken
+from oarlock.training import checkpoints, claim, storage
+from oarlock.training.callbacks import Callback
+from oarlock.training.changes import check_changes
+from oarlock.training.run import Run, code_folders, require_same_team
+from oarlock.versions import installed_versions
+
+WORKER_BYTES = 2**28  # a process with Paddle in it, at the least
+
+
+class Source(NamedTuple):
+    keys: dict[str, Any]
+    places: dict[str, str]  # of the keys in their file
+    search: list[Path]  # the folders of the code that they name
+    name: str | None = None
 
 
 def train(
@@ -21,39 +41,139 @@ def train(
     *,
     out: str | os.PathLike[str] | None = None,
     progress: bool = True,
+    callbacks: Sequence[Callback] = (),
 ) -> Run:
     """Trains a shipped config, a YAML file or a dict of keys, and returns the run.
 
     ``overrides`` may have dotted keys, as in ``{"env.copies": 8}``. ``out`` must be new or empty;
-    by default it is a new folder under ``runs``. Bad input raises ``InputError`` before any work.
+    by default it is a new folder under ``runs``. Each callback gets a ``Report`` for each line of
+    metrics. Bad input raises ``InputError`` before any work.
     """
-    search = [Path.cwd()]
-    if isinstance(config, Mapping):
-        keys, name = files.merge({}, config), None
-    else:
-        path = files.find(os.fspath(config))
-        keys, name = files.read(path), path.stem
-        if path not in files.shipped().values():
-            search = list(dict.fromkeys([path.resolve().parent, *search]))
-        if path.name == "config.yaml" and path.with_name("run.json").exists():
-            search = list(dict.fromkeys([*code_folders(Run(path.parent)), *search]))
-    checked = check(files.merge(keys, overrides or {}), search)
-    files.dump(checked.model_dump())  # refuses now what could not be stored later
+    source = read_source(config)
+    checked, search = prepared(source, overrides), source.search
+    name = source.name or checked.algorithm.rpartition(":")[2]
     folder = None if out is None else Path(out).expanduser()
     if folder is not None:
-        refuse_if_taken(folder)
+        claim.refuse_if_taken(folder)
+    with ExitStack() as stack:
+        envs = _envs(checked, search, stack)
 
-    threads = checked.threads or checked.default_threads(core_count())
-    checked, env = checked.model_copy(update={"threads": threads}), checked.env
-    copies = env.copies
-    if checked.cluster.workers:
-        check_cluster(checked.cluster)
+        def create(config: Config) -> Run:
+            return stack.enter_context(claim.new_run(folder, name, config, envs.codec, search))
+
+        return _train(envs, checked, search, create, None, progress, callbacks)
+
+
+def resume(
+    run: str | os.PathLike[str],
+    overrides: Mapping[str, Any] | None = None,
+    *,
+    progress: bool = True,
+    callbacks: Sequence[Callback] = (),
+) -> Run:
+    """Goes on from a run's last sound checkpoint, and imports any code that the run names.
+
+    ``overrides`` may raise ``total_steps``, or change other keys that can apply in mid-run.
+    """
+    stored = Run(run)
+    with ExitStack() as stack:
+        stack.enter_context(claim.locked(stored.path))
+        keys, places = files.read_with_places(stored.path / "config.yaml")
+        search = code_folders(stored)
+        checkpoint = checkpoints.latest(stored.path / "checkpoints")
+        was = check(files.parse(checkpoint.state["config"]) if checkpoint else keys, search)
+        config = prepared(Source(keys, places, search), overrides)
+        check_changes(was, config, checkpoint.step if checkpoint else 0)
+        _warn_of_new_versions(stored)
+        envs = _envs(config, search, stack)
+        require_same_team(stored, config, envs.team)
+
+        def reopen(config: Config) -> Run:
+            text = files.dump(config.model_dump())
+            storage.write_whole(stored.path / "config.yaml", text.encode())
+            return stored
+
+        saved = (checkpoint, was) if checkpoint else None
+        return _train(envs, config, search, reopen, saved, progress, callbacks)
+
+
+def read_source(config: str | os.PathLike[str] | Mapping[str, Any]) -> Source:
+    search = [Path.cwd()]
+    if isinstance(config, Mapping):
+        return Source(files.merge({}, config), {}, search)
+    path = files.find(os.fspath(config))
+    if path not in files.shipped().values():
+        search = [path.resolve().parent, *search]
+    if path.name == "config.yaml" and path.with_name("run.json").exists():
+        search = [*code_folders(Run(path.parent)), *search]
+    return Source(*files.read_with_places(path), list(dict.fromkeys(search)), path.stem)
+
+
+def prepared(source: Source, overrides: Mapping[str, Any] | None) -> Config:
+    """The checked config, with each "decide for me" decided, so that the run stores it."""
+    overridden = {str(key).lower().partition(".")[0] for key in overrides or {}}
+    places = {k: v for k, v in source.places.items() if k.partition(".")[0] not in overridden}
+    config = check(files.merge(source.keys, overrides or {}), source.search, places)
+    env = config.env.model_copy(update={"id": usual_spelling(config.env.id)})
+    config = config.model_copy(update={"env": env})
+    files.parse(files.dump(config.model_dump()))  # refuses now what could not be stored later
+    if config.wandb.project:
+        require("wandb", "wandb", "wandb.project")
+    update: dict[str, Any] = {"threads": config.threads or config.default_threads(core_count())}
+    # The floors keep a short run from spending most of its time on evaluation.
+    seldom = 100_000 if is_atari(config.env.id) else 2000
+    for name, times, floor in (("log", 100, 1), ("eval", 10, seldom), ("checkpoint", 10, 2000)):
+        section = getattr(config, name)
+        if section.every is None:
+            every = max(-(-config.total_steps // times), floor)
+            update[name] = section.model_copy(update={"every": every})
+    return config.model_copy(update=update)
+
+
+def _envs(config: Config, search: Sequence[Path], stack: ExitStack) -> EnvBatch:
+    env, copies = config.env, config.env.copies
+    if config.cluster.workers:
+        if config.cluster.address is None:
+            workers = config.cluster.workers
+            require_memory(workers * WORKER_BYTES, f"{workers} workers", "cluster.workers")
+        check_cluster(config.cluster)
         copies = 1  # workers make their own; one tells us the spaces
-    with (
-        global_seed(checked.seed),
-        closing(make_envs(env.id, copies, env.kwargs, search=search, threads=threads)) as envs,
-    ):
-        from oarlock.training.trainer import train_on
+    stack.enter_context(global_seed(config.seed))
+    envs = make_envs(env.id, copies, env.kwargs, search=search, threads=config.threads or 1)
+    return stack.enter_context(closing(envs))
 
-        name = name or checked.algorithm.rpartition(":")[2]
-        return train_on(envs, checked, search, folder, name, progress)
+
+def _train(
+    envs: EnvBatch,
+    config: Config,
+    search: Sequence[Path],
+    open_run: Callable[[Config], Run],
+    *options: Any,
+) -> Run:
+    """Trains, and adds to a fault in mid-run the way to go on."""
+    from oarlock.training.trainer import train_on
+
+    opened: list[Run] = []
+
+    def remember(config: Config) -> Run:
+        opened.append(open_run(config))
+        return opened[0]
+
+    try:
+        return train_on(envs, config, search, remember, *options)
+    except (Interrupted, ClusterError, FloatingPointError, InputError, OSError) as error:
+        for run in opened:
+            for step in list(checkpoints.stored(run.path / "checkpoints"))[-1:]:
+                path = shlex.quote(str(run.path))
+                error.add_note(f"To go on from step {step:,}: oarlock resume {path}")
+        raise
+
+
+def _warn_of_new_versions(run: Run) -> None:
+    then, now = run._about.get("versions"), installed_versions()
+    if isinstance(then, dict):
+        moved = [f"{k} {v} is now {now[k]}" for k, v in then.items() if now.get(k, v) != v]
+        if moved:
+            logging.getLogger("oarlock").warning(
+                "The rest of the run may round differently: %s.", ", ".join(moved)
+            )

@@ -1,65 +1,117 @@
-"""Writes files so that a reader sees the old one or the new, and never half of either."""
+"""Files that a reader sees whole or not at all, and whose damage it notices."""
 
 import json
 import os
-import shutil
+import zlib
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-from safetensors import SafetensorError
-from safetensors.numpy import load_file, save
+from safetensors import SafetensorError, safe_open
+from safetensors.numpy import save
 
 from oarlock.errors import InputError
 
 FORMAT_VERSION = 1
-CHECKPOINTS_KEPT = 3
+
+
+class DamagedError(InputError):
+    def __init__(self, path: Path, cause: object) -> None:
+        super().__init__(f"{path} is missing or damaged ({cause}).")
 
 
 def write_whole(path: Path, content: bytes) -> None:
     partial = path.with_name(f".{path.name}.partial")
-    with partial.open("wb") as file:
-        file.write(content)
-        file.flush()
-        os.fsync(file.fileno())
-    partial.replace(path)
+    try:
+        with partial.open("wb") as file:
+            file.write(content)
+            file.flush()
+            os.fsync(file.fileno())
+        partial.replace(path)
+    finally:
+        partial.unlink(missing_ok=True)
+    sync_folder(path.parent)
 
 
-def write_json(path: Path, content: Mapping[str, Any]) -> None:
-    text = json.dumps({"format_version": FORMAT_VERSION, **content}, indent=1)
-    write_whole(path, f"{text}\n".encode())
+def sync_folder(folder: Path) -> None:
+    """Makes a new name in the folder outlast a power cut."""
+    if os.name == "posix":
+        descriptor = os.open(folder, os.O_RDONLY)
+        try:
+            os.fsync(descriptor)
+        finally:
+            os.close(descriptor)
 
 
-def read_json(path: Path) -> dict[str, Any]:
+def write_json(path: Path, content: Mapping[str, Any], sealed: bool = False) -> None:
+    """A ``sealed`` file carries a checksum, and is not for people to edit."""
+    content = {"format_version": FORMAT_VERSION, **content}
+    if sealed:
+        content["crc32"] = zlib.crc32(json.dumps(content).encode())
+    write_whole(path, f"{json.dumps(content, indent=None if sealed else 1)}\n".encode())
+
+
+def read_json(path: Path, sealed: bool = False) -> dict[str, Any]:
     try:
         content = json.loads(path.read_bytes())
         newer = content["format_version"] > FORMAT_VERSION
-    except (OSError, ValueError, KeyError, TypeError) as error:
-        raise InputError(f"{path} is missing or damaged ({error}).") from None
-    if newer:
-        raise InputError(f"{path} was written by a newer Oarlock: upgrade to open it.")
+        if sealed and content.pop("crc32") != zlib.crc32(json.dumps(content).encode()):
+            raise ValueError("its checksum is wrong")
+    except (OSError, ValueError, KeyError, TypeError, RecursionError) as error:
+        raise DamagedError(path, error) from None
+    _refuse_if(newer, path)
     return content
 
 
-def write_arrays(path: Path, arrays: Mapping[str, np.ndarray]) -> None:
+def checksum(arrays: Mapping[str, np.ndarray]) -> int:
+    total = 0
+    for name in sorted(arrays):
+        values = np.asarray(arrays[name], order="C")
+        total = zlib.crc32(f"{name} {values.dtype.name} {values.shape}".encode(), total)
+        total = zlib.crc32(values.reshape(-1).view(np.uint8).data, total)
+    return total
+
+
+def write_arrays(path: Path, arrays: Mapping[str, np.ndarray], **notes: Any) -> int:
+    """Returns the checksum that it stored."""
     contiguous = {name: np.asarray(values, order="C") for name, values in arrays.items()}
-    write_whole(path, save(contiguous, {"format_version": str(FORMAT_VERSION)}))
+    about = {"format_version": FORMAT_VERSION, "crc32": checksum(contiguous), **notes}
+    # One key: safetensors writes several in a random order, and equal runs should be equal files.
+    write_whole(path, save(contiguous, {"oarlock": json.dumps(about)}))
+    return about["crc32"]
 
 
-def read_arrays(path: Path) -> dict[str, np.ndarray]:
+def read_arrays(path: Path, expected: int | None = None) -> dict[str, np.ndarray]:
+    """The arrays, held to their own checksum, or to the one ``expected``."""
+    return read_arrays_and_notes(path, expected)[0]
+
+
+def read_arrays_and_notes(
+    path: Path, expected: int | None = None
+) -> tuple[dict[str, np.ndarray], dict[str, Any]]:
     try:
-        return load_file(path)
-    except (OSError, SafetensorError) as error:
-        raise InputError(f"{path} is missing or damaged ({error}).") from None
+        with safe_open(path, "numpy") as file:
+            names, metadata = file.keys(), file.metadata() or {}
+            arrays = {name: file.get_tensor(name) for name in names}
+        notes = json.loads(metadata.get("oarlock", "{}"))
+        expected = notes.get("crc32") if expected is None else expected
+        if expected is not None and expected != checksum(arrays):
+            raise ValueError("its checksum is wrong")
+        newer = notes.get("format_version", FORMAT_VERSION) > FORMAT_VERSION
+    except (OSError, SafetensorError, ValueError, TypeError, AttributeError) as error:
+        raise DamagedError(path, error) from None
+    _refuse_if(newer, path)
+    return arrays, notes
 
 
-def write_checkpoint(folder: Path, step: int, state: dict[str, Any]) -> None:
-    """Stores a ``state_dict`` in a folder named for the step, and then prunes the oldest."""
+def write_state(folder: Path, state: dict[str, Any]) -> None:
+    """Stores a tree of arrays and JSON values as two files."""
     arrays: dict[str, np.ndarray] = {}
 
     def set_arrays_aside(node: Any, path: str) -> Any:
         if isinstance(node, np.ndarray):
+            path += f"#{len(arrays)}" if path in arrays else ""  # a key may hold a slash
             arrays[path] = node
             return {"$array": path}
         if isinstance(node, dict):
@@ -68,18 +120,14 @@ def write_checkpoint(folder: Path, step: int, state: dict[str, Any]) -> None:
             return [set_arrays_aside(item, f"{path}/{index}") for index, item in enumerate(node)]
         return node
 
-    partial = folder / ".partial"
-    partial.mkdir(parents=True, exist_ok=True)
-    write_json(partial / "state.json", {"step": step, "state": set_arrays_aside(state, "state")})
-    write_arrays(partial / "arrays.safetensors", arrays)
-    partial.rename(folder / f"step-{step:012d}")
-    for old in sorted(folder.glob("step-*"))[:-CHECKPOINTS_KEPT]:
-        shutil.rmtree(old)
+    tree = set_arrays_aside(state, "state")
+    arrays_crc32 = write_arrays(folder / "arrays.safetensors", arrays)
+    write_json(folder / "state.json", {"arrays_crc32": arrays_crc32, "state": tree}, sealed=True)
 
 
-def read_checkpoint(folder: Path) -> dict[str, Any]:
-    """The ``state_dict`` in one checkpoint's folder."""
-    arrays = read_arrays(folder / "arrays.safetensors")
+def read_state(folder: Path) -> dict[str, Any]:
+    content = read_json(folder / "state.json", sealed=True)
+    arrays = read_arrays(folder / "arrays.safetensors", content["arrays_crc32"])
 
     def put_arrays_back(node: Any) -> Any:
         if isinstance(node, list):
@@ -90,4 +138,9 @@ def read_checkpoint(folder: Path) -> dict[str, Any]:
             return arrays[node["$array"]]
         return {key: put_arrays_back(item) for key, item in node.items()}
 
-    return put_arrays_back(read_json(folder / "state.json")["state"])
+    return put_arrays_back(content["state"])
+
+
+def _refuse_if(newer: bool, path: Path) -> None:
+    if newer:
+        raise InputError(f"{path} was written by a newer Oarlock: upgrade to open it.")

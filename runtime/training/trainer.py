@@ -1,6 +1,6 @@
 """Puts a run's parts together from its config, runs the loop, and leaves the results."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import ExitStack, closing
 from pathlib import Path
 from typing import Any
@@ -9,84 +9,107 @@ import numpy as np
 import paddle
 
 from oarlock import device
+from oarlock.agents import Learner
 from oarlock.config import Config
-from oarlock.envs import EnvBatch, make_envs
-from oarlock.envs.atari import is_atari
-from oarlock.sampling.evaluation import evaluate
+from oarlock.envs import EnvBatch, Observation, Team
+from oarlock.sampling.evaluation import evaluate, scoring_envs
 from oarlock.sampling.worker import Worker
-from oarlock.threads import core_count
-from oarlock.training import storage
+from oarlock.state import with_new_settings
+from oarlock.training.callbacks import Callback
+from oarlock.training.checkpoints import Checkpoint
 from oarlock.training.curve import draw_curve
 from oarlock.training.loop import run_loop
 from oarlock.training.metrics import MetricsLog
 from oarlock.training.progress import Progress
-from oarlock.training.run import Run, create_run
+from oarlock.training.run import Run
+from oarlock.training.signals import StopRequest, stop_requests
+from oarlock.training.snapshot import Keeper
+from oarlock.training.trackers import Trackers
+from oarlock.training.transfer import start_from
 
-EVALUATION_COPIES = 10
+AGENT, LEARNER, ENV, EVALUATION, PADDLE, RESTART = range(6)  # the run's streams of random numbers
 
 
 def train_on(
     envs: EnvBatch,
     config: Config,
     search: Sequence[Path],
-    out: Path | None,
-    name: str,
+    open_run: Callable[[Config], Run],
+    saved: tuple[Checkpoint, Config] | None,
     show_progress: bool,
+    callbacks: Sequence[Callback],
 ) -> Run:
-    config = _resolved(config)
-    seeds = np.random.SeedSequence(config.seed).spawn(5)
-    agent_seed, learner_seed = seeds[:2]
-    env_seed, eval_seed, paddle_seed = (int(seed.generate_state(1)[0]) for seed in seeds[2:])
+    """Trains from the start, or on from a ``saved`` checkpoint and the config that it had.
 
+    ``open_run`` is called once all else has been built, so bad input leaves nothing behind.
+    """
+    config = config.model_copy(update={"device": device.resolve(config.device)})
     with ExitStack() as stack:
         stack.enter_context(device.configured(config.device, config.threads or 1, config.kernels))
-        paddle.seed(paddle_seed)  # for the initial weights and the dropout of a user's model
-        agent = config.build_agent(envs.team, agent_seed, search)
-        agent.state_dict()  # an attribute that cannot be saved should raise now, not at the end
-        learner = config.build_learner(agent, envs.team, learner_seed)
-        if config.cluster.workers:
-            from oarlock.sampling import remote  # needs PARL
-
-            workers = remote.RemoteWorkers(config, learner, envs.team, env_seed, search)
-            worker: Worker | remote.RemoteWorkers = stack.enter_context(closing(workers))
-        else:
-            worker = Worker(envs, agent, env_seed)
+        learner = build_learner(config, envs.team, search)
+        if config.init.policy and not saved:
+            start_from(learner.agent, envs.team, config.init, search)
+        worker = _build_worker(envs, config, learner, search, stack)
         eval_envs = stack.enter_context(closing(scoring_envs(config, config.eval.episodes, search)))
-        run = create_run(out, name, config, envs.codec, search)
-
-        def score() -> dict[str, Any]:
-            settings = config.eval
-            return evaluate(
-                agent.exploit, eval_envs, settings.episodes, eval_seed, settings.max_steps
-            )
-
-        def checkpoint() -> None:
-            storage.write_arrays(run.path / "policy.safetensors", agent.get_weights())
-            state = {"agent": agent.state_dict(), "updates": learner.updates}
-            storage.write_checkpoint(run.path / "checkpoints", agent.steps, state)
+        run = open_run(config)
 
         progress = Progress(config.total_steps, show_progress)
-        with closing(MetricsLog(run.path, envs.team.names, progress)) as log:
-            run_loop(config, worker, learner, log, score, checkpoint)
+        log = stack.enter_context(closing(MetricsLog(run, envs.team.names, progress)))
+        keeper = Keeper(run, config, learner, worker, log)
+        if saved:
+            _restore(keeper, *saved, envs.team, search)
+        log.open(Trackers.of(run, config))
+        stop = stack.enter_context(stop_requests())
+        worker.check_stop = stop.check
+        run_loop(keeper, lambda: _score(learner, eval_envs, config, stop), stop, callbacks)
     draw_curve(run.metrics, f"{config.algorithm} on {config.env.id}", run.path / "curve.png")
     return run
 
 
-def scoring_envs(config: Config, episodes: int, search: Sequence[Path]) -> EnvBatch:
-    """Envs of their own for evaluation; for a particle task, mpe2 itself."""
-    copies = min(episodes, EVALUATION_COPIES)
-    env, threads = config.env, min(config.threads or 1, core_count())
-    return make_envs(env.id, copies, env.kwargs, reference=True, search=search, threads=threads)
+def build_learner(config: Config, team: Team, search: Sequence[Path]) -> Learner:
+    paddle.seed(_seed(config, PADDLE))  # for the initial weights and the dropout of a user's model
+    agent = config.build_agent(team, _stream(config, AGENT), search)
+    learner = config.build_learner(agent, team, _stream(config, LEARNER))
+    agent.state_dict(), learner.state_dict()  # what cannot be saved should raise now
+    return learner
 
 
-def _resolved(config: Config) -> Config:
-    """Replaces each "decide for me" with the decision, so that the run stores it."""
-    update: dict[str, Any] = {"device": device.resolve(config.device)}
-    # The floors keep a short run from spending most of its time on evaluation.
-    seldom = 100_000 if is_atari(config.env.id) else 2000
-    for name, times, floor in (("log", 100, 1), ("eval", 10, seldom), ("checkpoint", 10, 2000)):
-        section = getattr(config, name)
-        if section.every is None:
-            every = max(-(-config.total_steps // times), floor)
-            update[name] = section.model_copy(update={"every": every})
-    return config.model_copy(update=update)
+def _build_worker(
+    envs: EnvBatch, config: Config, learner: Learner, search: Sequence[Path], stack: ExitStack
+) -> Any:
+    if not config.cluster.workers:
+        return Worker(envs, learner.agent, _seed(config, ENV))
+    from oarlock.sampling.remote import RemoteWorkers  # needs PARL
+
+    workers = RemoteWorkers(config, learner, envs.team, _seed(config, ENV), search)
+    return stack.enter_context(closing(workers))
+
+
+def _restore(
+    keeper: Keeper, checkpoint: Checkpoint, was: Config, team: Team, search: Sequence[Path]
+) -> None:
+    now = keeper.learner
+    before = now if was == keeper.config else build_learner(was, team, search)
+    new = {"agent": (before.agent, now.agent), "learner": (before, now)}
+
+    def settle(part: str, state: Any) -> Any:
+        return with_new_settings(state, *(each.state_dict() for each in new[part]))
+
+    keeper.restore(checkpoint, settle, _seed(keeper.config, RESTART, checkpoint.step))
+
+
+def _score(learner: Learner, envs: EnvBatch, config: Config, stop: StopRequest) -> dict[str, Any]:
+    def act(obs: Observation) -> np.ndarray:
+        stop.check()
+        return learner.agent.exploit(obs)
+
+    seed = _seed(config, EVALUATION)
+    return evaluate(act, envs, config.eval.episodes, seed, config.eval.max_steps)
+
+
+def _stream(config: Config, *key: int) -> np.random.SeedSequence:
+    return np.random.SeedSequence(config.seed, spawn_key=key)
+
+
+def _seed(config: Config, *key: int) -> int:
+    return int(_stream(config, *key).generate_state(1)[0])

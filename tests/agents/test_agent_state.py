@@ -65,8 +65,8 @@ def test_an_agent_goes_on_from_a_checkpoint_bit_for_bit(kernels, tmp_path):
 
     first, second = team_agent(0), team_agent(1)
     work(first, range(3))
-    storage.write_checkpoint(tmp_path, 3, first.state_dict())
-    second.load_state_dict(storage.read_checkpoint(tmp_path / "step-000000000003"))
+    storage.write_state(tmp_path, first.state_dict())
+    second.load_state_dict(storage.read_state(tmp_path))
     assert work(second, range(3, 7)) == work(first, range(3, 7))
 
 

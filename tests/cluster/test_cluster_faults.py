@@ -190,7 +190,7 @@ def test_the_learner_saves_its_state_and_exits_when_the_master_is_lost(tmp_path)
     assert learner.returncode == 1
     assert "was lost" in errors
     assert "Traceback" not in errors
-    step = oarlock.Run(tmp_path / "run").metrics[-1]["step"]
+    saved = storage.read_state(max((tmp_path / "run" / "checkpoints").glob("step-*")))
+    step = saved["agent"]["steps"]
     assert f"state at step {step:,} is saved" in errors
-    saved = storage.read_checkpoint(max((tmp_path / "run" / "checkpoints").glob("step-*")))
-    assert saved["agent"]["steps"] == step
+    assert step >= oarlock.Run(tmp_path / "run").metrics[-1]["step"]

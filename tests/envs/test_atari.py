@@ -42,6 +42,20 @@ def test_frames_are_uint8_belong_to_the_caller_and_follow_the_seed():
     assert not np.array_equal(runs[0], runs[2])
 
 
+def test_a_new_games_stack_repeats_its_first_frame_and_rows_can_be_cut():
+    options = {"frame_size": 42, "max_frames": 60}
+    whole, cut = (make_envs("pong", 2, options | rows) for rows in ({}, {"frame_rows": [7, 39]}))
+    steps = list(zip(play(whole, 2, 40), play(cut, 2, 40), strict=True))
+    assert any(step.ended.any() for step, _ in steps)
+    for one, other in steps:
+        frames = one.obs.values.reshape(2, 4, 42, 42)
+        assert frames.max(axis=(2, 3)).min() > 0
+        assert (frames[one.ended] == frames[one.ended][:, -1:]).all()
+        assert np.array_equal(frames[:, :, 7:39].reshape(2, -1), other.obs.values)
+    with pytest.raises(InputError, match=r"frame_rows must be .* within \[0, 84\]"):
+        make_envs("pong", 1, {"frame_rows": [7, 99]})
+
+
 def test_a_policy_that_never_fires_plays_breakout_to_the_end():
     envs = make_envs("BreakoutNoFrameskip-v4")
     steps = play(envs, 0, 400)

@@ -40,9 +40,9 @@ def run(tmp_path_factory):
 
 
 def test_the_folder_holds_what_the_manual_says(run):
-    assert {path.name for path in run.path.iterdir()} == {
+    assert {path.name for path in run.path.glob("[!.]*")} == {
         *("config.yaml", "run.json", "metrics.jsonl", "tensorboard", "curve.png"),
-        *("policy.safetensors", "checkpoints"),
+        *("policy.safetensors", "best.safetensors", "checkpoints"),
     }
     steps = [line["step"] for line in run.metrics]
     assert steps == sorted(set(steps))
@@ -54,7 +54,7 @@ def test_the_folder_holds_what_the_manual_says(run):
     assert (stored["threads"], stored["log"]["every"]) == (1, 12)
     assert stored["device"] != "auto"
     checkpoints = sorted(path.name for path in (run.path / "checkpoints").iterdir())
-    assert checkpoints == [f"step-{step:012d}" for step in (960, 1080, 1200)]
+    assert checkpoints == ["replay", *(f"step-{step:012d}" for step in (960, 1080, 1200))]
     assert b"eval/return" in next((run.path / "tensorboard").iterdir()).read_bytes()
 
 
@@ -78,7 +78,7 @@ def test_a_moved_run_acts_in_mpe2s_own_terms(run, tmp_path):
 
 def test_a_run_is_never_overwritten(run, tmp_path, monkeypatch):
     before = (run.path / "metrics.jsonl").read_bytes()
-    with pytest.raises(oarlock.InputError, match="never overwritten"):
+    with pytest.raises(oarlock.InputError, match=r"never overwritten.*oarlock resume"):
         train(run.path)
     assert (run.path / "metrics.jsonl").read_bytes() == before
     monkeypatch.chdir(tmp_path)

@@ -1,5 +1,7 @@
 """A particle scenario behind the EnvBatch interface, with mpe2's spaces."""
 
+from typing import Any
+
 import numpy as np
 from gymnasium import spaces
 
@@ -11,6 +13,7 @@ from oarlock.envs.particles.world import Agent, Scenario, World
 # [2, 5]: the direction of stay, left, right, down and up.
 DIRECTIONS = np.array([[0.0, -1, 1, 0, 0], [0, 0, 0, -1, 1]])
 MOVES = DIRECTIONS.shape[1]
+MOVING_PARTS = ("position", "velocity", "message", "goal")
 
 
 class ParticleBatch(EnvBatch):
@@ -64,6 +67,18 @@ class ParticleBatch(EnvBatch):
         if np.count_nonzero(ended):
             obs = self._restart(np.flatnonzero(ended))
         return Step(obs, reward, terminated, ended, final)
+
+    def state_dict(self) -> dict[str, Any]:
+        assert self._rng is not None
+        world = {name: getattr(self.world, name) for name in MOVING_PARTS}
+        return {**world, "age": self._age, "rng": self._rng.bit_generator.state}
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        for name in MOVING_PARTS:
+            getattr(self.world, name)[...] = state[name]
+        self.world.measure()
+        self._age[:], self._rng = state["age"], np.random.default_rng()
+        self._rng.bit_generator.state = state["rng"]
 
     def _blend(self, action: np.ndarray) -> np.ndarray:
         """Sends continuous messages and returns directions [agents, 2, copies]."""

@@ -10,6 +10,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from oarlock.limits import require_memory
+
 TIME_STEP = 0.1
 VELOCITY_KEPT = 0.75
 CONTACT_STIFFNESS = 100.0
@@ -57,6 +59,9 @@ class World:
         self.scenario, self.copies = scenario, copies
         self.agents = agents = len(scenario.agents)
         radii = np.array([*(agent.radius for agent in scenario.agents), *scenario.landmark_radii])
+        # Offsets, distances, their temporaries and the observations, for each pair.
+        needed = copies * agents * len(radii) * 12 * 8
+        require_memory(needed, f"{copies:,} worlds of {agents} agents", "env.copies")
         self.position = np.zeros((len(radii), 2, copies))
         self.velocity = np.zeros((agents, 2, copies))
         self.message = np.zeros((agents, scenario.words, copies))

@@ -1,0 +1,140 @@
+"""From YAML or JSON text to keys, refusing what is ambiguous or too large, with its line."""
+
+import json
+import re
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+from ruamel.yaml import YAML, YAMLError, events, nodes
+from ruamel.yaml.constructor import SafeConstructor
+
+from oarlock.config.values import COMMA_ADVICE, HAS_COMMA, THOUSANDS, MaybeThousands
+from oarlock.errors import InputError
+
+MAX_BYTES = 2**18
+MAX_DEPTH = 20
+MAX_VALUES = 20_000  # with every alias written out
+
+
+class _LineError(ValueError):
+    def __init__(self, problem: str, place: Any) -> None:
+        super().__init__(f"line {place.start_mark.line + 1}: {problem}")
+
+
+class _Constructor(SafeConstructor):
+    def construct_yaml_float(self, node: Any) -> float:
+        value = super().construct_yaml_float(node)
+        return MaybeThousands(value) if THOUSANDS.fullmatch(node.value) else value
+
+
+_Constructor.add_constructor("tag:yaml.org,2002:float", _Constructor.construct_yaml_float)
+
+
+def read_text(path: Path) -> str:
+    try:
+        with path.open("rb") as file:
+            content = file.read(MAX_BYTES + 1)
+        if len(content) > MAX_BYTES:
+            size = max(path.stat().st_size, len(content))
+            raise InputError(f"{path} has {size:,} bytes, and a config may have {MAX_BYTES:,}.")
+        return content.decode(json.detect_encoding(content))  # UTF-8, 16 or 32, BOM or none
+    except OSError as error:
+        raise InputError(f"{path} cannot be read: {error.strerror}.") from None
+    except UnicodeDecodeError as error:
+        line = content[: error.start].count(b"\n") + 1
+        raise InputError(f"{path}, line {line}: this is not UTF-8. Save it as UTF-8.") from None
+
+
+def parse(text: str, source: str) -> tuple[Any, dict[str, int]]:
+    """The value, and the line of each dotted key, in lower case. Errors begin with ``source``."""
+    try:
+        _check_size(text)
+        yaml = YAML(typ="safe", pure=True)
+        yaml.Constructor = _Constructor
+        root = yaml.compose(text)
+        lines: dict[str, int] = {}
+        _check_node(root, "", lines, set())
+        return (None if root is None else yaml.constructor.construct_document(root)), lines
+    except _LineError as error:
+        raise InputError(f"{source}, {error}") from None
+    except YAMLError as error:
+        raise InputError(f"{source}{_describe(error, text)}") from None
+    except (ValueError, TypeError, LookupError, AttributeError, AssertionError) as error:
+        raise InputError(f"{source} is not valid YAML: {error!s:.200}.") from None  # a bad !!tag
+
+
+def _check_size(text: str) -> None:
+    """Counts on the stream of events, so that nothing is built, and no alias is expanded."""
+    anchors: dict[str, tuple[int, int]] = {}  # the values in each, and its height
+    open_ones: list[list[Any]] = []  # anchor, the count before it, the depth that it has reached
+    count = 0
+    for event in YAML(typ="safe", pure=True).parse(text):
+        values, height = 1, 0
+        if isinstance(event, events.CollectionEndEvent):
+            anchor, before, reached = open_ones.pop()
+            values, height = 0, reached - len(open_ones)
+            anchors[anchor] = (count - before, height)
+        elif isinstance(event, events.AliasEvent):
+            if any(event.anchor == anchor for anchor, _, _ in open_ones):
+                raise _LineError(f"the alias *{event.anchor} lies inside itself.", event)
+            values, height = anchors.get(event.anchor, (1, 0))
+        elif isinstance(event, events.CollectionStartEvent):
+            open_ones.append([event.anchor, count, 0])
+        count += values
+        if open_ones:
+            open_ones[-1][2] = max(open_ones[-1][2], len(open_ones) + height)
+        if len(open_ones) + height > MAX_DEPTH:
+            raise _LineError(f"a config may be nested {MAX_DEPTH} deep, and no more.", event)
+        if count > MAX_VALUES:
+            raise _LineError(
+                f"a config may hold {MAX_VALUES:,} values, with its aliases written out.", event
+            )
+
+
+def _check_node(node: Any, path: str, lines: dict[str, int], settled: set[str]) -> None:
+    """``settled`` gathers the dotted keys that have a value, as opposed to a group of keys."""
+    if isinstance(node, nodes.ScalarNode) and not node.style and HAS_COMMA.fullmatch(node.value):
+        raise _LineError(f"{node.value} {COMMA_ADVICE}.", node)
+    if isinstance(node, nodes.SequenceNode):
+        for index, item in enumerate(node.value):
+            _check_node(item, f"{path}{index}.", lines, settled)
+    for key, value in _pairs(node):
+        if node.flow_style and re.fullmatch(r"\d+([eE].*)?", key.value) and value.value == "":
+            raise _LineError(f"the number before ',{key.value}' {COMMA_ADVICE}.", key)
+        dotted = fold_case(path + key.value)
+        is_group = isinstance(value, nodes.MappingNode)
+        if dotted in settled or (dotted in lines and not is_group):
+            raise _LineError(
+                f"{path}{key.value} is repeated: line {lines[dotted]} has it too. Keep one.", key
+            )
+        lines[dotted] = key.start_mark.line + 1
+        settled |= set() if is_group else {dotted}
+        _check_node(value, f"{dotted}.", lines, settled)
+
+
+def _pairs(node: Any) -> Iterator[tuple[Any, Any]]:
+    for key, value in node.value if isinstance(node, nodes.MappingNode) else ():
+        if not isinstance(key, nodes.ScalarNode):
+            raise _LineError("a key must be a name, not a list or a group.", key)
+        if key.value != "<<":  # what is merged in is meant to be overridden
+            yield key, value
+
+
+def fold_case(dotted: str) -> str:
+    """Lower case, except within ``kwargs``, whose names are someone else's."""
+    found = re.search(r"kwargs\.", dotted, re.IGNORECASE)
+    end = found.end() if found else len(dotted)
+    return dotted[:end].lower() + dotted[end:]
+
+
+def _describe(error: YAMLError, text: str) -> str:
+    problem = getattr(error, "problem", None) or str(error).partition("\n")[0]
+    mark = getattr(error, "problem_mark", None)
+    index = mark.index if mark else getattr(error, "position", None)
+    if index is None:
+        return f" is not valid YAML: {problem}."
+    line = len(re.findall(r"\r\n|\r|\n", text[:index])) + 1
+    if text[index : index + 1] == "\t":
+        return f", line {line}: there is a tab, where YAML takes only spaces."
+    return f", line {line}: not valid YAML: {problem:.200}."

@@ -1,0 +1,85 @@
+"""The kinds of value that a key can have, read as people write them."""
+
+import math
+import re
+from contextlib import suppress
+from itertools import pairwise
+from typing import Annotated, Any
+
+from pydantic import BeforeValidator, PlainValidator
+
+from oarlock.errors import suggest
+
+THOUSANDS = re.compile(r"[1-9]\d?\d?\.000")
+HAS_COMMA = re.compile(r"[-+]?[\d.]*(,[\d.]+)+([eE][-+]?\d+)?")
+COMMA_ADVICE = "has a comma, which is ambiguous: write 0.5, 1_000, or a list as [1, 2]"
+
+
+class MaybeThousands(float):
+    """A number written like 100.000, which in much of the world is a hundred thousand."""
+
+
+def _number(value: Any) -> Any:
+    """A number, also from one in quotes."""
+    if isinstance(value, bool):
+        raise ValueError("should be a number")
+    if not isinstance(value, str):
+        return float(value) if isinstance(value, MaybeThousands) else value
+    if HAS_COMMA.fullmatch(value.strip()):
+        raise ValueError(COMMA_ADVICE)
+    for kind in (int, float):
+        with suppress(ValueError):
+            return kind(value)
+    raise ValueError("should be a number, such as 0.5, 1e-3 or 1_000_000")
+
+
+def _count(value: Any) -> Any:
+    if isinstance(value, MaybeThousands) or THOUSANDS.fullmatch(
+        value.strip() if isinstance(value, str) else ""
+    ):
+        whole = int(float(value))
+        raise ValueError(
+            f"is written {whole}.000, which is ambiguous: write {whole} or {whole}_000"
+        )
+    return _number(value)
+
+
+Count = Annotated[int, BeforeValidator(_count)]
+Number = Annotated[float, BeforeValidator(_number)]
+_FORMS = "a number, {start: a, end: b}, {start: a, end: b, steps: n} or [[step, value], ...]"
+
+
+def _non_negative(value: Any) -> float:
+    try:
+        number = float(_number(value))
+    except (TypeError, OverflowError):
+        raise ValueError(f"should be {_FORMS}") from None
+    if not 0 <= number < math.inf:
+        raise ValueError("should be finite and not negative")
+    return number
+
+
+def _schedule_spec(spec: Any) -> Any:
+    if isinstance(spec, dict):
+        spec = {str(key).lower(): value for key, value in spec.items()}
+        _count(spec.get("steps"))
+        for key in spec.keys() - {"start", "end", "steps"}:
+            raise ValueError(f"has no key {key!r}. {suggest(str(key), ['start', 'end', 'steps'])}")
+        if not {"start", "end"} <= spec.keys():
+            raise ValueError("needs both start and end")
+        line = {key: _non_negative(value) for key, value in spec.items()}
+        if line.get("steps", 1) < 1:
+            raise ValueError("should take at least one step")
+        return {key: int(value) if key == "steps" else value for key, value in line.items()}
+    if isinstance(spec, list | tuple):
+        if not spec or not all(isinstance(p, list | tuple) and len(p) == 2 for p in spec):
+            raise ValueError(f"should be {_FORMS}")
+        points = [[int(_non_negative(_count(step))), _non_negative(value)] for step, value in spec]
+        if any(later[0] <= earlier[0] for earlier, later in pairwise(points)):
+            raise ValueError("should have steps that increase")
+        return points
+    return _non_negative(spec)
+
+
+#: A value that may change with the count of environment steps; ``Config.schedule`` reads it.
+ScheduleSpec = Annotated[Any, PlainValidator(_schedule_spec)]

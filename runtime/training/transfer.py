@@ -1,0 +1,92 @@
+"""Starts a new run's agent from another's weights."""
+
+import logging
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+
+from oarlock.agents import Agent
+from oarlock.bridge.pdparams import read_pdparams
+from oarlock.config.schema import InitSection
+from oarlock.envs import Team
+from oarlock.errors import InputError, suggest
+from oarlock.models import MADDPGModel
+from oarlock.models.actor_critic import like_agents
+from oarlock.training import storage
+from oarlock.training.run import Run, policy_file, read_codec, team_difference
+
+Weights = dict[str, np.ndarray]
+_STATISTICS = "obs_normaliser."
+
+
+def start_from(agent: Agent, team: Team, init: InitSection, search: Sequence[Path]) -> None:
+    paths = [folder / Path(init.policy or "").expanduser() for folder in (Path.cwd(), *search)]
+    path = next((path for path in paths if path.exists()), paths[0])
+    try:
+        theirs, ours = _read(path, team), agent.get_weights()
+        normalised = [any(name.startswith(_STATISTICS) for name in w) for w in (theirs, ours)]
+        if normalised[0] != normalised[1]:
+            wanted = str(normalised[0]).lower()
+            raise InputError(f"Its weights are for normalise_obs={wanted}: set that.")
+        for name in init.agents:
+            if name not in team.names:
+                raise InputError(f"No agent is {name!r}. {suggest(name, team.names)}")
+        if init.agents and set(init.agents) != set(team.names):
+            theirs = _some_actors(agent, team, init.agents, theirs)
+        elif isinstance(agent.alg.model, MADDPGModel) and _shapes(theirs) != _shapes(ours):
+            theirs = _some_actors(agent, team, team.names, theirs)
+            logging.getLogger("oarlock").warning(
+                "Only the actors of %s are taken: its model is built differently.", path
+            )
+        agent.set_weights(theirs)
+    except InputError as error:
+        raise InputError(f"init.policy={init.policy}: {error}") from None
+    if hasattr(agent.alg, "sync_target"):
+        agent.alg.sync_target(decay=0)
+
+
+def _read(path: Path, team: Team) -> Weights:
+    if path.is_dir() or (path.parent / "run.json").exists():
+        run = Run(path if path.is_dir() else path.parent)
+        if difference := team_difference(read_codec(run).team, team):
+            raise InputError(f"It was trained for another team: {difference}.")
+        path = policy_file(run) if path.is_dir() else path
+    return storage.read_arrays(path) if path.suffix == ".safetensors" else read_pdparams(path)
+
+
+def _shapes(weights: Weights) -> dict[str, tuple[int, ...]]:
+    return {name: values.shape for name, values in weights.items()}
+
+
+def _some_actors(agent: Agent, team: Team, names: Sequence[str], theirs: Weights) -> Weights:
+    """Our weights, with these agents' actors and statistics from ``theirs``."""
+    model, weights = agent.alg.model, agent.get_weights()
+    if not isinstance(model, MADDPGModel):
+        raise InputError("Only the built-in model can take some agents: leave out init.agents.")
+    actors = [
+        {k: v.shape[1:] for k, v in w.items() if k[:6] == "actor."} for w in (theirs, weights)
+    ]
+    for key in {**actors[1], **actors[0]}:
+        if actors[0].get(key) != actors[1].get(key):
+            there, here = (list(each[key]) if key in each else "absent" for each in actors)
+            raise InputError(f"The actors differ in shape: {key} is {there} there and {here} here.")
+    count = len(theirs["actor.bias_0"])
+    sources = range(count) if count == len(team) else like_agents(team)
+    if count != max(sources) + 1:
+        raise InputError(f"It has {count} actors, and this team has {len(team)} agents.")
+
+    targets, chosen = model.actor.layout.members[:, 0], [team.names.index(name) for name in names]
+    for index in chosen:
+        for other in np.flatnonzero(targets == targets[index]):
+            if other not in chosen or sources[other] != sources[index]:
+                raise InputError(
+                    f"{team.names[index]} would share its actor with {team.names[other]}, whose "
+                    "weights are to be different: set share_actor=false."
+                )
+        for key, values in weights.items():
+            if key in actors[0]:
+                values[targets[index]] = theirs[key][sources[index]]
+            elif key.startswith(_STATISTICS):
+                values[team.obs_slices[index]] = theirs[key][team.obs_slices[index]]
+    return weights
