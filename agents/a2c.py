@@ -97,6 +97,11 @@ class A2CAgent(Agent):
         policy = self._look(obs.values, obs.mask)[0]
         return _rows(policy, policy.mode())
 
+    def greedy(self, obs: paddle.Tensor) -> paddle.Tensor:
+        shaped = obs if self.frame_shape is None else obs.reshape([-1, *self.frame_shape])
+        output, shape = self.alg.model.policy(shaped), getattr(self.alg.model, "action_shape", None)
+        return output if shape is None or shape.choices else output[:, : shape.size]
+
     def obs_tensor(self, obs: np.ndarray) -> paddle.Tensor:
         obs = np.asarray(obs)
         if self.frame_shape is not None:

@@ -42,6 +42,15 @@ class Agent(bases.Agent, Stateful):
         """The best action rows. Must draw no random number, or evaluating would change the run."""
         return self.predict(obs.values, obs.mask)
 
+    def predict(self, obs: np.ndarray, mask: np.ndarray | None = None) -> np.ndarray:
+        """The best actions for a batch. An agent for envs with masks overrides it."""
+        with self.acting():
+            return self.greedy(self.obs_tensor(obs)).numpy()
+
+    def greedy(self, obs: paddle.Tensor) -> paddle.Tensor:
+        """The best action rows, in Paddle operators alone: this is what gets exported."""
+        return self.alg.predict(obs)
+
     def end_episodes(self, ended: np.ndarray | None = None) -> None:
         """Hears which env copies, [copies] bool, start a new episode; None means all."""
 

@@ -2,10 +2,11 @@
 
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any, ClassVar
 
 from oarlock.agents.base import Agent
+from oarlock.algorithms.batch import Losses
 from oarlock.experience import Experience
 from oarlock.replay import NStepWindow, PrioritisedReplayBuffer, ReplayBuffer
 from oarlock.schedules import Schedule, as_schedule
@@ -32,7 +33,10 @@ class Learner(Stateful, ABC):
 
 
 class ReplayLearner(Learner):
-    """Stores every step, and after warm-up makes ``updates_per_step`` updates for each."""
+    """Stores every step, and after warm-up makes ``updates_per_step`` updates for each.
+
+    The agent's ``learn`` gets the replay's fields by name, and returns a dict of metrics.
+    """
 
     not_saved = ("beta",)
     takes_any_length = True
@@ -88,8 +92,12 @@ class ReplayLearner(Learner):
             rows = self.replay.sample(self.batch_size)
         losses = self.agent.learn(**rows)
         self.updates += 1
-        metrics = {"critic_loss": losses.critic_loss, "actor_loss": losses.actor_loss}
-        metrics = {name: value for name, value in metrics.items() if value is not None}
+        if isinstance(losses, Losses):
+            names = ("critic_loss", "actor_loss", "td_error")
+            losses = dict(zip(names, (*losses, losses.td_error), strict=True))
+        if not isinstance(losses, Mapping):
+            raise TypeError(f"learn() must return a dict of metrics, not {losses!r:.80}.")
+        metrics = {k: _metric(k, v) for k, v in losses.items() if v is not None and k != "td_error"}
         for name, value in metrics.items():
             if not math.isfinite(value):
                 raise FloatingPointError(
@@ -97,5 +105,13 @@ class ReplayLearner(Learner):
                     "lower learning rate, or smaller rewards."
                 )
         if isinstance(self.replay, PrioritisedReplayBuffer):
-            self.replay.update_priorities(losses.td_error)
+            if "td_error" not in losses:
+                raise ValueError("With prioritised replay, learn() must also return td_error.")
+            self.replay.update_priorities(losses["td_error"])
         return metrics
+
+
+def _metric(name: str, value: Any) -> float:
+    if math.prod(getattr(value, "shape", ())) != 1:
+        raise ValueError(f"The metric {name!r} must be one number, not shaped {list(value.shape)}.")
+    return float(value.item() if hasattr(value, "item") else value)

@@ -17,18 +17,20 @@ from typing import Any, ClassVar
 import numpy as np
 from gymnasium import spaces
 from pettingzoo import ParallelEnv
+from PIL import Image, ImageDraw
 
 SPEEDS = np.array([1.0, 1.0, 0.5])
 TURNING_RADIUS = 0.3
 TIME_STEP = 0.4
 EVADER = 2
+COLOURS = ("#D55E00", "#E69F00", "#0072B2")
 
 
 class Pursuit(ParallelEnv):
-    metadata: ClassVar = {"name": "pursuit"}
+    metadata: ClassVar = {"name": "pursuit", "render_modes": ["rgb_array"], "render_fps": 10}
 
-    def __init__(self, max_steps: int = 100) -> None:
-        self.max_steps = max_steps
+    def __init__(self, max_steps: int = 100, render_mode: str | None = None) -> None:
+        self.max_steps, self.render_mode = max_steps, render_mode
         self.possible_agents = ["pursuer_0", "pursuer_1", "evader"]
         self._observation_space = spaces.Box(-1, np.inf, (5,))
         self._action_space = spaces.Box(-1, 1, (1,))
@@ -47,6 +49,7 @@ class Pursuit(ParallelEnv):
         self.steps = 0
         self.position = self._rng.uniform(-2, 2, 3) + 1j * self._rng.uniform(-2, 2, 3)  # x + iy
         self.heading = self._rng.uniform(-np.pi, np.pi, 3)
+        self.track = [self.position.copy()]
         return self._observe(*self._measure())
 
     def step(self, actions: dict[str, np.ndarray]) -> tuple[dict, dict, dict, dict, dict]:
@@ -57,6 +60,7 @@ class Pursuit(ParallelEnv):
         self.position += arc * np.sinc(turn / (2 * np.pi)) * np.exp(1j * (self.heading + turn / 2))
         self.heading += turn
         self.steps += 1
+        self.track.append(self.position.copy())
 
         distance, bearing = self._measure()
         gap = np.log1p(distance[:EVADER, EVADER])
@@ -68,9 +72,30 @@ class Pursuit(ParallelEnv):
         terminations = dict.fromkeys(self.agents, False)
         truncations = dict.fromkeys(self.agents, out_of_time)
         observations, infos = self._observe(distance, bearing)
+        # `oarlock eval` sums measures over an episode, so this one comes to the mean distance.
+        infos["evader"]["measures"] = {"distance": self.distances().mean() / self.max_steps}
         if out_of_time:
             self.agents = []
         return observations, rewards, terminations, truncations, infos
+
+    def render(self) -> np.ndarray:
+        """Five units of the plane, following the chase, with the last few steps as trails."""
+        image = Image.new("RGB", (1200, 1200), "white")
+        pen, centre = ImageDraw.Draw(image), np.mean(self.track[-8:])
+
+        def pixel(place: complex) -> tuple[float, float]:
+            return 600 + 240 * (place - centre).real, 600 - 240 * (place - centre).imag
+
+        for line in range(-3, 4):  # a grid that stays with the ground
+            x, y = pixel(np.round(centre) + line * (1 + 1j))
+            pen.line([(x, 0), (x, 1200)], "#e4e4e4", 3)
+            pen.line([(0, y), (1200, y)], "#e4e4e4", 3)
+        dart = 0.13 * np.exp([0, 2.5j, -2.5j])
+        for agent, colour in enumerate(COLOURS):
+            pen.line([pixel(each[agent]) for each in self.track[-6:]], colour, 4, "curve")
+            corners = self.position[agent] + dart * np.exp(1j * self.heading[agent])
+            pen.polygon([*map(pixel, corners)], colour)
+        return np.asarray(image.reduce(3))
 
     def distances(self) -> np.ndarray:
         """How far each pursuer is from the evader."""

@@ -13,6 +13,7 @@ The task is modelled on Unity's Tennis, but the physics differ: the scores do no
 """
 
 import numpy as np
+from PIL import Image, ImageDraw
 
 from oarlock.envs import ActionShape, EnvBatch, Observation, Step, Team
 
@@ -29,6 +30,7 @@ MIRROR = np.array([[1.0, 1.0], [-1.0, 1.0]])  # [racket, axis]: the court as eac
 
 class Tennis(EnvBatch):
     team = Team(("left", "right"), (8 * FRAMES,) * 2, (ActionShape(2),) * 2)
+    frames_per_second = 1 / TIME_STEP
 
     def __init__(self, copies: int = 1, max_steps: int = 400) -> None:
         self.copies, self.max_steps = copies, max_steps
@@ -69,7 +71,25 @@ class Tennis(EnvBatch):
         final = self._observe(~terminated)
         if ended.any():
             self._serve(ended)
-        return Step(self._observe(), reward.astype(np.float32), terminated, ended, final)
+        measures = {"crossings": (crossed & ~netted).any(axis=1)}  # for `oarlock eval` to count
+        reward = reward.astype(np.float32)
+        return Step(self._observe(), reward, terminated, ended, final, measures=measures)
+
+    def render(self) -> np.ndarray:
+        """The first copy's court, from the side."""
+        image = Image.new("RGB", (1440, 960), "white")
+        pen = ImageDraw.Draw(image)
+
+        def pixel(x: float, y: float) -> tuple[float, float]:
+            return 720 + 600 * x, 880 - 600 * y
+
+        pen.line([pixel(-1, 0), pixel(1, 0)], "#555555", 9)
+        pen.line([pixel(0, 0), pixel(0, NET_HEIGHT)], "#555555", 9)
+        for (x, y), colour in zip(self.racket[0] * MIRROR, ("#0072B2", "#D55E00"), strict=True):
+            corners = [pixel(x - REACH[X], y + REACH[Y]), pixel(x + REACH[X], y)]
+            pen.rounded_rectangle(corners, 18, colour)
+        pen.circle(pixel(*self.ball[0]), 20, "#009E73")
+        return np.asarray(image.reduce(3))
 
     def _move_rackets(self, action: np.ndarray) -> None:
         position, velocity = self.racket, self.racket_velocity

@@ -104,6 +104,16 @@ class MADDPGModel(Model):
         """Column i is agent i's first Q, with its part of ``action`` taken from ``own_action``."""
         return self.critic(obs, action, own_action, layout=self._own_layout)
 
+    def alone(self, agent: int) -> "MADDPGModel":
+        """A model of that one agent, with a copy of its actor and a critic of no use."""
+        team, layout = self.team, self.actor.layout
+        own = Team(*((each[agent],) for each in (team.names, team.obs_sizes, team.actions)))  # type: ignore[arg-type]
+        model = MADDPGModel(own, layout.widths[1:-1].tolist(), [], seed=0)
+        for new, old in zip(model.actor.parameters(), self.actor.parameters(), strict=True):
+            used = tuple(slice(size) for size in new.shape)
+            new.set_value(old.numpy()[layout.members[agent, :1]][used].copy())
+        return model
+
     def get_actor_params(self) -> list[paddle.Tensor]:
         return self.actor.parameters()
 

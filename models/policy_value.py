@@ -10,6 +10,8 @@ from oarlock.models.base import Model
 from oarlock.models.conv import ConvNet, Convolutions
 from oarlock.models.mlp import MLP, Seed, orthogonal, rng_from
 
+FEATURE_SPREAD = 0.25  # of normalised features: about that of a new trunk's
+
 
 class _PolicyValueModel(Model):
     """``policy`` gives logits; for continuous actions, means and then log standard deviations."""
@@ -42,7 +44,7 @@ class _PolicyValueModel(Model):
         output = self.actor(features)
         if self.action_shape.choices:
             return output
-        return paddle.concat([output, self.log_std.expand(output.shape)], axis=1)
+        return paddle.concat([output, self.log_std + paddle.zeros_like(output)], axis=1)
 
     def _add_networks(self, inputs: int, hidden: Sequence[int], rng: np.random.Generator) -> None:
         """Orthogonal weights and zero biases; the policy starts out nearly uniform."""
@@ -71,7 +73,11 @@ class A2CModel(_PolicyValueModel):
 
 
 class AtariModel(_PolicyValueModel):
-    """One ``ConvNet`` under both heads, for any images. By default it is the Nature network."""
+    """One ``ConvNet`` under both heads, for any images. By default it is the Nature network.
+
+    With ``normalise_features`` the heads see the trunk's outputs standardised, as by a LayerNorm
+    with no weights, so that a step of the optimiser moves the policy no further as they grow.
+    """
 
     takes_uint8 = True
 
@@ -83,14 +89,18 @@ class AtariModel(_PolicyValueModel):
         hidden: Sequence[int] = (512,),
         *,
         frame_scale: float = 255.0,
+        normalise_features: bool = False,
         seed: Seed = None,
     ) -> None:
         super().__init__(action)
-        rng = rng_from(seed)
+        rng, self.normalise_features = rng_from(seed), normalise_features
         self.trunk = ConvNet(
             frame_shape, convolutions, hidden[0], frame_scale=frame_scale, seed=rng
         )
         self._add_networks(hidden[0], hidden[1:], rng)
 
     def _features(self, obs: paddle.Tensor) -> paddle.Tensor:
-        return self.trunk(obs)
+        features = self.trunk(obs)
+        if not self.normalise_features:
+            return features
+        return FEATURE_SPREAD * paddle.nn.functional.layer_norm(features, features.shape[1])

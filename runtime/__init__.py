@@ -7,14 +7,24 @@ from oarlock import bridge
 from oarlock.errors import InputError
 
 if TYPE_CHECKING:
-    from oarlock.device import configure
+    from oarlock.device import configure, tensor
     from oarlock.policy import Policy, load
     from oarlock.training.callbacks import Report
     from oarlock.training.run import Run
     from oarlock.training.start import resume, train
 
 __version__ = "0.1.0"
-__all__ = ["InputError", "Policy", "Report", "Run", "configure", "load", "resume", "train"]
+__all__ = [
+    "InputError",
+    "Policy",
+    "Report",
+    "Run",
+    "configure",
+    "load",
+    "resume",
+    "tensor",
+    "train",
+]
 
 # Imported at first use: Paddle takes two seconds, which `oarlock --help` must not pay.
 _HOMES = {
@@ -24,6 +34,7 @@ _HOMES = {
     "configure": "device",
     "load": "policy",
     "resume": "training.start",
+    "tensor": "device",
     "train": "training.start",
 }
 
@@ -31,7 +42,7 @@ bridge.install()
 
 
 def __getattr__(name: str) -> Any:
-    if name in ("agents", "algorithms", "envs", "models"):
+    if name in ("agents", "algorithms", "config", "envs", "models", "optim", "replay", "testing"):
         return importlib.import_module(f"oarlock.{name}")
     if name not in _HOMES:
         raise AttributeError(f"module 'oarlock' has no attribute {name!r}")

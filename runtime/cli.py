@@ -1,22 +1,30 @@
 """The ``oarlock`` command. Each command imports what it needs, so that help comes at once."""
 
 import errno
-import json
 import logging
 import shlex
 import sys
-from collections.abc import Callable
 from pathlib import Path
-from typing import Annotated, NoReturn
+from typing import Annotated, Any, NoReturn
 
 import typer
 
 import oarlock
-from oarlock import cluster_cli
+from oarlock import cluster_cli, policy_cli, study_cli
 from oarlock.errors import ClusterError, InputError, Interrupted
 
+
+class _Commands(typer.core.TyperGroup):
+    def invoke(self, context: Any) -> Any:
+        try:
+            return super().invoke(context)
+        except Interrupted as error:  # here, or typer would take it for a plain Ctrl-C
+            _fail(str(error), error)
+
+
 app = typer.Typer(
-    help="Train and score reinforcement-learning agents on PaddlePaddle and PARL.",
+    cls=_Commands,
+    help="Train, compare and export reinforcement-learning agents on PaddlePaddle and PARL.",
     no_args_is_help=True,
     add_completion=False,
     pretty_exceptions_enable=False,
@@ -52,7 +60,7 @@ def train(
     """Train a config, and leave a run folder."""
     from oarlock.config.files import parse_overrides
 
-    _run(lambda: oarlock.train(config, parse_overrides(overrides or []), out=out))
+    _print_result(oarlock.train(config, parse_overrides(overrides or []), out=out))
 
 
 @app.command()
@@ -65,53 +73,23 @@ def resume(
     """Go on with a run from its last checkpoint, or extend a finished one."""
     from oarlock.config.files import parse_overrides
 
-    _run(lambda: oarlock.resume(run, parse_overrides(overrides or [])))
+    _print_result(oarlock.resume(run, parse_overrides(overrides or [])))
 
 
-def _run(training: Callable[[], "oarlock.Run"]) -> None:
-    try:
-        run = training()
-    except Interrupted as error:  # here, or typer would take it for a plain Ctrl-C
-        _fail(str(error), error)
+def _print_result(run: "oarlock.Run") -> None:
     last = run.metrics[-1]
     prefix = "eval/return/"
     each = {key.removeprefix(prefix): last[key] for key in last if key.startswith(prefix)}
     print(f"Trained for {last['step']:,} steps in {last['seconds']:.0f} s.")
-    print(f"Score: {_score(last['eval/return'], last.get('eval/standard_error'), each)}")
+    score = policy_cli.describe_score(last["eval/return"], last.get("eval/standard_error"), each)
+    print(f"Score: {score}")
     print(f"Curve: {run.path / 'curve.png'}")
     print(f"Score it again: {_program()} eval {shlex.quote(str(run.path))}")
 
 
-@app.command("eval")
-def evaluate(
-    run: Annotated[Path, typer.Argument(help="A run folder.")],
-    episodes: Annotated[int | None, typer.Option(min=1, help="[default: eval.episodes]")] = None,
-    seed: Annotated[int, typer.Option(min=0, help="Decides the episodes played.")] = 0,
-    best: Annotated[bool, typer.Option("--best", help="The best policy, not the last.")] = False,
-    as_json: Annotated[bool, typer.Option("--json", help="Print one JSON object.")] = False,
-    trust: Annotated[bool, typer.Option("--trust", help="Run the code that it names.")] = False,
-) -> None:
-    """Score a run's policy, with no exploration."""
-    from contextlib import redirect_stdout
-
-    from oarlock.training.run import Run, UntrustedCodeError, read_config
-
-    stored = Run(run)
-    with redirect_stdout(sys.stderr):  # an env that prints must not spoil the JSON
-        try:
-            config = read_config(stored, trust, needs_env=True)
-        except UntrustedCodeError as error:
-            if not (sys.stdin.isatty() and typer.confirm(f"{error.question} Go on?", err=True)):
-                raise
-            config = read_config(stored, True, needs_env=True)
-        from oarlock.policy import score_run
-
-        result = score_run(stored, config, episodes, seed, best)
-    if as_json:
-        print(json.dumps(result))
-    else:
-        score = _score(result["return"], result["standard_error"], result["per_agent"])
-        print(f"Score over {result['episodes']} episodes: {score}")
+app.command("eval")(policy_cli.evaluate)
+for _command in (study_cli.sweep, study_cli.plot, policy_cli.video, policy_cli.export):
+    app.command()(_command)
 
 
 @app.command("run", context_settings={"allow_interspersed_args": False})
@@ -145,14 +123,6 @@ def doctor() -> None:
     from oarlock.doctor import examine
 
     raise typer.Exit(0 if examine() else 1)
-
-
-def _score(mean: float, standard_error: float | None, per_agent: dict[str, float]) -> str:
-    text = f"{mean:.2f}" + ("" if standard_error is None else f" +/- {standard_error:.2f}")
-    if len(per_agent) < 2:
-        return text
-    each = ", ".join(f"{name} {value:.2f}" for name, value in per_agent.items())
-    return f"{text}, the mean return over agents ({each})"
 
 
 def _program() -> str:

@@ -1,18 +1,15 @@
-"""A trained policy, read back from its run: to act with, or to score."""
+"""A trained policy, read back from its run."""
 
 import os
 from collections.abc import Collection
-from contextlib import closing
 from typing import Any
 
 import numpy as np
 
-from oarlock import device
 from oarlock.agents import Agent
 from oarlock.config import Config
 from oarlock.envs import Codec
 from oarlock.experience import mask_absent
-from oarlock.sampling.evaluation import evaluate, scoring_envs
 from oarlock.training import storage
 from oarlock.training.run import (
     Run,
@@ -20,7 +17,6 @@ from oarlock.training.run import (
     policy_file,
     read_codec,
     read_config,
-    require_same_team,
 )
 
 
@@ -55,20 +51,6 @@ def load(run: str | os.PathLike[str], *, best: bool = False, trust: bool = False
     """
     run = Run(run)
     return build_policy(run, read_config(run, trust, needs_env=False), best)
-
-
-def score_run(
-    run: Run, config: Config, episodes: int | None, seed: int, best: bool
-) -> dict[str, Any]:
-    """Plays the run's policy in its env, for the config's count of episodes by default."""
-    episodes = episodes or config.eval.episodes
-    with (
-        device.configured("auto", 1, config.kernels),
-        closing(scoring_envs(config, episodes, code_folders(run))) as envs,
-    ):
-        require_same_team(run, config, envs.team)
-        policy = build_policy(run, config, best)
-        return evaluate(policy.agent.exploit, envs, episodes, seed, config.eval.max_steps)
 
 
 def build_policy(run: Run, config: Config, best: bool) -> Policy:

@@ -17,7 +17,9 @@ LEVELS = [
     {"models", "algorithms", "sampling"},
     {"agents"},
     {"recipes", "training"},
-    {"policy", "doctor", "compat", "cluster_cli"},
+    {"policy", "doctor", "compat", "study", "testing"},
+    {"export", "watch"},
+    {"cluster_cli", "policy_cli", "study_cli"},
     {"cli"},
     {"__main__"},
 ]

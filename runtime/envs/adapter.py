@@ -1,14 +1,14 @@
 """What the Gymnasium and PettingZoo adapters share: the copies, their seeds, and resuming."""
 
 from abc import abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from copy import copy as shallow_copy
 from typing import Any
 
 import numpy as np
 
 from oarlock.envs.batch import EnvBatch, Observation, Step
-from oarlock.envs.checks import blame, check_action, check_copies
+from oarlock.envs.checks import as_picture, blame, check_action, check_copies, measures_in
 from oarlock.envs.codec import Codec
 from oarlock.envs.history import History, digest
 from oarlock.errors import InputError
@@ -41,6 +41,8 @@ class Adapter(EnvBatch):
         self.episode_seeds = [0] * copies
         self._generators: list[np.random.Generator] = []
         self._history = History(copies)
+        self._measures: dict[str, np.ndarray] = {}
+        self.frames_per_second = getattr(self.envs[0], "metadata", {}).get("render_fps") or 30
 
     def reset(self, seed: int) -> Observation:
         streams = np.random.SeedSequence(seed).spawn(self.copies)
@@ -56,13 +58,20 @@ class Adapter(EnvBatch):
         if not self._generators:
             raise RuntimeError("Call reset() before step().")
         check_action(action, self)
+        self._measures = {}
         try:
             step = self._step(action)
         except InputError as error:
             raise blame(self.name, error) from None
         self._history.add(action, step.ended)
         self._obs = step.obs
-        return step
+        return step._replace(measures=self._measures) if self._measures else step
+
+    def render(self) -> np.ndarray:
+        try:
+            return as_picture(self.envs[0].render(), self.name)
+        except NotImplementedError:
+            return as_picture(None, self.name)
 
     def state_dict(self) -> dict[str, Any]:
         return {
@@ -126,7 +135,13 @@ class Adapter(EnvBatch):
             raise InputError(
                 "step() must return (observation, reward, terminated, truncated, info)."
             )
+        for name, value in self._measure(copy, result[4]).items():
+            self._measures.setdefault(str(name), np.zeros(self.copies))[copy] += value
         return result[0], result[1], result[2], result[3], result[4]
+
+    def _measure(self, copy: int, info: Any) -> Mapping[str, float]:
+        """The task's own figures for this step."""
+        return measures_in(info)
 
     @abstractmethod
     def _read_spaces(self, env: Any) -> Codec: ...

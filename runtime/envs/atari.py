@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Sequence
-from functools import cache
+from functools import cache, partial
 from typing import Any
 
 import numpy as np
@@ -81,7 +81,8 @@ class AtariBatch(EnvBatch):
         require_memory(copies * size, f"{copies:,} copies of {name}", "env.copies")
         ale_py.ALEInterface.setLoggerMode(ale_py.LoggerMode.Error)
         # Its own life handling restarts the whole game, and its clipping hides the score.
-        self._ale = AtariVectorEnv(
+        self._make = partial(
+            AtariVectorEnv,
             rom,
             copies,
             num_threads=min(threads, copies),
@@ -98,6 +99,8 @@ class AtariBatch(EnvBatch):
             episodic_life=False,
             reward_clipping=False,
         )
+        self._ale, self._screens = self._make(), None
+        self.frames_per_second = 60 / frame_skip
         buttons = list(self._ale.ale.get_action_set())
         shape = (frame_stack, self._rows.stop - self._rows.start, frame_size)
         self._fire = buttons.index(ale_py.Action.FIRE) if ale_py.Action.FIRE in buttons else None
@@ -106,6 +109,7 @@ class AtariBatch(EnvBatch):
         )
         self.copies = copies
         self.clip_rewards, self.terminal_on_life_loss = clip_rewards, terminal_on_life_loss
+        self._screen = np.zeros(0, np.uint8)
         self._lives: np.ndarray | None = None
         self._lost_life = np.zeros(copies, bool)
         self._age = np.zeros(copies, np.int64)  # steps into the game
@@ -115,6 +119,8 @@ class AtariBatch(EnvBatch):
         frames, info = self._ale.reset(seed=seeds.astype(np.int64))
         self._lives, self._lost_life = info["lives"].copy(), np.zeros(self.copies, bool)
         self._age[:] = 0
+        if self._screens is not None:
+            self._screen = self._screens.reset(seed=seeds.astype(np.int64))[0]
         return Observation(self._flat(frames, self._age))
 
     def step(self, action: np.ndarray) -> Step:
@@ -125,6 +131,8 @@ class AtariBatch(EnvBatch):
         if self._fire is not None:
             buttons[self._lost_life] = self._fire
         frames, score, game_over, out_of_time, info = self._ale.step(buttons)
+        if self._screens is not None:
+            self._screen = self._screens.step(buttons)[0]
 
         ended = game_over | out_of_time
         self._lost_life = (info["lives"] < self._lives) & ~ended
@@ -140,11 +148,19 @@ class AtariBatch(EnvBatch):
         terminated = game_over | (self._lost_life & self.terminal_on_life_loss)
         return Step(obs, reward, terminated[:, None], ended, final, score)
 
+    def open_screens(self) -> None:
+        """The vector env cannot draw, so a twin plays the same games at full size, in colour."""
+        self._screens = self._make(img_height=210, img_width=160, grayscale=False, stack_num=1)
+
+    def render(self) -> np.ndarray:
+        return self._screen[0, 0].repeat(2, axis=0).repeat(3, axis=1)  # its pixels are wide
+
     def state_dict(self) -> dict[str, Any]:
         raise TypeError("ale-py's vector env cannot save its games.")
 
     def close(self) -> None:
-        self._ale.close()
+        for games in filter(None, (self._ale, self._screens)):
+            games.close()
 
     def _flat(self, frames: np.ndarray, age: np.ndarray) -> np.ndarray:
         """ale-py pads a new game's stack with black, which would be a huge outlier once centred."""

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, ClassVar, NamedTuple
 import numpy as np
 
 from oarlock.envs.team import Team
+from oarlock.errors import InputError
 from oarlock.state import Stateful
 
 if TYPE_CHECKING:
@@ -31,6 +32,7 @@ class Step(NamedTuple):
     ended: np.ndarray  # [copies] bool: the episode is over for all agents, for whatever reason
     final: Observation  # what the action led to, before any reset: bootstrap from this
     score: np.ndarray | None = None  # [copies, agents] what to report, where that is not `reward`
+    measures: dict[str, np.ndarray] | None = None  # each [copies]; evaluation sums an episode's
 
     @property
     def points(self) -> np.ndarray:
@@ -53,6 +55,7 @@ class EnvBatch(Stateful, ABC):
 
     team: Team
     copies: int
+    frames_per_second: float = 30  # at which `render` looks natural
 
     @cached_property
     def codec(self) -> "Codec":
@@ -68,6 +71,10 @@ class EnvBatch(Stateful, ABC):
     @abstractmethod
     def step(self, action: np.ndarray) -> Step:
         """Applies ``action`` [copies, team.action_size] and resets the copies that end."""
+
+    def render(self) -> np.ndarray:
+        """A picture of the first copy, [height, width, 3] uint8."""
+        raise InputError(f"{type(self).__name__} cannot be watched: it has no render().")
 
     def close(self) -> None:
         """Releases what the copies hold."""

@@ -1,6 +1,7 @@
 """Checks on what goes into an env and what comes out, cheap enough for every step."""
 
 import math
+from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -41,6 +42,25 @@ def as_reward(reward: Any, agent: Any) -> float:
     return value
 
 
+def measures_in(info: Any) -> dict[str, float]:
+    """The numbers under ``info["measures"]``. Anything else there is the env's own business."""
+    given = info.get("measures") if isinstance(info, dict) else None
+    if not isinstance(given, dict):
+        return {}
+    return {name: float(x) for name, x in given.items() if isinstance(x, Real | np.bool_)}
+
+
+def as_picture(frame: Any, env_name: str) -> np.ndarray:
+    picture = np.asarray(frame)
+    if picture.dtype != np.uint8 or picture.shape[2:] not in ((3,), (4,)):
+        given = "None" if frame is None else f"{picture.dtype} {list(picture.shape)}"
+        raise InputError(
+            f"Env {env_name} cannot be watched: with render_mode='rgb_array', render() must give "
+            f"uint8 [height, width, 3], not {given}."
+        )
+    return np.array(picture[..., :3])
+
+
 class CheckedBatch(EnvBatch):
     """Holds a hand-written batch to the interface, and copies what it returns."""
 
@@ -49,6 +69,7 @@ class CheckedBatch(EnvBatch):
             raise InputError(f"Env {name}: an EnvBatch must set `team` (a Team) and `copies`.")
         self.unwrapped, self.name = envs, name
         self.team, self.copies, self.codec = envs.team, envs.copies, envs.codec
+        self.frames_per_second = envs.frames_per_second
 
     def reset(self, seed: int) -> Observation:
         obs = self.unwrapped.reset(seed)
@@ -64,6 +85,9 @@ class CheckedBatch(EnvBatch):
             return self._step(step)
         except InputError as error:
             raise blame(self.name, error) from None
+
+    def render(self) -> np.ndarray:
+        return as_picture(self.unwrapped.render(), self.name)
 
     def state_dict(self) -> dict[str, Any]:
         return self.unwrapped.state_dict()
@@ -89,6 +113,7 @@ class CheckedBatch(EnvBatch):
             self._array(step.ended, "ended", bool),
             obs if step.final is step.obs else self._observation(step.final, "final"),
             None if step.score is None else self._array(step.score, "score", np.float32, agents),
+            step.measures and {k: self._array(v, k, float) for k, v in step.measures.items()},
         )
 
     def _observation(self, obs: Observation, field: str) -> Observation:

@@ -14,9 +14,10 @@ from oarlock.envs.batch import EnvBatch
 from oarlock.envs.checks import CheckedBatch, check_copies
 from oarlock.envs.gymnasium_batch import GymnasiumBatch
 from oarlock.envs.mpe import make_mpe, mpe_modules, scenario_name
-from oarlock.envs.options import as_kind, check_options, construct
+from oarlock.envs.options import as_kind, check_options, construct, takes_option
 from oarlock.envs.pettingzoo_batch import PettingZooBatch
 from oarlock.errors import InputError, suggest
+from oarlock.extras import missing
 from oarlock.imports import import_attribute, import_source
 
 _EXTRAS = ("box2d", "mujoco")
@@ -34,12 +35,13 @@ def make_envs(
     reference: bool = False,
     search: Sequence[Path] = (),
     threads: int = 1,
+    render: bool = False,
 ) -> EnvBatch:
     """Makes ``copies`` of a Gymnasium id, an MPE or Atari name, or a ``module:factory``.
 
     ``kwargs`` go to the env. With ``reference`` an MPE scenario runs on mpe2 itself, never on the
     batched world. Files and modules are looked for in ``search``, then the working directory.
-    Only Atari uses more ``threads`` than one.
+    Only Atari uses more ``threads`` than one. ``render`` makes them ready to be drawn.
     """
     check_copies(copies)
     options = dict(kwargs or {})
@@ -47,17 +49,24 @@ def make_envs(
         options = check_options(env_id, AtariBatch, options, also=("name", "copies", "threads"))
         if taken := options.keys() & {"name", "copies", "threads"}:
             raise InputError(f"Env {env_id}: {taken.pop()!r} does not belong in env.kwargs.")
-        return AtariBatch(env_id, copies, threads, **options)
+        games = AtariBatch(env_id, copies, threads, **options)
+        if render:
+            games.open_screens()
+        return games
     source, _, name = env_id.rpartition(":")
     if source:
         module = import_source(source, search)
         is_attribute = all(part.isidentifier() for part in name.split("."))
         if is_attribute and (hasattr(module, name) or _registered(name) is None):
-            return _from_factory(env_id, import_attribute(env_id, search), copies, options)
+            factory = import_attribute(env_id, search)
+            if render and callable(factory) and takes_option(factory, "render_mode"):
+                options["render_mode"] = "rgb_array"
+            return _from_factory(env_id, factory, copies, options)
     if (registered := _registered(name)) is not None:
+        options |= {"render_mode": "rgb_array"} if render else {}
         return _from_registry(registered, copies, options)
     if not source and scenario_name(name) in mpe_modules():
-        return make_mpe(name, copies, options, reference)
+        return make_mpe(name, copies, options, reference or render)
     hint = suggest(name, [*gymnasium.registry, *mpe_modules(), *atari_names()]) or (
         "Give a Gymnasium id, an MPE or Atari name, 'module:factory' or 'file.py:factory'."
     )
@@ -111,9 +120,7 @@ def _from_registry(env_id: str, copies: int, options: dict[str, Any]) -> EnvBatc
     except (gymnasium.error.DependencyNotInstalled, ImportError) as error:
         for extra in _EXTRAS:
             if str(entry).startswith(f"gymnasium.envs.{extra}"):
-                raise InputError(
-                    f"Env {env_id} needs the {extra} extra: pip install 'oarlock[{extra}]'"
-                ) from error
+                raise missing(extra, f"Env {env_id}") from error
         raise InputError(f"Env {env_id} cannot be loaded: {error}") from error
 
 

@@ -8,9 +8,12 @@ from functools import cache, partial
 from types import ModuleType
 from typing import Any
 
+import numpy as np
+
 from oarlock.envs.batch import EnvBatch
 from oarlock.envs.options import check_options, construct
 from oarlock.envs.particles import SCENARIOS, ParticleBatch
+from oarlock.envs.particles.measures import measure
 from oarlock.envs.pettingzoo_batch import PettingZooBatch
 from oarlock.errors import InputError
 
@@ -21,6 +24,21 @@ _EPISODE_OPTIONS = ("max_cycles", "continuous_actions")
 
 
 class Mpe2Batch(PettingZooBatch):
+    measured = False  # only evaluation pays for it
+    _camera: Any = None
+
+    def render(self) -> np.ndarray:
+        from oarlock.envs.particles.drawing import Camera
+
+        env = self.envs[0].unwrapped
+        if self._camera is None or env.steps == 0:
+            self._camera = Camera()
+        return self._camera.draw(env.world)
+
+    def _measure(self, copy: int, infos: Any) -> Mapping[str, float]:
+        env = self.envs[copy]
+        return measure(self.name, env.unwrapped.world, not env.agents) if self.measured else {}
+
     def close(self) -> None:
         """Leaves the envs open: closing one quits pygame for the whole process."""
 
@@ -63,6 +81,7 @@ def make_mpe(env_id: str, copies: int, options: Mapping[str, Any], reference: bo
         construct, name, partial(module.parallel_env, **options), module.raw_env, options
     )
     envs = Mpe2Batch(make, copies, name)
+    envs.measured = reference
     if not reference:
         _say_once(f"The batched world does not cover {uncovered}: using mpe2, which is far slower.")
     return envs

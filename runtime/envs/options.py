@@ -63,6 +63,11 @@ def as_kind(value: Any, kind: str) -> Any:
     return value
 
 
+def takes_option(factory: Callable[..., Any], name: str) -> bool:
+    parameters, takes_any = _parameters(factory)
+    return name in parameters or takes_any
+
+
 def construct(
     name: str, make: Callable[[], Any], factory: Callable[..., Any], options: Mapping[str, Any]
 ) -> Any:

@@ -7,7 +7,7 @@ import numpy as np
 
 from oarlock.envs.adapter import Adapter
 from oarlock.envs.batch import Observation, Step
-from oarlock.envs.checks import as_reward
+from oarlock.envs.checks import as_reward, measures_in
 from oarlock.envs.codec import Codec
 from oarlock.errors import InputError
 
@@ -85,6 +85,13 @@ class PettingZooBatch(Adapter):
         over = np.flatnonzero(ended).tolist()
         upcoming = self._restart(over, values.copy(), None if mask is None else mask.copy())
         return Step(upcoming, reward, terminated, ended, final)
+
+    def _measure(self, copy: int, infos: Any) -> Mapping[str, float]:
+        totals: dict[str, float] = {}
+        for info in infos.values() if isinstance(infos, Mapping) else ():
+            for name, value in measures_in(info).items():
+                totals[name] = totals.get(name, 0) + value
+        return totals
 
     def _take_over(self, alone: list[Any]) -> None:
         super()._take_over(alone)

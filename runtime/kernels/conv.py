@@ -99,7 +99,8 @@ def conv_net(
         raise ValueError(
             f"The network takes frames shaped {geometry.frame_shape}, not {list(frames.shape[1:])}."
         )
-    tuned = device.uses_kernels() and all(map(is_plain, (*parameters, mean)))
+    eager = device.uses_kernels() and paddle.in_dynamic_mode()
+    tuned = eager and all(map(is_plain, (*parameters, mean)))
     if not (tuned and frames.stop_gradient and frames.shape[0]):
         x = (frames.astype(mean.dtype) - mean) * scale
         for layer, (_, _, stride) in enumerate(geometry.convolutions):

@@ -70,6 +70,8 @@ def stacked_mlp(
     layout: Layout, parameters: Sequence[paddle.Tensor], sources: Sequence[paddle.Tensor]
 ) -> paddle.Tensor:
     """Every member's outputs side by side, [batch, outputs], from sources [batch, width]."""
+    if not paddle.in_dynamic_mode():
+        return _plain(layout, parameters, sources)
     shapes = [source.shape for source in sources]
     if not shapes[0] or shapes != [[shapes[0][0], width] for width in layout.source_widths]:
         expected = ", ".join(f"[batch, {width}]" for width in layout.source_widths)
@@ -103,6 +105,26 @@ def _stock(
         x = paddle.bmm(x, weight.index_select(sets)) + bias.index_select(sets).unsqueeze(1)
     padded = x.transpose([1, 0, 2]).flatten(1)
     return padded.index_select(paddle.to_tensor(layout.gather_out), axis=1)
+
+
+def _plain(
+    layout: Layout, parameters: Sequence[paddle.Tensor], sources: Sequence[paddle.Tensor]
+) -> paddle.Tensor:
+    """Member by member, in operators that any exported graph can hold, at any batch size."""
+    outputs, wires = [], layout.wires.tolist()
+    parameters = [*map(paddle.assign, parameters)]  # indexing a real tensor here would crash Paddle
+    for member, (weights, inputs, count, _) in enumerate(layout.members.tolist()):
+        pieces = [sources[s][:, first : first + n] for m, s, first, n, _ in wires if m == member]
+        x = paddle.concat(pieces, axis=1) if len(pieces) > 1 else pieces[0]
+        for layer, (weight, bias) in enumerate(zip(parameters[::2], parameters[1::2], strict=True)):
+            x = (
+                paddle.nn.functional.relu(x) @ weight[weights]
+                if layer
+                else x @ weight[weights][:inputs]
+            )
+            x = x + bias[weights]
+        outputs.append(x[:, :count])
+    return paddle.concat(outputs, axis=1) if len(outputs) > 1 else outputs[0]
 
 
 def _forward_call(

@@ -35,6 +35,7 @@ class A2CConfig(ModelConfig):
     hidden: Widths | None = None  # None: [64, 64], or [512] after convolutions
     convolutions: list[Convolution] | None = Field(None, min_length=1)
     frame_scale: Number = Field(255.0, gt=0)
+    normalise_features: bool = False
     centring_steps: Count = Field(0, ge=0)
     normalise_obs: bool | None = None  # None: unless they are frames
     rollout_steps: Count = Field(16, ge=1)
@@ -120,6 +121,8 @@ class A2CConfig(ModelConfig):
                 raise InputError(
                     f"convolutions need uint8 images, which {self.env.id} does not give."
                 )
+            if self.normalise_features:
+                raise InputError(f"normalise_features is for frames, which {self.env.id} lacks.")
             hidden = [64, 64] if self.hidden is None else self.hidden
             require_networks([[team.obs_size, *hidden, 1]] * 2, *self._rollout_rows())
             return models.A2CModel(team.obs_size, action, hidden, seed=seed)
@@ -127,9 +130,8 @@ class A2CConfig(ModelConfig):
             raise InputError("hidden needs at least one width after convolutions.")
         layers = (self.convolutions, self.hidden or [512])
         self._require_trunk(team.frame_shape, *layers)
-        return models.AtariModel(
-            action, team.frame_shape, *layers, frame_scale=self.frame_scale, seed=seed
-        )
+        options = self.model_dump(include={"frame_scale", "normalise_features"})
+        return models.AtariModel(action, team.frame_shape, *layers, seed=seed, **options)
 
     def _rollout_rows(self) -> tuple[int, str]:
         steps = min(self.rollout_steps, -(-self.total_steps // self.env.copies))

@@ -16,12 +16,22 @@ from oarlock.threads import core_count
 COPIES = 10
 
 
-def scoring_envs(config: Config, episodes: int, search: Sequence[Path]) -> EnvBatch:
+def scoring_envs(
+    config: Config, episodes: int, search: Sequence[Path], render: bool = False
+) -> EnvBatch:
     """Envs of their own for evaluation; for a particle task, mpe2 itself."""
-    env, copies = config.env, min(episodes, COPIES)
+    env, copies = config.env, 1 if render else min(episodes, COPIES)
     threads = min(config.threads or 1, core_count())
     with global_seed(config.seed):  # making them must not move the run's generators
-        return make_envs(env.id, copies, env.kwargs, reference=True, search=search, threads=threads)
+        return make_envs(
+            env.id,
+            copies,
+            env.kwargs,
+            reference=True,
+            search=search,
+            threads=threads,
+            render=render,
+        )
 
 
 def evaluate(
@@ -37,7 +47,7 @@ def evaluate(
     An episode that reaches ``max_steps`` counts as it stands.
     """
     with global_seed(seed):
-        returns, lengths = _play(act, envs, episodes, seed, max_steps)
+        returns, lengths, measures = _play(act, envs, episodes, seed, max_steps)
     if max(lengths) >= max_steps:
         logging.getLogger("oarlock").warning(
             "An evaluation episode was cut at eval.max_steps=%d.", max_steps
@@ -50,6 +60,7 @@ def evaluate(
         "per_agent": dict(zip(envs.team.names, np.mean(returns, axis=0).tolist(), strict=True)),
         "episodes": episodes,
         "episode_length": float(np.mean(lengths)),
+        "measures": {name: float(total / episodes) for name, total in measures.items()},
     }
 
 
@@ -59,10 +70,11 @@ def _play(
     episodes: int,
     seed: int,
     max_steps: int,
-) -> tuple[list[np.ndarray], list[int]]:
+) -> tuple[list[np.ndarray], list[int], dict[str, float]]:
     owed = np.bincount(np.arange(episodes) % envs.copies, minlength=envs.copies)
     returns: list[np.ndarray] = []
     lengths: list[int] = []
+    measures: dict[str, float] = {}  # summed over all episodes
     restarts = 0
     while owed.any():
         obs = envs.reset(seed + restarts)
@@ -71,6 +83,8 @@ def _play(
         while playing.any():
             step = envs.step(act(mask_absent(envs.team, obs)))
             obs, total, length = step.obs, total + step.points, length + 1
+            for name, values in (step.measures or {}).items():
+                measures[name] = measures.get(name, 0) + values[playing].sum()
             cut = playing & ~step.ended & (length >= max_steps)
             done = playing & step.ended | cut
             returns.extend(total[done])
@@ -79,4 +93,4 @@ def _play(
             owed -= done
             playing &= (owed > 0) & ~cut  # a cut copy waits for the batch to be reset
         restarts += 1
-    return returns, lengths
+    return returns, lengths, measures

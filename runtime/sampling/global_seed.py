@@ -43,7 +43,7 @@ def restore_generators(saved: dict[str, Any]) -> None:
     np.random.set_state(tuple(saved["numpy"]))
     now = paddle.get_rng_state()
     if [each.__getstate__()[0] for each in now] == [each[0] for each in saved["paddle"]]:  # devices
-        states = [type(each).__new__(type(each)) for each in now]
+        states = [each.__class__.__new__(each.__class__) for each in now]
         for blank, (*counts, engine) in zip(states, saved["paddle"], strict=True):
             blank.__setstate__((*counts, engine.tolist()))
         paddle.set_rng_state(states)

@@ -110,7 +110,7 @@ class Sampler:
         self.for_life = ExitStack()
         self.for_life.enter_context(global_seed(int(seed.generate_state(1)[0])))
         self.worker = build_worker(config, seed, search)
-        self.new_agent = self.worker.agent.state_dict() | {"alg": {}}  # its settings, to resume
+        self.new_agent: Any = self.worker.agent.state_dict() | {"alg": {}}  # settings, to resume
         self.worker.agent.exploit(self.worker.obs)  # compiles the kernels outside a rollout's time
         self.inbox, self.outbox = map(Mailbox.find, mailboxes)
         return self.worker.envs.team, self.inbox.address is not None

@@ -1,10 +1,38 @@
-"""Which keys a resumed run may change."""
+"""How two configs differ, and which keys a resumed run may change."""
 
+import re
 from collections.abc import Iterator, Mapping
 from typing import Any
 
 from oarlock.config import Config
 from oarlock.errors import InputError
+
+# Keys that say how a run is watched or where it is computed, and not what it learns.
+BOOKKEEPING = ("device", "threads", "kernels", "eval", "log", "checkpoint", "wandb")
+
+
+def flattened(keys: Mapping[Any, Any], prefix: str = "") -> dict[str, Any]:
+    flat: dict[str, Any] = {}
+    for key, value in keys.items():
+        name = f"{prefix}{key}"
+        flat |= flattened(value, f"{name}.") if isinstance(value, Mapping) else {name: value}
+    return flat
+
+
+def env_difference(one: Any, other: Any) -> str | None:
+    """What differs between two ``env`` groups, in words. The folder of an env's file may."""
+    tasks = [
+        {
+            "id": re.sub(r".*[/\\](?=.*\.py:)", "", str(env.get("id"))),
+            "kwargs": env.get("kwargs") or {},
+        }
+        for env in (one, other)
+    ]
+    found = [
+        f"env.{key} is {' against '.join('unset' if v is None else repr(v) for v in values)}"
+        for key, *values in differences(tasks[0], tasks[1])
+    ]
+    return "; ".join(found) or None
 
 
 def differences(old: Any, new: Any, key: str = "") -> Iterator[tuple[str, Any, Any]]:

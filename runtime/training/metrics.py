@@ -81,7 +81,7 @@ class MetricsLog:
         part["eval/episode_length"] = score["episode_length"]
         if score["standard_error"] is not None:
             part["eval/standard_error"] = score["standard_error"]
-        return part
+        return part | {f"eval/measure/{name}": x for name, x in score["measures"].items()}
 
     def write(self, line: dict[str, Any]) -> None:
         line = {str(name): _number(name, value) for name, value in line.items()}

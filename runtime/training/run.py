@@ -91,6 +91,11 @@ def code_folders(run: Run) -> list[Path]:
     return [Path(folder) for folder in folders]
 
 
+def is_finished(run: Run) -> bool:
+    """The curve is drawn last of all, and removed when a run goes on."""
+    return (run.path / "curve.png").exists()
+
+
 def policy_file(run: Run, best: bool = False) -> Path:
     path = run.path / ("best.safetensors" if best else "policy.safetensors")
     if not path.exists():

@@ -27,9 +27,9 @@ class Keeper:
     ) -> None:
         self.run, self.config, self.log = run, config, log
         self.agent, self.learner, self.worker = learner.agent, learner, worker
-        self._replay_name, replay = next(
-            ((k, v) for k, v in vars(learner).items() if isinstance(v, ReplayBuffer)), (None, None)
-        )
+        replays = {k: v for k, v in vars(learner).items() if isinstance(v, ReplayBuffer)}
+        self._replay_name = next(iter(replays), "")
+        replay = replays.get(self._replay_name)
         folder = run.path / "checkpoints"
         self.checkpoints = Checkpoints(
             folder, config.checkpoint.keep, Journal(folder / "replay", replay)

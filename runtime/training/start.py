@@ -89,6 +89,7 @@ def resume(
         require_same_team(stored, config, envs.team)
 
         def reopen(config: Config) -> Run:
+            (stored.path / "curve.png").unlink(missing_ok=True)
             text = files.dump(config.model_dump())
             storage.write_whole(stored.path / "config.yaml", text.encode())
             return stored

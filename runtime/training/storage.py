@@ -34,6 +34,15 @@ def write_whole(path: Path, content: bytes) -> None:
     sync_folder(path.parent)
 
 
+def write_output(path: Path, content: bytes) -> None:
+    """A file that the user asked for by name."""
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        write_whole(path, content)
+    except OSError as error:
+        raise InputError(f"{path} cannot be written: {error.strerror}.") from None
+
+
 def sync_folder(folder: Path) -> None:
     """Makes a new name in the folder outlast a power cut."""
     if os.name == "posix":

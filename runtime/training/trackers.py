@@ -4,6 +4,7 @@ import logging
 import shutil
 import time
 from collections.abc import Sequence
+from contextlib import suppress
 from typing import Any, Protocol
 
 from oarlock.config import Config
@@ -56,6 +57,7 @@ class WeightsAndBiases:
 
     def __init__(self, run: Run, config: Config) -> None:
         self._run, self._config = run, config
+        self._was_on = (run.path / "wandb").exists()
 
     def start(self, lines: list[Line]) -> None:
         import wandb
@@ -70,12 +72,16 @@ class WeightsAndBiases:
             reinit="create_new",
             settings=wandb.Settings(console="off", quiet=True),
         )
-        for line in lines:  # those that a kill kept from it, or from before it was turned on
-            if line["step"] >= self._remote.starting_step:
-                self.write(line)
+        # Online, it says which step it takes next, and gets any lines that a kill kept from it.
+        known = self._remote.step if self._remote.resumed else 0
+        self._next_step = (
+            lines[-1]["step"] + 1 if lines and self._remote.offline and self._was_on else known
+        )
+        for line in lines:
+            self.write(line)
 
     def write(self, line: Line) -> None:
-        if line["step"] >= self._remote.starting_step:
+        if line["step"] >= self._next_step:
             self._remote.log(dict(line), step=line["step"], commit=True)
 
     def close(self) -> None:
@@ -106,6 +112,8 @@ class Trackers:
                 getattr(tracker, method)(*arguments)
             except Exception as error:
                 self._working.remove(tracker)
+                with suppress(Exception):
+                    tracker.close()
                 logging.getLogger("oarlock").warning(
                     "%s failed, and the run goes on without it: %s", type(tracker).__name__, error
                 )

@@ -9,9 +9,10 @@ import numpy as np
 import paddle
 
 from oarlock import device
-from oarlock.agents import Learner
+from oarlock.agents import Agent, Learner
 from oarlock.config import Config
 from oarlock.envs import EnvBatch, Observation, Team
+from oarlock.errors import InputError
 from oarlock.sampling.evaluation import evaluate, scoring_envs
 from oarlock.sampling.worker import Worker
 from oarlock.state import with_new_settings
@@ -21,6 +22,7 @@ from oarlock.training.curve import draw_curve
 from oarlock.training.loop import run_loop
 from oarlock.training.metrics import MetricsLog
 from oarlock.training.progress import Progress
+from oarlock.training.rehearsal import rehearse
 from oarlock.training.run import Run
 from oarlock.training.signals import StopRequest, stop_requests
 from oarlock.training.snapshot import Keeper
@@ -46,6 +48,8 @@ def train_on(
     config = config.model_copy(update={"device": device.resolve(config.device)})
     with ExitStack() as stack:
         stack.enter_context(device.configured(config.device, config.threads or 1, config.kernels))
+        if ":" in config.algorithm:
+            rehearse(config.algorithm, envs.team, lambda: build_learner(config, envs.team, search))
         learner = build_learner(config, envs.team, search)
         if config.init.policy and not saved:
             start_from(learner.agent, envs.team, config.init, search)
@@ -69,9 +73,19 @@ def train_on(
 def build_learner(config: Config, team: Team, search: Sequence[Path]) -> Learner:
     paddle.seed(_seed(config, PADDLE))  # for the initial weights and the dropout of a user's model
     agent = config.build_agent(team, _stream(config, AGENT), search)
+    _require_kind(config, "build_agent", agent, Agent)
     learner = config.build_learner(agent, team, _stream(config, LEARNER))
+    _require_kind(config, "build_learner", learner, Learner)
     agent.state_dict(), learner.state_dict()  # what cannot be saved should raise now
     return learner
+
+
+def _require_kind(config: Config, method: str, built: object, kind: type) -> None:
+    if not isinstance(built, kind):
+        raise InputError(
+            f"algorithm: {config.algorithm}: {method}() must return an oarlock.agents."
+            f"{kind.__name__}, not a {type(built).__name__}."
+        )
 
 
 def _build_worker(

@@ -1,0 +1,1 @@
+"""Writes a policy as a model that runs without Oarlock."""

@@ -1,0 +1,168 @@
+"""``oarlock eval``, ``oarlock video`` and ``oarlock export``."""
+
+import json
+import sys
+from collections.abc import Iterator
+from contextlib import ExitStack, closing, contextmanager, redirect_stdout
+from enum import StrEnum
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+if TYPE_CHECKING:
+    from oarlock.config import Config
+    from oarlock.envs import EnvBatch
+    from oarlock.training.run import Run
+    from oarlock.watch.lineup import Act
+
+Folder = Annotated[Path, typer.Argument(help="A run folder.")]
+Seed = Annotated[int, typer.Option(min=0, help="Decides the episodes played.")]
+Best = Annotated[bool, typer.Option("--best", help="The best policy, in place of the last.")]
+Trust = Annotated[bool, typer.Option("--trust", help="Run the code that it names.")]
+Guests = Annotated[
+    list[str] | None,
+    typer.Option("--with", metavar="AGENTS=RUN", help="Take agents from another run, or `random`."),
+]
+
+
+class Format(StrEnum):
+    paddle = "paddle"
+    onnx = "onnx"
+
+
+def evaluate(
+    run: Folder,
+    episodes: Annotated[
+        int | None, typer.Option(min=1, max=10**6, help="[default: eval.episodes]")
+    ] = None,
+    seed: Seed = 0,
+    guests: Guests = None,
+    best: Best = False,
+    show: Annotated[bool, typer.Option("--show", help="Watch it in a window.")] = False,
+    as_json: Annotated[bool, typer.Option("--json", help="Print one JSON object.")] = False,
+    trust: Trust = False,
+) -> None:
+    """Score a run's policy, with no exploration."""
+    from oarlock.sampling.evaluation import evaluate
+
+    with ExitStack() as stack:
+        stack.enter_context(redirect_stdout(sys.stderr))  # an env must not spoil the JSON
+        config, act, envs = stack.enter_context(
+            _match(run, guests, best, seed, trust, episodes, show)
+        )
+        if show:
+            act = _shown(act, envs, config.env.id, stack)
+        result = evaluate(act, envs, episodes or config.eval.episodes, seed, config.eval.max_steps)
+    if as_json:
+        print(json.dumps(result))
+        return
+    score = describe_score(result["return"], result["standard_error"], result["per_agent"])
+    print(f"Score over {result['episodes']} episodes: {score}")
+    if result["measures"]:
+        print("An episode:", ", ".join(f"{k} {v:.3g}" for k, v in result["measures"].items()))
+
+
+def video(
+    run: Folder,
+    out: Annotated[Path, typer.Option(help="A file that ends in .mp4 or .gif.")],
+    episodes: Annotated[int | None, typer.Option(min=1, help="[default: enough for 8 s]")] = None,
+    seconds: Annotated[float, typer.Option(min=0.1, max=3600, help="Cut it here.")] = 60,
+    fps: Annotated[float | None, typer.Option(min=1, max=240, help="[default: the env's]")] = None,
+    seed: Seed = 0,
+    guests: Guests = None,
+    best: Best = False,
+    trust: Trust = False,
+) -> None:
+    """Record a run's policy. It needs no display."""
+    from oarlock.sampling.global_seed import global_seed
+    from oarlock.watch.video import check_path, write_video
+
+    check_path(out)
+    with (
+        _match(run, guests, best, seed, trust, 1, render=True) as (_, act, envs),
+        global_seed(seed),
+    ):
+        frames, length = write_video(act, envs, out, seed, episodes, seconds, fps)
+    print(f"{out}: {frames:,} frames, {length:.1f} s")
+
+
+def export(
+    run: Folder,
+    out: Annotated[Path, typer.Option(help="A folder; for one agent as ONNX, a file.")],
+    kind: Annotated[Format, typer.Option("--format")] = Format.paddle,
+    best: Best = False,
+    trust: Trust = False,
+) -> None:
+    """Write each agent's actor, from raw observations to actions, to run without Oarlock."""
+    from oarlock.training.run import Run
+
+    stored = Run(run)
+    config = _read_config(stored, trust, needs_env=False)
+    from oarlock import device
+    from oarlock.export import files
+    from oarlock.policy import build_policy
+
+    files.require_format(kind)
+    with device.configured("cpu", 1, config.kernels):
+        print(*files.export(build_policy(stored, config, best), kind, out), sep="\n")
+    print(f"Checked against predict on {files.CHECKED_ROWS} observations.")
+
+
+def describe_score(mean: float, standard_error: float | None, per_agent: dict[str, float]) -> str:
+    text = f"{mean:.2f}" + ("" if standard_error is None else f" +/- {standard_error:.2f}")
+    if len(per_agent) < 2:
+        return text
+    each = ", ".join(f"{name} {value:.2f}" for name, value in per_agent.items())
+    return f"{text}, the mean return over agents ({each})"
+
+
+def _read_config(run: "Run", trust: bool, needs_env: bool) -> "Config":
+    from oarlock.training.run import UntrustedCodeError, read_config
+
+    try:
+        return read_config(run, trust, needs_env)
+    except UntrustedCodeError as error:
+        if not (sys.stdin.isatty() and typer.confirm(f"{error.question} Go on?", err=True)):
+            raise
+    return read_config(run, True, needs_env)
+
+
+@contextmanager
+def _match(
+    folder: Path,
+    guests: list[str] | None,
+    best: bool,
+    seed: int,
+    trust: bool,
+    episodes: int | None,
+    render: bool,
+) -> Iterator[tuple["Config", "Act", "EnvBatch"]]:
+    """The run's config, the players and their envs."""
+    from oarlock.training.run import Run, code_folders, require_same_team
+
+    run = Run(folder)
+    config = _read_config(run, trust, needs_env=True)
+    from oarlock import device
+    from oarlock.sampling.evaluation import scoring_envs
+    from oarlock.watch.lineup import lineup
+
+    with device.configured("auto", 1, config.kernels):
+        act = lineup(run, config, guests or [], lambda r: _read_config(r, trust, False), best, seed)
+        count = episodes or config.eval.episodes
+        with closing(scoring_envs(config, count, code_folders(run), render)) as envs:
+            require_same_team(run, config, envs.team)
+            yield config, act, envs
+
+
+def _shown(act: "Act", envs: "EnvBatch", title: str, stack: ExitStack) -> "Act":
+    from oarlock.watch.window import Window
+
+    window = stack.enter_context(closing(Window(title, envs.frames_per_second)))
+
+    def watched(obs: Any) -> Any:
+        if window.is_open:
+            window.show(envs.render())
+        return act(obs)
+
+    return watched

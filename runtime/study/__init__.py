@@ -1,0 +1,1 @@
+"""Many runs at once: sweeping, searching, and comparing what comes out."""

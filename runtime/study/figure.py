@@ -1,0 +1,123 @@
+"""Learning curves over seeds, drawn for a paper."""
+
+import io
+import math
+from typing import Any
+
+import numpy as np
+from matplotlib import rc_context
+from matplotlib.figure import Figure
+from matplotlib.ticker import FuncFormatter
+
+from oarlock.errors import InputError, suggest
+from oarlock.study.groups import Group
+from oarlock.study.table import interval
+
+# Okabe and Ito's colours, which stay apart for the colour-blind; dashes keep them apart in grey.
+COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000")
+DASHES = ("-", "--", "-.", ":")
+MOST_POINTS = 200
+STYLE: Any = {
+    "font.size": 9,
+    "axes.titlesize": 10,
+    "text.parse_math": False,  # a $ in a user's name stays a $
+    "text.usetex": False,
+    "pdf.fonttype": 42,  # publishers refuse Type 3
+    "svg.fonttype": "none",
+    "axes.spines.top": False,
+    "axes.spines.right": False,
+}
+
+
+def choose_metrics(groups: list[Group], metric: str | None, by_agent: bool) -> list[str]:
+    """By default evaluations; training returns, where a run has too few for a curve."""
+    runs = [lines for group in groups for lines in group.runs]
+    known = list(dict.fromkeys(name for lines in runs for line in lines for name in line))
+    if metric is None:
+        few = any(sum("eval/return" in line for line in lines) < 2 for lines in runs)
+        trained = all(any("train/return" in line for line in lines) for lines in runs)
+        metric = "train/return" if few and trained else "eval/return"
+    if metric not in known:
+        raise InputError(f"No run has the metric {metric!r}. {suggest(metric, known)}")
+    return [name for name in known if by_agent and name.startswith(f"{metric}/")] or [metric]
+
+
+def draw(
+    groups: list[Group], metrics: list[str], by_time: bool, title: str | None, kind: str
+) -> bytes:
+    columns = len(metrics) if len(metrics) <= 3 else math.ceil(math.sqrt(len(metrics)))
+    rows = math.ceil(len(metrics) / columns)
+    with rc_context(STYLE):
+        size = (5.0, 3.3) if len(metrics) == 1 else (3.3 * columns, 2.5 * rows + 0.5)
+        figure = Figure(
+            figsize=(size[0], size[1] + 0.17 * len(groups) * (len(groups) > 4)),
+            layout="constrained",
+        )
+        drawn: dict[int, Any] = {}
+        for place, metric in enumerate(metrics):
+            axes = figure.add_subplot(rows, columns, place + 1)
+            for index, group in enumerate(groups):
+                style = {"color": COLOURS[index % len(COLOURS)], "ls": DASHES[index % len(DASHES)]}
+                if line := _draw_group(
+                    axes, group, metric, "seconds" if by_time else "step", style
+                ):
+                    drawn[index] = line
+            name = metric.split("/", 2)[2] if len(metrics) > 1 else None
+            axes.set(title=name, ylabel=_in_words(metric, name) if place % columns == 0 else None)
+            axes.set(xlabel="seconds" if by_time else "environment steps", xlim=(0, None))
+            axes.xaxis.set_major_formatter(FuncFormatter(_short))
+            axes.grid(alpha=0.25, linewidth=0.6)
+        envs = ", ".join(dict.fromkeys(group.env.rpartition(":")[2] for group in groups))
+        figure.suptitle(envs if title is None else title, fontsize=10)
+        labels = [_with_seeds(groups[index]) for index in drawn]
+        across = (
+            len(labels)
+            if sum(map(len, labels)) < 14 * size[0]
+            else 1 + (max(map(len, labels)) < 7 * size[0])
+        )
+        legend = figure.legend(
+            drawn.values(),
+            ["."] * len(drawn),
+            loc="outside lower center",
+            ncols=across,
+            frameon=False,
+        )
+        for text, label in zip(legend.get_texts(), labels, strict=True):
+            text.set_text(label)  # given at once, one that begins with _ would be dropped
+        figure.savefig(picture := io.BytesIO(), format=kind, dpi=300)
+    return picture.getvalue()
+
+
+def _draw_group(axes: Any, group: Group, metric: str, over: str, style: dict[str, str]) -> Any:
+    curves = [
+        np.array([(line[over], line[metric]) for line in lines if {over, metric} <= line.keys()])
+        for lines in group.runs
+    ]
+    if not (curves := [curve for curve in curves if len(curve)]):
+        return None
+    # Only where every seed has values: a mean over changing seeds would jump.
+    first, last = max(curve[0, 0] for curve in curves), min(curve[-1, 0] for curve in curves)
+    x = np.unique(np.concatenate(curves)[:, 0].clip(min(first, last), last))
+    x = x if len(x) <= MOST_POINTS else np.linspace(first, last, MOST_POINTS)
+    values = np.array([np.interp(x, *curve.T) for curve in curves])
+    if len(curves) > 1:
+        axes.fill_between(x, *interval(values), color=style["color"], alpha=0.18, linewidth=0)
+    marker = "o" if len(x) == 1 else None
+    return axes.plot(x, values.mean(axis=0), linewidth=1.5, marker=marker, **style)[0]
+
+
+def _with_seeds(group: Group) -> str:
+    return f"{group.label} (n={len(group.runs)})"
+
+
+def _in_words(metric: str, agent: str | None) -> str:
+    metric = metric if agent is None else metric.removesuffix(f"/{agent}")
+    known = {"eval/return": "evaluation return", "train/return": "training return"}
+    return known.get(metric, metric)
+
+
+def _short(value: float, position: int) -> str:
+    unit, suffix = next(
+        (u, s) for u, s in ((1e6, "M"), (1e3, "k"), (1, "")) if abs(value) >= u or u == 1
+    )
+    return f"{value / unit:g}{suffix}"

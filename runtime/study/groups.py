@@ -1,0 +1,113 @@
+"""Finds runs, and groups those that differ only in their seed. It imports no code of theirs."""
+
+import json
+import logging
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from oarlock.config import files
+from oarlock.errors import InputError
+from oarlock.training.changes import BOOKKEEPING, env_difference, flattened
+from oarlock.training.run import Run, is_finished
+
+_log = logging.getLogger("oarlock")
+
+
+class Group(NamedTuple):
+    label: str
+    env: str
+    runs: list[list[dict[str, Any]]]  # each run's lines of metrics
+
+
+def find_groups(paths: Sequence[Path], labels: Sequence[str], mix_envs: bool) -> list[Group]:
+    configs = {run: files.read(run.path / "config.yaml") for run in _find_runs(paths)}
+    envs: dict[Run, Any] = {
+        run: keys.get("env") if isinstance(keys.get("env"), dict) else {}
+        for run, keys in configs.items()
+    }
+    first = next(iter(configs))
+    for run in configs:
+        if not mix_envs and (difference := env_difference(envs[first], envs[run])):
+            raise InputError(
+                f"{first.path} and {run.path} cannot be compared: {difference}. Plot them apart, "
+                "or pass --mix-envs."
+            )
+    alike: dict[str, list[Run]] = {}
+    settings = {run: _settings(keys) for run, keys in configs.items()}
+    for run in configs:
+        alike.setdefault(json.dumps(settings[run], sort_keys=True), []).append(run)
+    members = list(alike.values())
+    if labels and len(labels) != len(members):
+        found = "; ".join(_labels([settings[runs[0]] for runs in members]))
+        raise InputError(f"There are {len(labels)} labels for {len(members)} groups: {found}.")
+    labels = labels or _labels([settings[runs[0]] for runs in members])
+    return [
+        Group(label, str(envs[runs[0]].get("id")), [run.metrics for run in _usable(runs, configs)])
+        for label, runs in zip(labels, members, strict=True)
+    ]
+
+
+def _find_runs(paths: Sequence[Path]) -> list[Run]:
+    found: dict[Path, Run] = {}
+    for path in paths:
+        inside = sorted(file.parent for file in path.rglob("run.json")) if path.is_dir() else []
+        if not inside:
+            raise InputError(f"There is no run in or under {path}.")
+        for folder in inside:
+            run = Run(folder)
+            if run.metrics:
+                found.setdefault(folder.resolve(), run)
+            else:
+                _log.warning("%s has no metrics yet, and is left out.", folder)
+    if not found:
+        raise InputError("No run has any metrics yet.")
+    return list(found.values())
+
+
+def _settings(keys: dict[str, Any]) -> dict[str, str]:
+    """The keys that decide what is learned, bar the seed, with their values as text."""
+    return {
+        key: value if isinstance(value, str) else json.dumps(value, default=str)
+        for key, value in flattened(keys).items()
+        if not f"{key}.".startswith(tuple(f"{name}." for name in (*BOOKKEEPING, "seed")))
+    }
+
+
+def _labels(settings: list[dict[str, str]]) -> list[str]:
+    """Names each group by few keys: another algorithm's other defaults need no mention."""
+    shown: list[str] = []
+
+    def kinds(keys: list[str]) -> int:
+        return len({tuple(each.get(key) for key in keys) for each in settings})
+
+    for key in dict.fromkeys(["algorithm", *(key for each in settings for key in each)]):
+        shown += [key] if kinds([*shown, key]) > kinds(shown) else []
+    return [
+        ", ".join(
+            _algorithm(each[key]) if key == "algorithm" else f"{key}={each[key]}"
+            for key in shown or ["algorithm"]
+            if key in each
+        )
+        for each in settings
+    ]
+
+
+def _algorithm(name: str) -> str:
+    if ":" not in name:
+        return "independent DDPG" if name == "iddpg" else name.upper()
+    return name.rpartition(":")[2].removesuffix("Config") or name
+
+
+def _usable(runs: list[Run], configs: dict[Run, dict[str, Any]]) -> list[Run]:
+    """One run for each seed; and if some are finished, only those."""
+    finished, by_seed = [run for run in runs if is_finished(run)], dict[str, Run]()
+    for run in runs:
+        seed = repr(configs[run].get("seed"))
+        if run not in finished:
+            _log.warning("%s is not finished%s.", run.path, ", and is left out" * bool(finished))
+        if (run in finished or not finished) and by_seed.setdefault(seed, run) is not run:
+            _log.warning(
+                "%s repeats the seed of %s, and is left out.", run.path, by_seed[seed].path
+            )
+    return list(by_seed.values())

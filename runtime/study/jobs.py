@@ -1,0 +1,104 @@
+"""Brings runs to their end, several at a time, each in a process of its own."""
+
+import json
+import subprocess
+import sys
+import time
+from collections import deque
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from oarlock.config import files
+from oarlock.errors import InputError, Interrupted
+from oarlock.training.changes import BOOKKEEPING, differences
+from oarlock.training.claim import is_run
+from oarlock.training.run import Run, is_finished
+from oarlock.training.signals import stop_requests
+from oarlock.training.start import prepared, read_source
+
+
+class Job(NamedTuple):
+    folder: Path
+    arguments: list[str]  # for `oarlock`; none if the run is finished
+
+
+def plan(config: str, overrides: dict[str, Any], folder: Path) -> Job:
+    """Checks the keys, and that a run which is already there was made with the same."""
+    source = read_source(config)
+    if "threads" not in map(str.lower, source.keys):
+        overrides = {"threads": 1} | overrides  # the cores go to other runs
+    wanted = prepared(source, overrides).model_dump()
+    if not is_run(folder):
+        given = [f"{key}={json.dumps(value, default=str)}" for key, value in overrides.items()]
+        return Job(folder, ["train", config, *given, "--out", str(folder)])
+    for key, old, new in differences(
+        files.read(folder / "config.yaml"), files.parse(files.dump(wanted))
+    ):
+        if key != "total_steps" and key.partition(".")[0] not in BOOKKEEPING:
+            raise InputError(
+                f"{folder} was trained with {key}={old!r}, not {new!r}. Choose another --out."
+            )
+    run, steps = Run(folder), wanted["total_steps"]
+    if is_finished(run) and run.metrics and run.metrics[-1]["step"] >= steps:
+        return Job(folder, [])
+    return Job(folder, ["resume", str(folder), f"total_steps={steps}"])
+
+
+def finish(jobs: Sequence[Job], at_once: int) -> list[Job]:
+    """Gives those that failed. On Ctrl-C or SIGTERM, each run that is under way is saved."""
+    waiting, failed = deque(job for job in jobs if job.arguments), []
+    running: dict[subprocess.Popen[bytes], Job] = {}
+    done, total = len(jobs) - len(waiting), len(jobs)
+    if done:
+        _say(f"{done} of {total} runs were already finished.")
+    with stop_requests() as stop:
+        try:
+            while (waiting or running) and not stop.made:
+                if waiting and len(running) < at_once:
+                    job = waiting.popleft()
+                    running[_start(job)] = job
+                    _say(
+                        f"{job.folder}: {'resumed' if job.arguments[0] == 'resume' else 'started'}"
+                    )
+                    continue
+                time.sleep(0.1)
+                for process in [p for p in running if p.poll() is not None and not stop.made]:
+                    job, done = running.pop(process), done + 1
+                    failed += [job] if process.returncode else []
+                    _say(f"{job.folder}: {_outcome(job, process.returncode)} [{done}/{total}]")
+        finally:
+            for process in running:
+                process.terminate()
+            for process in running:
+                process.wait()
+    if stop.made:
+        raise Interrupted("Interrupted. The same command finishes what is missing.")
+    return failed
+
+
+def _log_of(job: Job) -> Path:
+    return job.folder.with_name(f"{job.folder.name}.log")
+
+
+def _start(job: Job) -> "subprocess.Popen[bytes]":
+    try:
+        job.folder.parent.mkdir(parents=True, exist_ok=True)
+        log = _log_of(job).open("ab")
+    except OSError as error:
+        raise InputError(f"{job.folder.parent} cannot be written: {error.strerror}.") from None
+    with log:  # -P: a user's random.py in the working directory must not shadow Python's
+        command = [sys.executable, "-P", "-m", "oarlock", *job.arguments]
+        return subprocess.Popen(command, stdin=subprocess.DEVNULL, stdout=log, stderr=log)
+
+
+def _outcome(job: Job, status: int) -> str:
+    if not status:
+        return f"scored {Run(job.folder).score:.2f}"
+    lines = _log_of(job).read_text(errors="replace").splitlines()
+    cause = next((line for line in reversed(lines) if "Error" in line), f"exit status {status}")
+    return f"FAILED, see {_log_of(job)}. {cause}"
+
+
+def _say(message: str) -> None:
+    print(message, file=sys.stderr, flush=True)

@@ -1,0 +1,104 @@
+"""A search with Optuna. The trials' folders are its only record, so it can be run again."""
+
+import re
+import statistics
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import optuna
+from optuna import distributions
+
+from oarlock.errors import InputError
+from oarlock.study.jobs import Job, finish, plan
+from oarlock.study.sweep import parse_choices
+from oarlock.training import storage
+from oarlock.training.run import Run
+
+
+class Trial(NamedTuple):
+    folder: Path
+    keys: dict[str, Any]
+    score: float | None  # the mean over seeds; None if a run failed
+
+
+class Space:
+    """Ranges ``KEY=LOW..HIGH`` or ``KEY=LOW..HIGH:log``, and choices ``KEY=A,B``."""
+
+    def __init__(self, arguments: Sequence[str]) -> None:
+        self.ranges: dict[str, Any] = {}
+        self._choices: dict[str, list[Any]] = {}
+        for argument in arguments:
+            if found := re.fullmatch(r"([^=]+)=([-+\w.]+?)\.\.([-+\w.]+)(:log)?", argument):
+                whole = all(re.fullmatch(r"[-+]?[\d_]+", end) for end in found.group(2, 3))
+                kind = distributions.IntDistribution if whole else distributions.FloatDistribution
+                try:
+                    low, high = map(int if whole else float, found.group(2, 3))
+                    self.ranges[found[1]] = kind(low, high, log=bool(found[4]))
+                except ValueError as error:
+                    raise InputError(f"--search {argument}: {error}") from None
+            else:  # by index, since Optuna cannot choose among lists
+                key, self._choices[key] = parse_choices(argument, "--search")
+                count = len(self._choices[key])
+                self.ranges[key] = distributions.CategoricalDistribution(range(count))
+
+    def keys_at(self, point: dict[str, Any]) -> dict[str, Any]:
+        return {k: self._choices[k][v] if k in self._choices else v for k, v in point.items()}
+
+    def corners(self) -> list[dict[str, Any]]:
+        """Each key alone, at each of its extremes."""
+        return [
+            {key: value}
+            for key, each in self.ranges.items()
+            for value in self._choices.get(key) or (each.low, each.high)
+        ]
+
+
+def search(
+    config: str,
+    overrides: dict[str, Any],
+    arguments: Sequence[str],
+    trials: int,
+    seeds: Sequence[int],
+    out: Path,
+    at_once: int,
+) -> list[Trial]:
+    space, tried = Space(arguments), list[Trial]()
+    for corner in space.corners():
+        plan(config, overrides | corner, out / "none")
+    optuna.logging.set_verbosity(optuna.logging.WARNING)
+    study = optuna.create_study(direction="maximize")
+    wave = -(-at_once // len(seeds))  # trials at a time
+    for first in range(0, trials, wave):
+        folders = [out / f"trial-{n:03d}" for n in range(first, min(first + wave, trials))]
+        asked = [_ask(study, space, folder, list(arguments)) for folder in folders]
+        keys = [space.keys_at(trial.params) for trial in asked]
+        jobs: list[list[Job]] = [
+            [plan(config, overrides | own | {"seed": s}, folder / f"seed{s}") for s in seeds]
+            for folder, own in zip(folders, keys, strict=True)
+        ]
+        failed = finish([job for own in jobs for job in own], at_once)
+        for trial, folder, own, its_jobs in zip(asked, folders, keys, jobs, strict=True):
+            if any(job in failed for job in its_jobs):
+                study.tell(trial, state=optuna.trial.TrialState.FAIL)
+                tried.append(Trial(folder, own, None))
+            else:
+                score = statistics.fmean(Run(job.folder).score or 0.0 for job in its_jobs)
+                study.tell(trial, score)
+                tried.append(Trial(folder, own, score))
+    return tried
+
+
+def _ask(study: optuna.Study, space: Space, folder: Path, arguments: list[str]) -> optuna.Trial:
+    """The trial that the folder already holds, or a new one."""
+    path = folder / "trial.json"
+    if path.exists():
+        stored = storage.read_json(path)
+        if stored.get("search") != arguments:
+            raise InputError(f"{folder} is of another search. Choose another --out.")
+        study.enqueue_trial(stored["point"])
+    study.sampler = optuna.samplers.TPESampler(seed=len(study.trials))
+    trial = study.ask(space.ranges)
+    folder.mkdir(parents=True, exist_ok=True)
+    storage.write_json(path, {"search": arguments, "point": trial.params})
+    return trial

@@ -1,0 +1,1 @@
+"""Looking at a policy: in a window, or in a video."""

@@ -1,0 +1,128 @@
+"""Exported policies against ``predict``, in a process that cannot import Oarlock."""
+
+import json
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+from commands import refusal, succeed
+from resuming import COMMON, REPLAY, TESTS, train
+
+import oarlock
+from oarlock.agents import DDPGAgent
+from oarlock.config import files
+from oarlock.envs import make_envs
+from oarlock.export.graph import RawInput
+
+PROBES, MODELS = TESTS / "probe_envs.py", TESTS / "plain_models.py"
+SAC = f"{TESTS.parent / 'examples' / 'custom_algorithm.py'}:SACConfig"
+CASES = {
+    "ddpg": {"env.id": "Pendulum-v1", **REPLAY},
+    "maddpg continuous": {
+        "env": {"id": "simple_tag", "kwargs": {"continuous_actions": True}},
+        **REPLAY,
+    },
+    "maddpg discrete": {"env.id": "simple_speaker_listener", **REPLAY},
+    "iddpg untidy": {"env.id": f"{PROBES}:Shifts", **REPLAY},
+    "td3 far from zero": {"env.id": f"{PROBES}:Aim", **REPLAY},
+    "ddpg own model": {"env.id": "Pendulum-v1", "model": f"{MODELS}:PlainModel", **REPLAY},
+    "a2c atari": {
+        "env": {"id": "pong", "kwargs": {"frame_size": 42}},
+        "threads": 1,
+        "normalise_features": True,
+    },
+    "a2c colour": {"env.id": f"{PROBES}:Spot"},
+    "ppo box": {"env.id": "Pendulum-v1"},
+    "ppo states": {"env.id": "FrozenLake-v1"},
+    "sac": {"algorithm": SAC, "env.id": "Pendulum-v1", "warmup_steps": 30},
+}
+FORMATS = [
+    "paddle",
+    pytest.param(
+        "onnx", marks=pytest.mark.skipif(sys.version_info >= (3, 13), reason="no paddle2onnx")
+    ),
+]
+RUNNER = """
+import json, sys
+sys.modules["oarlock"] = None
+import numpy as np
+
+def load(path):
+    if path.endswith(".onnx"):
+        import onnxruntime
+        session = onnxruntime.InferenceSession(path)
+        (only,) = session.get_inputs()
+        return lambda x: session.run(None, {only.name: x})[0]
+    import paddle
+    model = paddle.jit.load(path)
+    return lambda x: model(paddle.to_tensor(x)).numpy()
+
+for model, inputs in json.loads(sys.argv[1]):
+    run, x = load(model), np.load(inputs)
+    np.save(inputs, np.concatenate([run(x[:1]), run(x[1:])]))
+"""
+
+
+@pytest.fixture(scope="module")
+def runs(tmp_path_factory):
+    folder, short = tmp_path_factory.mktemp("runs"), {"total_steps": 60, "eval.max_steps": 2}
+    return {
+        name: train(
+            folder / name, files.merge(COMMON, {"algorithm": name.split()[0], **keys}), short
+        )
+        for name, keys in CASES.items()
+    }
+
+
+def played(run):
+    """Real observations, as the env gives them."""
+    env = files.read(run.path / "config.yaml")["env"]
+    envs = make_envs(env["id"], 1, env["kwargs"], reference=True)
+    if not hasattr(envs, "envs"):
+        envs.reset(0)
+        frames = [envs.step(np.eye(6)[[step % 6]]).obs.values for step in range(40)]
+        return list(np.reshape(frames, (-1, 4, 42, 42)))
+    seen = [envs.envs[0].reset(seed=seed)[0] for seed in range(1)]
+    for seed in range(1, 12):  # a new env each time: some reuse their arrays
+        seen.append(
+            make_envs(env["id"], 1, env["kwargs"], reference=True).envs[0].reset(seed=seed)[0]
+        )
+    return seen
+
+
+@pytest.mark.xdist_group("export")
+@pytest.mark.parametrize("kind", FORMATS)
+def test_exported_policies_match_predict_without_oarlock(runs, tmp_path, kind):
+    jobs, expected = [], []
+    for name, run in runs.items():
+        policy, seen = oarlock.load(run, trust=True), played(run)
+        codec, out = policy._codec, tmp_path / f"{name}.{kind}"
+        lines = succeed("export", run.path, "--format", kind, "--out", out, "--trust").splitlines()
+        assert out.is_file() == (kind == "onnx" and not codec.by_name)
+        for index, key in enumerate(codec.keys):
+            if codec.by_name and key not in seen[0]:
+                continue  # it joins later; the export's own check has covered it
+            own = [obs[key] if codec.by_name else obs for obs in seen]
+            np.save(inputs := tmp_path / f"{len(jobs)}.npy", [*map(RawInput(codec, index).of, own)])
+            jobs.append((lines[index].partition(": ")[0], str(inputs)))
+            actions = map(policy.predict, seen)
+            expected.append([action[key] if codec.by_name else action for action in actions])
+    subprocess.run([sys.executable, "-c", RUNNER, json.dumps(jobs)], check=True, cwd=tmp_path)
+    assert len(jobs) == 16
+    for (model, outputs), actions in zip(jobs, expected, strict=True):
+        np.testing.assert_allclose(np.load(outputs), actions, rtol=1e-4, atol=1e-4, err_msg=model)
+
+
+@pytest.mark.xdist_group("export")
+def test_an_export_that_disagrees_with_predict_is_not_written(runs, tmp_path, monkeypatch):
+    predict = DDPGAgent.predict
+    monkeypatch.setattr(DDPGAgent, "predict", lambda *arguments: predict(*arguments) + 0.01)
+    assert "differs from predict()" in refusal("export", runs["ddpg"].path, "--out", tmp_path / "x")
+    assert not list(tmp_path.iterdir())
+
+
+@pytest.mark.xdist_group("export")
+def test_export_asks_before_running_a_strangers_code(runs, tmp_path):
+    assert "--trust" in refusal("export", runs["sac"].path, "--out", tmp_path)
+    succeed("export", runs["td3 far from zero"].path, "--out", tmp_path)  # the env is not needed

@@ -1,0 +1,140 @@
+"""A user's algorithm: the checks that it can be given, and the slips that they catch."""
+
+import re
+
+import paddle
+import pytest
+from resuming import TESTS
+
+import oarlock
+from oarlock import testing
+from oarlock.agents import ReplayLearner
+from oarlock.state import Stateful
+
+SOURCE = (TESTS.parent / "examples" / "custom_algorithm.py").read_text()
+QUICK = {"hidden": [16], "env.copies": 4, "total_steps": 900, "batch_size": 64, "warmup_steps": 300}
+DDPG = {**QUICK, "tau": 0.05, "actor_lr": 0.003, "critic_lr": 0.01, "noise.sigma": 0.6}
+ON_POLICY = {"hidden": [16], "env.copies": 32, "total_steps": 8000, "learning_rate": 0.02}
+BUILT_IN = {
+    **{
+        name: {**DDPG, "updates_per_step": 1.5}
+        for name in ("ddpg", "td3", "iddpg", "maddpg", "matd3")
+    },
+    "a2c": {**ON_POLICY, "rollout_steps": 2},
+    "ppo": {**ON_POLICY, "rollout_steps": 8, "epochs": 2, "minibatches": 2},
+}
+CHECKS = [
+    testing.check_reward,
+    testing.check_action_choice,
+    testing.check_discount,
+    testing.check_time_limits,
+]
+
+
+def sac(folder, old="", new=""):
+    """A copy of the example, with a slip in it."""
+    assert old in SOURCE
+    (folder / "mine.py").write_text(SOURCE.replace(old, new) if old else SOURCE)
+    return {
+        "algorithm": f"{folder / 'mine.py'}:SACConfig",
+        **QUICK,
+        "tau": 0.05,
+        "learning_rate": 0.01,
+    }
+
+
+@pytest.mark.parametrize("discrete", [False, True])
+@pytest.mark.parametrize("name", BUILT_IN)
+def test_the_built_in_algorithms_pass(name, discrete):
+    teams = [testing.check_independence] * (name in ("iddpg", "maddpg", "matd3"))
+    for check in (*CHECKS, *teams):
+        check({"algorithm": name, **BUILT_IN[name]}, discrete=discrete)
+
+
+@pytest.mark.parametrize("check", [*CHECKS, testing.check_resume])
+def test_the_example_passes(tmp_path, check):
+    check(sac(tmp_path))
+
+
+@pytest.mark.parametrize(
+    ("check", "old", "new"),
+    [
+        (testing.check_reward, "target = reward +", "target = -reward +"),
+        (testing.check_action_choice, "self.actor(obs)", "self.actor(0 * obs)"),
+        (testing.check_discount, "self.gamma * (1", "0.99 * (1"),
+        (testing.check_time_limits, "(1 - terminal) * ", ""),
+        (testing.check_resume, '("update_target",)', '("update_target", "critic_optimizer")'),
+    ],
+)
+def test_each_check_catches_its_slip(tmp_path, check, old, new):
+    with pytest.raises(AssertionError):
+        check(sac(tmp_path, old, new))
+
+
+@pytest.mark.parametrize(
+    ("check", "slip"),
+    [
+        (testing.check_independence, lambda s: s._replace(reward=s.reward + s.reward[:, ::-1])),
+        (testing.check_time_limits, lambda s: s._replace(terminated=s.ended[:, None])),
+        (testing.check_time_limits, lambda s: s._replace(final=s.obs)),
+    ],
+)
+def test_the_checks_catch_slips_in_what_is_stored(monkeypatch, check, slip):
+    store = ReplayLearner._store
+    monkeypatch.setattr(
+        ReplayLearner, "_store", lambda self, e: store(self, e._replace(step=slip(e.step)))
+    )
+    with pytest.raises(AssertionError):
+        check({"algorithm": "maddpg", **BUILT_IN["maddpg"]})
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "message"),
+    [
+        ("def predict", "def other", r"cannot act: SAC lacks predict\(\)"),
+        ("def build_learner", "def other", r"SACConfig lacks build_learner\(\)"),
+        ("def learn(self, **rows", "def other(self, **rows", r"SACAgent lacks learn\(\)"),
+        ("[0].numpy()", "[0].numpy()[:, 0]", r"sample\(\).* shaped \[7, 1\], not \[7\]"),
+        ("[0].numpy()", "[0]", "must give a NumPy array .* not a Tensor"),
+        ("[0].tanh()\n", "[0].tanh().T\n", r"predict\(\).* not \[1, 7\]"),
+        ("loss.item()", "loss.numpy().repeat(2)", "'critic_loss' must be one number"),
+        ("return SACAgent(", "return (", r"build_agent\(\) must return an oarlock.agents.Agent"),
+        ('("update_target",)', "()", "SAC.update_target is a TargetUpdate, which cannot be saved"),
+        ("self.gamma * (1", "self.gama * (1", r"cannot learn \(.*mine.py, line \d+\).*gama"),
+    ],
+)
+def test_a_slip_is_named_before_any_training(tmp_path, old, new, message):
+    with pytest.raises(oarlock.InputError, match=message):
+        oarlock.train(sac(tmp_path, old, new), {"env.id": "Pendulum-v1"}, out=tmp_path / "run")
+    assert not (tmp_path / "run").exists()
+
+
+def test_paddles_own_optimisers_are_saved_by_position():
+    class Learning(Stateful):
+        def __init__(self):
+            self.layer = paddle.nn.Linear(3, 2)
+            rate = paddle.optimizer.lr.ExponentialDecay(0.1, 0.5)
+            self.optimizer = paddle.optimizer.Adam(rate, parameters=self.layer.parameters())
+
+        def step(self):
+            self.layer(paddle.ones([1, 3])).square().sum().backward()
+            self.optimizer.step()
+            self.optimizer.clear_grad()
+            self.optimizer._learning_rate.step()
+            return self.layer.weight.numpy().tolist()
+
+    first, second, third = Learning(), Learning(), Learning()
+    first.step(), first.step()
+    second.load_state_dict(first.state_dict())
+    third.load_state_dict(second.state_dict())  # saved again before it has taken a step
+    assert [third.step(), third.step()] == [first.step(), first.step()]
+
+
+def test_the_manuals_code_is_the_examples_and_its_checks_run(tmp_path, monkeypatch):
+    page = (TESTS.parent / "docs" / "extending.md").read_text()
+    *quoted, checks = re.findall(r"```python\n(.*?)```", page, re.DOTALL)
+    assert len(quoted) >= 3
+    assert [block for block in quoted if block not in SOURCE] == []
+    (tmp_path / "sac.py").write_text(SOURCE)
+    monkeypatch.chdir(tmp_path)
+    exec(checks, {})

@@ -1,0 +1,92 @@
+"""Figures and tables, from runs whose metrics are written by hand."""
+
+import csv
+import json
+from xml.etree import ElementTree
+
+import numpy as np
+import pytest
+from commands import command, refusal, succeed
+
+from oarlock.config import files
+from oarlock.study.table import interval
+
+
+def fake(folder, final, seed=0, finished=True, **keys):
+    folder.mkdir(parents=True)
+    keys = {"algorithm": "maddpg", "env": {"id": "never_import.py:Env"}, "seed": seed, **keys}
+    (folder / "config.yaml").write_text(files.dump(keys))
+    (folder / "run.json").write_text('{"format_version": 1}')
+    lines = [
+        {"step": 100 * n, "seconds": n + seed, "eval/return": final * n / 3}
+        | {"eval/return/_a$x^$": n, "eval/return/b": -n}
+        for n in (1, 2, 3)
+    ]
+    (folder / "metrics.jsonl").write_text("".join(json.dumps(line) + "\n" for line in lines))
+    if finished:
+        (folder / "curve.png").touch()
+
+
+@pytest.fixture
+def study(tmp_path):
+    for seed, final in enumerate([1, 2, 3, 4, 100]):
+        fake(tmp_path / "runs" / "a" / str(seed), final, seed, threads=seed + 1)
+    fake(tmp_path / "runs" / "b", -7, algorithm="stranger.py:OddConfig", extra=1)
+    return tmp_path / "runs"
+
+
+def texts(svg):
+    return {"".join(node.itertext()) for node in ElementTree.parse(svg).iterfind(".//{*}text")}
+
+
+def test_the_table_holds_hand_computed_scores(study, tmp_path):
+    printed = succeed("plot", study, "--table", tmp_path / "t.csv")
+    _, five, one = csv.reader((tmp_path / "t.csv").read_text().splitlines())
+    assert five[:6] == ["MADDPG", "eval/return", "5", "300", "22.0", "3.0"]
+    assert 1 < float(five[6]) < 3 < 50 < float(five[7]) < 90
+    assert one == ["Odd", "eval/return", "1", "300", "-7.0", "-7.0", "", ""]
+    assert "| MADDPG | eval/return | 5 | 300 | 22.00 | 3.00 |" in printed
+
+
+def test_the_interval_is_near_the_normal_one_for_many_seeds():
+    samples = np.random.default_rng(0).normal(size=(400, 2))
+    half = 1.96 * samples.std(axis=0) / 20
+    np.testing.assert_allclose(interval(samples) - samples.mean(axis=0), [-half, half], rtol=0.12)
+
+
+@pytest.mark.parametrize(("name", "start"), [("f.png", b"\x89PNG"), ("f.PDF", b"%PDF")])
+def test_each_format_is_written(study, tmp_path, name, start):
+    succeed("plot", study, "--out", tmp_path / name, "--x", "time")
+    content = (tmp_path / name).read_bytes()
+    assert content.startswith(start)
+    assert b"/Type3" not in content
+
+
+def test_names_stay_text(study, tmp_path):
+    labels = ["=SUM(A1)|x", r"_$\nonsense$"]
+    options = ["--label", labels[0], "--label", labels[1], "--table", tmp_path / "t.csv"]
+    printed = succeed("plot", study, "--agents", "--out", tmp_path / "f.svg", *options)
+    assert {f"{labels[0]} (n=5)", f"{labels[1]} (n=1)", "_a$x^$", "b"} <= texts(tmp_path / "f.svg")
+    assert "\n'=SUM(A1)|x," in (tmp_path / "t.csv").read_text()
+    assert r"| =SUM(A1)\|x |" in printed
+
+
+def test_groups_are_named_by_what_differs_and_odd_runs_are_left_out_aloud(study):
+    fake(study / "c", 5, tau=0.5)
+    fake(study / "again", 1, seed=0)
+    fake(study / "cut", 999, seed=9, finished=False)
+    result = command("plot", study)
+    assert "| MADDPG | eval/return | 5 | 300 | 22.00 |" in result.out
+    assert "| MADDPG, tau=0.5 | eval/return | 1 |" in result.out
+    assert "repeats the seed" in result.errors
+    assert "cut is not finished, and is left out" in result.errors
+
+
+def test_what_cannot_be_plotted_is_named(study, tmp_path):
+    assert "Did you mean 'eval/return'" in refusal("plot", study, "--metric", "eval/retrun")
+    assert ".png, .svg or .pdf" in refusal("plot", study, "--out", "f.jpg")
+    assert "no run in or under" in refusal("plot", tmp_path / "nowhere")
+    assert "1 labels for 2 groups" in refusal("plot", study, "--label", "x")
+    fake(study / "z", 1, env={"id": "CartPole-v1"})
+    assert "env.id is 'never_import.py:Env' against 'CartPole-v1'" in refusal("plot", study)
+    assert "env.id=CartPole-v1" in succeed("plot", study, "--mix-envs")
