@@ -1,10 +1,11 @@
 """Oarlock's speed as a ratio to a peer's, measured in turn. Run it on a quiet machine.
 
-    python benchmarks/speed.py maddpg ddpg world prioritised
+    python benchmarks/speed.py [CASE ...]
 
 Each side runs in a process of its own, and is timed in its steady state: stepping, acting, replay
 and updates, without start-up, warm-up or evaluation. peers/requirements.txt says how to install
-Stable-Baselines3 and SBX.
+the peers. The limit is the updates' arithmetic at this machine's matrix-multiply rate, or the
+emulator's own speed.
 """
 
 import argparse
@@ -17,6 +18,8 @@ import time
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
+
+import ceilings
 
 HERE = Path(__file__).resolve().parent
 PEERS_PYTHON = HERE.parent / ".peers" / "bin" / "python"
@@ -66,15 +69,18 @@ def world(copies: int, steps: int, reference: bool) -> float:
     return steps * copies / (time.perf_counter() - start)
 
 
-def ddpg_sides(width: int, batch: int, steps: int) -> dict[str, Side]:
-    flags = f"--width {width} --batch {batch} --steps {steps}"
-    keys = f"hidden=[{width},{width}] batch_size={batch} warmup_steps=100"
+def pendulum(algorithm: str, width: int, batch: int, steps: int, rounds: int) -> None:
+    td3, hidden = algorithm == "td3", [width, width]
+    flags = f"--width {width} --batch {batch} --steps {steps}" + " --td3" * td3
+    keys = f"algorithm={algorithm} hidden=[{width},{width}] batch_size={batch} warmup_steps=100"
     keys += " normalise_obs=false logit_penalty=0"  # the peers do neither
-    return {
+    sides: dict[str, Side] = {
         "Oarlock": partial(ours, "ddpg-pendulum", steps // 4, steps, keys),
         "Stable-Baselines3": partial(peer, "sb3_ddpg.py", flags),
         "SBX": partial(peer, "sbx_ddpg.py", flags),
+        "limit": partial(ceilings.off_policy, [3, *hidden, 1], [4, *hidden, 1], batch, td3),
     }
+    compare(f"{algorithm.upper()}, {width}x{width}, batch {batch}", sides, rounds)
 
 
 def compare(title: str, sides: dict[str, Side], rounds: int) -> None:
@@ -140,6 +146,9 @@ def cases(rounds: int) -> dict[str, Callable[[], object]]:
     maddpg: dict[str, Side] = {
         "Oarlock": partial(ours, "maddpg-spread-paper", 30_000, 60_000),
         "PARL": partial(peer, "parl_maddpg.py", "--steps 3000", sys.executable),
+        "AgileRL": partial(peer, "agilerl_maddpg.py", "--steps 3000"),
+        # Three agents each learn from 1,024 rows for every 100 steps.
+        "limit": partial(ceilings.off_policy, [18, 64, 64, 5], [69, 64, 64, 1], 30.72, False),
     }
     worlds: dict[str, Side] = {
         "200 copies": partial(world, 200, 3000, False),
@@ -151,16 +160,16 @@ def cases(rounds: int) -> dict[str, Callable[[], object]]:
     }
     a2c: dict[str, Side] = {
         "Oarlock": partial(ours, "a2c-atari", 800, 4800, "", 2),
-        "Stable-Baselines3": partial(peer, "sb3_a2c.py", "--steps 2400"),
+        "Stable-Baselines3": partial(peer, "sb3_a2c.py", "--steps 2400 --processes"),
         "PARL": partial(peer, "parl_a2c.py", "--steps 1200", sys.executable),
+        "limit": partial(ceilings.emulator, 2),
     }
     return {
         "a2c": lambda: compare("a2c-atari, two threads", a2c, rounds),
         "maddpg": lambda: compare("maddpg-spread-paper", maddpg, rounds),
-        "ddpg": lambda: (
-            compare("DDPG, 256x256, batch 256", ddpg_sides(256, 256, 600), rounds),
-            compare("DDPG, 64x64, batch 128", ddpg_sides(64, 128, 2000), rounds),
-        ),
+        "ddpg": partial(pendulum, "ddpg", 256, 256, 600, rounds),
+        "ddpg-small": partial(pendulum, "ddpg", 64, 128, 2000, rounds),
+        "td3": partial(pendulum, "td3", 256, 256, 600, rounds),
         "world": lambda: compare("simple_spread", worlds, rounds),
         "prioritised": lambda: prioritised(rounds),
         "threads": lambda: compare("ddpg-pendulum", two_threads, rounds),
@@ -169,8 +178,10 @@ def cases(rounds: int) -> dict[str, Callable[[], object]]:
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description="Oarlock's speed as a ratio to a peer's.")
-    parser.add_argument("cases", nargs="+", choices=list(cases(0)))
+    parser.add_argument("cases", nargs="*", help=f"by default all: {', '.join(cases(0))}")
     parser.add_argument("--rounds", type=int, default=3)
     flags = parser.parse_args()
-    for case in flags.cases:
+    for case in set(flags.cases) - cases(0).keys():
+        parser.error(f"there is no case {case!r}")
+    for case in flags.cases or cases(0):
         cases(flags.rounds)[case]()

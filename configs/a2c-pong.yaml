@@ -2,17 +2,19 @@
 algorithm: a2c
 env:
   id: PongNoFrameskip-v4
-  kwargs: {frame_size: 42}
+  kwargs: {frame_size: 42, frame_rows: [7, 39]}  # the court, without the score
   copies: 16
 total_steps: 1_200_000
 convolutions: [[16, 4, 2], [32, 4, 2]]
 hidden: [256]
+normalise_features: true
 # Without the background, the ball and the bats are all that the network sees.
 centring_steps: 2048
 frame_scale: 32
-rollout_steps: 16
+rollout_steps: 32
+gamma: 0.98
 normalise_advantages: true
-value_weight: 2
-learning_rate: [[600_000, 0.0015], [1_200_000, 0]]
-entropy_bonus: [[600_000, 0.005], [1_200_000, 0]]
+value_weight: 0.5
+learning_rate: [[400_000, 0.0025], [1_200_000, 0]]
+entropy_bonus: [[700_000, 0.015], [1_200_000, 0.003]]
 eval: {every: 0, episodes: 30, max_steps: 27_001}

@@ -29,6 +29,7 @@ def positive(text: str) -> int:
 
 def ddpg_flags(description: str | None) -> argparse.Namespace:
     parser = argparse.ArgumentParser(description=description)
+    parser.add_argument("--td3", action="store_true", help="in place of DDPG")
     parser.add_argument("--width", type=positive, default=256, help="of both hidden layers")
     parser.add_argument("--batch", type=positive, default=256)
     parser.add_argument("--steps", type=positive, default=2000, help="timed environment steps")

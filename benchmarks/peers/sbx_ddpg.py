@@ -1,4 +1,4 @@
-"""Steps a second of SBX's DDPG (JAX) on Pendulum-v1, one update a step, on one thread.
+"""Steps a second of SBX's DDPG or TD3 (JAX) on Pendulum-v1, on one thread.
 
 Runs in the venv that requirements.txt beside it describes.
 """
@@ -18,10 +18,12 @@ def main() -> None:
         os.sched_setaffinity(0, {max(os.sched_getaffinity(0))})
 
     import jax
-    from sbx import DDPG
+    from sbx import DDPG, TD3
 
-    network = {"net_arch": [flags.width] * 2, "n_critics": 1}
-    model = DDPG(**harness.ddpg_settings(flags.batch), policy_kwargs=network)
+    network = {"net_arch": [flags.width] * 2, "n_critics": 2 if flags.td3 else 1}
+    model = (TD3 if flags.td3 else DDPG)(
+        **harness.ddpg_settings(flags.batch), policy_kwargs=network
+    )
 
     def run(steps: int) -> None:
         model.learn(steps, reset_num_timesteps=False)

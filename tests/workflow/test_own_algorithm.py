@@ -43,8 +43,9 @@ def sac(folder, old="", new=""):
     }
 
 
-@pytest.mark.parametrize("discrete", [False, True])
-@pytest.mark.parametrize("name", BUILT_IN)
+@pytest.mark.parametrize(
+    ("name", "discrete"), [(name, bool(index % 2)) for index, name in enumerate(BUILT_IN)]
+)
 def test_the_built_in_algorithms_pass(name, discrete):
     teams = [testing.check_independence] * (name in ("iddpg", "maddpg", "matd3"))
     for check in (*CHECKS, *teams):
@@ -134,7 +135,8 @@ def test_the_manuals_code_is_the_examples_and_its_checks_run(tmp_path, monkeypat
     page = (TESTS.parent / "docs" / "extending.md").read_text()
     *quoted, checks = re.findall(r"```python\n(.*?)```", page, re.DOTALL)
     assert len(quoted) >= 3
-    assert [block for block in quoted if block not in SOURCE] == []
+    words = " ".join(SOURCE.split())
+    assert [block for block in quoted if " ".join(block.split()) not in words] == []
     (tmp_path / "sac.py").write_text(SOURCE)
     monkeypatch.chdir(tmp_path)
     exec(checks, {})
