@@ -6,7 +6,6 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 from ruamel.yaml import YAML, YAMLError
 from ruamel.yaml.representer import SafeRepresenter
 
@@ -64,12 +63,13 @@ class _Representer(SafeRepresenter):
         """Text that looks like a number with a comma would be refused if it came back bare."""
         return self.represent_scalar("tag:yaml.org,2002:str", data, "'" if "," in data else None)
 
+    def represent_data(self, data: Any) -> Any:
+        is_numpy_number = getattr(data, "shape", None) == ()
+        return super().represent_data(data.item() if is_numpy_number else data)
+
 
 _Representer.add_representer(str, _Representer.represent_str)
 _Representer.add_multi_representer(float, lambda self, value: self.represent_float(float(value)))
-_Representer.add_multi_representer(
-    np.generic, lambda self, value: self.represent_data(value.item())
-)
 
 
 def dump(keys: Mapping[str, Any]) -> str:

@@ -8,7 +8,7 @@ import sys
 import tempfile
 import warnings
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, redirect_stdout
 from pathlib import Path
 from typing import Any
 
@@ -127,15 +127,15 @@ def _as_onnx(graph: ActorGraph, stem: Path) -> Runner:
 
 @contextmanager
 def _quiet() -> Iterator[None]:
-    """Both converters chatter from C++. What they said is shown only if they fail."""
+    """Both converters chatter, from C++ too. What they said is shown only if they fail."""
     sys.stdout.flush()
     kept = [os.dup(1), os.dup(2)]
     with tempfile.TemporaryFile() as said:
         try:
             for stream in (1, 2):
                 os.dup2(said.fileno(), stream)
-            yield
-            sys.stdout.flush()
+            with open(1, "w", closefd=False) as text, redirect_stdout(text):
+                yield
             said.truncate(0)
         finally:
             for stream, descriptor in enumerate(kept, 1):

@@ -96,7 +96,7 @@ def test_a_fallback_says_so_once(name, options, named, caplog):
         ("simple_spread", {"N": 0}, "N must be at least 1"),
         ("simple_spread", {"N": 2.5}, "N must be a whole number"),
         ("simple_spread", {"local_ratio": 2}, "between 0 and 1"),
-        ("simple_spread", {"continuous_actions": "no"}, "true or false"),
+        ("simple_spread", {"continuous_actions": "maybe"}, "true or false"),
         ("simple_spread", {"radius": -1}, "radius must be a positive"),
         ("mpe2.simple_v3:env", {}, r"\(agent_0\) take turns.*Use a ParallelEnv"),
         ("mpe2.simple_v3:parallel_env", {"size": 1}, "no option 'size'"),

@@ -111,6 +111,8 @@ def test_a_team_is_the_same_from_lists_and_is_asked_for_by_name():
         DDPGModel(3, 1)
 
 
-def test_priorities_of_another_capacity_are_refused():
-    with pytest.raises(ValueError, match="tree of 10 values, not 1000"):
-        PrioritisedReplayBuffer(1000).load_state_dict(PrioritisedReplayBuffer(10).state_dict())
+def test_a_replay_that_has_wrapped_is_refused_by_one_of_another_capacity():
+    wrapped = PrioritisedReplayBuffer(10)
+    wrapped.add(*np.zeros((5, 11, 1)))
+    with pytest.raises(ValueError, match="replay of 10, not 1000"):
+        PrioritisedReplayBuffer(1000).load_state_dict(wrapped.state_dict())

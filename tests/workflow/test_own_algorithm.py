@@ -131,12 +131,9 @@ def test_paddles_own_optimisers_are_saved_by_position():
     assert [third.step(), third.step()] == [first.step(), first.step()]
 
 
-def test_the_manuals_code_is_the_examples_and_its_checks_run(tmp_path, monkeypatch):
+def test_the_manuals_excerpts_are_the_examples():
     page = (TESTS.parent / "docs" / "extending.md").read_text()
-    *quoted, checks = re.findall(r"```python\n(.*?)```", page, re.DOTALL)
+    *quoted, _ = re.findall(r"```python\n(.*?)```", page, re.DOTALL)
     assert len(quoted) >= 3
     words = " ".join(SOURCE.split())
     assert [block for block in quoted if " ".join(block.split()) not in words] == []
-    (tmp_path / "sac.py").write_text(SOURCE)
-    monkeypatch.chdir(tmp_path)
-    exec(checks, {})

@@ -1,0 +1,104 @@
+"""The manual's commands and snippets, run in each page's order at a small size."""
+
+import re
+import shlex
+import shutil
+import sys
+from pathlib import Path
+
+import pytest
+import typer
+from commands import succeed
+
+import oarlock
+from oarlock import cli
+
+ROOT = Path(__file__).parents[2]
+PAGES = {path.stem: path for path in (ROOT / "README.md", *sorted(ROOT.glob("docs/*.md")))}
+SMALL = {"total_steps": 100, "warmup_steps": 50, "batch_size": 8, "eval.episodes": 1}
+FEWER = {"--seeds": "1", "--trials": "1", "--episodes": "2"}
+# These need other hosts, PARL's scripts or a display. Their arguments are only parsed.
+ELSEWHERE = re.compile(r"^oarlock (cluster|run) |cluster\.(workers|address)|--show")
+# The runs that a page takes for granted, by folder.
+GIVEN = {
+    "runs": {"runs/a": ["maddpg-tag"]},
+    "policies": {
+        "runs/a": ["ddpg-pendulum"],
+        "runs/maddpg-tag": ["maddpg-tag"],
+        "runs/iddpg-tag": ["maddpg-tag", "algorithm=iddpg"],
+    },
+}
+
+
+def small(words):
+    words = [FEWER.get(before, word) for before, word in zip(["", *words], words, strict=False)]
+    if words[0] in ("train", "sweep"):
+        varied = " ".join(words).replace("total_steps=", "")
+        words += [f"{key}={value}" for key, value in SMALL.items() if f"{key}=" not in varied]
+    if words[0] == "sweep" and "--seeds" not in words:
+        words += ["--seeds", "1"]
+    if words[0] == "resume":
+        words = [*words[:2], *["total_steps=150"] * len(words[2:])]
+    return words + ["--seconds", "0.2"] * (words[0] == "video")
+
+
+def parse(words):
+    command = typer.main.get_command(cli.app)
+    while hasattr(command, "commands"):
+        command, words = command.commands[words[0]], words[1:]
+    command.make_context(command.name, words)
+
+
+def shell(line):
+    words = shlex.split(line, comments=True)[1:]
+    if ELSEWHERE.search(line) or ("onnx" in words and sys.version_info >= (3, 13)):
+        parse(words)
+    else:
+        succeed(*small(words))
+
+
+@pytest.mark.parametrize("page", [name for name in PAGES if name not in ("results", "architecture")])
+def test_a_pages_commands_and_snippets_run(page, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    shutil.copy(ROOT / "examples" / "custom_algorithm.py", "sac.py")
+    Path("my_env.py").write_text("import gymnasium\nmake = lambda: gymnasium.make('Pendulum-v1')\n")
+    Path("nets.py").write_text(
+        (ROOT / "tests" / "plain_models.py").read_text() + "\nMyModel = PlainModel\n"
+    )
+    for folder, words in GIVEN.get(page, {}).items():
+        succeed(*small(["train", *words, "--out", folder]))
+    train = oarlock.train
+    monkeypatch.setattr(
+        oarlock,
+        "train",
+        lambda config, keys=None, **more: train(config, {**(keys or {}), **SMALL}, **more),
+    )
+
+    ran = 0
+    for kind, block in re.findall(r"```(\w*)\n(.*?)```", PAGES[page].read_text(), re.DOTALL):
+        if kind == "sh":
+            for line in re.findall(r"^oarlock .*", block, re.MULTILINE):
+                shell(line)
+        elif kind == "yaml" and "algorithm:" in block:
+            name = re.match(r"(?:# (\S+))?", block)[1] or "unnamed.yaml"
+            Path(name).write_text(block)
+            succeed(*small(["train", name]))
+        elif kind == "python" and block.startswith(("import", "from")):  # the rest are excerpts
+            if "onnxruntime" not in block or sys.version_info < (3, 13):
+                exec(block, {})
+        else:
+            continue
+        ran += 1
+    assert ran
+
+
+def test_every_link_leads_to_a_file_and_a_heading():
+    for page in PAGES.values():
+        links = re.findall(r'(?:\]\(|src=")([^)#"]*)#?([^)"]*)', page.read_text())
+        for file, anchor in links:
+            target = page.parent / file if file else page
+            assert target.exists(), f"{page.name}: {file}"
+            if anchor:
+                headings = re.findall(r"^#+ (.*)", target.read_text(), re.MULTILINE)
+                slugs = [re.sub(r"[^\w -]", "", h.lower()).replace(" ", "-") for h in headings]
+                assert anchor in slugs, f"{page.name}: {file}#{anchor}"
