@@ -8,9 +8,9 @@ from oarlock.algorithms.base import Algorithm
 from oarlock.algorithms.batch import by_agent
 from oarlock.algorithms.distributions import Categorical, Gaussian
 from oarlock.errors import InputError
-from oarlock.optim import Adam, RMSProp
+from oarlock.optim import Adam, Muon, RMSProp
 
-OPTIMIZERS = {"adam": Adam, "rmsprop": RMSProp}
+OPTIMIZERS = {"adam": Adam, "rmsprop": RMSProp, "muon": Muon}
 
 
 class A2C(Algorithm):
@@ -32,7 +32,7 @@ class A2C(Algorithm):
     ) -> None:
         self.check_model(model)
         if optimizer not in OPTIMIZERS:
-            raise InputError(f"optimizer must be adam or rmsprop, not {optimizer!r}.")
+            raise InputError(f"optimizer must be adam, rmsprop or muon, not {optimizer!r}.")
         super().__init__(model)
         self.vf_loss_coeff, self.mean_losses = vf_loss_coeff, mean_losses
         options = {} if epsilon is None else {"epsilon": epsilon}

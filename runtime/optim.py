@@ -1,4 +1,4 @@
-"""Adam and RMSProp with gradient clipping, and soft target updates, for any Paddle model."""
+"""Adam, RMSProp and Muon with gradient clipping, and soft target updates, for any Paddle model."""
 
 import math
 from collections.abc import Iterable, Iterator
@@ -13,6 +13,8 @@ from oarlock.kernels import update_cpu
 from oarlock.kernels.native import addresses, is_plain
 from oarlock.kernels.traced import Traced, recording
 from oarlock.state import Stateful
+
+__all__ = ["Adam", "Muon", "RMSProp", "TargetUpdate", "frozen"]
 
 
 class Adam(Stateful):
@@ -134,6 +136,48 @@ class RMSProp(Adam):
 
     def _correction(self) -> float:
         return 1.0
+
+
+class Muon(Adam):
+    """Adam, but a weight matrix moves along its momentum with all singular values made equal.
+
+    Jordan et al. 2024. A few directions dominate a ReLU network's gradients, and this keeps them
+    from drowning the rest. Biases, and layers with under 16 inputs or outputs, take Adam's step.
+    """
+
+    LEAST_SIDE = 16
+    STEP_SIZE = 0.2  # the root mean square of a step over the rate: Adam's, on a noisy gradient
+
+    def minimise(self, loss: paddle.Tensor) -> None:
+        before = {
+            index: parameter.detach().clone()
+            for index, parameter in enumerate(self.parameters)
+            if min(_as_matrix(parameter.shape)) >= self.LEAST_SIDE
+        }
+        super().minimise(loss)  # clips, and keeps the momentum
+        means = self.moments[0].split(self._sizes.tolist(), axis=1)
+        for index, weight in before.items():
+            shape = _as_matrix(weight.shape)
+            step = _orthogonalised(means[index].reshape(shape)).reshape(weight.shape)
+            rate = self.learning_rate * self.STEP_SIZE * math.sqrt(max(shape))
+            self.parameters[index].set_value(weight - rate * step)
+
+
+def _as_matrix(shape: list[int]) -> list[int]:
+    """The first axis that is longer than 1, against all the others."""
+    rows = next((side for side in shape if side > 1), 1)
+    return [rows, math.prod(shape) // rows]
+
+
+def _orthogonalised(matrix: paddle.Tensor) -> paddle.Tensor:
+    """U V^T of its singular value decomposition; directions lost in rounding stay small."""
+    tall = matrix.shape[0] > matrix.shape[1]
+    gram = paddle.matmul(matrix, matrix, transpose_x=tall, transpose_y=not tall).numpy()
+    if not np.isfinite(gram).all():
+        return matrix  # the learner reports it
+    squares, basis = np.linalg.eigh(gram)
+    root = basis / np.sqrt(squares.clip(0) + 1e-5 * squares[-1] + 1e-30) @ basis.T
+    return matrix @ device.tensor(root) if tall else device.tensor(root) @ matrix
 
 
 @contextmanager

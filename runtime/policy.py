@@ -8,7 +8,7 @@ import numpy as np
 
 from oarlock.agents import Agent
 from oarlock.config import Config
-from oarlock.envs import Codec
+from oarlock.envs.codec import Codec
 from oarlock.experience import mask_absent
 from oarlock.training import storage
 from oarlock.training.run import (

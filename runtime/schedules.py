@@ -4,6 +4,8 @@ from bisect import bisect_right
 from collections.abc import Callable, Sequence
 from itertools import pairwise
 
+__all__ = ["Piecewise", "Schedule", "linear"]
+
 Schedule = Callable[[int], float]
 
 

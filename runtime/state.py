@@ -6,6 +6,8 @@ from typing import Any, ClassVar
 
 import numpy as np
 
+__all__ = ["Stateful"]
+
 _SCALARS = (type(None), bool, int, float, str)
 
 

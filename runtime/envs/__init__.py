@@ -1,15 +1,13 @@
 """Batches of environments behind one interface. Nothing here imports Paddle."""
 
 from oarlock.envs.batch import EnvBatch, Observation, Step
-from oarlock.envs.codec import Codec
 from oarlock.envs.gymnasium_batch import GymnasiumBatch
-from oarlock.envs.make import make_envs, names_outside_code
+from oarlock.envs.make import make_envs
 from oarlock.envs.pettingzoo_batch import PettingZooBatch
 from oarlock.envs.team import ActionShape, Team
 
 __all__ = [
     "ActionShape",
-    "Codec",
     "EnvBatch",
     "GymnasiumBatch",
     "Observation",
@@ -17,5 +15,4 @@ __all__ = [
     "Step",
     "Team",
     "make_envs",
-    "names_outside_code",
 ]

@@ -9,8 +9,8 @@ from paddle import Tensor
 
 from oarlock.agents import Agent
 from oarlock.agents.normaliser import CLIP, EPSILON
-from oarlock.envs import Codec
 from oarlock.envs.actions import BoxActions
+from oarlock.envs.codec import Codec
 from oarlock.envs.team import FORBIDDEN
 from oarlock.models import MADDPGModel
 

@@ -47,7 +47,7 @@ class A2CConfig(ModelConfig):
     entropy_bonus: ScheduleSpec = 0.01
     value_weight: Number = Field(0.5, ge=0)
     mean_losses: bool = True
-    optimizer: Literal["adam", "rmsprop"] = "adam"
+    optimizer: Literal["adam", "rmsprop", "muon"] = "adam"
     epsilon: Number = Field(1e-5, gt=0)
     max_grad_norm: Number | None = Field(0.5, gt=0)
 

@@ -15,7 +15,8 @@ from oarlock import device
 from oarlock.cluster import luggage
 from oarlock.config import Config
 from oarlock.config.checking import check
-from oarlock.envs import make_envs, names_outside_code
+from oarlock.envs import make_envs
+from oarlock.envs.make import names_outside_code
 from oarlock.errors import InputError
 from oarlock.imports import import_source
 from oarlock.sampling.global_seed import generators, global_seed, restore_generators

@@ -10,7 +10,8 @@ import filelock
 
 from oarlock.config import Config, files
 from oarlock.config.checking import ALGORITHMS
-from oarlock.envs import Codec, names_outside_code
+from oarlock.envs.codec import Codec
+from oarlock.envs.make import names_outside_code
 from oarlock.errors import InputError
 from oarlock.training import storage
 from oarlock.training.run import Run

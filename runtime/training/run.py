@@ -9,7 +9,9 @@ from typing import Any
 
 from oarlock.config import Config, files
 from oarlock.config.checking import check, respelled
-from oarlock.envs import Codec, Team, names_outside_code
+from oarlock.envs import Team
+from oarlock.envs.codec import Codec
+from oarlock.envs.make import names_outside_code
 from oarlock.errors import InputError
 from oarlock.training import storage
 

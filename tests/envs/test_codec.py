@@ -8,7 +8,8 @@ from gymnasium.spaces import Box, Dict, Discrete, MultiBinary, MultiDiscrete, Se
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from oarlock.envs import ActionShape, Codec, Team
+from oarlock.envs import ActionShape, Team
+from oarlock.envs.codec import Codec
 from oarlock.errors import InputError
 
 VECTOR = Box(-np.inf, np.inf, (2,))

@@ -8,7 +8,8 @@ import numpy as np
 import pytest
 from mpe2.all_modules import mpe_environments
 
-from oarlock.envs import GymnasiumBatch, PettingZooBatch, make_envs, mpe, names_outside_code
+from oarlock.envs import GymnasiumBatch, PettingZooBatch, make_envs, mpe
+from oarlock.envs.make import names_outside_code
 from oarlock.errors import InputError
 from oarlock.imports import import_attribute
 

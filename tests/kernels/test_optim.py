@@ -11,7 +11,7 @@ from plain_models import NormalisedModel, assert_same_weights, dense, unstack
 import oarlock
 from oarlock import device
 from oarlock.models import StackedMLP
-from oarlock.optim import Adam, TargetUpdate, frozen
+from oarlock.optim import Adam, Muon, TargetUpdate, frozen
 
 
 def stock_step(optimizer, loss):
@@ -56,6 +56,24 @@ def test_each_stacked_network_is_clipped_by_its_own_norm(kernels):
         stock_step(stocks[1], scales[1] * plain[1](x[:, :2]).square().mean())
     for member, network in enumerate(plain):
         assert_same_weights(unstack(stack, member), network)
+
+
+@pytest.mark.parametrize("shape", [[16, 40], [1, 40, 16], [16, 10, 2, 2]])
+def test_muon_moves_a_matrix_along_its_momentums_singular_vectors(kernels, shape):
+    rng = np.random.default_rng(0)
+    weight, bias, unused = (
+        paddle.to_tensor(np.zeros(size, np.float32), stop_gradient=False)
+        for size in (shape, [16], shape)
+    )
+    muon, mean, expected = Muon([bias, weight, unused], 0.01), 0, 0
+    for grad in rng.normal(size=(3, *shape)):
+        muon.minimise((weight * device.tensor(grad)).sum() + bias.sum())
+        mean = 0.9 * mean + 0.1 * grad.reshape(-1, 16 if shape[0] == 1 else 40)
+        left, _, right = np.linalg.svd(mean, full_matrices=False)
+        expected -= 0.01 * 0.2 * 40**0.5 * (left @ right).reshape(shape)
+    np.testing.assert_allclose(weight.numpy(), expected, atol=1e-5)
+    np.testing.assert_allclose(bias.numpy(), -0.03, rtol=1e-4)  # Adam's, on a constant gradient
+    assert not unused.numpy().any()
 
 
 def test_a_parameter_that_the_loss_does_not_use_stays(kernels):

@@ -57,7 +57,7 @@ def shell(line):
         succeed(*small(words))
 
 
-@pytest.mark.parametrize("page", [name for name in PAGES if name not in ("results", "architecture")])
+@pytest.mark.parametrize("page", sorted(PAGES.keys() - {"results", "architecture"}))
 def test_a_pages_commands_and_snippets_run(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     shutil.copy(ROOT / "examples" / "custom_algorithm.py", "sac.py")
