@@ -38,6 +38,8 @@ def trained(config: str, seed: int, keys: list[str], runs: Path) -> tuple[oarloc
 
 
 def mean_return(run: oarlock.Run, episodes: int) -> float:
+    if files.read(run.path / "config.yaml")["eval"]["episodes"] == episodes:
+        return run.metrics[-1]["eval/return"]  # the run ended with just such an evaluation
     command = [sys.executable, "-m", "oarlock", "eval", run, "--json", "--episodes", str(episodes)]
     return json.loads(subprocess.check_output(command))["return"]
 

@@ -60,6 +60,7 @@ class AtariBatch(EnvBatch):
         full_action_space: bool = False,
         clip_rewards: bool = True,
         terminal_on_life_loss: bool = True,
+        terminal_on_point_loss: bool = False,
     ) -> None:
         import ale_py
         from ale_py.vector_env import AtariVectorEnv
@@ -109,6 +110,7 @@ class AtariBatch(EnvBatch):
         )
         self.copies = copies
         self.clip_rewards, self.terminal_on_life_loss = clip_rewards, terminal_on_life_loss
+        self.terminal_on_point_loss = terminal_on_point_loss
         self._screen = np.zeros(0, np.uint8)
         self._lives: np.ndarray | None = None
         self._lost_life = np.zeros(copies, bool)
@@ -146,6 +148,7 @@ class AtariBatch(EnvBatch):
         score = score.astype(np.float32)[:, None]
         reward = score.clip(-1, 1) if self.clip_rewards else score
         terminated = game_over | (self._lost_life & self.terminal_on_life_loss)
+        terminated |= (score[:, 0] < 0) & self.terminal_on_point_loss
         return Step(obs, reward, terminated[:, None], ended, final, score)
 
     def open_screens(self) -> None:

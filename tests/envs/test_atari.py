@@ -105,3 +105,12 @@ def test_an_action_out_of_range_raises_and_does_not_hang():
 def test_bad_input_is_named(name, options, message):
     with pytest.raises(InputError, match=message):
         make_envs(name, 1, options)
+
+
+@pytest.mark.parametrize("terminal", [False, True])
+def test_a_lost_point_can_be_terminal_and_the_game_goes_on(terminal):
+    steps = play(make_envs("pong", 1, {"terminal_on_point_loss": terminal}), 0, 120)
+    lost = [step.score[0, 0] < 0 for step in steps]
+    assert sum(lost) >= 2
+    assert [step.terminated[0, 0] for step in steps] == [terminal and each for each in lost]
+    assert not any(step.ended[0] for step in steps)
