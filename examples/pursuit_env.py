@@ -79,18 +79,20 @@ class Pursuit(ParallelEnv):
         return observations, rewards, terminations, truncations, infos
 
     def render(self) -> np.ndarray:
-        """Five units of the plane, following the chase, with the last few steps as trails."""
+        """The plane around the chase, with the last few steps as trails."""
         image = Image.new("RGB", (1200, 1200), "white")
         pen, centre = ImageDraw.Draw(image), np.mean(self.track[-8:])
+        reach = max(2.5, 1.2 * np.abs(self.position - centre).max())  # keeps everyone in view
 
         def pixel(place: complex) -> tuple[float, float]:
-            return 600 + 240 * (place - centre).real, 600 - 240 * (place - centre).imag
+            offset = 600 * (place - centre) / reach
+            return 600 + offset.real, 600 - offset.imag
 
-        for line in range(-3, 4):  # a grid that stays with the ground
+        for line in range(-int(reach) - 1, int(reach) + 2):  # a grid that stays with the ground
             x, y = pixel(np.round(centre) + line * (1 + 1j))
             pen.line([(x, 0), (x, 1200)], "#e4e4e4", 3)
             pen.line([(0, y), (1200, y)], "#e4e4e4", 3)
-        dart = 0.13 * np.exp([0, 2.5j, -2.5j])
+        dart = 0.05 * reach * np.exp([0, 2.5j, -2.5j])
         for agent, colour in enumerate(COLOURS):
             pen.line([pixel(each[agent]) for each in self.track[-6:]], colour, 4, "curve")
             corners = self.position[agent] + dart * np.exp(1j * self.heading[agent])

@@ -1,6 +1,7 @@
 """``oarlock eval``, ``oarlock video`` and ``oarlock export``."""
 
 import json
+import os
 import sys
 from collections.abc import Iterator
 from contextlib import ExitStack, closing, contextmanager, redirect_stdout
@@ -79,6 +80,7 @@ def video(
     from oarlock.watch.video import check_path, write_video
 
     check_path(out)
+    os.environ.setdefault("SDL_VIDEODRIVER", "dummy")  # or pygame complains of having no display
     with (
         _match(run, guests, best, seed, trust, 1, render=True) as (_, act, envs),
         global_seed(seed),

@@ -137,4 +137,7 @@ def _describe(error: YAMLError, text: str) -> str:
     line = len(re.findall(r"\r\n|\r|\n", text[:index])) + 1
     if text[index : index + 1] == "\t":
         return f", line {line}: there is a tab, where YAML takes only spaces."
+    if "\xa0" in text:
+        line = len(text[: text.index("\xa0") + 1].splitlines())
+        return f", line {line}: there is a no-break space, where YAML takes only plain ones."
     return f", line {line}: not valid YAML: {problem:.200}."

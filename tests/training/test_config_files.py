@@ -86,6 +86,7 @@ CHAIN = "a0: &a0 [1]\n" + "".join(f"a{n + 1}: &a{n + 1} [*a{n}]\n" for n in rang
         (CLEAN + "noise: {dt: 1}\n", 'line 13: .*duplicate key "noise"'),
         ('{"seed": 1,\n"seed": 2}', "line 2: seed is repeated"),
         (CLEAN.replace("  id", "\tid"), "line 4: there is a tab"),
+        (CLEAN.replace("algorithm: ", "algorithm:\xa0"), "line 2: there is a no-break space"),
         (CLEAN + "gama: 1\n", "line 13: Unknown key 'gama'"),
         (CLEAN.encode("cp1252"), "line 1: this is not UTF-8"),
         (CLEAN + "---\nseed: 1\n", "line 13: .*another document"),

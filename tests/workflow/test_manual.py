@@ -68,11 +68,11 @@ def test_a_pages_commands_and_snippets_run(page, tmp_path, monkeypatch):
     for folder, words in GIVEN.get(page, {}).items():
         succeed(*small(["train", *words, "--out", folder]))
     train = oarlock.train
-    monkeypatch.setattr(
-        oarlock,
-        "train",
-        lambda config, keys=None, **more: train(config, {**(keys or {}), **SMALL}, **more),
-    )
+
+    def train_briefly(config, keys=None, **options):
+        return train(config, (keys or {}) | (SMALL if isinstance(config, str) else {}), **options)
+
+    monkeypatch.setattr(oarlock, "train", train_briefly)
 
     ran = 0
     for kind, block in re.findall(r"```(\w*)\n(.*?)```", PAGES[page].read_text(), re.DOTALL):
