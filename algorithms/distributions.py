@@ -5,6 +5,7 @@ Paddle's own Categorical.log_prob is wrong for logits, so these use log_softmax.
 
 import math
 from collections.abc import Sequence
+from itertools import accumulate, pairwise
 
 import numpy as np
 import paddle
@@ -20,7 +21,7 @@ class Categorical:
     """One choice from each group of logits. Actions are integers: [B], or [B, groups]."""
 
     def __init__(self, logits: Tensor, choices: Sequence[int], mask: Tensor | None = None) -> None:
-        self.choices, self.starts = list(choices), np.cumsum([0, *choices[:-1]])
+        self.choices = list(choices)
         if mask is not None:
             logits = logits + (1 - mask) * FORBIDDEN
         if len(choices) == 1:
@@ -32,6 +33,8 @@ class Categorical:
     def log_prob(self, actions: Tensor) -> Tensor:
         rows = self.log_probs.shape[0]
         taken = by_agent(actions, rows, len(self.choices), "actions").numpy()
+        if not ((taken >= 0) & (taken < np.array(self.choices)) & (taken == taken // 1)).all():
+            raise ValueError(f"An action is out of range: there are {self.choices} choices.")
         return (self.log_probs * device.tensor(one_hot(taken, self.choices))).sum(axis=1)
 
     def entropy(self) -> Tensor:
@@ -44,7 +47,8 @@ class Categorical:
         return self._best(self.log_probs.numpy() + rng.gumbel(size=tuple(self.log_probs.shape)))
 
     def _best(self, scores: np.ndarray) -> np.ndarray:
-        best = [group.argmax(axis=1) for group in np.split(scores, self.starts[1:], axis=1)]
+        groups = pairwise(accumulate(self.choices, initial=0))
+        best = [scores[:, start:stop].argmax(axis=1) for start, stop in groups]
         return best[0] if len(best) == 1 else np.stack(best, axis=1)
 
 
@@ -72,9 +76,7 @@ class Gaussian:
 
 def one_hot(actions: np.ndarray, choices: Sequence[int]) -> np.ndarray:
     """[B, sum of choices] from the choices taken, [B] or [B, groups]."""
-    taken = actions.reshape(len(actions), len(choices))
-    if not ((taken >= 0) & (taken < np.array(choices)) & (taken == taken // 1)).all():
-        raise ValueError(f"An action is out of range: there are {list(choices)} choices.")
+    taken = actions.reshape(len(actions), len(choices)).astype(np.int64)
     rows = np.zeros((len(taken), sum(choices)), np.float32)
-    np.put_along_axis(rows, taken.astype(np.int64) + np.cumsum([0, *choices[:-1]]), 1, axis=1)
+    rows[np.arange(len(taken))[:, None], taken + np.array([0, *accumulate(choices[:-1])])] = 1
     return rows

@@ -50,14 +50,18 @@ def measure(config: str, keys: dict[str, Any]) -> str:
 def main() -> None:
     parser = argparse.ArgumentParser(description="A run beside one ten times as long.")
     parser.add_argument("--config", default="maddpg-spread")
-    parser.add_argument("--steps", type=int, default=100_000, help="of the shorter run")
+    parser.add_argument("--steps", type=int, default=60_000, help="of the shorter run")
     flags = parser.parse_args()
-    for steps in (flags.steps, 10 * flags.steps):
-        # The replay is full before either is half done. Evaluation would hide the training's time.
-        keys = {"total_steps": steps, "replay.capacity": flags.steps * 2 // 5}
-        keys |= {"warmup_steps": flags.steps // 100, "eval.every": 0, "eval.episodes": 1}
+    # The replay is full before either is half done. Evaluation would hide the training's time.
+    small = {"replay.capacity": flags.steps * 2 // 5, "warmup_steps": flags.steps // 100}
+    for name, keys in (
+        ("short", {**small, "total_steps": flags.steps}),
+        ("long", {**small, "total_steps": 10 * flags.steps}),
+        ("as shipped", {}),
+    ):
         with multiprocessing.get_context("spawn").Pool(1) as pool:
-            print(pool.apply(measure, (flags.config, keys)), flush=True)
+            line = pool.apply(measure, (flags.config, keys | {"eval.every": 0, "eval.episodes": 1}))
+        print(f"{name:<10} {line}", flush=True)
 
 
 if __name__ == "__main__":

@@ -16,8 +16,8 @@ if TYPE_CHECKING:
     from oarlock.agents import Agent, Learner
     from oarlock.envs import Team
 
-# Below this many multiplications in one matrix product, a second thread costs what it saves.
-WORK_PER_THREAD = 2**23
+# With fewer multiplications in one matrix product, one thread that skips zeros is as fast as two.
+WORK_PER_THREAD = 2**24
 
 
 class NoiseSection(Section):

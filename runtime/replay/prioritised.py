@@ -10,10 +10,18 @@ from oarlock.replay.sum_tree import SumTree
 
 SMALLEST = 1e-6  # added to each |TD error|, so that no row becomes impossible to draw
 LARGEST = 1e30  # keeps the sum finite
+_EVERYONE = np.zeros((0, 0), bool)
 
 
 @compiled
-def _priorities(td_error: np.ndarray, alive: np.ndarray, alpha: float) -> np.ndarray:
+def _weights(priorities: np.ndarray, beta: float) -> np.ndarray:
+    ratios = (priorities.min() / priorities).astype(np.float32)
+    return (ratios ** np.float32(beta)).reshape(-1, 1)
+
+
+@compiled
+def _priorities(td_error: np.ndarray, alive: np.ndarray, alpha: float) -> tuple[np.ndarray, float]:
+    """Each row's, and the largest."""
     priorities = np.empty(len(td_error))
     for row in range(len(td_error)):
         total, present = 0.0, 0
@@ -22,7 +30,7 @@ def _priorities(td_error: np.ndarray, alive: np.ndarray, alpha: float) -> np.nda
                 total, present = total + abs(td_error[row, agent]), present + 1
         mean = total / max(present, 1)
         priorities[row] = (LARGEST if mean > LARGEST else mean + SMALLEST) ** alpha
-    return priorities
+    return priorities, priorities.max()
 
 
 class PrioritisedReplayBuffer(ReplayBuffer):
@@ -55,19 +63,16 @@ class PrioritisedReplayBuffer(ReplayBuffer):
         """
         if not self.added:
             raise ValueError("The replay buffer is empty.")
-        parts = np.arange(batch_size) + self.rng.random(batch_size)
-        self.sampled = self.tree.find(parts * (self.tree.total / batch_size))
-        priorities = self.tree.values[self.sampled]
-        weight = (priorities.min() / priorities).astype(np.float32) ** np.float32(beta)
-        return self._rows(self.sampled) | {"weight": weight[:, None]}
+        self.sampled, priorities = self.tree.draw(self.rng.random(batch_size))
+        return self._rows(self.sampled) | {"weight": _weights(priorities, float(beta))}
 
     def update_priorities(self, td_error: np.ndarray) -> None:
         """Takes the TD errors, [batch] or [batch, agents], of the batch sampled last."""
         td_error = np.asarray(td_error)
         errors = td_error.reshape(len(td_error), -1)
-        alive = np.zeros((0, 0), bool)
+        alive = _EVERYONE
         if "alive" in self.fields:
             alive = self.fields["alive"][self.sampled].astype(bool).reshape(errors.shape)
-        priorities = _priorities(errors, alive, self.alpha)
+        priorities, largest = _priorities(errors, alive, self.alpha)
         self.tree.set(self.sampled, priorities)
-        self.new_priority = float(priorities.max())
+        self.new_priority = largest

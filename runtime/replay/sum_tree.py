@@ -12,7 +12,13 @@ BRANCHES = 8
 
 
 @compiled
-def _set(nodes: np.ndarray, starts: np.ndarray, indices: np.ndarray, values: np.ndarray) -> None:
+def _set(
+    nodes: np.ndarray, starts: np.ndarray, size: int, indices: np.ndarray, values: np.ndarray
+) -> bool:
+    """False, with nothing changed, if an index or a value is out of range."""
+    for item in range(indices.size):
+        if not (0 <= indices[item] < size and 0 <= values[item] < np.inf):
+            return False
     places = indices.copy()
     for item in range(places.size):
         nodes[starts[-1] + places[item]] = values[item]
@@ -24,6 +30,7 @@ def _set(nodes: np.ndarray, starts: np.ndarray, indices: np.ndarray, values: np.
             for child in range(BRANCHES):
                 total += nodes[first + child]
             nodes[starts[level - 1] + places[item]] = total
+    return True
 
 
 @compiled
@@ -41,6 +48,14 @@ def _find(nodes: np.ndarray, starts: np.ndarray, masses: np.ndarray) -> np.ndarr
             places[item] = BRANCHES * places[item] + chosen
             left[item] -= before
     return places
+
+
+@compiled
+def _draw(
+    nodes: np.ndarray, starts: np.ndarray, chances: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    places = _find(nodes, starts, (np.arange(chances.size) + chances) * (nodes[0] / chances.size))
+    return places, nodes[starts[-1] + places]
 
 
 class SumTree(Stateful):
@@ -80,18 +95,13 @@ class SumTree(Stateful):
         indices, values = np.asarray(indices, np.int64), np.asarray(values, np.float64)
         if indices.ndim != 1 or indices.shape != values.shape:
             raise ValueError(f"Got {values.shape} values for {indices.shape} indices.")
-        if not _are_valid(indices, values, self.size):
+        if not _set(self.nodes, self._starts, self.size, indices, values):
             raise ValueError(f"Indices must be below {self.size}; values, finite and not negative.")
-        _set(self.nodes, self._starts, indices, values)
 
     def find(self, masses: np.ndarray) -> np.ndarray:
         """For each mass in [0, total], the index at which the running sum passes it."""
         return _find(self.nodes, self._starts, np.asarray(masses, np.float64))
 
-
-@compiled
-def _are_valid(indices: np.ndarray, values: np.ndarray, size: int) -> bool:
-    for item in range(indices.size):
-        if not (0 <= indices[item] < size and 0 <= values[item] < np.inf):
-            return False
-    return True
+    def draw(self, chances: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """An index, and its value, from each equal part of the total. ``chances`` are in [0, 1)."""
+        return _draw(self.nodes, self._starts, chances)

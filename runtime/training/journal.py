@@ -46,7 +46,7 @@ class Journal:
             rows = replay.rows_between(first, stop)
             segment = Segment(first, stop, storage.checksum(rows))
             self.folder.mkdir(parents=True, exist_ok=True)
-            storage.write_arrays(self.folder / segment.name, rows)
+            storage.write_arrays(self.folder / segment.name, rows, segment.crc32)
             self.segments = [*(each for each in self.segments if each.stop > oldest), segment]
             first = self._written = stop
         return first > start

@@ -27,6 +27,7 @@ class Keeper:
     ) -> None:
         self.run, self.config, self.log = run, config, log
         self.agent, self.learner, self.worker = learner.agent, learner, worker
+        self._config_text = files.dump(config.model_dump())
         replays = {k: v for k, v in vars(learner).items() if isinstance(v, ReplayBuffer)}
         self._replay_name = next(iter(replays), "")
         replay = replays.get(self._replay_name)
@@ -49,7 +50,7 @@ class Keeper:
         if self._replay_name:
             learner[self._replay_name]["fields"] = {}  # the journal has the rows
         state = {
-            "config": files.dump(self.config.model_dump()),
+            "config": self._config_text,
             "agent": self.agent.state_dict(),
             "learner": learner,
             "worker": self.worker.state_dict(),

@@ -82,13 +82,16 @@ def checksum(arrays: Mapping[str, np.ndarray]) -> int:
     return total
 
 
-def write_arrays(path: Path, arrays: Mapping[str, np.ndarray], **notes: Any) -> int:
-    """Returns the checksum that it stored."""
+def write_arrays(
+    path: Path, arrays: Mapping[str, np.ndarray], crc32: int | None = None, **notes: Any
+) -> int:
+    """Returns the checksum that it stored. ``crc32`` is that, if it is already known."""
     contiguous = {name: np.asarray(values, order="C") for name, values in arrays.items()}
-    about = {"format_version": FORMAT_VERSION, "crc32": checksum(contiguous), **notes}
+    crc32 = checksum(contiguous) if crc32 is None else crc32
+    about = {"format_version": FORMAT_VERSION, "crc32": crc32, **notes}
     # One key: safetensors writes several in a random order, and equal runs should be equal files.
     write_whole(path, save(contiguous, {"oarlock": json.dumps(about)}))
-    return about["crc32"]
+    return crc32
 
 
 def read_arrays(path: Path, expected: int | None = None) -> dict[str, np.ndarray]:
