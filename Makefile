@@ -6,7 +6,7 @@ GPU ?= $(if $(wildcard .venv/.ready-gpu),1,0)
 BUILD := $(if $(filter 1,$(GPU)),gpu,cpu)
 READY := .venv/.ready-$(BUILD)
 
-.PHONY: setup demo test lint types
+.PHONY: setup demo test lint types compile
 setup: $(READY)
 
 $(BIN)/python:
@@ -33,8 +33,14 @@ demo: $(READY)
 	@$(BIN)/oarlock train maddpg-spread
 
 # Two processes: the cluster tests spend minutes waiting on deadlines, and the rest run meanwhile.
-test: lint types
+test: lint
+	@$(MAKE) --no-print-directory --jobs 2 types compile
 	$(BIN)/python -m pytest --numprocesses 2 --dist loadgroup
+
+# Once, or each of the tests' many processes would compile the source and the kernels for itself.
+compile: $(READY)
+	$(BIN)/python -m compileall -q runtime agents algorithms models
+	$(BIN)/oarlock doctor > /dev/null
 
 lint: $(READY)
 	$(BIN)/ruff check .

@@ -31,6 +31,15 @@ def seeded_paddle():
     paddle.seed(0)
 
 
+@pytest.fixture(autouse=True, scope="module")
+def blank_curves(request):
+    """Drawing takes half the time of a tiny run, so only the tests of a run's folder do it."""
+    with pytest.MonkeyPatch.context() as patch:
+        if request.path.name != "test_runs.py":
+            patch.setattr("oarlock.training.trainer.draw_curve", lambda *given: given[-1].touch())
+        yield
+
+
 @pytest.fixture(params=["tuned", "stock"])
 def kernels(request):
     """Runs a test on the tuned CPU path, and again on the operators that a GPU would use."""

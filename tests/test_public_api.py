@@ -19,7 +19,8 @@ ALGORITHMS = ("ddpg", "td3", "iddpg", "maddpg", "matd3", "a2c", "ppo")
 
 def arguments(function):
     parameters = inspect.signature(function).parameters.values()
-    return [p.name + "=" * (p.kind == p.KEYWORD_ONLY) for p in parameters if p.name != "self"]
+    named = [p for p in parameters if p.name != "self" and p.kind != p.VAR_KEYWORD]
+    return [p.name + "=" * (p.kind == p.KEYWORD_ONLY) for p in named]
 
 
 def python_names():

@@ -156,6 +156,7 @@ def learner_process(folder):
     """``oarlock train`` on a private cluster, once it has logged a line."""
     (folder / "tmp").mkdir()
     keys = SMALL | {"cluster.workers": 1, "log.every": 64, "warmup_steps": 10**6}
+    keys["cluster.timeout"] = 3  # a signal waits this long for a job that is suspended
     (folder / "config.yaml").write_text(json.dumps(keys))
     with subprocess.Popen(
         [*OARLOCK, "train", folder / "config.yaml", "--out", folder / "run"],

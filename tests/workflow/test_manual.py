@@ -32,6 +32,7 @@ GIVEN = {
 
 def small(words):
     words = [FEWER.get(before, word) for before, word in zip(["", *words], words, strict=False)]
+    words = [word.replace("=maddpg,matd3,", "=") for word in words]  # a process for each value
     if words[0] in ("train", "sweep"):
         varied = " ".join(words).replace("total_steps=", "")
         words += [f"{key}={value}" for key, value in SMALL.items() if f"{key}=" not in varied]

@@ -47,8 +47,7 @@ def sac(folder, old="", new=""):
     ("name", "discrete"), [(name, bool(index % 2)) for index, name in enumerate(BUILT_IN)]
 )
 def test_the_built_in_algorithms_pass(name, discrete):
-    teams = [testing.check_independence] * (name in ("iddpg", "maddpg", "matd3"))
-    for check in (*CHECKS, *teams):
+    for check in CHECKS + [testing.check_independence] * (name in ("iddpg", "maddpg", "matd3")):
         check({"algorithm": name, **BUILT_IN[name]}, discrete=discrete)
 
 
