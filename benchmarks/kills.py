@@ -58,10 +58,12 @@ def main() -> None:
             train_or_resume(calm, runs)
             while not (killed / "curve.png").exists():
                 life = processes.Process(target=train_or_resume, args=(killed, runs))
-                before = _stamp(killed)
+                before, saved = _stamp(killed), _checkpoints(killed)
                 life.start()
                 while life.is_alive() and _stamp(killed) == before and rng.random() > 0.0002:
                     time.sleep(0.001)  # now and then it dies before it has opened the run
+                while kills % 4 and life.is_alive() and _checkpoints(killed) <= saved:
+                    time.sleep(0.001)  # most lives get as far as training
                 life.join(rng.uniform(0, 0.5) if kills < wanted else None)
                 while kills % 2 and life.is_alive() and not _is_saving(killed):
                     time.sleep(rng.uniform(0, 0.002))
@@ -82,6 +84,10 @@ def _stamp(folder: Path) -> int | None:
     """Changes when a process opens the run."""
     config = folder / "config.yaml"
     return config.stat().st_mtime_ns if config.exists() else None
+
+
+def _checkpoints(folder: Path) -> set[Path]:
+    return set(folder.glob("checkpoints/step-*"))
 
 
 def _is_saving(folder: Path) -> bool:

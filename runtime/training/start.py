@@ -90,6 +90,7 @@ def resume(
 
         def reopen(config: Config) -> Run:
             (stored.path / "curve.png").unlink(missing_ok=True)
+            storage.remove_partials(stored.path)
             text = files.dump(config.model_dump())
             storage.write_whole(stored.path / "config.yaml", text.encode())
             return stored

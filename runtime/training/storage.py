@@ -2,6 +2,7 @@
 
 import json
 import os
+import shutil
 import zlib
 from collections.abc import Mapping
 from pathlib import Path
@@ -32,6 +33,13 @@ def write_whole(path: Path, content: bytes) -> None:
     finally:
         partial.unlink(missing_ok=True)
     sync_folder(path.parent)
+
+
+def remove_partials(folder: Path) -> None:
+    """Clears away what a killed process had half written."""
+    shutil.rmtree(folder / "checkpoints" / ".partial", ignore_errors=True)
+    for path in (*folder.glob(".*.partial"), *folder.glob("checkpoints/replay/.*.partial")):
+        path.unlink()
 
 
 def write_output(path: Path, content: bytes) -> None:

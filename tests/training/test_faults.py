@@ -69,6 +69,14 @@ def test_a_full_disk_leaves_the_last_checkpoint_whole(whole, tmp_path, monkeypat
     assert outcome(oarlock.resume(tmp_path, progress=False)) == outcome(whole)
 
 
+def test_resuming_clears_what_a_kill_left_half_written(whole, tmp_path):
+    run = cut(whole, tmp_path / "run", 300)
+    (run / ".best.safetensors.partial").write_text("half")
+    (run / "checkpoints" / ".partial").mkdir()
+    assert outcome(oarlock.resume(run, progress=False)) == outcome(whole)
+    assert not list(run.rglob("*.partial"))
+
+
 def damage(path, how, where):
     content = bytearray(path.read_bytes())
     place = int(where * (len(content) - 2))
