@@ -44,10 +44,10 @@ class ReplayBuffer(Stateful):
         return self._store(rows, count)
 
     def rows_between(self, first: int, stop: int) -> Rows:
-        """Rows that are still held, counted from the first that was ever added. Maybe views."""
+        """Rows that are still held, counted from the first that was ever added."""
         start = first % self.capacity
         if (end := start + stop - first) <= self.capacity:
-            return {name: storage[start:end] for name, storage in self.fields.items()}
+            return {name: storage[start:end].copy() for name, storage in self.fields.items()}
         return self._rows(np.arange(first, stop) % self.capacity)
 
     def put_back(self, first: int, rows: Rows) -> None:

@@ -76,11 +76,12 @@ class Checkpoints:
 
     def keep_up(self) -> None:
         """Cheap enough to call at every step."""
-        if self.journal.write(everything=False):
+        while self.journal.is_behind():
             self._prune()
+            self.journal.write_next()
 
     def add(self, step: int, state: dict[str, Any]) -> None:
-        self.journal.write(everything=True)
+        self.journal.write_all()
         partial = self.folder / ".partial"
         try:
             partial.mkdir(parents=True, exist_ok=True)

@@ -1,6 +1,7 @@
 """Writes a replay's rows to disk as they come, so that a checkpoint has few left to write."""
 
 from collections.abc import Collection, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -30,26 +31,52 @@ class Journal:
         self.folder, self.replay = folder, replay
         self.segments: list[Segment] = []
         self._written, self._segment_rows = 0, 0
+        self._thread = ThreadPoolExecutor(1, "oarlock-journal")
+        self._writing: Future[Segment] | None = None
 
-    def write(self, everything: bool) -> bool:
-        """Writes whole segments, or ``everything``. Tells whether it wrote any."""
+    def is_behind(self) -> bool:
+        """Whether a whole segment is waiting."""
+        return len(self._next_rows()) >= self._segment_rows > 0
+
+    def write_next(self) -> None:
+        """Starts on one segment, in another thread: training need not wait for the disk."""
+        assert self.replay is not None
+        self.wait()
+        span = self._next_rows()
+        rows = self.replay.rows_between(span.start, span.stop)
+        self._writing = self._thread.submit(self._write, span, rows)
+        self._written = span.stop
+
+    def write_all(self) -> None:
+        while self._next_rows():
+            self.write_next()
+        self.wait()
+
+    def wait(self) -> None:
+        """Until the segment under way is on disk. Raises whatever writing it raised."""
+        if self._writing and self.replay is not None:
+            segment, self._writing = self._writing.result(), None
+            oldest = self.replay.added - len(self.replay)
+            self.segments = [*(each for each in self.segments if each.stop > oldest), segment]
+
+    def close(self) -> None:
+        self._thread.shutdown()
+
+    def _next_rows(self) -> range:
         replay = self.replay
         if replay is None or not replay.added:
-            return False
+            return range(0)
         if not self._segment_rows:
             row_bytes = sum(values[0].nbytes for values in replay.fields.values())
             self._segment_rows = max(1, SEGMENT_BYTES // row_bytes)
-        oldest = replay.added - len(replay)
-        first = start = max(self._written, oldest)
-        while replay.added - first >= (1 if everything else self._segment_rows):
-            stop = min(replay.added, first + self._segment_rows)
-            rows = replay.rows_between(first, stop)
-            segment = Segment(first, stop, storage.checksum(rows))
-            self.folder.mkdir(parents=True, exist_ok=True)
-            storage.write_arrays(self.folder / segment.name, rows, segment.crc32)
-            self.segments = [*(each for each in self.segments if each.stop > oldest), segment]
-            first = self._written = stop
-        return first > start
+        first = max(self._written, replay.added - len(replay))
+        return range(first, min(replay.added, first + self._segment_rows))
+
+    def _write(self, span: range, rows: dict[str, Any]) -> Segment:
+        segment = Segment(span.start, span.stop, storage.checksum(rows))
+        self.folder.mkdir(parents=True, exist_ok=True)
+        storage.write_arrays(self.folder / segment.name, rows, segment.crc32)
+        return segment
 
     def check(self, segments: list[Any]) -> None:
         """Raises unless all are sound."""
@@ -73,6 +100,7 @@ class Journal:
                     self.replay.add(**rows)
 
     def prune(self, needed: Collection[Segment]) -> None:
+        self.wait()
         names = {segment.name for segment in (*needed, *self.segments)}
         for path in self.folder.glob("*rows-*"):
             if path.name not in names:

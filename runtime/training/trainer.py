@@ -60,6 +60,7 @@ def train_on(
         progress = Progress(config.total_steps, show_progress)
         log = stack.enter_context(closing(MetricsLog(run, envs.team.names, progress)))
         keeper = Keeper(run, config, learner, worker, log)
+        stack.callback(keeper.checkpoints.journal.close)
         if saved:
             _restore(keeper, *saved, envs.team, search)
         log.open(Trackers.of(run, config))

@@ -156,6 +156,20 @@ def test_the_best_policy_is_that_of_the_best_evaluation(tmp_path):
     np.testing.assert_equal(oarlock.load(run).agent.get_weights(), weights[2])
 
 
+def test_rows_written_between_checkpoints_come_back_and_a_failure_there_ends_the_run(
+    tmp_path, monkeypatch
+):
+    monkeypatch.setattr(journal, "SEGMENT_BYTES", 300)
+    whole = train(tmp_path / "whole")
+    assert len(list(whole.path.glob("checkpoints/replay/*"))) > 20
+    moved = cut(whole, tmp_path / "moved", 200)
+
+    with monkeypatch.context() as patch, pytest.raises(FileNotFoundError):
+        patch.setattr(journal.Journal, "_write", lambda *_: (tmp_path / "absent").read_text())
+        oarlock.resume(moved, progress=False)
+    assert outcome(oarlock.resume(moved, progress=False)) == outcome(whole)
+
+
 def test_saving_a_replay_writes_each_row_once_and_holds_few_twice(tmp_path, monkeypatch):
     monkeypatch.setattr(journal, "SEGMENT_BYTES", 2**16)
     replay, rng = ReplayBuffer(4000), np.random.default_rng(0)
@@ -164,7 +178,7 @@ def test_saving_a_replay_writes_each_row_once_and_holds_few_twice(tmp_path, monk
         replay.add(*rng.random((5, 2500, 50), np.float32))
         before = set(written.segments)
         tracemalloc.start()
-        written.write(everything=True)
+        written.write_all()
         peak = tracemalloc.get_traced_memory()[1]
         tracemalloc.stop()
         assert peak < 4000 * 1000 / 10
