@@ -81,10 +81,12 @@ def draw(
             loc="outside lower center",
             ncols=across,
             frameon=False,
+            columnspacing=1.2,
+            handletextpad=0.5,
         )
         for text, label in zip(legend.get_texts(), labels, strict=True):
             text.set_text(label)  # given at once, one that begins with _ would be dropped
-        figure.savefig(picture := io.BytesIO(), format=kind, dpi=300)
+        figure.savefig(picture := io.BytesIO(), format=kind, dpi=300, bbox_inches="tight")
     return picture.getvalue()
 
 
