@@ -4,6 +4,7 @@ import ctypes
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
+from typing import Literal
 
 import numpy as np
 import paddle
@@ -13,10 +14,13 @@ import threadpoolctl
 from oarlock import threads as pool
 from oarlock.errors import InputError
 
+CompileMode = Literal["auto"] | bool
+
 _CPU = paddle.CPUPlace()
 _place = paddle.framework._current_expected_place()
 _on_cpu = isinstance(_place, paddle.CPUPlace)
 _tuned = True
+_compile: CompileMode = "auto"
 
 
 def gpu_count() -> int:
@@ -47,19 +51,24 @@ def resolve(device: str) -> str:
     raise InputError(f"device={device} is not available: {reason}. Use device=cpu.")
 
 
-def configure(device: str = "auto", threads: int = 1, kernels: str = "tuned") -> str:
+def configure(
+    device: str = "auto", threads: int = 1, kernels: str = "tuned", compile: CompileMode = "auto"
+) -> str:
     """Sets up this process, before any model is built, and returns the device chosen.
 
     ``threads`` limits Paddle's pools, every BLAS and our own. ``kernels="stock"`` runs on a CPU
-    the stock Paddle operators that a GPU always uses.
+    the stock Paddle operators that a GPU always uses. ``compile`` is as the config key.
     """
-    global _place, _on_cpu, _tuned
+    global _place, _on_cpu, _tuned, _compile
+    if compile != "auto" and not isinstance(compile, bool):
+        raise InputError(f"compile must be 'auto', True or False, not {compile!r}.")
     if kernels not in ("tuned", "stock"):
         raise InputError(f"kernels must be tuned or stock, not {kernels!r}.")
     if threads < 1:
         raise InputError(f"threads must be at least 1, not {threads}.")
     device = resolve(device)
     _place, _on_cpu, _tuned = paddle.set_device(device), device == "cpu", kernels == "tuned"
+    _compile = compile
     paddle.base.core.set_num_threads(threads)
     threadpoolctl.threadpool_limits(threads)
     pool.resize(threads)
@@ -67,22 +76,32 @@ def configure(device: str = "auto", threads: int = 1, kernels: str = "tuned") ->
 
 
 @contextmanager
-def configured(device: str, threads: int, kernels: str) -> Iterator[None]:
+def configured(
+    device: str, threads: int, kernels: str, compile: CompileMode = "auto"
+) -> Iterator[None]:
     """``configure`` for the length of a block."""
-    global _place, _on_cpu, _tuned
-    before, name, count = (_place, _on_cpu, _tuned), paddle.get_device(), pool.count()
+    global _place, _on_cpu, _tuned, _compile
+    before, name, count = (_place, _on_cpu, _tuned, _compile), paddle.get_device(), pool.count()
     with threadpoolctl.threadpool_limits(None):
         try:
-            configure(device, threads, kernels)
+            configure(device, threads, kernels, compile)
             yield
         finally:
-            _place, _on_cpu, _tuned = before
+            _place, _on_cpu, _tuned, _compile = before
             paddle.set_device(name)
             pool.resize(count)
 
 
 def uses_kernels() -> bool:
     return _tuned
+
+
+def compile_mode() -> CompileMode:
+    return _compile
+
+
+def on_cpu() -> bool:
+    return _on_cpu
 
 
 def tensor(array: np.ndarray) -> paddle.Tensor:

@@ -106,7 +106,7 @@ def export(
     from oarlock.policy import build_policy
 
     files.require_format(kind)
-    with device.configured("cpu", 1, config.kernels):
+    with device.configured("cpu", 1, config.kernels, config.compile):
         print(*files.export(build_policy(stored, config, best), kind, out), sep="\n")
     print(f"Checked against predict on {files.CHECKED_ROWS} observations.")
     opener = "onnxruntime.InferenceSession" if kind == Format.onnx else "paddle.jit.load"
@@ -151,7 +151,7 @@ def _match(
     from oarlock.sampling.evaluation import scoring_envs
     from oarlock.watch.lineup import lineup
 
-    with device.configured("auto", 1, config.kernels):
+    with device.configured("auto", 1, config.kernels, config.compile):
         act = lineup(run, config, guests or [], lambda r: _read_config(r, trust, False), best, seed)
         count = episodes or config.eval.episodes
         with closing(scoring_envs(config, count, code_folders(run), render)) as envs:

@@ -1,5 +1,6 @@
 """The keys that every config has. An algorithm adds its own by subclassing ``Config``."""
 
+from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, ClassVar, Literal, Self
 
 from pydantic import BaseModel, ConfigDict, Field, field_validator, model_validator
@@ -89,7 +90,7 @@ class Config(Section):
     allows_overlap: ClassVar[bool] = False
     #: The keys that `resume` may change. A subclass's list adds to this one.
     may_change: ClassVar[tuple[str, ...]] = (
-        *("total_steps", "device", "threads", "kernels"),
+        *("total_steps", "device", "threads", "kernels", "compile"),
         *("eval", "log", "checkpoint", "cluster", "wandb"),
     )
 
@@ -100,6 +101,7 @@ class Config(Section):
     device: str = "auto"
     threads: Count | None = Field(None, ge=1, le=1024)  # None: `default_threads` decides
     kernels: Literal["tuned", "stock"] = "tuned"
+    compile: Literal["auto"] | bool = "auto"
     eval: EvalSection = EvalSection()
     log: IntervalSection = IntervalSection()
     checkpoint: CheckpointSection = CheckpointSection()
@@ -111,6 +113,14 @@ class Config(Section):
     @classmethod
     def _in_lower_case(cls, device: str) -> str:
         return device.lower()
+
+    @field_validator("compile", mode="wrap")
+    @classmethod
+    def _one_message(cls, value: Any, validate: Callable[[Any], Any]) -> Any:
+        try:
+            return validate(value)
+        except ValueError:  # pydantic would complain once for each side of the union
+            raise ValueError("should be auto, true or false") from None
 
     @model_validator(mode="after")
     def _cluster_keys_agree(self) -> Self:

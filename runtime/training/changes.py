@@ -9,7 +9,7 @@ from oarlock.envs.atari import atari_names, is_atari
 from oarlock.envs.mpe import scenario_name
 from oarlock.errors import InputError
 
-COMPUTING = ("device", "threads", "kernels")
+COMPUTING = ("device", "threads", "kernels", "compile")
 _WATCHING = ("eval", "log", "checkpoint", "wandb")
 
 

@@ -47,7 +47,9 @@ def train_on(
     """
     config = config.model_copy(update={"device": device.resolve(config.device)})
     with ExitStack() as stack:
-        stack.enter_context(device.configured(config.device, config.threads or 1, config.kernels))
+        stack.enter_context(
+            device.configured(config.device, config.threads or 1, config.kernels, config.compile)
+        )
         if ":" in config.algorithm:
             rehearse(config.algorithm, envs.team, lambda: build_learner(config, envs.team, search))
         learner = build_learner(config, envs.team, search)
