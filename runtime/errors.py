@@ -1,7 +1,12 @@
 """The errors that the CLI prints as one message, and the wording that they share."""
 
 import difflib
+import re
+import shlex
+import sys
 from collections.abc import Iterable
+
+_ENV_NOTE = "This came from the env"
 
 
 class InputError(ValueError):
@@ -13,7 +18,28 @@ class ClusterError(RuntimeError):
 
 
 class Interrupted(KeyboardInterrupt):
-    """Ctrl-C or SIGTERM stopped a run, after a checkpoint. The CLI exits with status 1."""
+    """Ctrl-C or a signal stopped a run, after a checkpoint. The CLI exits with status 1."""
+
+
+def env_fault(error: BaseException, name: str) -> BaseException:
+    """What to raise for an exception from an env's own code: itself, with a note of the env.
+
+    ``sys.exit`` becomes a RuntimeError, or the command would end in silence, perhaps with status 0.
+    """
+    if isinstance(error, SystemExit):
+        cause, error = error, RuntimeError(f"sys.exit({error.code!r}) was called.")
+        error.__cause__ = cause
+    if not any(note.startswith(_ENV_NOTE) for note in getattr(error, "__notes__", ())):
+        error.add_note(f"{_ENV_NOTE} {name}.")
+    return error
+
+
+def command_line(*words: object) -> str:
+    """The words as this system's shell takes them; on Windows, both cmd and PowerShell."""
+    if sys.platform != "win32":
+        return shlex.join(map(str, words))
+    texts = (str(word).replace('"', '\\"') for word in words)
+    return " ".join(text if re.fullmatch(r"[\w.:/\\=+-]+", text) else f'"{text}"' for text in texts)
 
 
 def suggest(name: str, valid: Iterable[str]) -> str:
