@@ -1,0 +1,190 @@
+"""Runs that a release stored still load, score, export and resume, as that release recorded.
+
+To store another, add it to RUNS and run this file. What is already stored is never written again.
+"""
+
+import contextlib
+import json
+import random
+import shutil
+import sys
+import zlib
+from pathlib import Path
+from unittest import mock
+
+import oarlock  # before Paddle
+
+# isort: split
+import numpy as np
+import paddle
+import pytest
+from commands import succeed
+
+from oarlock.agents import Learner
+
+FOLDER = Path(__file__).with_name("released_runs")
+COMMON = {"total_steps": 60, "env.copies": 2, "hidden": [4], "log.every": 30, "device": "cpu"}
+COMMON |= {"threads": 1, "checkpoint.every": 0, "eval.episodes": 2, "eval.max_steps": 12}
+REPLAY = {"warmup_steps": 20, "batch_size": 8, "updates_per_step": 0.3, "replay.capacity": 16}
+PENDULUM = {"env.id": "Pendulum-v1", "env.kwargs.max_episode_steps": 13}
+FRAMES = {"convolutions": [[2, 6, 6], [2, 2, 2]], "rollout_steps": 5}
+RUNS = {
+    "ddpg": {"algorithm": "ddpg", **PENDULUM, **REPLAY, "noise.kind": "ou"},
+    "td3": {"algorithm": "td3", "env.id": "MountainCarContinuous-v0", **REPLAY},
+    "iddpg": {"algorithm": "iddpg", "env.id": "simple_adversary", **REPLAY, "share_actor": True},
+    "maddpg": {"algorithm": "maddpg", "env.id": "simple_spread", "env.kwargs.N": 2, **REPLAY},
+    "matd3": {"algorithm": "matd3", "env.id": "simple_speaker_listener", **REPLAY}
+    | {"env.kwargs.continuous_actions": True},
+    "a2c": {"algorithm": "a2c", "env.id": "CartPole-v1", "optimizer": "rmsprop"},
+    "ppo": {"algorithm": "ppo", **PENDULUM, "rollout_steps": 10, "epochs": 2, "minibatches": 2},
+    "image": {"algorithm": "a2c", "env.id": "released_code.py:Spot", **FRAMES}
+    | {"optimizer": "muon", "normalise_features": True, "centring_steps": 10},
+    "atari": {"algorithm": "ppo", "env.id": "pong", **FRAMES, "epochs": 1, "minibatches": 2}
+    | {"env.kwargs": {"frame_size": 36, "frame_stack": 1}, "env.copies": 1, "eval.episodes": 1},
+    "prioritised-n-step": {"algorithm": "ddpg", **PENDULUM, **REPLAY}
+    | {"replay.prioritised": True, "replay.n_step": 3},
+    "own-model": {"algorithm": "ddpg", **PENDULUM, **REPLAY, "model": "released_code.py:Linear"}
+    | {"hidden": None},
+    "own-algorithm": {"algorithm": "released_sac.py:SACConfig", **PENDULUM}
+    | {"warmup_steps": 20, "batch_size": 8, "capacity": 16},
+}
+COUNTERS = ("steps", "updates", "added", "new_priority", "frame_count")
+
+
+def observations(run):
+    """By agent, raw rows within the stored spaces, from a rule that no library can change."""
+    spaces = json.loads((run / "run.json").read_bytes())["spaces"]
+    rows = {}
+    for agent in spaces["agents"]:
+        shape, dtype = (3, *agent["observation"]["shape"]), agent["observation"]["dtype"]
+        wave = np.sin(np.arange(np.prod(shape)) ** 1.1).reshape(shape)
+        rows[agent["name"]] = (127 + 127 * wave if dtype == "uint8" else wave).astype(dtype)
+    return rows, spaces["by_name"]
+
+
+def actions(run, best):
+    (rows, by_name), policy = observations(run), oarlock.load(run, best=best, trust=True)
+    each = [{name: values[index] for name, values in rows.items()} for index in range(3)]
+    each = [policy.predict(o) if by_name else {"agent": policy.predict(o["agent"])} for o in each]
+    return {name: np.array([action[name] for action in each]).tolist() for name in rows}
+
+
+def outputs(run):
+    """What the networks give, which a discrete action would hide."""
+    rows = [values.reshape(3, -1) for values in observations(run)[0].values()]
+    agent = oarlock.load(run, trust=True).agent
+    with paddle.no_grad():
+        return agent.greedy(agent.obs_tensor(np.concatenate(rows, 1))).numpy().tolist()
+
+
+def exported(run):
+    succeed("export", run, "--out", run / "exported", "--trust")
+    return {
+        name: paddle.jit.load(str(run / "exported" / name))(paddle.to_tensor(rows)).tolist()
+        for name, rows in observations(run)[0].items()
+    }
+
+
+def fingerprints(node, path=""):
+    """Of all that training changes: arrays, generators and counters. The rest are settings."""
+    if isinstance(node, np.ndarray):
+        yield path, f"{node.dtype} {node.size} {zlib.crc32(node.tobytes())}"
+    elif isinstance(node, dict) and "bit_generator" in node:
+        yield path, str(zlib.crc32(json.dumps(node, sort_keys=True).encode()))
+    elif isinstance(node, dict | list):
+        for key, item in node.items() if isinstance(node, dict) else enumerate(node):
+            yield from fingerprints(item, f"{path}/{key}")
+    elif path.rpartition("/")[2] in COUNTERS:
+        yield path, node
+
+
+def draws(*_):
+    numpy = np.random.random()  # noqa: NPY002
+    return {"random": random.random(), "numpy": numpy, "paddle": paddle.rand([1]).item()}
+
+
+def resumed(run):
+    """The state with which a resumed run takes its first step, and the lines that it then logs."""
+    state, build, before = {}, Learner.__init__, oarlock.Run(run).metrics
+
+    def build_watched(learner, agent, *arguments, **options):
+        build(learner, agent, *arguments, **options)
+        learners.append(learner)
+
+    def watch(explore):
+        def watched(agent, obs, *arguments, **options):
+            if agent.steps == before[-1]["step"] and not state:
+                learner = next(each for each in learners if each.agent is agent)
+                parts = {"agent": agent.state_dict(), "learner": learner.state_dict()}
+                state.update(fingerprints(parts))
+                state.update(draws(), obs=obs.values.mean().item())
+            return explore(agent, obs, *arguments, **options)
+
+        return watched
+
+    learners, kind = [], type(oarlock.load(run, trust=True).agent)
+    with (
+        mock.patch.object(Learner, "__init__", build_watched),
+        mock.patch.object(kind, "explore", watch(kind.explore)),
+    ):
+        lines = oarlock.resume(run, {"total_steps": 120}, progress=False).metrics
+    assert lines[: len(before)] == before
+    return state, lines[len(before) :]
+
+
+def behaviour(run):
+    found = {"actions": actions(run, False), "best": actions(run, True), "outputs": outputs(run)}
+    found["score"] = json.loads(succeed("eval", run, "--json", "--trust"))
+    found["exported"] = exported(run)
+    state, lines = resumed(run)
+    found["metrics"] = dict.fromkeys(sorted({name for line in lines for name in line}))
+    found["counts"] = [{name: line[name] for name in ("step", "updates")} for line in lines]
+    return found | {"restored": state}
+
+
+def assert_holds(recorded, found, path):
+    """``found`` may have more keys, and its floats may round differently."""
+    if isinstance(recorded, dict):
+        assert not recorded.keys() - found.keys(), path
+        for key, item in recorded.items():
+            assert_holds(item, found[key], f"{path} {key}")
+    elif isinstance(recorded, list):
+        for item, other in zip(recorded, found, strict=True):
+            assert_holds(item, other, path)
+    elif isinstance(recorded, float):
+        assert found == pytest.approx(recorded, rel=1e-4, abs=1e-5), path
+    else:
+        assert found == recorded, path
+
+
+@pytest.mark.parametrize("name", RUNS)
+def test_it_loads_scores_exports_and_resumes(name, tmp_path, monkeypatch, caplog):
+    monkeypatch.chdir(FOLDER)  # where the runs' own code lies
+    recorded = json.loads((FOLDER / f"{name}.json").read_bytes())
+    if sys.platform != "linux" or paddle.__version__ < "3":  # they cannot restore this generator
+        del recorded["restored"]["paddle"]
+    assert_holds(recorded, behaviour(shutil.copytree(FOLDER / name, tmp_path / name)), name)
+    assert "has been edited" not in caplog.text
+
+
+def store(name):
+    keys = {key: value for key, value in (COMMON | RUNS[name]).items() if value is not None}
+    run = oarlock.train(keys, out=name, progress=False, callbacks=[draws]).path  # moves them on
+    # Drop what is large, and what names the machine.
+    for folder in (run / "tensorboard", *sorted(run.glob("checkpoints/step-*"))[:-1]):
+        shutil.rmtree(folder)
+    for file in ("curve.png", ".lock"):
+        (run / file).unlink(missing_ok=True)
+    about = json.loads((run / "run.json").read_bytes())
+    about["code_folders"] = ["/a/folder/that/is/gone" for _ in about["code_folders"]]
+    (run / "run.json").write_text(json.dumps(about, indent=1) + "\n")
+    recorded = behaviour(shutil.copytree(run, Path("scratch")))
+    shutil.rmtree("scratch")
+    Path(f"{name}.json").write_text(json.dumps(recorded) + "\n")
+
+
+if __name__ == "__main__":
+    with contextlib.chdir(FOLDER):
+        for name in RUNS:
+            if not Path(name).exists():
+                store(name)
