@@ -4,12 +4,13 @@ from oarlock.envs.batch import EnvBatch, Observation, Step
 from oarlock.envs.gymnasium_batch import GymnasiumBatch
 from oarlock.envs.make import make_envs
 from oarlock.envs.pettingzoo_batch import PettingZooBatch
-from oarlock.envs.team import ActionShape, Team
+from oarlock.envs.team import ActionShape, Image, Team
 
 __all__ = [
     "ActionShape",
     "EnvBatch",
     "GymnasiumBatch",
+    "Image",
     "Observation",
     "PettingZooBatch",
     "Step",

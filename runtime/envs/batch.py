@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from functools import cached_property
-from typing import TYPE_CHECKING, ClassVar, NamedTuple
+from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 
@@ -15,12 +15,35 @@ if TYPE_CHECKING:
     from oarlock.envs.codec import Codec
 
 
-class Observation(NamedTuple):
-    """What every agent of every copy sees. An absent agent's columns are zero in all three."""
-
+class _AgentsView(NamedTuple):
     values: np.ndarray  # [copies, team.obs_size] of team.obs_dtype, agents side by side
     alive: np.ndarray | None = None  # [copies, agents] bool; None: everyone is present
     mask: np.ndarray | None = None  # [copies, team.action_size] bool; None: anything is allowed
+
+
+class Observation(_AgentsView):
+    """What every agent of every copy sees. An absent agent's columns are zero in all three.
+
+    ``state`` is for central critics. It lies outside the tuple, which unpacks into three.
+    """
+
+    state: np.ndarray | None = None  # [copies, team.state_size] float32; None if that size is 0
+
+    def __new__(
+        cls,
+        values: np.ndarray,
+        alive: np.ndarray | None = None,
+        mask: np.ndarray | None = None,
+        *,
+        state: np.ndarray | None = None,
+    ) -> Self:
+        self = tuple.__new__(cls, (values, alive, mask))
+        if state is not None:
+            self.state = state
+        return self
+
+    def _replace(self, **changes: Any) -> Self:  # type: ignore[misc, override]
+        return type(self)(**{**self._asdict(), "state": self.state, **changes})
 
 
 class Step(NamedTuple):

@@ -1,8 +1,10 @@
 """Who acts in an env, and where each agent's numbers lie in a joint row."""
 
+import math
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import accumulate
+from typing import NamedTuple
 
 import numpy as np
 
@@ -15,8 +17,8 @@ FORBIDDEN = -1e9  # the logit of a masked choice; -inf would give NaN in a softm
 class ActionShape:
     """One agent's action as networks see it.
 
-    ``choices`` is empty for ``size`` continuous values in [-1, 1]. Otherwise the action is one
-    one-hot group for each entry, and ``size`` is their sum.
+    Of its ``size`` columns, the first ``continuous`` hold values in [-1, 1]. The rest are one
+    one-hot group for each entry of ``choices``.
     """
 
     size: int
@@ -29,24 +31,46 @@ class ActionShape:
     def discrete(cls, *choices: int) -> "ActionShape":
         return cls(sum(choices), choices)
 
+    @property
+    def continuous(self) -> int:
+        return self.size - sum(self.choices)
+
+
+class Image(NamedTuple):
+    """A run of one agent's observation columns that is a flattened image."""
+
+    agent: int
+    start: int  # among that agent's own columns
+    shape: tuple[int, ...]  # as the env gives it: [H, W], [C, H, W] or [H, W, C]
+    is_bytes: bool = True  # whole numbers from 0 to 255
+
+    @property
+    def columns(self) -> slice:
+        return slice(self.start, self.start + math.prod(self.shape))
+
 
 @dataclass(frozen=True)
 class Team:
     """The agents of an env, in a fixed order. A Gymnasium env is a team of one.
 
     A lone agent that sees uint8 images has their shape, as the env gives them, in ``frame_shape``.
-    Its rows stay uint8; all others are float32.
+    Its rows stay uint8; all others are float32. ``images`` lists every image of every agent.
+    ``state_size`` is the width of ``Observation.state``.
     """
 
     names: tuple[str, ...]
     obs_sizes: tuple[int, ...]
     actions: tuple[ActionShape, ...]
     frame_shape: tuple[int, ...] | None = None
+    state_size: int = 0
+    images: tuple[Image, ...] = ()
 
     def __post_init__(self) -> None:
         for name in ("names", "obs_sizes", "actions", "frame_shape"):  # lists would compare unequal
             if getattr(self, name) is not None:
                 object.__setattr__(self, name, tuple(getattr(self, name)))
+        frames = () if self.frame_shape is None else (Image(0, 0, self.frame_shape),)
+        object.__setattr__(self, "images", frames or tuple(self.images))
         if not len(self.names) == len(self.obs_sizes) == len(self.actions) > 0:
             raise InputError(
                 "A Team needs a name, an observation size and an action for each agent."
