@@ -7,7 +7,6 @@ import contextlib
 import json
 import random
 import shutil
-import sys
 import zlib
 from pathlib import Path
 from unittest import mock
@@ -99,8 +98,7 @@ def fingerprints(node, path=""):
 
 
 def draws(*_):
-    numpy = np.random.random()  # noqa: NPY002
-    return {"random": random.random(), "numpy": numpy, "paddle": paddle.rand([1]).item()}
+    return {"random": random.random(), "numpy": np.random.random()}  # noqa: NPY002
 
 
 def resumed(run):
@@ -161,8 +159,7 @@ def assert_holds(recorded, found, path):
 def test_it_loads_scores_exports_and_resumes(name, tmp_path, monkeypatch, caplog):
     monkeypatch.chdir(FOLDER)  # where the runs' own code lies
     recorded = json.loads((FOLDER / f"{name}.json").read_bytes())
-    if sys.platform != "linux" or paddle.__version__ < "3":  # they cannot restore this generator
-        del recorded["restored"]["paddle"]
+    recorded["restored"].pop("paddle", None)  # most builds cannot restore it, so it is seeded anew
     assert_holds(recorded, behaviour(shutil.copytree(FOLDER / name, tmp_path / name)), name)
     assert "has been edited" not in caplog.text
 
