@@ -1,8 +1,12 @@
-"""Maps the top-level folders into the one package ``oarlock``.
+"""Maps the top-level folders into the one package ``oarlock``, and lists its dependencies.
 
 Installed under their bare names, ``models`` and ``agents`` would be shadowed by any user's
 ``models.py``. Everything else about the package is in ``pyproject.toml``.
 """
+
+import os
+import site
+from importlib import metadata
 
 from setuptools import find_packages, setup
 
@@ -14,7 +18,46 @@ FOLDERS = {
     "oarlock.models": "models",
 }
 
+# Each lower bound has been installed and run (docs/install.md). Paddle and numba have upper bounds
+# because we call their private functions. parl is absent: its pins cannot be resolved beside any
+# Paddle (docs/parl.md).
+PADDLE = {"cpu": "paddlepaddle>=3.0,<3.4", "gpu": "paddlepaddle-gpu>=2.6.2,<3.4"}
+DEPENDENCIES = [
+    "ale-py>=0.12",
+    "cloudpickle>=2.1",
+    "filelock>=3.14",
+    "gymnasium>=1.1",
+    "matplotlib>=3.8",
+    "mpe2>=1.2",
+    "numba>=0.61,<0.69",
+    "numpy>=1.26",
+    "pettingzoo>=1.25",
+    "pillow>=10.4",
+    "pydantic>=2.7",
+    "rich>=13",
+    "ruamel.yaml>=0.18",
+    "safetensors>=0.4",
+    "scipy>=1.12",
+    "setuptools",  # Paddle imports it without declaring it
+    "tensorboardX>=2.6",
+    "threadpoolctl>=3.5",
+    "typer>=0.16",
+]
+
+
+def paddle_build() -> str:
+    """Both builds write the folder ``paddle``, so depending on one would overwrite the other."""
+    # pip hides the environment's packages from a build, so they are looked for by path.
+    folders = [*site.getsitepackages(), *[site.getusersitepackages()] * bool(site.ENABLE_USER_SITE)]
+    has_gpu = any(metadata.distributions(name="paddlepaddle-gpu", path=folders))
+    build = os.environ.get("OARLOCK_PADDLE") or ("gpu" if has_gpu else "cpu")
+    if build not in PADDLE:
+        raise SystemExit(f"OARLOCK_PADDLE must be cpu or gpu, not {build!r}.")
+    return build
+
+
 setup(
+    install_requires=[*DEPENDENCIES, PADDLE[paddle_build()]],
     package_dir=FOLDERS,
     packages=[
         *FOLDERS,

@@ -1,0 +1,107 @@
+"""Installs Oarlock into .venv, and runs its demo or its checks. It needs only Python.
+
+python make.py setup | demo | test | lint | types [--gpu 1]
+"""
+
+import argparse
+import os
+import shutil
+import subprocess
+import sys
+import tempfile
+import venv
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+VENV = Path(".venv")
+BIN = VENV / ("Scripts" if os.name == "nt" else "bin")
+PIP = ("python", "-m", "pip", "--disable-pip-version-check", "--quiet")
+PACKAGES = ("agents", "algorithms", "models")
+INSTALLED_FROM = ("requirements.txt", "requirements-gpu.txt", "pyproject.toml", "setup.py")
+
+
+def run(program: str, *arguments: object, **options: object) -> None:
+    subprocess.run([BIN / program, *map(str, arguments)], check=True, **options)
+
+
+def setup(gpu: bool) -> None:
+    ready = VENV / (".ready-gpu" if gpu else ".ready-cpu")
+    changed = max(Path(name).stat().st_mtime for name in INSTALLED_FROM)
+    if ready.exists() and ready.stat().st_mtime >= changed:
+        return
+    if not shutil.which("python", path=BIN):
+        if not (3, 11) <= sys.version_info[:2] <= (3, 13):
+            sys.exit("Oarlock needs Python 3.11 to 3.13. Name one: python3.12 make.py setup")
+        venv.create(VENV, with_pip=True, symlinks=os.name != "nt")
+    print("Installing into .venv (a minute or two, once)", flush=True)
+    for stamp in VENV.glob(".ready-*"):
+        stamp.unlink()
+    pins = Path("requirements.txt").read_text().splitlines()
+    if gpu:
+        pins = [pin for pin in pins if not pin.startswith("paddlepaddle==")]
+        pins += Path("requirements-gpu.txt").read_text().splitlines()
+    (VENV / "requirements.txt").write_text("\n".join(pins))
+    # Paddle's two builds share a folder, so the other one is removed first.
+    run(*PIP, "uninstall", "--yes", "--quiet", "paddlepaddle" if gpu else "paddlepaddle-gpu")
+    # --no-deps: parl's own pins cannot be resolved, so the requirements list every package.
+    run(*PIP, "install", "--no-deps", "--no-compile", "--requirement", VENV / "requirements.txt")
+    run(*PIP, "install", "--no-deps", "--no-build-isolation", "--editable", ".")
+    # pip would compile on one core, and the packages' own tests too.
+    compiling = ("-m", "compileall", "-qq", "-j", "0", "-x", r"\btests\b", VENV)
+    subprocess.run([BIN / "python", "-W", "ignore", *compiling])  # a few files are for Python 2
+    ready.touch()
+
+
+def demo() -> None:
+    run("oarlock", "train", "maddpg-spread")
+
+
+def lint() -> None:
+    run("ruff", "check", ".")
+    run("ruff", "format", "--check", ".")
+
+
+def types() -> None:
+    """mypy cannot follow setup.py's mapping of folders, so it reads a copy in that layout."""
+    with tempfile.TemporaryDirectory() as tree:
+        sources = shutil.ignore_patterns("__pycache__")
+        shutil.copytree("runtime", Path(tree, "oarlock"), ignore=sources)
+        for name in (*PACKAGES, "configs"):
+            shutil.copytree(name, Path(tree, "oarlock", name), ignore=sources)
+        run("mypy", "--platform", "linux", "-p", "oarlock", env=os.environ | {"MYPYPATH": tree})
+
+
+def warm_up() -> None:
+    """Once, or each of the tests' many processes would compile the source and the kernels again."""
+    run("python", "-m", "compileall", "-q", "runtime", *PACKAGES)
+    run("oarlock", "doctor", stdout=subprocess.DEVNULL)
+
+
+def test() -> None:
+    lint()
+    with ThreadPoolExecutor() as pool:
+        for job in [pool.submit(types), pool.submit(warm_up)]:
+            job.result()
+    # Two processes: the cluster tests spend minutes waiting, and the rest run meanwhile.
+    clusters = [] if sys.platform == "linux" else ["--ignore", "tests/cluster"]
+    run("python", "-m", "pytest", "--numprocesses", 2, "--dist", "loadgroup", *clusters)
+
+
+def main() -> None:
+    os.chdir(Path(__file__).resolve().parent)
+    tasks = {"setup": lambda: None, "demo": demo, "test": test, "lint": lint, "types": types}
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument("task", choices=tasks)
+    parser.add_argument("--gpu", type=int, choices=(0, 1), help="Paddle's build; it is remembered")
+    options = parser.parse_args()
+    try:
+        setup((VENV / ".ready-gpu").exists() if options.gpu is None else options.gpu)
+        tasks[options.task]()
+    except subprocess.CalledProcessError as error:
+        sys.exit(error.returncode)
+    except KeyboardInterrupt:
+        sys.exit(1)
+
+
+if __name__ == "__main__":
+    main()
