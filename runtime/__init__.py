@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from oarlock.training.callbacks import Report
     from oarlock.training.run import Run
     from oarlock.training.start import resume, train
+    from oarlock.watch.scoring import evaluate
 
 __version__ = "0.1.0"
 __all__ = [
@@ -21,6 +22,7 @@ __all__ = [
     "Report",
     "Run",
     "configure",
+    "evaluate",
     "load",
     "resume",
     "tensor",
@@ -33,6 +35,7 @@ _HOMES = {
     "Report": "training.callbacks",
     "Run": "training.run",
     "configure": "device",
+    "evaluate": "watch.scoring",
     "load": "policy",
     "resume": "training.start",
     "tensor": "device",

@@ -1,8 +1,9 @@
 """Where tensors live, which kernels run, and on how many threads: one choice for the process."""
 
 import ctypes
+import math
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Literal
 
@@ -16,11 +17,18 @@ from oarlock.errors import InputError
 
 CompileMode = Literal["auto"] | bool
 
+# Below this, launching a GPU's operators is taken to cost more than the CPU's arithmetic.
+GPU_WEIGHTS = 500_000
+
 _CPU = paddle.CPUPlace()
 _place = paddle.framework._current_expected_place()
 _on_cpu = isinstance(_place, paddle.CPUPlace)
 _tuned = True
 _compile: CompileMode = "auto"
+
+
+class MissingDeviceError(InputError):
+    """A GPU was asked for that this machine does not have."""
 
 
 def gpu_count() -> int:
@@ -45,10 +53,31 @@ def resolve(device: str) -> str:
     if index < count:
         return f"gpu:{index}"
     if not paddle.device.is_compiled_with_cuda():
-        reason = "this Paddle is the CPU build (`make setup GPU=1` installs the other)"
+        reason = "this Paddle is the CPU build"
     else:
         reason = f"Paddle finds {count} GPUs here"
-    raise InputError(f"device={device} is not available: {reason}. Use device=cpu.")
+    raise MissingDeviceError(f"device={device} is not available: {reason}. Use device=cpu.")
+
+
+def choose(device: str, build_model: Callable[[], paddle.nn.Layer]) -> tuple[str, str | None]:
+    """As ``resolve``, but ``auto`` takes a GPU only for a model that should be faster there.
+
+    Gives the device, and the reason if it had the choice. The model is built only to look at.
+    """
+    if device != "auto" or not gpu_count():
+        return resolve(device), None
+    with placed("cpu"):
+        model = build_model()
+    shapes = [parameter.shape for parameter in model.parameters()]
+    weights = sum(map(math.prod, shapes))
+    # A filter of two dimensions has four axes, whichever layer holds it.
+    if any(len(shape) > 3 for shape in shapes) or any(
+        isinstance(layer, paddle.nn.Conv1D) for layer in model.sublayers()
+    ):
+        return "gpu:0", "the model has convolutions"
+    if weights >= GPU_WEIGHTS:
+        return "gpu:0", f"the model has {weights:,} weights"
+    return "cpu", f"a model of {weights:,} weights should be faster there than with device=gpu"
 
 
 def configure(
@@ -90,6 +119,31 @@ def configured(
             _place, _on_cpu, _tuned, _compile = before
             paddle.set_device(name)
             pool.resize(count)
+
+
+@contextmanager
+def placed(device: str) -> Iterator[None]:
+    """Puts new tensors on a resolved device for the length of a block, and changes nothing else."""
+    global _place, _on_cpu
+    before, name = (_place, _on_cpu), paddle.get_device()
+    _place, _on_cpu = paddle.set_device(device), device == "cpu"
+    try:
+        yield
+    finally:
+        _place, _on_cpu = before
+        paddle.set_device(name)
+
+
+@contextmanager
+def seeded(seed: int) -> Iterator[None]:
+    """Seeds Paddle's generators for a block, and then puts them back as they were."""
+    before = {name: paddle.get_rng_state(name) for name in ("cpu", None)}  # None: the device's
+    paddle.seed(seed)
+    try:
+        yield
+    finally:
+        for name, state in before.items():
+            paddle.set_rng_state(state, name)
 
 
 def uses_kernels() -> bool:

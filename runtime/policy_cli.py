@@ -6,6 +6,7 @@ import sys
 from collections.abc import Iterator
 from contextlib import ExitStack, closing, contextmanager, redirect_stdout
 from enum import StrEnum
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -16,11 +17,16 @@ if TYPE_CHECKING:
     from oarlock.envs import EnvBatch
     from oarlock.training.run import Run
     from oarlock.watch.lineup import Act
+    from oarlock.watch.scoring import Match
 
 Folder = Annotated[Path, typer.Argument(help="A run folder.")]
 Seed = Annotated[int, typer.Option(min=0, help="Decides the episodes played.")]
 Best = Annotated[bool, typer.Option("--best", help="The best policy, in place of the last.")]
 Trust = Annotated[bool, typer.Option("--trust", help="Run the code that it names.")]
+Device = Annotated[str, typer.Option(help="auto, cpu or gpu:N.")]
+Sample = Annotated[
+    bool | None, typer.Option(help="Draw actions, or take the best. [default: eval.sample]")
+]
 Guests = Annotated[
     list[str] | None,
     typer.Option("--with", metavar="AGENTS=RUN", help="Take agents from another run, or `random`."),
@@ -43,18 +49,18 @@ def evaluate(
     show: Annotated[bool, typer.Option("--show", help="Watch it in a window.")] = False,
     as_json: Annotated[bool, typer.Option("--json", help="Print one JSON object.")] = False,
     trust: Trust = False,
+    sample: Sample = None,
+    device: Device = "auto",
 ) -> None:
-    """Score a run's policy, with no exploration."""
-    from oarlock.sampling.evaluation import evaluate
-
+    """Score a run's policy."""
     with ExitStack() as stack:
         stack.enter_context(redirect_stdout(sys.stderr))  # an env must not spoil the JSON
-        config, act, envs = stack.enter_context(
-            _match(run, guests, best, seed, trust, episodes, show)
+        match = stack.enter_context(
+            _match(run, guests, best, seed, trust, device, show, episodes=episodes, sample=sample)
         )
         if show:
-            act = _shown(act, envs, config.env.id, stack)
-        result = evaluate(act, envs, episodes or config.eval.episodes, seed, config.eval.max_steps)
+            match = match._replace(act=_shown(match.act, match.envs, match.config.env.id, stack))
+        result = match.score()
     if as_json:
         print(json.dumps(result))
         return
@@ -74,6 +80,8 @@ def video(
     guests: Guests = None,
     best: Best = False,
     trust: Trust = False,
+    sample: Sample = None,
+    device: Device = "auto",
 ) -> None:
     """Record a run's policy. It needs no display."""
     from oarlock.sampling.global_seed import global_seed
@@ -82,10 +90,10 @@ def video(
     check_path(out)
     os.environ.setdefault("SDL_VIDEODRIVER", "dummy")  # or pygame complains of having no display
     with (
-        _match(run, guests, best, seed, trust, 1, render=True) as (_, act, envs),
+        _match(run, guests, best, seed, trust, device, render=True, sample=sample) as match,
         global_seed(seed),
     ):
-        frames, length = write_video(act, envs, out, seed, episodes, seconds, fps)
+        frames, length = write_video(match.act, match.envs, out, seed, episodes, seconds, fps)
     print(f"{out}: {frames:,} frames, {length:.1f} s")
 
 
@@ -118,7 +126,8 @@ def describe_score(mean: float, standard_error: float | None, per_agent: dict[st
     if len(per_agent) < 2:
         return text
     each = ", ".join(f"{name} {value:.2f}" for name, value in per_agent.items())
-    return f"{text}, the mean return over agents ({each})"
+    total = sum(per_agent.values())
+    return f"{text}, the mean return over agents ({each}); team return {total:.2f}"
 
 
 def _read_config(run: "Run", trust: bool, needs_env: bool) -> "Config":
@@ -139,24 +148,20 @@ def _match(
     best: bool,
     seed: int,
     trust: bool,
-    episodes: int | None,
+    device: str,
     render: bool,
-) -> Iterator[tuple["Config", "Act", "EnvBatch"]]:
-    """The run's config, the players and their envs."""
-    from oarlock.training.run import Run, code_folders, require_same_team
+    **eval_keys: Any,
+) -> Iterator["Match"]:
+    from oarlock.training.run import Run
 
     run = Run(folder)
     config = _read_config(run, trust, needs_env=True)
-    from oarlock import device
-    from oarlock.sampling.evaluation import scoring_envs
-    from oarlock.watch.lineup import lineup
+    from oarlock.watch.scoring import open_match, with_eval_keys
 
-    with device.configured("auto", 1, config.kernels, config.compile):
-        act = lineup(run, config, guests or [], lambda r: _read_config(r, trust, False), best, seed)
-        count = episodes or config.eval.episodes
-        with closing(scoring_envs(config, count, code_folders(run), render)) as envs:
-            require_same_team(run, config, envs.team)
-            yield config, act, envs
+    config = with_eval_keys(config, **eval_keys)
+    read = partial(_read_config, trust=trust, needs_env=False)
+    with open_match(run, config, seed, best, device, read, guests or [], render) as match:
+        yield match
 
 
 def _shown(act: "Act", envs: "EnvBatch", title: str, stack: ExitStack) -> "Act":

@@ -19,6 +19,7 @@ if TYPE_CHECKING:
 
 MAX_EPISODE_STEPS = 10_000
 MAX_COPIES = 100_000
+SHAPING = ("wrappers", "frame_stack", "common_reward", "time_limit", "state")
 
 
 class Section(BaseModel):
@@ -29,16 +30,48 @@ class Section(BaseModel):
     )
 
 
+class WrapperSection(Section):
+    id: str = Field(min_length=1)
+    kwargs: dict[str, Any] = Field(default_factory=dict)
+
+
 class EnvSection(Section):
     id: str = Field(min_length=1)
     kwargs: dict[str, Any] = Field(default_factory=dict)
     copies: Count = Field(1, ge=1, le=MAX_COPIES)
+    processes: Count = Field(0, ge=0, le=1024)  # 0: in the learner's process
+    single_instance: bool = False
+    wrappers: list[WrapperSection] = Field(default_factory=list)  # innermost first
+    frame_stack: Count = Field(1, ge=1, le=64)
+    common_reward: Literal["sum", "mean"] | None = None
+    time_limit: Count | None = Field(None, ge=1)
+    state: bool = False
+
+    @field_validator("wrappers", mode="before")
+    @classmethod
+    def _names_stand_for_groups(cls, given: Any) -> Any:
+        """A wrapper may be just its name, and one wrapper needs no list."""
+        items = [given] if isinstance(given, str | dict) else [] if given is None else given
+        if not isinstance(items, list | tuple):
+            return items
+        return [{"id": item} if isinstance(item, str) else item for item in items]
+
+    @model_validator(mode="after")
+    def _one_instance_is_one_copy(self) -> Self:
+        if self.single_instance and self.copies > 1:
+            raise ValueError("env.single_instance needs env.copies=1")
+        return self
+
+    def shaping(self) -> dict[str, Any]:
+        """The keys that change what the env is, as the keywords of ``make_envs``."""
+        return self.model_dump(include=set(SHAPING))
 
 
 class EvalSection(Section):
     every: Count | None = Field(None, ge=0)  # None: by the length of the run
     episodes: Count = Field(10, ge=1, le=10**6)
     max_steps: Count = Field(MAX_EPISODE_STEPS, ge=1)
+    sample: bool = False
 
 
 class IntervalSection(Section):
@@ -92,6 +125,7 @@ class Config(Section):
     may_change: ClassVar[tuple[str, ...]] = (
         *("total_steps", "device", "threads", "kernels", "compile"),
         *("eval", "log", "checkpoint", "cluster", "wandb"),
+        *("env.processes", "env.single_instance"),
     )
 
     algorithm: str
@@ -129,6 +163,8 @@ class Config(Section):
             raise ValueError("cluster.address needs cluster.workers, the number of slots to use")
         if (cluster.key or cluster.host) and not cluster.address:
             raise ValueError("cluster.key and cluster.host need cluster.address")
+        if cluster.workers and self.env.single_instance:
+            raise ValueError("env.single_instance allows no cluster.workers: each makes an env")
         if cluster.overlap and not self.allows_overlap:
             raise ValueError(
                 f"cluster.overlap cannot be set: {self.algorithm} learns only from its own policy"

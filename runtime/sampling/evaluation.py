@@ -1,37 +1,51 @@
-"""Scores a policy over whole episodes, with no exploration."""
+"""Scores a policy over whole episodes."""
 
 import logging
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from oarlock.config.schema import MAX_EPISODE_STEPS, Config
-from oarlock.envs import EnvBatch, Observation, make_envs
+from oarlock.envs import EnvBatch, Observation, Team
 from oarlock.experience import mask_absent
 from oarlock.sampling.global_seed import global_seed
+from oarlock.sampling.making import build_envs
 from oarlock.threads import core_count
 
+if TYPE_CHECKING:
+    from oarlock.agents import Agent
+
 COPIES = 10
+PAST_ALL_SCHEDULES = 10**15  # steps
 
 
 def scoring_envs(
     config: Config, episodes: int, search: Sequence[Path], render: bool = False
 ) -> EnvBatch:
     """Envs of their own for evaluation; for a particle task, mpe2 itself."""
-    env, copies = config.env, 1 if render else min(episodes, COPIES)
+    copies = 1 if render or config.env.single_instance else min(episodes, COPIES)
     threads = min(config.threads or 1, core_count())
     with global_seed(config.seed):  # making them must not move the run's generators
-        return make_envs(
-            env.id,
-            copies,
-            env.kwargs,
-            reference=True,
-            search=search,
-            threads=threads,
-            render=render,
-        )
+        return build_envs(config, copies, search, threads=threads, reference=True, render=render)
+
+
+def sampling_policy(
+    config: Config,
+    team: Team,
+    weights: Mapping[str, Any],
+    seed: np.random.SeedSequence,
+    search: Sequence[Path],
+) -> Callable[[Observation], np.ndarray]:
+    """Draws actions as training does at its end, by a new agent with generators of its own.
+
+    An agent may also draw from Paddle's: build and play it within ``device.seeded``.
+    """
+    agent: Agent = config.build_agent(team, seed, search)
+    agent.set_weights(weights)
+    agent.steps = PAST_ALL_SCHEDULES
+    return lambda obs: agent.explore(obs)[0]
 
 
 def evaluate(
@@ -42,6 +56,8 @@ def evaluate(
     max_steps: int = MAX_EPISODE_STEPS,
 ) -> dict[str, Any]:
     """The mean return over agents and episodes, its standard error, and each agent's mean.
+
+    ``team_return`` is the sum of those means.
 
     Each copy owes a fixed number of episodes: taking the first to finish would favour short ones.
     An episode that reaches ``max_steps`` counts as it stands.
@@ -56,6 +72,7 @@ def evaluate(
     by_episode = np.mean(returns, axis=1)
     return {
         "return": float(by_episode.mean()),
+        "team_return": float(np.sum(returns, axis=1).mean()),
         "standard_error": float(by_episode.std(ddof=1) / episodes**0.5) if episodes > 1 else None,
         "per_agent": dict(zip(envs.team.names, np.mean(returns, axis=0).tolist(), strict=True)),
         "episodes": episodes,

@@ -11,12 +11,15 @@ from oarlock.errors import InputError
 
 COMPUTING = ("device", "threads", "kernels", "compile")
 _WATCHING = ("eval", "log", "checkpoint", "wandb")
+_SCORING = ("eval.max_steps", "eval.sample")
+_ENV_RUNNING = ("env.processes", "env.single_instance")
 
 
 def is_bookkeeping(key: str) -> bool:
     """Whether a dotted key says how a run is computed or watched, and not what it scores."""
     key = key.lower()
-    return key.partition(".")[0] in COMPUTING + _WATCHING and key != "eval.max_steps"
+    in_group = key.partition(".")[0] in COMPUTING + _WATCHING
+    return key in _ENV_RUNNING or (in_group and key not in _SCORING)
 
 
 def flattened(keys: Mapping[Any, Any], prefix: str = "") -> dict[str, Any]:
@@ -29,9 +32,7 @@ def flattened(keys: Mapping[Any, Any], prefix: str = "") -> dict[str, Any]:
 
 def env_difference(one: Any, other: Any) -> str | None:
     """What differs between two ``env`` groups, in words. The folder of an env's file may."""
-    tasks: list[dict[str, Any]] = [
-        {"id": str(env.get("id")), "kwargs": env.get("kwargs") or {}} for env in (one, other)
-    ]
+    tasks = [_task(one), _task(other)]
     if _meaning(tasks[0]["id"]) == _meaning(tasks[1]["id"]):
         tasks[1]["id"] = tasks[0]["id"]
     found = [
@@ -39,6 +40,20 @@ def env_difference(one: Any, other: Any) -> str | None:
         for key, *values in differences(tasks[0], tasks[1])
     ]
     return "; ".join(found) or None
+
+
+def _task(env: Mapping[str, Any]) -> dict[str, Any]:
+    """The keys that decide what is played and scored, with defaults for those that a run lacks."""
+    wrappers = [
+        each | {"id": _meaning(str(each.get("id")))} if isinstance(each, dict) else each
+        for each in env.get("wrappers") or []
+    ]
+    return {
+        "id": str(env.get("id")),
+        "kwargs": env.get("kwargs") or {},
+        "wrappers": wrappers,
+        "time_limit": env.get("time_limit"),
+    }
 
 
 def _meaning(env_id: str) -> object:

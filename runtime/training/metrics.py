@@ -126,9 +126,10 @@ class MetricsLog:
         return float(np.mean(self.recent)) if self.recent else None
 
     def _returns(self, kind: str, per_agent: dict[str, float]) -> dict[str, float]:
-        each = {f"{kind}/return/{name}": value for name, value in per_agent.items()}
+        team = {f"{kind}/return/{name}": value for name, value in per_agent.items()}
+        team[f"{kind}/team_return"] = sum(per_agent.values())
         mean = float(np.mean(list(per_agent.values())))
-        return {f"{kind}/return": mean, **(each if len(each) > 1 else {})}
+        return {f"{kind}/return": mean, **(team if len(per_agent) > 1 else {})}
 
     def _start_interval(self) -> None:
         self.line_step, self._line_time = self.step, time.perf_counter()

@@ -2,7 +2,6 @@
 
 import logging
 import os
-import shlex
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack, closing
 from pathlib import Path
@@ -11,13 +10,14 @@ from typing import Any, NamedTuple
 from oarlock.cluster.preflight import check_cluster
 from oarlock.config import Config, files
 from oarlock.config.checking import check
-from oarlock.envs import EnvBatch, make_envs
+from oarlock.envs import EnvBatch
 from oarlock.envs.atari import is_atari
 from oarlock.envs.make import usual_spelling
-from oarlock.errors import ClusterError, InputError, Interrupted
+from oarlock.errors import ClusterError, InputError, Interrupted, command_line
 from oarlock.extras import require
 from oarlock.limits import require_memory
 from oarlock.sampling.global_seed import global_seed
+from oarlock.sampling.making import build_envs
 from oarlock.threads import core_count
 from oarlock.training import checkpoints, claim, own_code, storage
 from oarlock.training.callbacks import Callback
@@ -84,6 +84,8 @@ def resume(
         was = check(files.parse(checkpoint.state["config"]) if checkpoint else keys, search)
         config = prepared(Source(keys, places, search), overrides)
         check_changes(was, config, checkpoint.step if checkpoint else 0)
+        if config.device != "cpu" and "device" not in _groups(overrides):
+            config = _on_this_machine(config)
         _warn_of_new_versions(stored)
         own_code.warn_of_edits(stored, config, search)
         envs = _envs(config, search, stack)
@@ -114,7 +116,7 @@ def read_source(config: str | os.PathLike[str] | Mapping[str, Any]) -> Source:
 
 def prepared(source: Source, overrides: Mapping[str, Any] | None) -> Config:
     """The checked config, with each "decide for me" decided, so that the run stores it."""
-    overridden = {str(key).lower().partition(".")[0] for key in overrides or {}}
+    overridden = _groups(overrides)
     places = {k: v for k, v in source.places.items() if k.partition(".")[0] not in overridden}
     config = check(files.merge(source.keys, overrides or {}), source.search, places)
     env = config.env.model_copy(update={"id": usual_spelling(config.env.id)})
@@ -133,8 +135,12 @@ def prepared(source: Source, overrides: Mapping[str, Any] | None) -> Config:
     return config.model_copy(update=update)
 
 
+def _groups(overrides: Mapping[str, Any] | None) -> set[str]:
+    return {str(key).lower().partition(".")[0] for key in overrides or {}}
+
+
 def _envs(config: Config, search: Sequence[Path], stack: ExitStack) -> EnvBatch:
-    env, copies = config.env, config.env.copies
+    copies = config.env.copies
     if config.cluster.workers:
         if config.cluster.address is None:
             workers = config.cluster.workers
@@ -142,7 +148,7 @@ def _envs(config: Config, search: Sequence[Path], stack: ExitStack) -> EnvBatch:
         check_cluster(config.cluster)
         copies = 1  # workers make their own; one tells us the spaces
     stack.enter_context(global_seed(config.seed))
-    envs = make_envs(env.id, copies, env.kwargs, search=search, threads=config.threads or 1)
+    envs = build_envs(config, copies, search, threads=config.threads or 1)
     return stack.enter_context(closing(envs))
 
 
@@ -167,9 +173,23 @@ def _train(
     except (Interrupted, ClusterError, FloatingPointError, InputError, OSError) as error:
         for run in opened:
             for step in list(checkpoints.stored(run.path / "checkpoints"))[-1:]:
-                path = shlex.quote(str(run.path))
-                error.add_note(f"To go on from step {step:,}: oarlock resume {path}")
+                command = command_line("oarlock", "resume", run.path)
+                error.add_note(f"To go on from step {step:,}: {command}")
         raise
+
+
+def _on_this_machine(config: Config) -> Config:
+    """A run whose GPU is not here moves to the CPU."""
+    from oarlock import device
+
+    try:
+        device.resolve(config.device)
+    except device.MissingDeviceError:
+        logging.getLogger("oarlock").warning(
+            "The run was on %s, which is not here: it goes on with device=cpu.", config.device
+        )
+        return config.model_copy(update={"device": "cpu"})
+    return config
 
 
 def _warn_of_new_versions(run: Run) -> None:

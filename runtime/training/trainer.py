@@ -1,5 +1,6 @@
 """Puts a run's parts together from its config, runs the loop, and leaves the results."""
 
+import logging
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack, closing
 from pathlib import Path
@@ -13,7 +14,9 @@ from oarlock.agents import Agent, Learner
 from oarlock.config import Config
 from oarlock.envs import EnvBatch, Observation, Team
 from oarlock.errors import InputError
-from oarlock.sampling.evaluation import evaluate, scoring_envs
+from oarlock.sampling.evaluation import evaluate, sampling_policy, scoring_envs
+from oarlock.sampling.global_seed import global_seed
+from oarlock.sampling.single_instance import SingleInstanceWorker
 from oarlock.sampling.worker import Worker
 from oarlock.state import with_new_settings
 from oarlock.training.callbacks import Callback
@@ -29,7 +32,8 @@ from oarlock.training.snapshot import Keeper
 from oarlock.training.trackers import Trackers
 from oarlock.training.transfer import start_from
 
-AGENT, LEARNER, ENV, EVALUATION, PADDLE, RESTART = range(6)  # the run's streams of random numbers
+# The run's streams of random numbers.
+AGENT, LEARNER, ENV, EVALUATION, PADDLE, RESTART, SAMPLING = range(7)
 
 
 def train_on(
@@ -45,7 +49,10 @@ def train_on(
 
     ``open_run`` is called once all else has been built, so bad input leaves nothing behind.
     """
-    config = config.model_copy(update={"device": device.resolve(config.device)})
+    chosen, reason = device.choose(
+        config.device, lambda: _build_agent(config, envs.team, search).alg.model
+    )
+    config = config.model_copy(update={"device": chosen})
     with ExitStack() as stack:
         stack.enter_context(
             device.configured(config.device, config.threads or 1, config.kernels, config.compile)
@@ -55,11 +62,16 @@ def train_on(
         learner = build_learner(config, envs.team, search)
         if config.init.policy and not saved:
             start_from(learner.agent, envs.team, config.init, search)
+        eval_envs = _scoring_envs(config, search, stack)
+        if eval_envs is None:
+            env = config.env.model_copy(update={"single_instance": True})
+            config = config.model_copy(update={"env": env})
         worker = _build_worker(envs, config, learner, search, stack)
-        eval_envs = stack.enter_context(closing(scoring_envs(config, config.eval.episodes, search)))
         run = open_run(config)
 
         progress = Progress(config.total_steps, show_progress)
+        if reason:
+            progress.say(f"Training on {chosen}: {reason}.")
         log = stack.enter_context(closing(MetricsLog(run, envs.team.names, progress)))
         keeper = Keeper(run, config, learner, worker, log)
         stack.callback(keeper.checkpoints.journal.close)
@@ -68,15 +80,25 @@ def train_on(
         log.open(Trackers.of(run, config))
         stop = stack.enter_context(stop_requests())
         worker.check_stop = stop.check
-        run_loop(keeper, lambda: _score(learner, eval_envs, config, stop), stop, callbacks)
+
+        def score() -> dict[str, Any]:
+            envs = worker.lend_envs() if eval_envs is None else eval_envs
+            return _score(learner.agent, envs, config, search, stop)
+
+        run_loop(keeper, score, stop, callbacks)
     draw_curve(run.metrics, f"{config.algorithm} on {config.env.id}", run.path / "curve.png")
     return run
 
 
-def build_learner(config: Config, team: Team, search: Sequence[Path]) -> Learner:
+def _build_agent(config: Config, team: Team, search: Sequence[Path]) -> Agent:
     paddle.seed(_seed(config, PADDLE))  # for the initial weights and the dropout of a user's model
     agent = config.build_agent(team, _stream(config, AGENT), search)
     _require_kind(config, "build_agent", agent, Agent)
+    return agent
+
+
+def build_learner(config: Config, team: Team, search: Sequence[Path]) -> Learner:
+    agent = _build_agent(config, team, search)
     learner = config.build_learner(agent, team, _stream(config, LEARNER))
     _require_kind(config, "build_learner", learner, Learner)
     agent.state_dict(), learner.state_dict()  # what cannot be saved should raise now
@@ -91,9 +113,31 @@ def _require_kind(config: Config, method: str, built: object, kind: type) -> Non
         )
 
 
+def _scoring_envs(config: Config, search: Sequence[Path], stack: ExitStack) -> EnvBatch | None:
+    """None if evaluation must take turns with training in its one env."""
+    if config.env.single_instance:
+        return None
+    try:
+        return stack.enter_context(closing(scoring_envs(config, config.eval.episodes, search)))
+    except Exception as error:
+        if config.env.copies > 1 or config.cluster.workers:
+            raise
+        # The same call has just made the first, so it is their number that the env refuses.
+        logging.getLogger("oarlock").warning(
+            "Another copy of %s cannot be made (%s: %s), so it is evaluated in the one that it "
+            "trains in. env.single_instance=true does that without trying.",
+            config.env.id,
+            type(error).__name__,
+            error,
+        )
+        return None
+
+
 def _build_worker(
     envs: EnvBatch, config: Config, learner: Learner, search: Sequence[Path], stack: ExitStack
 ) -> Any:
+    if config.env.single_instance:
+        return SingleInstanceWorker(envs, learner, _seed(config, ENV))
     if not config.cluster.workers:
         return Worker(envs, learner.agent, _seed(config, ENV))
     from oarlock.sampling.remote import RemoteWorkers  # needs PARL
@@ -115,13 +159,23 @@ def _restore(
     keeper.restore(checkpoint, settle, _seed(keeper.config, RESTART, checkpoint.step))
 
 
-def _score(learner: Learner, envs: EnvBatch, config: Config, stop: StopRequest) -> dict[str, Any]:
+def _score(
+    agent: Agent, envs: EnvBatch, config: Config, search: Sequence[Path], stop: StopRequest
+) -> dict[str, Any]:
+    seed = _seed(config, EVALUATION)
+    policy: Callable[[Observation], np.ndarray] = agent.exploit
+
     def act(obs: Observation) -> np.ndarray:
         stop.check()
-        return learner.agent.exploit(obs)
+        return policy(obs)
 
-    seed = _seed(config, EVALUATION)
-    return evaluate(act, envs, config.eval.episodes, seed, config.eval.max_steps)
+    with ExitStack() as stack:
+        if config.eval.sample:
+            stack.enter_context(device.seeded(seed))
+            stack.enter_context(global_seed(seed))
+            stream = _stream(config, SAMPLING)
+            policy = sampling_policy(config, envs.team, agent.get_weights(), stream, search)
+        return evaluate(act, envs, config.eval.episodes, seed, config.eval.max_steps)
 
 
 def _stream(config: Config, *key: int) -> np.random.SeedSequence:

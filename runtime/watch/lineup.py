@@ -9,8 +9,10 @@ from oarlock.config import Config
 from oarlock.envs import Observation, Team
 from oarlock.errors import InputError, suggest
 from oarlock.policy import build_policy
+from oarlock.sampling.evaluation import sampling_policy
+from oarlock.training import storage
 from oarlock.training.changes import env_difference
-from oarlock.training.run import Run, read_codec, team_difference
+from oarlock.training.run import Run, code_folders, policy_file, read_codec, team_difference
 
 Act = Callable[[Observation], np.ndarray]
 RANDOM = "random"
@@ -25,10 +27,19 @@ def lineup(
     seed: int,
 ) -> Act:
     """Each guest is ``AGENTS=RUN``. ``read`` gives a run's config, asking for trust if it must."""
-    team, hosts = read_codec(run).team, build_policy(run, config, best).agent.exploit
+    team = read_codec(run).team
+
+    def player(source: Run, keys: Config, place: int) -> Act:
+        if not config.eval.sample:
+            return build_policy(source, keys, best).agent.exploit
+        weights = storage.read_arrays(policy_file(source, best))
+        stream = np.random.SeedSequence([seed, place])  # or two runs would draw alike
+        return sampling_policy(keys, team, weights, stream, code_folders(source))
+
+    hosts = player(run, config, 0)
     seated: list[tuple[np.ndarray, Act]] = []
     taken = np.zeros(len(team), bool)
-    for guest in guests:
+    for place, guest in enumerate(guests, 1):
         patterns, _, source = guest.partition("=")
         if not (patterns and source):
             raise InputError(f"--with takes AGENTS=RUN, such as 'agent_*=runs/b', not {guest!r}.")
@@ -43,7 +54,7 @@ def lineup(
             difference = env_difference(config.env.model_dump(), theirs.env.model_dump())
             if difference := difference or team_difference(team, read_codec(other).team):
                 raise InputError(f"{run.path} and {source} cannot play together: {difference}.")
-            act = build_policy(other, theirs, best).agent.exploit
+            act = player(other, theirs, place)
         seated.append((chosen.repeat([action.size for action in team.actions]), act))
 
     def together(obs: Observation) -> np.ndarray:

@@ -1,0 +1,87 @@
+"""Playing a stored run again: what ``oarlock.evaluate``, ``eval`` and ``video`` share."""
+
+import os
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import closing, contextmanager
+from functools import partial
+from numbers import Integral
+from typing import Any, NamedTuple
+
+from pydantic import ValidationError
+
+from oarlock import device as devices
+from oarlock.config import Config
+from oarlock.envs import EnvBatch
+from oarlock.errors import InputError
+from oarlock.policy import choose_device
+from oarlock.sampling import evaluation
+from oarlock.training.run import Run, code_folders, read_config, require_same_team
+from oarlock.watch.lineup import Act, lineup
+
+
+class Match(NamedTuple):
+    config: Config
+    act: Act
+    envs: EnvBatch
+    seed: int
+
+    def score(self) -> dict[str, Any]:
+        keys = self.config.eval
+        return evaluation.evaluate(self.act, self.envs, keys.episodes, self.seed, keys.max_steps)
+
+
+def evaluate(
+    run: str | os.PathLike[str],
+    episodes: int | None = None,
+    *,
+    seed: int = 0,
+    best: bool = False,
+    sample: bool | None = None,
+    device: str = "auto",
+    trust: bool = False,
+) -> dict[str, Any]:
+    """Scores a run's policy, and returns what ``oarlock eval --json`` prints.
+
+    ``episodes`` and ``sample`` default to the run's ``eval`` keys. ``seed`` decides the episodes
+    played. ``best`` and ``trust`` are as for ``load``.
+    """
+    if not (isinstance(seed, Integral) and seed >= 0):
+        raise InputError(f"seed must be a whole number from 0, not {seed!r}.")
+    stored = Run(run)
+    config = read_config(stored, trust, needs_env=True)
+    config = with_eval_keys(config, episodes=episodes, sample=sample)
+    read = partial(read_config, trust=trust, needs_env=False)
+    with open_match(stored, config, int(seed), best, device, read) as match:
+        return match.score()
+
+
+def with_eval_keys(config: Config, **given: Any) -> Config:
+    """The config with those of its ``eval`` keys that are not None, checked as keys are."""
+    keys = config.eval.model_dump() | {k: v for k, v in given.items() if v is not None}
+    try:
+        return config.model_copy(update={"eval": type(config.eval).model_validate(keys)})
+    except ValidationError as error:
+        fault = error.errors()[0]
+        problem = fault["msg"].removeprefix("Value error, ").removeprefix("Input ").rstrip(".")
+        raise InputError(f"{fault['loc'][0]}={fault['input']!r}: {problem}.") from None
+
+
+@contextmanager
+def open_match(
+    run: Run,
+    config: Config,
+    seed: int,
+    best: bool,
+    device: str,
+    read: Callable[[Run], Config],
+    guests: Sequence[str] = (),
+    render: bool = False,
+) -> Iterator[Match]:
+    """The run's players in envs of their own. ``read`` and ``guests`` are as for ``lineup``."""
+    chosen = choose_device(run, config, device)
+    with devices.configured(chosen, 1, config.kernels, config.compile), devices.seeded(seed):
+        act = lineup(run, config, guests, read, best, seed)
+        envs = evaluation.scoring_envs(config, config.eval.episodes, code_folders(run), render)
+        with closing(envs):
+            require_same_team(run, config, envs.team)
+            yield Match(config, act, envs, seed)
