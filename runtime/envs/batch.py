@@ -42,7 +42,7 @@ class Observation(_AgentsView):
             self.state = state
         return self
 
-    def _replace(self, **changes: Any) -> Self:  # type: ignore[misc, override]
+    def _replace(self, **changes: Any) -> Self:
         return type(self)(**{**self._asdict(), "state": self.state, **changes})
 
 
