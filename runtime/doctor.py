@@ -2,39 +2,62 @@
 
 import platform
 from collections.abc import Callable
+from contextlib import closing
+from functools import partial
+from typing import Any
 
 from oarlock.versions import installed_versions
+
+# The learning rates are high, so that a wrong update shows in the next one's loss.
+_DENSE = {"algorithm": "ddpg", "env": {"id": "Pendulum-v1"}, "total_steps": 100}
+_CONVOLUTIONAL = _DENSE | {"algorithm": "a2c", "env": {"id": "pong"}, "rollout_steps": 2}
+_DENSE |= {"warmup_steps": 8, "batch_size": 8, "hidden": [16], "critic_lr": 0.03}
+_REINSTALL = "pip uninstall paddlepaddle paddlepaddle-gpu, and then install the one that you want."
 
 
 def examine() -> bool:
     """Whether every check passed."""
     print(f"{platform.system()} on {platform.machine()}")
     print(", ".join(f"{name} {version}" for name, version in installed_versions().items()))
-    checks: dict[str, Callable[[], str]] = {
-        "Paddle": _paddle,
-        "PARL": _parl,
-        "kernels": _kernels,
-        "envs": _envs,
-    }
-    healthy = True
-    for name, check in checks.items():
-        try:
-            print(f"ok      {name}: {check()}")
-        except Exception as error:  # a broken installation can raise anything
-            print(f"FAILED  {name}: {type(error).__name__}: {error}")
-            healthy = False
-    return healthy
+    if not _passes("Paddle", _paddle):
+        return False
+    from oarlock.device import gpu_count
+
+    devices = ["cpu", *(f"gpu:{index}" for index in range(gpu_count()))]
+    checks = {"PARL": _parl, "envs": _envs} | {name: partial(_updates, name) for name in devices}
+    passed = [_passes(name, check) for name, check in checks.items()]
+    return all(passed)
+
+
+def _passes(name: str, check: Callable[[], str]) -> bool:
+    try:
+        print(f"ok      {name}: {check()}", flush=True)  # a GPU's fault can end the process
+    except Exception as error:  # a broken installation can raise anything
+        print(f"FAILED  {name}: {type(error).__name__}: {error}", flush=True)
+        return False
+    return True
 
 
 def _paddle() -> str:
-    if {"paddlepaddle", "paddlepaddle-gpu"} <= installed_versions().keys():
+    builds = [name for name in installed_versions() if name.startswith("paddlepaddle")]
+    if len(builds) > 1:
         raise RuntimeError(
-            "paddlepaddle and paddlepaddle-gpu share a folder. Uninstall both, and install one."
+            f"{' and '.join(builds)} are both installed, and one has overwritten the other. "
+            f"Run {_REINSTALL}"
         )
-    from oarlock import device, threads
+    try:
+        from paddle import device
+    except ImportError as error:  # as after uninstalling just one of two
+        raise RuntimeError(f"it cannot be imported ({error}). Run {_REINSTALL}") from error
+    from oarlock import threads
+    from oarlock.device import gpu_count
 
-    counts = f"{threads.core_count()} cores, {device.gpu_count()} GPUs"
-    return f"{counts}; device=auto means {device.resolve('auto')}"
+    cores = f"{threads.core_count()} cores"
+    if not device.is_compiled_with_cuda():
+        return f"the CPU build, on {cores}"
+    if not gpu_count():
+        return f"the GPU build, which finds no GPU (does nvidia-smi?), on {cores}"
+    return f"the GPU build, on {gpu_count()} GPUs and {cores}"
 
 
 def _parl() -> str:
@@ -45,27 +68,39 @@ def _parl() -> str:
     return f"not in use, and training does not need it. To add it: {hook.ADD_PARL}"
 
 
-def _kernels() -> str:
+def _updates(name: str) -> str:
+    """Trains for a few updates on the device, and again in stock Paddle on the CPU."""
     import numpy as np
-    import paddle
 
+    # A GPU's convolutions come from cuDNN, which is installed apart and can be missing.
+    for keys in (_DENSE,) if name == "cpu" else (_DENSE, _CONVOLUTIONAL):
+        losses, oracle = _losses(keys, name, "tuned"), _losses(keys, "cpu", "stock")
+        if not np.allclose(losses, oracle, rtol=0.02, atol=1e-3):  # a GPU may multiply in TF32
+            raise RuntimeError(f"the losses of {keys['algorithm']} are {losses}, not {oracle}.")
+    return "the losses of real updates agree with stock Paddle's on the CPU"
+
+
+def _losses(keys: dict[str, Any], name: str, kernels: str) -> list[float]:
     from oarlock import device
-    from oarlock.models import MLP
+    from oarlock.config.checking import check
+    from oarlock.envs import make_envs
+    from oarlock.sampling.worker import Worker
+    from oarlock.training.trainer import build_learner
 
-    results = []
-    for kernels in ("tuned", "stock"):
-        with device.configured("cpu", 1, kernels):
-            network = MLP(5, [16], 3, seed=0)
-            output = network(device.tensor(np.random.default_rng(0).normal(size=(8, 5))))
-            results.append([output, *paddle.grad(output.square().sum(), network.parameters())])
-    for tuned, stock in zip(*results, strict=True):
-        np.testing.assert_allclose(tuned.numpy(), stock.numpy(), atol=1e-4)
-    return "outputs and gradients agree with stock Paddle"
+    config, losses = check(keys), list[float]()
+    with (
+        device.configured(name, 1, kernels, "auto" if kernels == "tuned" else False),
+        closing(make_envs(config.env.id, 1, config.env.kwargs)) as envs,
+    ):
+        learner = build_learner(config, envs.team, ())
+        worker = Worker(envs, learner.agent, 0)
+        while learner.updates < 4:
+            rollout = worker.collect(learner.rollout_steps)[0]
+            losses += [loss for update in learner.update(rollout) for loss in update.values()]
+    return losses
 
 
 def _envs() -> str:
-    from contextlib import closing
-
     import numpy as np
 
     from oarlock.envs import make_envs

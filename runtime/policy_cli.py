@@ -1,7 +1,6 @@
 """``oarlock eval``, ``oarlock video`` and ``oarlock export``."""
 
 import json
-import os
 import sys
 from collections.abc import Iterator
 from contextlib import ExitStack, closing, contextmanager, redirect_stdout
@@ -85,11 +84,12 @@ def video(
 ) -> None:
     """Record a run's policy. It needs no display."""
     from oarlock.sampling.global_seed import global_seed
+    from oarlock.watch.headless import headless
     from oarlock.watch.video import check_path, write_video
 
     check_path(out)
-    os.environ.setdefault("SDL_VIDEODRIVER", "dummy")  # or pygame complains of having no display
     with (
+        headless(),
         _match(run, guests, best, seed, trust, device, render=True, sample=sample) as match,
         global_seed(seed),
     ):

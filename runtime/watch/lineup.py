@@ -47,7 +47,7 @@ def lineup(
         for index in np.flatnonzero(chosen & taken):
             raise InputError(f"--with names {team.names[index]} twice.")
         taken |= chosen
-        act = _at_random(team, seed)
+        act = at_random(team, seed)
         if source != RANDOM:
             other = Run(source)
             theirs = read(other)
@@ -76,7 +76,7 @@ def _matching(team: Team, patterns: list[str]) -> np.ndarray:
     return chosen
 
 
-def _at_random(team: Team, seed: int) -> Act:
+def at_random(team: Team, seed: int) -> Act:
     rng = np.random.default_rng(seed)
     discrete = np.repeat([bool(a.choices) for a in team.actions], [a.size for a in team.actions])
 
