@@ -1,75 +1,148 @@
 """What the Gymnasium and PettingZoo adapters share: the copies, their seeds, and resuming."""
 
+import logging
 from abc import abstractmethod
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from copy import copy as shallow_copy
 from typing import Any
 
 import numpy as np
+from gymnasium import spaces
 
 from oarlock.envs.batch import EnvBatch, Observation, Step
-from oarlock.envs.checks import as_picture, blame, check_action, check_copies, measures_in
+from oarlock.envs.checks import as_picture, blame, check_action, check_copies
 from oarlock.envs.codec import Codec
 from oarlock.envs.history import History, digest
-from oarlock.errors import InputError
+from oarlock.envs.old_gym import as_space, five_values, render_rgb, reset_any
+from oarlock.envs.sharing import SharedState, require_distinct
+from oarlock.envs.values import as_numbers, warn_once
+from oarlock.envs.wrappers import made_ready, method_of, wrapper_warnings
+from oarlock.errors import InputError, env_fault
 from oarlock.limits import require_memory, with_bytes_taken
 
 MEASURED_FROM = 64  # copies
+LARGEST_EXACT = 2**24  # float32 holds every integer up to this
 
 
 class Adapter(EnvBatch):
-    """Steps ordinary envs one after another. ``name`` is what errors call the env."""
+    """Steps ordinary envs one after another. ``name`` is what errors call the env.
 
-    def __init__(self, factory: Callable[[], Any], copies: int = 1, name: str = "") -> None:
+    ``time_limit`` cuts each episode at that step, and takes any end there for a truncation. With
+    ``state``, observations carry the env's ``state()``.
+    """
+
+    first_copy = 0  # where these copies lie in a batch that several processes share
+
+    def __init__(
+        self,
+        factory: Callable[[], Any],
+        copies: int = 1,
+        name: str = "",
+        *,
+        time_limit: int | None = None,
+        state: bool = False,
+    ) -> None:
         check_copies(copies)
-        self.copies = copies
-        self.envs = [factory()]
-        self.name = name or type(getattr(self.envs[0], "unwrapped", self.envs[0])).__name__
+        self.copies, self.name, self.time_limit = copies, name, time_limit
+        self.envs: list[Any] = []
         try:
-            self.codec = self._read_spaces(self.envs[0])
-        except InputError as error:
-            raise blame(self.name, error) from None
-        self.team = self.codec.team
-        if copies > MEASURED_FROM:
-            env, size = with_bytes_taken(factory)
-            self.envs.append(env)
-            require_memory(copies * size, f"{copies:,} copies of {self.name}", "env.copies")
-        self.envs += [factory() for _ in range(copies - len(self.envs))]
-        if len(set(map(id, self.envs))) < copies:
-            raise InputError(f"Env {self.name}: the factory must make a new env on each call.")
+            self._make_copies(factory, state)
+        except BaseException:
+            self.close()
+            raise
         # With its actions, an episode's seed is enough to replay it.
         self.episode_seeds = [0] * copies
         self._generators: list[np.random.Generator] = []
         self._history = History(copies)
         self._measures: dict[str, np.ndarray] = {}
+        self._ended: Sequence[int] = ()  # the copies whose episodes the last step ended
+        self._shared = SharedState(*self.envs[:2]) if copies > 1 else None
         self.frames_per_second = getattr(self.envs[0], "metadata", {}).get("render_fps") or 30
 
+    def _make_copies(self, factory: Callable[[], Any], state: bool) -> None:
+        first = self._add_copy(factory)
+        self.name = self.name or type(getattr(first, "unwrapped", first)).__name__
+        try:
+            self.codec = self._read_spaces(first)
+            if state:
+                self.codec = self.codec.changed(state_size=self._state_size())
+        except InputError as error:
+            raise blame(self.name, error) from None
+        self.team = self.codec.team
+        for problem in wrapper_warnings(first):
+            warn_once(self, f"Env {self.name}: {problem}")
+        if self.copies > MEASURED_FROM:
+            _, size = with_bytes_taken(lambda: self._add_copy(factory))
+            what = f"{self.copies:,} copies of {self.name}"
+            require_memory(self.copies * size, what, "env.copies")
+        while len(self.envs) < self.copies:
+            self._add_copy(factory)
+        require_distinct(self.envs, self.name)
+
+    def _add_copy(self, factory: Callable[[], Any]) -> Any:
+        try:
+            self.envs.append(made_ready(factory()))
+        except (Exception, SystemExit) as error:
+            fault = error if isinstance(error, InputError) else env_fault(error, self.name)
+            if self.envs:
+                fault.add_note(
+                    f"Copy {len(self.envs) + 1} of {self.name} could not be made. If it allows one "
+                    "instance at a time, set env.copies=1 and env.single_instance=true."
+                )
+            raise fault  # noqa: B904
+        return self.envs[-1]
+
     def reset(self, seed: int) -> Observation:
-        streams = np.random.SeedSequence(seed).spawn(self.copies)
-        self._generators = [np.random.default_rng(stream) for stream in streams]
+        self._generators = [
+            np.random.default_rng(np.random.SeedSequence(seed, spawn_key=(self.first_copy + copy,)))
+            for copy in range(self.copies)
+        ]
+        self._history = History(self.copies)
         try:
             self._obs = self._reset()
         except InputError as error:
             raise blame(self.name, error) from None
-        self._history = History(self.copies)
+        if np.abs(self._obs.values).max().item() > LARGEST_EXACT:
+            warn_once(
+                self,
+                f"Env {self.name}: an observation is beyond {LARGEST_EXACT:,}, and networks read "
+                "float32, which keeps 7 digits. If the last digits matter, subtract an offset.",
+            )
         return self._obs
 
     def step(self, action: np.ndarray) -> Step:
         if not self._generators:
             raise RuntimeError("Call reset() before step().")
         check_action(action, self)
-        self._measures = {}
         try:
-            step = self._step(action)
+            step = self._advance(self.codec.pack(action))
         except InputError as error:
             raise blame(self.name, error) from None
-        self._history.add(action, step.ended)
-        self._obs = step.obs
+        if self._shared is not None:
+            self._watch(self._shared)
         return step._replace(measures=self._measures) if self._measures else step
+
+    def _advance(self, packed: np.ndarray) -> Step:
+        self._measures, self._ended = {}, ()
+        step = self._step(packed)
+        self._history.add(packed, self._ended)
+        self._obs = step.obs
+        return step
+
+    def _watch(self, shared: SharedState) -> None:
+        if place := shared.look(bool(self._ended)):
+            warn_once(
+                self,
+                f"Env {self.name}: all copies share {place}, which changes as they play. If it "
+                "is part of an episode's state, they corrupt each other: make it in __init__ or "
+                "reset, as an attribute of `self`.",
+            )
+        if place or shared.is_done:
+            self._shared = None
 
     def render(self) -> np.ndarray:
         try:
-            return as_picture(self.envs[0].render(), self.name)
+            return as_picture(self._call(render_rgb, self.envs[0]), self.name)
         except NotImplementedError:
             return as_picture(None, self.name)
 
@@ -77,13 +150,13 @@ class Adapter(EnvBatch):
         return {
             "seeds": list(self.episode_seeds),
             "generators": [generator.bit_generator.state for generator in self._generators],
-            "history": self._history.state_dict(),
+            "history": self._history.state_dict(self.name),
             "digests": [digest(self._obs, copy) for copy in range(self.copies)],
         }
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
         """Plays each copy's episode again, and checks that it comes to the same observation."""
-        self._history.load_state_dict(state["history"])
+        self._history.load_state_dict(state["history"], self.codec)
         alone = [self._replay(copy, seed) for copy, seed in enumerate(state["seeds"])]
         if [digest(each._obs, 0) for each in alone] != state["digests"]:
             raise ValueError(f"the same seed and actions led {self.name} somewhere else.")
@@ -97,12 +170,11 @@ class Adapter(EnvBatch):
         alone: Any = shallow_copy(self)
         alone.envs, alone.copies, alone.episode_seeds = [self.envs[copy]], 1, [seed]
         alone._next_seed = lambda _: seed
+        alone._history = History(1)
         alone._obs = alone._reset()
-        for action in self._history.episode(copy):
-            step = alone._step(action[None])
-            if step.ended[0]:
+        for packed in self._history.episode(copy):
+            if alone._advance(packed[None]).ended[0]:
                 raise ValueError(f"the same seed and actions ended {self.name}'s episode early.")
-            alone._obs = step.obs
         return alone
 
     def _take_over(self, alone: list[Any]) -> None:
@@ -114,34 +186,76 @@ class Adapter(EnvBatch):
         return int(self._generators[copy].integers(2**31))
 
     def close(self) -> None:
+        """A copy that fails to close must neither hide an earlier error nor fail a finished run."""
         for env in self.envs:
-            env.close()
+            try:
+                if hasattr(env, "close"):
+                    env.close()
+            except (Exception, SystemExit) as error:
+                logging.getLogger("oarlock").warning("Env %s: close() raised %r.", self.name, error)
+
+    def _call(self, function: Callable[..., Any], *arguments: Any) -> Any:
+        """Runs the env's own code."""
+        try:
+            return function(*arguments)
+        except InputError:
+            raise
+        except (Exception, SystemExit) as error:
+            raise env_fault(error, self.name)  # noqa: B904
 
     def _new_episode(self, copy: int) -> tuple[Any, Any]:
         self.episode_seeds[copy] = self._next_seed(copy)
-        try:
-            result = self.envs[copy].reset(seed=self.episode_seeds[copy])
-        except TypeError as error:
-            if "reset() got an unexpected keyword argument" not in str(error):
-                raise
-            raise InputError("reset() must take the arguments seed=None, options=None.") from error
-        if not (isinstance(result, tuple) and len(result) == 2):
-            raise InputError("reset() must return (observation, info).")
-        return result
+        return self._call(reset_any, self.envs[copy], self.episode_seeds[copy])
 
-    def _step_copy(self, copy: int, action: Any) -> tuple[Any, Any, Any, Any, Any]:
-        result = self.envs[copy].step(action)
-        if not (isinstance(result, (tuple, list)) and len(result) == 5):
-            raise InputError(
-                "step() must return (observation, reward, terminated, truncated, info)."
-            )
-        for name, value in self._measure(copy, result[4]).items():
+    def _step_copy(self, copy: int, action: Any) -> tuple[Any, ...]:
+        return five_values(self._call(self.envs[copy].step, action))
+
+    def _out_of_time(self, copy: int) -> bool:
+        """Whether the step under way is the last that ``time_limit`` allows."""
+        return self.time_limit is not None and self._history.length(copy) + 1 >= self.time_limit
+
+    def _add_measures(self, copy: int, measures: Mapping[str, float]) -> None:
+        for name, value in measures.items():
             self._measures.setdefault(str(name), np.zeros(self.copies))[copy] += value
-        return result[0], result[1], result[2], result[3], result[4]
 
-    def _measure(self, copy: int, info: Any) -> Mapping[str, float]:
-        """The task's own figures for this step."""
-        return measures_in(info)
+    def _state(self, copies: Sequence[int], rest: np.ndarray | None = None) -> np.ndarray | None:
+        """[copies, state_size], read anew for ``copies`` and otherwise taken from ``rest``."""
+        size = self.team.state_size
+        if not size:
+            return None
+        rows = np.empty((self.copies, size), np.float32) if rest is None else rest.copy()
+        for copy in copies:
+            state = self._state_of(self.envs[copy])
+            if state.size != size:
+                raise InputError(f"state() gave {state.size} values, and at first {size}.")
+            rows[copy] = state
+        if not np.isfinite(rows).all():
+            raise InputError(f"state() holds {rows[~np.isfinite(rows)][0]}.")
+        return rows
+
+    def _state_of(self, env: Any) -> np.ndarray:
+        method = method_of(env, "state") or method_of(env, "get_state")
+        if method is None:
+            raise NotImplementedError
+        given = self._call(method)
+        space = as_space(getattr(getattr(env, "unwrapped", env), "state_space", None))
+        if isinstance(space, spaces.Space) and not isinstance(space, spaces.Box):
+            given = spaces.flatten(space, given)
+        state = as_numbers(given)
+        if state is None or not state.size:
+            raise InputError(f"state() must give numbers or fit `state_space`, not {given!r:.80}.")
+        return state.ravel()
+
+    def _state_size(self) -> int:
+        """Measured, since many envs declare no ``state_space``."""
+        self._call(reset_any, self.envs[0], 0)
+        try:
+            return self._state_of(self.envs[0]).size
+        except NotImplementedError:
+            raise InputError(
+                "it has no state(), which env.state asks for. Without that key, central critics "
+                "read all the agents' observations."
+            ) from None
 
     @abstractmethod
     def _read_spaces(self, env: Any) -> Codec: ...
@@ -150,4 +264,5 @@ class Adapter(EnvBatch):
     def _reset(self) -> Observation: ...
 
     @abstractmethod
-    def _step(self, action: np.ndarray) -> Step: ...
+    def _step(self, packed: np.ndarray) -> Step:
+        """Steps all copies, and lists in ``_ended`` those that it restarted."""

@@ -1,20 +1,28 @@
 """Atari games on ale-py's native vector env, which steps and scales frames in C++ threads."""
 
+import logging
+import math
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from functools import cache, partial
 from typing import Any
 
+import gymnasium
 import numpy as np
 
 from oarlock.envs.batch import EnvBatch, Observation, Step
 from oarlock.envs.checks import check_action
-from oarlock.envs.codec import SMALLEST_FRAME
+from oarlock.envs.observations import SMALLEST_FRAME
+from oarlock.envs.options import check_options
 from oarlock.envs.team import ActionShape, Team
 from oarlock.errors import InputError
 from oarlock.limits import require_memory
 
 EMULATOR_BYTES = 2**19  # at the least
+MISSED_SERVES = 1e-4  # the share of them that sticky actions may swallow
+# Options of ale-py's single env that its vector env lacks.
+_PLAIN_OPTIONS = {"obs_type", "frameskip", "mode", "difficulty", "continuous", "render_mode"}
+_PLAIN_OPTIONS |= {"max_num_frames_per_episode", "max_episode_steps"}
 
 
 @cache
@@ -25,24 +33,58 @@ def atari_names() -> dict[str, tuple[str, float]]:
     names: dict[str, tuple[str, float]] = {}
     for rom in set(roms.get_all_rom_ids()) - {"combat", "joust", "maze_craze", "warlords"}:
         title = rom.title().replace("_", "")  # those four are for two players, and do not load
-        names |= {
-            rom: (rom, 0.0),
-            f"{title}NoFrameskip-v4": (rom, 0.0),
-            f"ALE/{title}-v5": (rom, 0.25),
-        }
+        sticky = [f"ALE/{title}-v5", f"ALE/{title}", f"{title}-v5"]
+        exact = []
+        for stem in (title, f"{title}NoFrameskip", f"{title}Deterministic"):
+            sticky.append(f"{stem}-v0")
+            exact += [f"{stem}-v4", stem]
+        names |= dict.fromkeys(sticky, (rom, 0.25)) | dict.fromkeys([*exact, rom], (rom, 0.0))
     return names
 
 
 def is_atari(name: str) -> bool:
-    could_be = re.fullmatch(r"ALE/\w+-v5|\w+NoFrameskip-v4|(?!simple)[a-z0-9_]+", name)
-    return bool(could_be) and name in atari_names()
+    """A name that is registered for some other env, in any version, is not a game's."""
+    name = name.removeprefix("ale_py:")
+    spelled = re.fullmatch(r"(?!simple)((?:ALE/)?\w+)(-v[045])?", name)
+    if not spelled:
+        return False
+    specs = [spec for spec in gymnasium.registry.values() if spec.name == spelled[1]]
+    if any(not (spec.namespace or str(spec.entry_point).startswith("ale_py")) for spec in specs):
+        return False
+    return name in atari_names()
+
+
+def needs_plain_atari(name: str, options: Mapping[str, Any], wrapped: bool, quiet: bool) -> bool:
+    """Whether the config asks for what only ale-py's single env, with no preprocessing, has."""
+    asked = sorted(options.keys() & _PLAIN_OPTIONS) + ["env.wrappers"] * wrapped
+    if asked and not (wrapped or "obs_type" in options or quiet):
+        logging.getLogger("oarlock").warning(
+            "Env %s: with %s it runs on ale-py's single env, which gives raw colour frames, with "
+            "no stack, reward clipping or handling of lives.",
+            name,
+            asked[0],
+        )
+    return bool(asked)
+
+
+def make_atari(
+    name: str, copies: int, threads: int, options: Mapping[str, Any], render: bool
+) -> "AtariBatch":
+    options = check_options(name, AtariBatch, options, also=("name", "copies", "threads"))
+    if taken := options.keys() & {"name", "copies", "threads"}:
+        raise InputError(f"Env {name}: {taken.pop()!r} does not belong in env.kwargs.")
+    games = AtariBatch(name.removeprefix("ale_py:"), copies, threads, **options)
+    if render:
+        games.open_screens()
+    return games
 
 
 class AtariBatch(EnvBatch):
     """Stacks of grey frames, uint8. An episode is a whole game, and ``score`` its true score.
 
     The learner alone sees rewards clipped to [-1, 1], and a lost life as terminal. Where the game
-    has a FIRE button it is pressed after each lost life, in place of the agent's action.
+    has a FIRE button it is pressed after each lost life, in place of the agent's action;
+    under sticky actions it is held, and at the start of a game too.
     """
 
     def __init__(
@@ -113,14 +155,18 @@ class AtariBatch(EnvBatch):
         self.terminal_on_point_loss = terminal_on_point_loss
         self._screen = np.zeros(0, np.uint8)
         self._lives: np.ndarray | None = None
-        self._lost_life = np.zeros(copies, bool)
+        # Each frame drops a new press with the chance `sticky`. ale-py's own at reset lasts one.
+        frames = math.log(MISSED_SERVES, sticky) if 0 < sticky < 1 else 1
+        self._serve_steps = math.ceil(min(frames, 32) / frame_skip)
+        self._first_serve = self._serve_steps if sticky else 0
+        self._serving = np.zeros(copies, np.int64)  # the steps for which FIRE is still to be held
         self._age = np.zeros(copies, np.int64)  # steps into the game
 
     def reset(self, seed: int) -> Observation:
         seeds = np.random.SeedSequence(seed).generate_state(self.copies) >> 1  # below 2 ** 31
         frames, info = self._ale.reset(seed=seeds.astype(np.int64))
-        self._lives, self._lost_life = info["lives"].copy(), np.zeros(self.copies, bool)
-        self._age[:] = 0
+        self._lives = info["lives"].copy()
+        self._age[:], self._serving[:] = 0, self._first_serve
         if self._screens is not None:
             self._screen = self._screens.reset(seed=seeds.astype(np.int64))[0]
         return Observation(self._flat(frames, self._age))
@@ -131,13 +177,15 @@ class AtariBatch(EnvBatch):
         check_action(action, self)  # so each index is in range: ale-py hangs on one that is not
         buttons = action.argmax(axis=1)
         if self._fire is not None:
-            buttons[self._lost_life] = self._fire
+            buttons[self._serving > 0] = self._fire
         frames, score, game_over, out_of_time, info = self._ale.step(buttons)
         if self._screens is not None:
             self._screen = self._screens.step(buttons)[0]
 
         ended = game_over | out_of_time
-        self._lost_life = (info["lives"] < self._lives) & ~ended
+        lost_life = (info["lives"] < self._lives) & ~ended
+        self._serving -= 1
+        self._serving[lost_life], self._serving[ended] = self._serve_steps, self._first_serve
         self._lives = info["lives"].copy()
         age = self._age + 1
         self._age = np.where(ended, 0, age)
@@ -147,7 +195,7 @@ class AtariBatch(EnvBatch):
             final = Observation(np.where(ended[:, None], last, obs.values))
         score = score.astype(np.float32)[:, None]
         reward = score.clip(-1, 1) if self.clip_rewards else score
-        terminated = game_over | (self._lost_life & self.terminal_on_life_loss)
+        terminated = game_over | (lost_life & self.terminal_on_life_loss)
         terminated |= (score[:, 0] < 0) & self.terminal_on_point_loss
         return Step(obs, reward, terminated[:, None], ended, final, score)
 

@@ -1,13 +1,13 @@
 """Checks on what goes into an env and what comes out, cheap enough for every step."""
 
-import math
-from numbers import Real
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from oarlock.envs.batch import EnvBatch, Observation, Step
 from oarlock.envs.team import Team
+from oarlock.envs.values import as_bytes, as_reward
 from oarlock.errors import InputError
 
 
@@ -26,28 +26,8 @@ def check_action(action: np.ndarray, envs: EnvBatch) -> None:
     if action.shape != (envs.copies, envs.team.action_size):
         expected = (envs.copies, envs.team.action_size)
         raise ValueError(f"The actions have shape {action.shape}, not {expected}.")
-    if np.count_nonzero(np.isnan(action)):
+    if 1 in np.isnan(action).tobytes():
         raise FloatingPointError("The actions hold NaN: the policy has diverged.")
-
-
-def as_reward(reward: Any, agent: Any) -> float:
-    try:
-        value = float(reward.item() if isinstance(reward, np.ndarray) else reward)
-    except (TypeError, ValueError):
-        raise InputError(
-            f"Agent {agent!r}: reward must be one number, not {reward!r:.80}."
-        ) from None
-    if not math.fabs(value) < 3.4e38:  # finite in float32
-        raise InputError(f"Agent {agent!r}: reward is {value}.")
-    return value
-
-
-def measures_in(info: Any) -> dict[str, float]:
-    """The numbers under ``info["measures"]``. Anything else there is the env's own business."""
-    given = info.get("measures") if isinstance(info, dict) else None
-    if not isinstance(given, dict):
-        return {}
-    return {name: float(x) for name, x in given.items() if isinstance(x, Real | np.bool_)}
 
 
 def as_picture(frame: Any, env_name: str) -> np.ndarray:
@@ -64,11 +44,15 @@ def as_picture(frame: Any, env_name: str) -> np.ndarray:
 class CheckedBatch(EnvBatch):
     """Holds a hand-written batch to the interface, and copies what it returns."""
 
-    def __init__(self, envs: EnvBatch, name: str) -> None:
+    def __init__(self, envs: EnvBatch, name: str, state: bool = False) -> None:
         if not isinstance(getattr(envs, "team", None), Team) or not hasattr(envs, "copies"):
             raise InputError(f"Env {name}: an EnvBatch must set `team` (a Team) and `copies`.")
         self.unwrapped, self.name = envs, name
-        self.team, self.copies, self.codec = envs.team, envs.copies, envs.codec
+        if state and not envs.team.state_size:
+            raise InputError(f"Env {name}: env.state needs a `state_size` in its Team.")
+        state_size = envs.team.state_size * state
+        self.copies, self.codec = envs.copies, envs.codec.changed(state_size=state_size)
+        self.team = replace(envs.team, state_size=state_size, images=self.codec.team.images)
         self.frames_per_second = envs.frames_per_second
 
     def reset(self, seed: int) -> Observation:
@@ -120,13 +104,20 @@ class CheckedBatch(EnvBatch):
         if not isinstance(obs, Observation):
             raise InputError(f"`{field}` must be an Observation, not a {type(obs).__name__}.")
         values, alive, mask = obs
+        if self.team.frame_shape is not None:
+            values = as_bytes(np.asarray(values), f"`{field}.values`", self)
         values = self._array(values, f"{field}.values", self.team.obs_dtype, self.team.obs_size)
         self.codec.check_finite(values)
         if alive is not None:
             alive = self._array(alive, f"{field}.alive", bool, len(self.team))
         if mask is not None:
             mask = self._array(mask, f"{field}.mask", bool, self.team.action_size)
-        return Observation(values, alive, mask)
+        state = None
+        if self.team.state_size:
+            state = self._array(obs.state, f"{field}.state", np.float32, self.team.state_size)
+            if not np.isfinite(state).all():
+                raise InputError(f"`{field}.state` is not finite.")
+        return Observation(values, alive, mask, state=state)
 
     def _array(self, given: Any, field: str, dtype: type | np.dtype, *width: int) -> np.ndarray:
         array: np.ndarray = np.array(given, dtype, order="C")

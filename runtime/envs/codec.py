@@ -1,20 +1,19 @@
 """The translation between an env's own spaces and the flat rows that networks see."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
 from gymnasium import spaces
 
-from oarlock.envs.actions import DiscreteActions, actions_for
+from oarlock.envs.actions import Packer, actions_for
 from oarlock.envs.batch import Observation
-from oarlock.envs.observations import ObservationLayout
+from oarlock.envs.observations import ObservationLayout, is_image, mask_in
 from oarlock.envs.space_json import space_from_json, space_to_json
-from oarlock.envs.team import ActionShape, Team
+from oarlock.envs.team import ActionShape, Image, Team
 from oarlock.errors import InputError, suggest
 
 AgentKey = str | int
-SMALLEST_FRAME = 10
 
 
 class Codec:
@@ -22,51 +21,75 @@ class Codec:
 
     ``agents`` maps each agent to its observation space and its action space. With ``by_name``,
     observations and actions are dicts by agent, as in PettingZoo; without, the one agent's own.
+    With ``as_tuples`` as well, the agents are 0, 1 and so on, and those dicts are tuples.
     """
 
     def __init__(
-        self, agents: Mapping[AgentKey, tuple[spaces.Space, spaces.Space]], by_name: bool
+        self,
+        agents: Mapping[AgentKey, tuple[spaces.Space, spaces.Space]],
+        by_name: bool,
+        *,
+        as_tuples: bool = False,
+        state_size: int = 0,
     ) -> None:
         self.spaces = dict(agents)
-        self.by_name = by_name
+        self.by_name, self.as_tuples = by_name, as_tuples
         self.keys = tuple(agents)
         self._indices = {key: index for index, key in enumerate(self.keys)}
         self._layouts: list[ObservationLayout] = []
-        self._actions = []
-        for key, (observation_space, action_space) in agents.items():
-            column = sum(layout.size for layout in self._layouts)
+        self._actions: list[Any] = []
+        images: list[Image] = []
+        column = 0
+        for index, (key, (observation_space, action_space)) in enumerate(agents.items()):
             try:
                 actions = actions_for(action_space)
-                maskable = isinstance(actions, DiscreteActions)
+                maskable = bool(actions.shape.choices)
                 self._layouts.append(ObservationLayout(observation_space, column, maskable))
                 self._actions.append(actions)
             except InputError as error:
                 raise InputError(f"Agent {key!r}: {error}.") from None
+            images += [
+                Image(index, each.columns.start - column, each.shape, each.space.dtype == np.uint8)
+                for each in self._layouts[-1].fields
+                if is_image(each.space)
+            ]
+            column += self._layouts[-1].size
+        first = self.spaces[self.keys[0]][0]
+        is_frames = not by_name and is_image(first) and first.dtype == np.uint8
         self.team = Team(
-            tuple(map(str, self.keys)),
+            tuple(f"agent_{key}" if as_tuples else str(key) for key in self.keys),
             tuple(layout.size for layout in self._layouts),
             tuple(actions.shape for actions in self._actions),
-            None if by_name else _frame_shape(self.spaces[self.keys[0]][0]),
+            first.shape if is_frames else None,
+            state_size,
+            tuple(images),
         )
+        packer = Packer(self.team)
+        self.pack, self._packed = packer.pack, packer.slices
 
     @classmethod
     def from_team(cls, team: Team) -> "Codec":
         """The codec of an env that works in rows already."""
         agents: dict[AgentKey, tuple[spaces.Space, spaces.Space]] = {
-            name: (spaces.Box(-np.inf, np.inf, (size,)), _plain_space(action))
-            for name, size, action in zip(team.names, team.obs_sizes, team.actions, strict=True)
+            name: (_plain_observations(team, index), _plain_actions(team.actions[index]))
+            for index, name in enumerate(team.names)
         }
-        if team.frame_shape is not None:
-            frames = spaces.Box(0, 255, team.frame_shape, np.uint8)
-            agents[team.names[0]] = (frames, _plain_space(team.actions[0]))
-        return cls(agents, by_name=len(team) > 1)
+        return cls(agents, by_name=len(team) > 1, state_size=team.state_size)
+
+    def changed(self, observations: Sequence[spaces.Space] = (), **options: Any) -> "Codec":
+        """The same team with other observation spaces, or another ``state_size``."""
+        seen = observations or [space for space, _ in self.spaces.values()]
+        agents = {key: (seen[index], self.spaces[key][1]) for index, key in enumerate(self.keys)}
+        kept: dict[str, Any] = {"as_tuples": self.as_tuples, "state_size": self.team.state_size}
+        return Codec(agents, self.by_name, **kept | options)
 
     def to_json(self) -> dict[str, Any]:
         agents = [
             {"name": key, "observation": space_to_json(obs), "action": space_to_json(action)}
             for key, (obs, action) in self.spaces.items()
         ]
-        return {"by_name": self.by_name, "agents": agents}
+        more = {"as_tuples": self.as_tuples, "state_size": self.team.state_size}
+        return {"by_name": self.by_name, "agents": agents} | {k: v for k, v in more.items() if v}
 
     @classmethod
     def from_json(cls, data: Mapping[str, Any]) -> "Codec":
@@ -75,10 +98,10 @@ class Codec:
                 one["name"]: (space_from_json(one["observation"]), space_from_json(one["action"]))
                 for one in data["agents"]
             }
-            by_name = data["by_name"]
+            by_name, state_size = data["by_name"], int(data.get("state_size", 0))
         except (AssertionError, KeyError, TypeError, ValueError) as error:
             raise InputError(f"The stored spaces are damaged: {error!r}.") from error
-        return cls(agents, by_name)
+        return cls(agents, by_name, as_tuples=bool(data.get("as_tuples")), state_size=state_size)
 
     def is_batch(self, obs: Any) -> bool:
         """Whether ``obs`` is a stack of a lone agent's Box observations."""
@@ -98,7 +121,7 @@ class Codec:
         else:
             batch = self.is_batch(obs)
             stack = obs if batch else [obs]
-            masks = info.get("action_mask") if batch and isinstance(info, Mapping) else None
+            masks = mask_in(info) if batch else None
             if masks is not None and len(masks) != len(stack):
                 raise InputError(f"There are {len(stack)} observations and {len(masks)} masks.")
             values, mask = np.zeros((len(stack), self.team.obs_size), self.team.obs_dtype), None
@@ -111,30 +134,23 @@ class Codec:
 
     def decode(self, action: np.ndarray, alive: np.ndarray | None = None) -> Any:
         """The env's action for one row. Agents that are not ``alive`` [agents] are left out."""
-        row = np.reshape(action, (1, self.team.action_size))
+        row = self.pack(np.reshape(action, (1, self.team.action_size)))
+        actions = [self.decode_agent(index, row)[0] for index in range(len(self.keys))]
+        if self.as_tuples or not self.by_name:
+            return tuple(actions) if self.as_tuples else actions[0]
         present = np.ones(len(self.keys), bool) if alive is None else np.ravel(alive)
-        actions = {
-            key: self.decode_agent(index, row)[0]
-            for index, key in enumerate(self.keys)
-            if present[index]
-        }
-        return actions if self.by_name else actions[self.keys[0]]
+        return {key: actions[index] for index, key in enumerate(self.keys) if present[index]}
 
     def decode_rows(self, action: np.ndarray) -> Any:
         """The actions for several rows, stacked on a leading axis."""
-        stacks = [self._decode_stack(index, action) for index in range(len(self.keys))]
+        packed, each = self.pack(action), zip(self._actions, self._packed, strict=True)
+        stacks = [actions.decode(packed[:, columns]) for actions, columns in each]
         return dict(zip(self.keys, stacks, strict=True)) if self.by_name else stacks[0]
 
-    def decode_agent(self, index: int, action: np.ndarray) -> list[Any]:
-        """One agent's action for each of the rows [rows, team.action_size]."""
-        stack = self._decode_stack(index, action)
-        if stack.ndim > 1:
-            return [stack[row] for row in range(len(stack))]  # quicker than list(stack)
-        if stack.dtype == np.int64 and self.team.actions[index].choices:
-            return stack.tolist()  # Python ints, which no env can change in place
-        if self.team.actions[index].choices:
-            return list(stack)
-        return [np.array(value) for value in stack]  # a Box of shape ()
+    def decode_agent(self, index: int, packed: np.ndarray) -> Sequence[Any] | np.ndarray:
+        """One agent's action for each of the rows that ``pack`` gave."""
+        own = packed[:, self._packed[index]] if self.by_name else packed
+        return self._actions[index].each(own)
 
     def index(self, key: Any) -> int:
         if key not in self._indices:
@@ -160,7 +176,7 @@ class Codec:
         try:
             for field in layout.fields:
                 field.write(obs, values[row])
-            if isinstance(actions, DiscreteActions):
+            if actions.shape.choices:
                 given = layout.find_mask(obs, info)
                 if given is not None:
                     if mask is None:
@@ -170,32 +186,55 @@ class Codec:
             raise InputError(f"Agent {self.keys[index]!r}: {error}.") from None
         return mask
 
-    def only(self, alive: np.ndarray, values: np.ndarray, mask: np.ndarray | None) -> Observation:
+    def only(
+        self,
+        alive: np.ndarray,
+        values: np.ndarray,
+        mask: np.ndarray | None,
+        state: np.ndarray | None = None,
+    ) -> Observation:
         """The observation in which only the agents ``alive`` [rows, agents] show."""
         if alive.all():
-            return Observation(values, None, mask)
+            return Observation(values, None, mask, state=state)
         if mask is not None:
             mask = mask & alive.repeat([action.size for action in self.team.actions], axis=1)
         shown = alive.repeat(self.team.obs_sizes, axis=1)
-        return Observation(np.where(shown, values, np.float32(0)), alive, mask)
+        return Observation(np.where(shown, values, np.float32(0)), alive, mask, state=state)
 
     def check_finite(self, values: np.ndarray) -> None:
         """Refuses rows of observations that hold a NaN or an infinity."""
-        if values.dtype == np.uint8:
+        # Searching the bytes is quicker than any of NumPy's reductions on a small array.
+        if values.itemsize == 1 or 0 not in np.isfinite(values).tobytes():
             return
         finite = np.isfinite(values)
-        if np.count_nonzero(finite) == finite.size:
-            return
         for key, layout in zip(self.keys, self._layouts, strict=True):
             for field in layout.fields:
                 bad = values[:, field.columns][~finite[:, field.columns]]
                 if bad.size:
                     raise InputError(f"Agent {key!r}: {field.name} holds {bad[0]}.")
 
-    def _decode_stack(self, index: int, action: np.ndarray) -> np.ndarray:
-        return self._actions[index].decode(action[:, self.team.action_slices[index]])
+    def by_agent(self, given: Any, what: str) -> Mapping[Any, Any]:
+        """A team's sequence, with an item for each agent, as a dict."""
+        if isinstance(given, Mapping):
+            return given
+        try:
+            return dict(zip(self.keys, given, strict=True))
+        except (TypeError, ValueError):
+            raise InputError(
+                f"{what} must have an item for each of {len(self.keys)} agents, not {given!r:.80}."
+            ) from None
+
+    def infos_by_agent(self, info: Any) -> Mapping[Any, Any]:
+        """From the one info of a Gymnasium team, each agent's own: its mask, if there are any."""
+        if isinstance(info, list | tuple) and len(info) == len(self.keys):
+            return self.by_agent(info, "The info")
+        if (masks := mask_in(info)) is None:
+            return info if isinstance(info, Mapping) else {}
+        return {k: {"action_mask": v} for k, v in self.by_agent(masks, "The action_mask").items()}
 
     def _encode_team(self, obs: Any, info: Any) -> Observation:
+        if self.as_tuples:
+            obs, info = self.by_agent(obs, "The observation"), self.infos_by_agent(info)
         if not isinstance(obs, Mapping):
             raise InputError(
                 f"The observation must be a dict by agent name ({', '.join(self.team.names)}), "
@@ -213,16 +252,24 @@ class Codec:
         return self.only(alive, values, mask)
 
 
-def _frame_shape(space: spaces.Space) -> tuple[int, ...] | None:
-    """An image has two axes or three, two of them long enough for a convolutional network."""
-    if not (
-        isinstance(space, spaces.Box) and space.dtype == np.uint8 and len(space.shape) in (2, 3)
-    ):
-        return None
-    return space.shape if sorted(space.shape)[-2] >= SMALLEST_FRAME else None
+def _plain_observations(team: Team, agent: int) -> spaces.Space:
+    """A Box; or where the agent has images, a Tuple of them and of the vectors between."""
+    if team.frame_shape is not None and agent == 0:
+        return spaces.Box(0, 255, team.frame_shape, np.uint8)
+    parts, column = [], 0
+    for image in sorted(image for image in team.images if image.agent == agent):
+        parts.append(spaces.Box(-np.inf, np.inf, (image.start - column,)))
+        bounds: Any = (0, 255, np.uint8) if image.is_bytes else (-np.inf, np.inf, np.float32)
+        parts.append(spaces.Box(bounds[0], bounds[1], image.shape, bounds[2]))
+        column = image.columns.stop
+    rest = spaces.Box(-np.inf, np.inf, (team.obs_sizes[agent] - column,))
+    return spaces.Tuple(part for part in (*parts, rest) if part.low.size) if parts else rest
 
 
-def _plain_space(action: ActionShape) -> spaces.Space:
-    if len(action.choices) > 1:
-        return spaces.MultiDiscrete(list(action.choices))
-    return spaces.Discrete(action.size) if action.choices else spaces.Box(-1, 1, (action.size,))
+def _plain_actions(action: ActionShape) -> spaces.Space:
+    box = spaces.Box(-1, 1, (action.continuous,))
+    if not action.choices:
+        return box
+    first, *others = action.choices
+    groups = spaces.MultiDiscrete([first, *others]) if others else spaces.Discrete(first)
+    return spaces.Tuple([box, groups]) if action.continuous else groups

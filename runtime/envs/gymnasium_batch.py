@@ -1,6 +1,6 @@
 """Copies of a Gymnasium env as a team of one."""
 
-from collections.abc import Iterable
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import gymnasium
@@ -8,11 +8,15 @@ import numpy as np
 
 from oarlock.envs.adapter import Adapter
 from oarlock.envs.batch import Observation, Step
-from oarlock.envs.checks import as_reward
 from oarlock.envs.codec import Codec
-from oarlock.errors import InputError
+from oarlock.envs.observations import MASK_KEY
+from oarlock.envs.old_gym import as_space, five_values
+from oarlock.envs.values import LARGEST_REWARD, as_flag, as_reward, measures_in, success_in
+from oarlock.envs.wrappers import action_space, method_of
+from oarlock.errors import InputError, env_fault
 
 AGENT = "agent"
+_NUMBERS = {float, int, np.float64, np.float32}
 
 
 class GymnasiumBatch(Adapter):
@@ -21,43 +25,84 @@ class GymnasiumBatch(Adapter):
     def _read_spaces(self, env: Any) -> Codec:
         if not isinstance(env, gymnasium.Env):
             raise InputError(f"a {type(env).__name__} is not a gymnasium.Env.")
-        for space in ("observation_space", "action_space"):
-            if getattr(env, space, None) is None:
-                raise InputError(f"it must set `{space}`.")
-        return Codec({AGENT: (env.observation_space, env.action_space)}, by_name=False)
+        for name in ("observation_space", "action_space"):
+            if getattr(env, name, None) is None:
+                raise InputError(f"it must set `{name}`.")
+        seen = as_space(env.observation_space)
+        codec = Codec({AGENT: (seen, action_space(env))}, by_name=False)
+        self._chooses = bool(codec.team.actions[0].choices)
+        self._asks_for_masks = self._chooses and method_of(env, "action_masks") is not None
+        self._row_shape, self._row_dtype = (codec.team.obs_size,), codec.team.obs_dtype
+        # An array of this shape and one of these dtypes goes straight into its row.
+        is_plain = isinstance(seen, gymnasium.spaces.Box) and not self._asks_for_masks
+        self._plain_shape = seen.shape if is_plain else None
+        floats = (np.float32, np.float64) if codec.team.frame_shape is None else ()
+        self._plain_dtypes = {seen.dtype, *map(np.dtype, floats)}
+        return codec
 
     def _reset(self) -> Observation:
-        values = np.zeros((self.copies, self.team.obs_size), self.team.obs_dtype)
-        return self._restart(range(self.copies), values, None)
+        values = np.zeros((self.copies, *self._row_shape), self._row_dtype)
+        return self._restart(range(self.copies), values, None, None)
 
-    def _step(self, action: np.ndarray) -> Step:
-        values, mask = np.zeros((self.copies, self.team.obs_size), self.team.obs_dtype), None
-        reward = np.empty((self.copies, 1), np.float32)
-        terminated = np.zeros((self.copies, 1), bool)
-        ended = np.zeros(self.copies, bool)
-        over = []
-        for copy, own_action in enumerate(self.codec.decode_agent(0, action)):
-            obs, own_reward, terminal, truncated, info = self._step_copy(copy, own_action)
-            reward[copy, 0] = as_reward(own_reward, AGENT)
-            goes_on = not (terminal or truncated)
-            mask = self.codec.write(0, obs, info, values, mask, copy, must_act=goes_on)
-            if not goes_on:
+    def _step(self, packed: np.ndarray) -> Step:
+        """The loop runs for each copy on each step, so usual values pass with no call."""
+        codec, copies, shape = self.codec, self.copies, self._plain_shape
+        values, mask = np.zeros((copies, self._row_shape[0]), self._row_dtype), None
+        rows = values.reshape(copies, *shape) if shape not in (self._row_shape, None) else values
+        rewards, terminated = np.empty((copies, 1), np.float32), np.zeros((copies, 1), bool)
+        ended = np.zeros(copies, bool)
+        actions, over = codec.decode_agent(0, packed), []
+        dtypes, is_limited = self._plain_dtypes, self.time_limit is not None
+        for copy, env in enumerate(self.envs):
+            try:
+                result = env.step(actions[copy])
+            except (Exception, SystemExit) as error:
+                raise env_fault(error, self.name)  # noqa: B904
+            if type(result) is not tuple or len(result) != 5:
+                result = five_values(result)
+            obs, reward, terminal, truncated, info = result
+            if not (type(reward) in _NUMBERS and -LARGEST_REWARD < reward < LARGEST_REWARD):
+                reward = as_reward(reward, AGENT)
+            rewards[copy, 0] = reward
+            if terminal is not False or truncated is not False:
+                terminal = as_flag(terminal, "terminated")
+                truncated = as_flag(truncated, "truncated")
+            if is_limited and self._out_of_time(copy):
+                terminal, truncated = False, True
+            if terminal or truncated:
                 terminated[copy], ended[copy] = terminal, True
                 over.append(copy)
-        self.codec.check_finite(values)
+                self._add_measures(copy, success_in([info]))
+            may_mask = False
+            if type(info) is not dict or info:
+                self._add_measures(copy, measures_in(info))
+                may_mask = self._chooses
+            if type(obs) is np.ndarray and obs.shape == shape and obs.dtype in dtypes:
+                rows[copy] = obs
+                if not may_mask:
+                    continue
+            info = info if terminal else self._with_mask(env, info)
+            mask = codec.write(0, obs, info, values, mask, copy, not (terminal or truncated))
+        codec.check_finite(values)
+        state = self._state(range(copies)) if self.team.state_size else None
         if not over:
-            final = Observation(values, None, mask)
-            return Step(final, reward, terminated, ended, final)
+            final = Observation(values, None, mask, state=state)
+            return Step(final, rewards, terminated, ended, final)
 
         # A lone agent keeps its last observation even when it terminates.
-        alive = ~terminated
-        final = Observation(
-            values, None if alive.all() else alive, None if mask is None else mask & alive
+        self._ended, alive = over, ~terminated
+        final_mask = None if mask is None else mask & alive
+        final = Observation(values, None if alive.all() else alive, final_mask, state=state)
+        return Step(
+            self._restart(over, values.copy(), mask, state), rewards, terminated, ended, final
         )
-        return Step(self._restart(over, values.copy(), mask), reward, terminated, ended, final)
 
     def _restart(
-        self, copies: Iterable[int], values: np.ndarray, mask: np.ndarray | None
+        self,
+        copies: Sequence[int],
+        values: np.ndarray,
+        mask: np.ndarray | None,
+        state: np.ndarray | None,
     ) -> Observation:
         """Starts new episodes in ``copies`` and overwrites their rows."""
         for copy in copies:
@@ -65,6 +110,13 @@ class GymnasiumBatch(Adapter):
             if mask is not None:
                 mask[copy] = True
             obs, info = self._new_episode(copy)
+            info = self._with_mask(self.envs[copy], info)
             mask = self.codec.write(0, obs, info, values, mask, copy)
         self.codec.check_finite(values)
-        return Observation(values, None, mask)
+        return Observation(values, None, mask, state=self._state(copies, state))
+
+    def _with_mask(self, env: Any, info: Any) -> Any:
+        """The info, with the mask of sb3-contrib's ``action_masks()`` unless it has its own."""
+        if self._asks_for_masks and (method := method_of(env, "action_masks")):
+            return {MASK_KEY: self._call(method), **(info if isinstance(info, Mapping) else {})}
+        return info

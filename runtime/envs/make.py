@@ -1,34 +1,53 @@
-"""From an env's id to a batch of its copies."""
+"""From an env's id, class, function or object to a batch of its copies."""
 
+import logging
 import re
 from collections.abc import Callable, Mapping, Sequence
-from functools import partial
+from contextlib import closing
+from copy import deepcopy
+from functools import cache, partial
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import gymnasium
-from gymnasium.envs.registration import find_highest_version, load_env_creator
 
-from oarlock.envs.atari import AtariBatch, atari_names, is_atari
+from oarlock.envs.adapter import Adapter
+from oarlock.envs.atari import atari_names, is_atari, make_atari, needs_plain_atari
 from oarlock.envs.batch import EnvBatch
 from oarlock.envs.checks import CheckedBatch, check_copies
 from oarlock.envs.gymnasium_batch import GymnasiumBatch
+from oarlock.envs.gymnasium_team import GymnasiumTeamBatch, is_team
 from oarlock.envs.mpe import make_mpe, mpe_modules, scenario_name
-from oarlock.envs.options import as_kind, check_options, construct, takes_option
+from oarlock.envs.options import check_options, construct, takes_option
 from oarlock.envs.pettingzoo_batch import PettingZooBatch
-from oarlock.errors import InputError, suggest
-from oarlock.extras import missing
+from oarlock.envs.registry import gym_factory, import_benchmark, registered, registry_factory
+from oarlock.envs.shaping import ShapedBatch
+from oarlock.envs.vectors import single_envs
+from oarlock.envs.wrappers import Wrap, layers, made_ready, read_wrappers
+from oarlock.errors import InputError, env_fault, suggest
 from oarlock.imports import import_attribute, import_source
 
-_EXTRAS = ("box2d", "mujoco")
-# Envs only: a function such as gymnasium's `make` would import whatever its options name.
+# Envs and wrappers only: a function such as gymnasium's `make` would import whatever its options
+# name, and the wrappers that record write where theirs say.
 _OWN_FACTORY = re.compile(
     r"mpe2\.\w+_v\d+:parallel_env|(gymnasium\.envs|oarlock\.envs)(\.(?!py:)\w+)*:[A-Z][\w-]*"
+    r"|gymnasium\.wrappers:(?!RecordVideo)[A-Z]\w*"
 )
 
 
+class _Request(NamedTuple):
+    """What is asked of the copies, whichever kind of env they are."""
+
+    copies: int
+    wraps: list[Wrap]
+    time_limit: int | None
+    state: bool
+    reference: bool
+    render: bool
+
+
 def make_envs(
-    env_id: str,
+    env_id: Any,
     copies: int = 1,
     kwargs: Mapping[str, Any] | None = None,
     *,
@@ -36,111 +55,161 @@ def make_envs(
     search: Sequence[Path] = (),
     threads: int = 1,
     render: bool = False,
+    wrappers: Sequence[str | Mapping[str, Any]] = (),
+    frame_stack: int = 1,
+    common_reward: str | None = None,
+    time_limit: int | None = None,
+    state: bool = False,
 ) -> EnvBatch:
     """Makes ``copies`` of a Gymnasium id, an MPE or Atari name, or a ``module:factory``.
 
-    ``kwargs`` go to the env. With ``reference`` an MPE scenario runs on mpe2 itself, never on the
-    batched world. Files and modules are looked for in ``search``, then the working directory.
-    Only Atari uses more ``threads`` than one. ``render`` makes them ready to be drawn.
+    ``env_id`` may also be the factory itself, or an env to copy. ``kwargs`` go to the env. With
+    ``reference`` an MPE scenario runs on mpe2 itself, never on the batched world. Files and modules
+    are looked for in ``search``, then the working directory. Only Atari uses more ``threads`` than
+    one. ``render`` makes them ready to be drawn. The rest are the config's keys under ``env``.
     """
     check_copies(copies)
+    for key, value in (("frame_stack", frame_stack), ("time_limit", time_limit)):
+        if value is not None and (type(value) is not int or value < 1):
+            raise InputError(f"env.{key} must be a whole number from 1, not {value!r}.")
+    if common_reward not in (None, "sum", "mean"):
+        raise InputError(f"env.common_reward must be sum or mean, not {common_reward!r}.")
     options = dict(kwargs or {})
-    if is_atari(env_id):
-        options = check_options(env_id, AtariBatch, options, also=("name", "copies", "threads"))
-        if taken := options.keys() & {"name", "copies", "threads"}:
-            raise InputError(f"Env {env_id}: {taken.pop()!r} does not belong in env.kwargs.")
-        games = AtariBatch(env_id, copies, threads, **options)
-        if render:
-            games.open_screens()
-        return games
-    source, _, name = env_id.rpartition(":")
-    if source:
-        module = import_source(source, search)
-        is_attribute = all(part.isidentifier() for part in name.split("."))
-        if is_attribute and (hasattr(module, name) or _registered(name) is None):
-            factory = import_attribute(env_id, search)
-            if render and callable(factory) and takes_option(factory, "render_mode"):
-                options["render_mode"] = "rgb_array"
-            return _from_factory(env_id, factory, copies, options)
-    if (registered := _registered(name)) is not None:
-        options |= {"render_mode": "rgb_array"} if render else {}
-        return _from_registry(registered, copies, options)
-    if not source and scenario_name(name) in mpe_modules():
-        return make_mpe(name, copies, options, reference or render)
-    hint = suggest(name, [*gymnasium.registry, *mpe_modules(), *atari_names()]) or (
-        "Give a Gymnasium id, an MPE or Atari name, 'module:factory' or 'file.py:factory'."
-    )
-    raise InputError(f"Unknown env {env_id!r}. {hint}")
+    if isinstance(env_id, str) and is_atari(env_id):
+        if not needs_plain_atari(env_id, options, bool(wrappers), quiet=reference):
+            _refuse(env_id, "Its limit is env.kwargs.max_frames.", time_limit=time_limit)
+            _refuse(env_id, "A game has no state().", state=state)
+            stack = {"frame_stack": frame_stack} if frame_stack > 1 else {}
+            return make_atari(env_id, copies, threads, options | stack, render)
+        env_id = f"ale_py:{env_id.removeprefix('ale_py:')}"
+    request = _Request(copies, [], time_limit, state, reference, render)
+    envs = _copies_of(env_id, options, wrappers, search, request)
+    if frame_stack == 1 and common_reward is None:
+        return envs
+    try:
+        return ShapedBatch(envs, frame_stack, common_reward)
+    except InputError:
+        envs.close()
+        raise
 
 
 def usual_spelling(env_id: str) -> str:
     """A known env's id in its own letter case; any other as it is."""
-    if ":" in env_id or _registered(env_id) or is_atari(env_id):
+    if ":" in env_id or registered(env_id) or is_atari(env_id):
         return env_id
-    known = {name.lower(): name for name in (*gymnasium.registry, *atari_names())}
+    known = {name.lower(): name for name in (*atari_names(), *gymnasium.registry)}
     if env_id.lower() in known:
         return known[env_id.lower()]
     return env_id.lower() if scenario_name(env_id.lower()) in mpe_modules() else env_id
 
 
 def names_outside_code(env_id: str) -> bool:
-    """Whether making this env would import code outside Oarlock, Gymnasium and mpe2."""
-    return ":" in env_id and not _OWN_FACTORY.fullmatch(env_id)
+    """Whether this env or wrapper would import code outside Oarlock and what it depends on."""
+    return ":" in env_id and not (_OWN_FACTORY.fullmatch(env_id) or is_atari(env_id))
 
 
-def _registered(name: str) -> str | None:
-    """The id in Gymnasium's registry; a name without a version means the newest."""
-    if name in gymnasium.registry:
-        return name
-    namespace, _, bare = name.rpartition("/")
-    version = find_highest_version(namespace or None, bare)
-    return None if version is None else f"{name}-v{version}"
+def _copies_of(
+    env: Any,
+    options: dict[str, Any],
+    wrappers: Sequence[Any],
+    search: Sequence[Path],
+    request: _Request,
+) -> EnvBatch:
+    request = request._replace(wraps=read_wrappers(wrappers, search))
+    if not isinstance(env, str):
+        name = getattr(env, "__name__", None) or type(getattr(env, "unwrapped", env)).__name__
+        return _from_factory(name, env, options, request)
+    source, _, name = env.rpartition(":")
+    if source:
+        module = import_source(source, search)
+        is_attribute = all(part.isidentifier() for part in name.split("."))
+        is_id = registered(name) or gym_factory(name)
+        if is_attribute and (hasattr(module, name) or not is_id):
+            return _from_factory(env, import_attribute(env, search), options, request)
+    import_benchmark(name)
+    if (known := registered(name)) is not None:
+        return _adapted(known, registry_factory(known, options, request.render), request)
+    if (factory := gym_factory(name)) is not None:
+        return _from_factory(name, factory, options, request._replace(render=False))
+    if not source and scenario_name(name) in mpe_modules():
+        _refuse(name, "Its limit is env.kwargs.max_cycles.", time_limit=request.time_limit)
+        reference = request.reference or request.render
+        return make_mpe(name, request.copies, options, reference, request.wraps, request.state)
+    hint = suggest(name, [*gymnasium.registry, *mpe_modules(), *atari_names()]) or (
+        "Give a Gymnasium id, an MPE or Atari name, 'module:factory' or 'file.py:factory'. An id "
+        "that a package registers is 'package:id'."
+    )
+    raise InputError(f"Unknown env {env!r}. {hint}")
 
 
-def _from_registry(env_id: str, copies: int, options: dict[str, Any]) -> EnvBatch:
-    spec = gymnasium.registry[env_id]
-    entry = spec.entry_point
-    if "max_episode_steps" in options:
-        options["max_episode_steps"] = as_kind(options["max_episode_steps"], "int")
-    limit = options.get("max_episode_steps")
-    if limit is not None and (type(limit) is not int or limit < 1):
-        raise InputError(f"Env {env_id}: max_episode_steps must be at least 1, not {limit!r}.")
-    try:
-        creator: Any = load_env_creator(entry) if isinstance(entry, str) else entry
-        options = check_options(
-            env_id,
-            creator,
-            options,
-            also=("max_episode_steps", "disable_env_checker", *spec.kwargs),
-            defaults_give_types=str(entry).startswith("gymnasium."),
-        )
-        # The adapter checks every step itself.
-        make = partial(gymnasium.make, env_id, **{"disable_env_checker": True, **options})
-        return GymnasiumBatch(partial(construct, env_id, make, creator, options), copies, env_id)
-    except (gymnasium.error.DependencyNotInstalled, ImportError) as error:
-        for extra in _EXTRAS:
-            if str(entry).startswith(f"gymnasium.envs.{extra}"):
-                raise missing(extra, f"Env {env_id}") from error
-        raise InputError(f"Env {env_id} cannot be loaded: {error}") from error
-
-
-def _from_factory(name: str, factory: Any, copies: int, options: dict[str, Any]) -> EnvBatch:
-    if not callable(factory):
-        raise InputError(f"Env {name} must be a class or a function that makes a new env.")
+def _from_factory(name: str, factory: Any, options: dict[str, Any], request: _Request) -> EnvBatch:
     if isinstance(factory, type) and issubclass(factory, EnvBatch):
+        reason = "An EnvBatch steps its own copies."
+        _refuse(name, reason, wrappers=request.wraps, time_limit=request.time_limit)
         if "copies" in options:
             raise InputError(f"Env {name}: set the number of copies with env.copies.")
-        arguments = {"copies": copies, **options}
-        arguments = check_options(name, factory, arguments)
-        return CheckedBatch(construct(name, partial(factory, **arguments), factory, options), name)
+        options = {"copies": request.copies, **options}
+    elif not isinstance(factory, type) and hasattr(factory, "step") and hasattr(factory, "reset"):
+        _refuse(name, "It is an env that is already made.", kwargs=options)
+        return _adapted(name, partial(_copy_of, factory, name), request)
+    if not callable(factory):
+        raise InputError(f"Env {name} must be a class or a function that makes a new env.")
+    if request.render and takes_option(factory, "render_mode"):
+        options["render_mode"] = "rgb_array"
+    make = partial(construct, name, factory, factory, check_options(name, factory, options))
+    if isinstance(factory, type) and issubclass(factory, EnvBatch):
+        return CheckedBatch(make(), name, request.state)
+    return _adapted(name, make, request)
 
-    options = check_options(name, factory, options)
-    make: Callable[[], Any] = partial(
-        construct, name, partial(factory, **options), factory, options
-    )
-    # The first env tells which adapter it needs, and then serves as the first copy.
-    spare = [make()]
-    if isinstance(spare[0], EnvBatch):
-        raise InputError(f"Env {name} returns an EnvBatch. Name its class, which takes `copies`.")
-    adapter = GymnasiumBatch if isinstance(spare[0], gymnasium.Env) else PettingZooBatch
-    return adapter(lambda: spare.pop() if spare else make(), copies, name)
+
+def _adapted(name: str, make: Callable[[], Any], request: _Request) -> Adapter:
+    def one() -> Any:
+        env = next(singles)
+        if isinstance(env, EnvBatch):
+            raise InputError(f"Env {name} gives an EnvBatch. Name its class, which takes `copies`.")
+        for wrap in request.wraps:
+            env = wrap(env)
+        return env
+
+    tell = logging.getLogger("oarlock").log
+    level = logging.DEBUG if request.reference else logging.WARNING  # training has said it
+    with closing(single_envs(make, name, cache(partial(tell, level)))) as singles:
+        # The first env tells which adapter it needs, and then serves as the first copy.
+        try:
+            spare = [made_ready(one())]
+            adapter: type[Adapter] = PettingZooBatch
+            if isinstance(spare[0], gymnasium.Env):
+                adapter = GymnasiumTeamBatch if is_team(spare[0]) else GymnasiumBatch
+        except InputError:
+            raise
+        except (Exception, SystemExit) as error:
+            raise env_fault(error, name)  # noqa: B904
+        return adapter(
+            lambda: spare.pop() if spare else one(),
+            request.copies,
+            name,
+            time_limit=request.time_limit,
+            state=request.state,
+        )
+
+
+def _copy_of(env: Any, name: str) -> Any:
+    try:
+        twin = deepcopy(env)
+    except Exception as error:
+        raise InputError(
+            f"Env {name} cannot be copied ({error}). Give its class, or a function that makes a "
+            "new one on each call."
+        ) from error
+    # An EzPickle env is made again from its arguments, and would lose settings made since.
+    for original, copied in zip(layers(env), layers(twin), strict=False):
+        if hasattr(original, "_ezpickle_args"):
+            plain = (bool, int, float, str)
+            vars(copied).update({k: v for k, v in vars(original).items() if type(v) in plain})
+    return twin
+
+
+def _refuse(name: str, reason: str, **keys: Any) -> None:
+    for key, value in keys.items():
+        if value:
+            raise InputError(f"Env {name} cannot take env.{key}. {reason}")

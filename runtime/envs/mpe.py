@@ -3,8 +3,8 @@
 import inspect
 import logging
 import re
-from collections.abc import Mapping
-from functools import cache, partial
+from collections.abc import Mapping, Sequence
+from functools import cache
 from types import ModuleType
 from typing import Any
 
@@ -15,6 +15,7 @@ from oarlock.envs.options import check_options, construct
 from oarlock.envs.particles import SCENARIOS, ParticleBatch
 from oarlock.envs.particles.measures import measure
 from oarlock.envs.pettingzoo_batch import PettingZooBatch
+from oarlock.envs.wrappers import Wrap
 from oarlock.errors import InputError
 
 MOST_ENTITIES = 1000  # of a kind
@@ -55,7 +56,14 @@ def scenario_name(env_id: str) -> str:
     return re.sub(r"^mpe2?/|_v\d+$", "", env_id)
 
 
-def make_mpe(env_id: str, copies: int, options: Mapping[str, Any], reference: bool) -> EnvBatch:
+def make_mpe(
+    env_id: str,
+    copies: int,
+    options: Mapping[str, Any],
+    reference: bool,
+    wraps: Sequence[Wrap],
+    state: bool,
+) -> EnvBatch:
     name = scenario_name(env_id)
     module = mpe_modules()[name]
     installed = module.__name__.rpartition(".")[2]
@@ -71,16 +79,21 @@ def make_mpe(env_id: str, copies: int, options: Mapping[str, Any], reference: bo
         own = inspect.signature(SCENARIOS[name]).parameters
         covered = (*own, *_EPISODE_OPTIONS, *_NO_EFFECT)
         others = [key for key in options if key not in covered and options[key] != defaults[key]]
+        others += ["env.wrappers"] * bool(wraps)
         if not others:
             settings = {**defaults, **options}
             scenario = SCENARIOS[name](**{key: settings[key] for key in own})
-            return ParticleBatch(scenario, copies, *(settings[key] for key in _EPISODE_OPTIONS))
+            max_cycles, continuous = (settings[key] for key in _EPISODE_OPTIONS)
+            return ParticleBatch(scenario, copies, max_cycles, continuous, state)
         uncovered = f"{name} with {', '.join(others)}"
 
-    make = partial(
-        construct, name, partial(module.parallel_env, **options), module.raw_env, options
-    )
-    envs = Mpe2Batch(make, copies, name)
+    def make() -> Any:
+        env = construct(name, module.parallel_env, module.raw_env, options)
+        for wrap in wraps:
+            env = wrap(env)
+        return env
+
+    envs = Mpe2Batch(make, copies, name, state=state)
     envs.measured = reference
     if not reference:
         _say_once(f"The batched world does not cover {uncovered}: using mpe2, which is far slower.")

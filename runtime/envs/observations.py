@@ -7,9 +7,13 @@ from typing import Any
 import numpy as np
 from gymnasium import spaces
 
+from oarlock.envs.values import as_bytes, as_numbers
 from oarlock.errors import InputError
 
 MASK_KEY = "action_mask"
+SMALLEST_FRAME = 10
+
+_READABLE = (spaces.Box, spaces.MultiBinary, spaces.Discrete, spaces.MultiDiscrete)
 
 Keys = tuple[Any, ...]
 
@@ -30,6 +34,9 @@ class Field:
             self.groups = first_column + np.cumsum(self.counts) - self.counts
             size = int(self.counts.sum())
         self.columns = slice(first_column, first_column + size)
+        # The values that turn on the columns of a Discrete, in order.
+        is_one = isinstance(space, spaces.Discrete)
+        self._range = range(self.starts[0], self.starts[0] + size) if is_one else range(0)
 
     def write(self, obs: Any, row: np.ndarray) -> None:
         """Copies this field of ``obs`` into its columns of ``row``, which are zero."""
@@ -38,15 +45,17 @@ class Field:
                 obs = obs[key]
         except (LookupError, TypeError):
             raise InputError(f"{self.name} is missing") from None
-        try:
-            value = np.asarray(obs)
-        except ValueError:  # ragged
-            value = np.empty((), object)
-        if value.dtype.kind not in "fiub":
+        if self._range and isinstance(obs, int | np.integer) and int(obs) in self._range:
+            row[self.columns.start + int(obs) - self._range.start] = 1
+            return
+        value = as_numbers(obs)
+        if value is None:
             raise InputError(f"{self.name} must be numbers of shape {self.shape}, not {obs!r:.80}")
         if value.shape != self.shape and not value.size == math.prod(self.shape) == 1:
             raise InputError(f"{self.name} has shape {value.shape}, not {self.shape}")
         if self.counts is None:
+            if row.itemsize == 1:
+                value = as_bytes(value, self.name, self)
             row[self.columns] = value.ravel()
             return
         index = value.ravel() - self.starts
@@ -62,7 +71,14 @@ class ObservationLayout:
         self.has_mask = maskable and isinstance(space, spaces.Dict) and MASK_KEY in space.spaces
         self.fields: list[Field] = []
         column = first_column
-        for keys, leaf in _leaves(space, ()):
+        for keys, leaf in leaves(space):
+            if not isinstance(leaf, _READABLE):
+                raise InputError(
+                    f"the space of {_name(keys)}, {leaf!s:.80}, is not supported. Use Box, "
+                    "Discrete, MultiDiscrete or MultiBinary, or a Dict or Tuple of them; pad what "
+                    "varies in size. To leave a part out, put gymnasium.wrappers:FilterObservation "
+                    "in env.wrappers"
+                )
             if not (self.has_mask and keys[0] == MASK_KEY):
                 self.fields.append(Field(keys, leaf, column))
                 column = self.fields[-1].columns.stop
@@ -74,7 +90,7 @@ class ObservationLayout:
         """The action mask as the env gave it, in the observation or else in the info; or None."""
         if self.has_mask and isinstance(obs, Mapping) and MASK_KEY in obs:
             return obs[MASK_KEY]
-        mask = info.get(MASK_KEY) if isinstance(info, Mapping) else None
+        mask = mask_in(info)
         if mask is None and self.has_mask:
             raise InputError(f"{_name((MASK_KEY,))} is missing")
         return mask
@@ -84,18 +100,28 @@ def _name(keys: Keys) -> str:
     return "observation" + "".join(f"[{key!r}]" for key in keys)
 
 
-def _leaves(space: spaces.Space, keys: Keys) -> Iterator[tuple[Keys, spaces.Space]]:
+def mask_in(info: Any) -> Any:
+    if not isinstance(info, dict | Mapping):
+        return None
+    return info[MASK_KEY] if MASK_KEY in info else info.get("action_masks")
+
+
+def is_image(space: spaces.Space) -> bool:
+    """Two of its axes are long enough for a convolutional network. Floats need a third."""
+    if not isinstance(space, spaces.Box):
+        return False
+    axes = (2, 3) if space.dtype == np.uint8 else (3,) if space.low.dtype.kind == "f" else ()
+    return len(space.shape) in axes and sorted(space.shape)[-2] >= SMALLEST_FRAME
+
+
+def leaves(space: spaces.Space, keys: Keys = ()) -> Iterator[tuple[Keys, spaces.Space]]:
+    """The spaces inside Dicts and Tuples, in order, each with the keys that lead to it."""
     match space:
         case spaces.Dict():
             for key, part in space.spaces.items():
-                yield from _leaves(part, (*keys, key))
+                yield from leaves(part, (*keys, key))
         case spaces.Tuple():
             for index, part in enumerate(space.spaces):
-                yield from _leaves(part, (*keys, index))
-        case spaces.Box() | spaces.MultiBinary() | spaces.Discrete() | spaces.MultiDiscrete():
-            yield keys, space
+                yield from leaves(part, (*keys, index))
         case _:
-            raise InputError(
-                f"the space of {_name(keys)}, {space}, is not supported. Use Box, Discrete, "
-                "MultiDiscrete or MultiBinary, or a Dict or Tuple of them; pad what varies in size"
-            )
+            yield keys, space

@@ -3,11 +3,15 @@
 import inspect
 from collections.abc import Callable, Collection, Mapping
 from contextlib import suppress
+from datetime import date
 from numbers import Integral, Real
 from typing import Any
 
+import numpy as np
+
 from oarlock.errors import InputError, suggest
 
+LARGEST_COPIED = 2**16  # bytes of an array: a larger one is data, which copies may share
 _WANTED = {"bool": "true or false", "int": "a whole number", "float": "a number"}
 _TRUTHS = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False}
 
@@ -56,6 +60,8 @@ def as_kind(value: Any, kind: str) -> Any:
     """The value as a "bool", an "int" or a "float", if it spells one; otherwise as it is."""
     if kind == "bool" and isinstance(value, str):
         return _TRUTHS.get(value.strip().lower(), value)
+    if kind == "str" and type(value) is date:  # YAML's reading of 2024-01-31
+        return str(value)
     if kind in ("int", "float") and isinstance(value, str | float):
         with suppress(ValueError):
             number = float(value)
@@ -69,11 +75,11 @@ def takes_option(factory: Callable[..., Any], name: str) -> bool:
 
 
 def construct(
-    name: str, make: Callable[[], Any], factory: Callable[..., Any], options: Mapping[str, Any]
+    name: str, make: Callable[..., Any], factory: Callable[..., Any], options: Mapping[str, Any]
 ) -> Any:
-    """Calls ``make``. When the env rejects the ``options`` it was given, the input is at fault."""
+    """Calls ``make`` with ``options``. When the env rejects them, the input is at fault."""
     try:
-        return make()
+        return make(**{key: _own_copy(value) for key, value in options.items()})
     except (AssertionError, LookupError, TypeError, ValueError) as error:
         if isinstance(error, InputError) or not options:
             raise
@@ -84,6 +90,16 @@ def construct(
         raise InputError(
             f"Env {name} cannot be made with {shown}. {type(error).__name__}: {error}"
         ) from error
+
+
+def _own_copy(value: Any) -> Any:
+    """Copies must not play on one list. An empty one is left, for the caller to collect in."""
+    if type(value) in (list, tuple) and value:
+        return type(value)(map(_own_copy, value))
+    if type(value) is dict and value:
+        return {key: _own_copy(item) for key, item in value.items()}
+    is_small_array = type(value) is np.ndarray and value.nbytes <= LARGEST_COPIED
+    return value.copy() if is_small_array or (type(value) is set and value) else value
 
 
 def _unknown(name: str, key: str, valid: Collection[str]) -> InputError:

@@ -1,15 +1,19 @@
 """Copies of a PettingZoo ParallelEnv, whose agents may come and go."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
 from oarlock.envs.adapter import Adapter
 from oarlock.envs.batch import Observation, Step
-from oarlock.envs.checks import as_reward, measures_in
 from oarlock.envs.codec import Codec
+from oarlock.envs.old_gym import as_space
+from oarlock.envs.values import as_flag, as_reward, measures_in, success_in, warn_once
 from oarlock.errors import InputError
+
+EVERYONE = "__all__"  # RLlib's key for the end of the episode
+_FIELDS = ("rewards", "terminations", "truncations")
 
 
 class PettingZooBatch(Adapter):
@@ -29,7 +33,8 @@ class PettingZooBatch(Adapter):
             )
         if not isinstance(env, ParallelEnv):
             raise InputError(
-                f"a {type(env).__name__} is neither a gymnasium.Env nor a pettingzoo.ParallelEnv."
+                f"a {type(env).__name__} is neither a gymnasium.Env nor a pettingzoo.ParallelEnv. "
+                "It needs reset(), step(), `observation_space` and `action_space`."
             )
         if not keys:
             raise InputError("it must list every agent that can appear in `possible_agents`.")
@@ -42,53 +47,89 @@ class PettingZooBatch(Adapter):
             missing = inherited and name not in vars(env) and not hasattr(env, f"{name}s")
             if missing or not callable(getattr(env, name)):
                 raise InputError(f"it must have a method {name}(agent).")
-        agents = {key: (env.observation_space(key), env.action_space(key)) for key in keys}
+        agents = {
+            key: (as_space(env.observation_space(key)), as_space(env.action_space(key)))
+            for key in keys
+        }
         return Codec(agents, by_name=True)
 
     def _reset(self) -> Observation:
         values = np.zeros((self.copies, self.team.obs_size), np.float32)
         self._acting = np.zeros((self.copies, len(self.team)), bool)
-        return self._restart(range(self.copies), values, None)
+        return self._restart(range(self.copies), values, None, None)
 
-    def _step(self, action: np.ndarray) -> Step:
+    def _step(self, packed: np.ndarray) -> Step:
         codec, acted = self.codec, self._acting
-        actions = [codec.decode_agent(index, action) for index in range(len(self.team))]
+        actions = [codec.decode_agent(index, packed) for index in range(len(self.team))]
         values, mask = np.zeros((self.copies, self.team.obs_size), np.float32), None
         reward = np.zeros(acted.shape, np.float32)
         acting, seen = np.zeros_like(acted), np.zeros_like(acted)
         for copy, was in enumerate(acted.tolist()):
             given = {key: actions[i][copy] for i, key in enumerate(codec.keys) if was[i]}
-            obs, rewards, terminals, truncations, infos = self._step_copy(copy, given)
-            _check_dicts(obs=obs, rewards=rewards, terminations=terminals, truncations=truncations)
+            obs, rewards, terminals, truncations, infos = self._step_team(copy, given)
+            _check_dicts(obs=obs)
+            for field, each in zip(_FIELDS, (rewards, terminals, truncations), strict=True):
+                self._check_keys(field, each, given)
             listed = self._listed(copy, obs)
+            out_of_time = self._out_of_time(copy)
+            cut = out_of_time or as_flag(truncations.get(EVERYONE), "truncated")
+            over = as_flag(terminals.get(EVERYONE), "terminated") and not cut
             for index, key in enumerate(codec.keys):
                 if was[index]:
                     reward[copy, index] = as_reward(rewards.get(key, 0), key)
-                if terminals.get(key):
+                terminal = as_flag(terminals.get(key), "terminated")
+                truncated = as_flag(truncations.get(key), "truncated")
+                if (terminal or (over and not truncated)) and not out_of_time:
                     continue
-                stays = key in listed and not truncations.get(key)
+                stays = key in listed and not (truncated or cut)
                 if key in obs and (stays or was[index]):
                     acting[copy, index], seen[copy, index] = stays, True
                     info = _info(infos, key)
                     mask = codec.write(index, obs[key], info, values, mask, copy, must_act=stays)
                 elif stays:
                     raise InputError(f"Agent {key!r}: observation is missing, yet it is not done.")
+            self._add_measures(copy, self._measure(copy, infos))
+            if not acting[copy].any():
+                self._add_measures(copy, success_in(self._reports(infos)))
         codec.check_finite(values)
 
         # With no observation to bootstrap from, an agent that left counts as terminated.
         terminated = acted & ~seen
         ended = np.count_nonzero(acting, axis=1) == 0
-        final = codec.only(seen, values, mask)
+        final = codec.only(seen, values, mask, self._state(range(self.copies)))
         self._acting = acting
         if (acting == seen).all() and not ended.any():
             return Step(final, reward, terminated, ended, final)
-        over = np.flatnonzero(ended).tolist()
-        upcoming = self._restart(over, values.copy(), None if mask is None else mask.copy())
+        self._ended = np.flatnonzero(ended).tolist()
+        mask = None if mask is None else mask.copy()
+        upcoming = self._restart(self._ended, values.copy(), mask, final.state)
         return Step(upcoming, reward, terminated, ended, final)
 
+    def _step_team(self, copy: int, actions: dict[Any, Any]) -> tuple[Any, ...]:
+        """What a ParallelEnv's step gives: five dicts by agent."""
+        return self._step_copy(copy, actions)
+
+    def _check_keys(self, field: str, given: Any, acted: Collection[Any]) -> None:
+        """A key that is no agent's must not stand in for one who is left out."""
+        _check_dicts(**{field: given})
+        if given.keys() <= self.codec.spaces.keys():
+            return
+        strangers = [key for key in given if key not in self.codec.spaces]
+        if field != "rewards" and strangers == [EVERYONE]:
+            return
+        problem = f"`{field}` has the key {strangers[0]!r}, which is no agent's"
+        if missing := [key for key in acted if key not in given]:
+            raise InputError(f"{problem}, and lacks {missing[0]!r}. Use the agents' own names.")
+        warn_once(self, f"Env {self.name}: {problem}. It is ignored.")
+
+    def _reports(self, infos: Any) -> Iterable[Any]:
+        """The infos in which the env may report measures and success."""
+        return infos.values() if isinstance(infos, Mapping) else ()
+
     def _measure(self, copy: int, infos: Any) -> Mapping[str, float]:
+        """The task's own figures for this step."""
         totals: dict[str, float] = {}
-        for info in infos.values() if isinstance(infos, Mapping) else ():
+        for info in self._reports(infos):
             for name, value in measures_in(info).items():
                 totals[name] = totals.get(name, 0) + value
         return totals
@@ -98,7 +139,11 @@ class PettingZooBatch(Adapter):
         self._acting = np.concatenate([adapter._acting for adapter in alone])
 
     def _restart(
-        self, copies: Iterable[int], values: np.ndarray, mask: np.ndarray | None
+        self,
+        copies: Sequence[int],
+        values: np.ndarray,
+        mask: np.ndarray | None,
+        state: np.ndarray | None,
     ) -> Observation:
         """Starts new episodes in ``copies`` and overwrites their rows."""
         for copy in copies:
@@ -117,7 +162,7 @@ class PettingZooBatch(Adapter):
                 self._acting[copy, index] = True
                 mask = self.codec.write(index, obs[key], _info(infos, key), values, mask, copy)
         self.codec.check_finite(values)
-        return self.codec.only(self._acting.copy(), values, mask)
+        return self.codec.only(self._acting.copy(), values, mask, self._state(copies, state))
 
     def _listed(self, copy: int, obs: Mapping[Any, Any]) -> set[Any]:
         """The agents that the env says are in play."""
@@ -133,5 +178,5 @@ def _info(infos: Any, key: Any) -> Any:
 
 def _check_dicts(**fields: Any) -> None:
     for field, value in fields.items():
-        if not isinstance(value, Mapping):
+        if not isinstance(value, dict | Mapping):
             raise InputError(f"`{field}` must be a dict by agent, not a {type(value).__name__}.")

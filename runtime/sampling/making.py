@@ -33,4 +33,5 @@ def build_envs(
         search=search,
         threads=threads,
         render=render,
+        **env.shaping(),
     )

@@ -156,8 +156,8 @@ def test_a_bad_observation_names_agent_and_field(change, message):
     [
         (VECTOR, Box(0, np.inf, (1,)), "Box.* is unbounded. Use a Box with finite"),
         (VECTOR, Box(0, np.finfo(np.float32).max, (1,)), "unbounded"),
-        (VECTOR, Tuple([Discrete(2)]), "Tuple.* is not supported. Use a bounded Box"),
-        (VECTOR, MultiBinary(2), "Use a MultiDiscrete"),
+        (VECTOR, Tuple([Text(2)]), "Text.* is not supported. Use a bounded Box"),
+        (VECTOR, Dict(), "is empty"),
         (Dict(note=Text(5)), Discrete(2), r"observation\['note'\], Text.* Use Box"),
         (Sequence(VECTOR), Discrete(2), "Sequence.* is not supported"),
         (Dict(action_mask=MultiBinary(2)), Discrete(2), "holds no values"),

@@ -25,11 +25,6 @@ class GlobalDice(Constant):
         return np.random.rand(1), random.random(), *super().step(action)[2:]  # noqa: NPY002
 
 
-class OldReset(Constant):
-    def reset(self):
-        return super().reset()
-
-
 class OneSpace(Shifts):
     action_space = Constant.action_space
 
@@ -59,7 +54,6 @@ def test_an_env_on_the_global_generators_follows_the_seed_however_often_it_is_sc
 @pytest.mark.parametrize(
     ("keys", "message"),
     [
-        ({"env.id": f"{HERE}:OldReset"}, "must take the arguments seed"),
         ({"env.id": f"{HERE}:OneSpace"}, r"must have a method action_space\(agent\)"),
         ({"model": f"{HERE}:TuplePolicy"}, "must each give a tensor"),
         ({"replay.capacity": 1e14, "total_steps": 1e14}, "GiB. Lower replay.capacity"),

@@ -18,7 +18,14 @@ MOVING_PARTS = ("position", "velocity", "message", "goal")
 
 
 class ParticleBatch(EnvBatch):
-    def __init__(self, scenario: Scenario, copies: int, max_cycles: int, continuous: bool) -> None:
+    def __init__(
+        self,
+        scenario: Scenario,
+        copies: int,
+        max_cycles: int,
+        continuous: bool,
+        state: bool = False,
+    ) -> None:
         self.scenario, self.copies = scenario, copies
         self.max_cycles, self.continuous = max_cycles, continuous
         self.world = World(scenario, copies)
@@ -29,6 +36,8 @@ class ParticleBatch(EnvBatch):
             },
             by_name=True,
         )
+        if state:  # mpe2's is all of the observations, side by side
+            self.codec = self.codec.changed(state_size=self.codec.team.obs_size)
         self.team = self.codec.team
         self._age = np.zeros(copies, np.int64)
         self._rng: np.random.Generator | None = None
@@ -67,7 +76,7 @@ class ParticleBatch(EnvBatch):
         if succeeded is not None:
             terminated[succeeded] = True
             ended |= succeeded
-            final = self.codec.only(~terminated, final.values, None)
+            final = self.codec.only(~terminated, final.values, None, final.state)
         if np.count_nonzero(ended):
             obs = self._restart(np.flatnonzero(ended))
         return Step(obs, reward, terminated, ended, final)
@@ -113,7 +122,8 @@ class ParticleBatch(EnvBatch):
             for agent in range(len(self.team))
             for part in self.scenario.observe(self.world, agent)
         ]
-        return Observation(np.concatenate(parts).T.astype(np.float32, order="C"))
+        values = np.concatenate(parts).T.astype(np.float32, order="C")
+        return Observation(values, state=values.copy() if self.team.state_size else None)
 
     def _observation_space(self, agent: int) -> spaces.Space:
         size = sum(part.size for part in self.scenario.observe(self.world, agent)) // self.copies

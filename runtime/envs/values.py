@@ -1,0 +1,106 @@
+"""Reads the single values that an env gives, in any ordinary type, or says why it cannot."""
+
+import logging
+import math
+from collections.abc import Iterable, Mapping
+from numbers import Number
+from typing import Any
+from weakref import WeakValueDictionary
+
+import numpy as np
+
+from oarlock.errors import InputError
+
+LARGEST_REWARD = 3.4e38  # finite in float32
+
+_warned: WeakValueDictionary[str, Any] = WeakValueDictionary()
+
+
+def warn_once(owner: object, message: str) -> None:
+    """Not again while ``owner`` lives, so a run's evaluation does not repeat its training."""
+    if message not in _warned:
+        _warned[message] = owner
+        logging.getLogger("oarlock").warning(message)
+
+
+def as_numbers(given: Any) -> np.ndarray | None:
+    """An array of real numbers; None if ``given`` is anything else."""
+    try:
+        array = np.asarray(given)
+        if array.dtype.kind == "O" and all(isinstance(item, Number) for item in array.flat):
+            return array.astype(np.float64)  # Decimals, Fractions and huge integers
+    except (TypeError, ValueError, OverflowError):  # ragged, or complex
+        return None
+    return array if array.dtype.kind in "fiub" else None
+
+
+def as_number(given: Any) -> float | None:
+    """One real number, however it is wrapped; None if ``given`` is anything else."""
+    if isinstance(given, float | np.floating):
+        return float(given)
+    array = as_numbers(given.item() if getattr(given, "shape", None) == () else given)
+    return float(array.item()) if array is not None and array.size == 1 else None
+
+
+def as_reward(reward: Any, agent: Any) -> float:
+    try:
+        value = float(reward) if isinstance(reward, int | str) else as_number(reward)
+    except (ValueError, OverflowError):
+        value = None
+    if value is None:
+        raise InputError(
+            f"Agent {agent!r}: reward must be one number, not {reward!r:.80}."
+            + _TEAMS * isinstance(reward, list | tuple | dict | np.ndarray)
+        )
+    if not math.fabs(value) < LARGEST_REWARD:
+        raise InputError(f"Agent {agent!r}: reward is {value}.")
+    return value
+
+
+def as_flag(given: Any, name: str) -> bool:
+    """A list or a dict is true in Python whatever it holds, so it must not be taken as it is."""
+    if given is None or isinstance(given, bool | np.bool_):
+        return bool(given)
+    value = as_number(given)
+    if value is None or math.isnan(value):
+        raise InputError(
+            f"`{name}` must be true or false, not {given!r:.80}."
+            + _TEAMS * isinstance(given, list | tuple | dict | np.ndarray)
+        )
+    return bool(value)
+
+
+def as_bytes(values: np.ndarray, name: str, owner: object) -> np.ndarray:
+    """Frames as uint8. Refuses those that the cast would destroy."""
+    if values.dtype in (np.uint8, np.bool_):
+        return values
+    low, high = values.min(), values.max()
+    if 0 <= low <= high < 256:
+        frames = values.astype(np.uint8)
+        if (frames == values).all():
+            return frames
+        if high > 1:
+            warn_once(owner, f"The space of {name} is uint8, so its values lose their fractions.")
+            return frames
+    raise InputError(
+        f"{name} holds {values.dtype} from {low:g} to {high:g}, and its space is uint8. Give whole "
+        "numbers from 0 to 255, or declare a Box of float32"
+    )
+
+
+def measures_in(info: Any) -> dict[str, float]:
+    """The numbers under ``info["measures"]``. Anything else there is the env's own business."""
+    given = info.get("measures") if isinstance(info, dict) else None
+    if not isinstance(given, dict):
+        return {}
+    return {name: x for name, value in given.items() if (x := as_number(value)) is not None}
+
+
+def success_in(infos: Iterable[Any]) -> dict[str, float]:
+    """From the infos of an episode's last step, the share of ``is_success`` that is true."""
+    given = [as_number(info.get("is_success")) for info in infos if isinstance(info, Mapping)]
+    flags = [value > 0 for value in given if value is not None]
+    return {"success_rate": sum(flags) / len(flags)} if flags else {}
+
+
+_TEAMS = " A team is a ParallelEnv, or has a Tuple of spaces for both observations and actions."

@@ -1,0 +1,161 @@
+"""An env's chain of wrappers: those that a config adds, and those that need special care."""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import gymnasium
+import numpy as np
+from gymnasium import spaces
+
+from oarlock.envs.old_gym import NewApiWrapper, as_gymnasium, as_space
+from oarlock.envs.options import check_options, construct
+from oarlock.errors import InputError
+from oarlock.imports import import_attribute
+
+Wrap = Callable[[Any], Any]
+# Gymnasium's and gym's wrappers that keep running statistics: what they scale, and our key for it.
+_NORMALISERS = {
+    "NormalizeObservation": ("observation", "normalise_obs"),
+    "NormalizeReward": ("reward", "reward_scale"),
+}
+_TRANSFORMS = {"observation": "TransformObservation", "reward": "TransformReward"}
+_LIBRARIES = ("gymnasium.", "gym.")
+
+
+def read_wrappers(entries: Sequence[Any], search: Sequence[Path]) -> list[Wrap]:
+    """For each ``module:name`` or ``{id, kwargs}``, the function that puts it around an env."""
+    if isinstance(entries, str | Mapping):
+        raise InputError(f"env.wrappers must be a list, such as [{entries}].")
+    wraps: list[Wrap] = []
+    for entry in entries:
+        given = entry if isinstance(entry, Mapping) else {"id": entry}
+        name = given.get("id")
+        if not isinstance(name, str) or given.keys() - {"id", "kwargs"}:
+            raise InputError(
+                f"Each of env.wrappers is module:name or {{id: module:name, kwargs: {{...}}}}, not "
+                f"{entry!r:.200}."
+            )
+        wrapper = import_attribute(name, search)
+        if not callable(wrapper):
+            raise InputError(f"The wrapper {name} must be a class or a function that takes an env.")
+        wraps.append(partial(_wrap, name, wrapper, given.get("kwargs") or {}))
+    return wraps
+
+
+def _wrap(name: str, wrapper: Any, options: Mapping[str, Any], env: Any) -> Any:
+    around = partial(wrapper, as_gymnasium(env))
+    try:
+        wrapped = construct(name, around, around, check_options(name, around, options))
+    except (AssertionError, TypeError) as error:  # how wrappers refuse an env
+        raise InputError(f"The wrapper {name} cannot wrap {env}: {error}") from error
+    if not hasattr(wrapped, "step"):
+        raise InputError(f"The wrapper {name} must return an env, not {wrapped!r:.80}.")
+    return wrapped
+
+
+def layers(env: Any) -> list[Any]:
+    """The env and all that lies inside it, from the outermost wrapper in."""
+    found = [env]
+    while True:
+        held = getattr(found[-1], "__dict__", {})
+        inner = held.get("env", held.get("aec_env"))
+        if not hasattr(inner, "step") or any(inner is layer for layer in found):
+            return found
+        found.append(inner)
+
+
+def method_of(env: Any, name: str) -> Callable[..., Any] | None:
+    """Gymnasium's wrappers do not pass on the methods of what they wrap."""
+    while True:
+        if callable(method := getattr(env, name, None)):
+            return method
+        if not (isinstance(env, gymnasium.Wrapper) or type(env).__module__.startswith("oarlock")):
+            return None
+        if (env := getattr(env, "env", None)) is None:
+            return None
+
+
+def action_space(env: Any) -> Any:
+    """ClipAction calls its space unbounded, and clips to the bounds beneath it."""
+    space = env.action_space
+    for layer in layers(env):
+        if isinstance(layer, gymnasium.wrappers.ClipAction) and layer.action_space == space:
+            space = layer.env.action_space
+    return as_space(space)
+
+
+def made_ready(env: Any) -> Any:
+    """The env on the new API, and with no running statistics between it and the agent."""
+    env = as_gymnasium(env)
+    for layer in _bypassed(layers(env)):
+        layer.step, layer.reset = layer.env.step, layer.env.reset
+    own = [layer for layer in layers(env) if isinstance(layer, gymnasium.Wrapper)]
+    lowest = next((layer for layer in own[::-1] if _is_gymnasiums(layer)), None)
+    if lowest and not (_is_gymnasiums(lowest.env) or isinstance(lowest.env, NewApiWrapper)):
+        lowest.env = NewApiWrapper(lowest.env)
+    return env
+
+
+def wrapper_warnings(env: Any) -> Iterator[str]:
+    for layer in layers(env):
+        name = type(layer).__name__
+        if normaliser := _normaliser(layer):
+            yield (
+                f"{name} is bypassed, since evaluation and the saved policy would lack its "
+                f"statistics. The key {normaliser[1]} does its job."
+            )
+        elif not _kinds(layer) & _NORMALISERS.keys() and any(
+            type(value).__name__.startswith("RunningMean")
+            for value in getattr(layer, "__dict__", {}).values()
+        ):
+            yield (
+                f"{name} keeps running statistics, which evaluation and the saved policy lack. "
+                "Remove it, and use the keys normalise_obs and reward_scale."
+            )
+
+
+def _is_gymnasiums(layer: Any) -> bool:
+    return type(layer).__module__.startswith("gymnasium.")
+
+
+def _kinds(layer: Any) -> set[str]:
+    return {kind.__name__ for kind in type(layer).__mro__ if kind.__module__.startswith(_LIBRARIES)}
+
+
+def _normaliser(layer: Any) -> tuple[str, str] | None:
+    """Frozen statistics are a fixed transform, the same in every copy."""
+    names = _kinds(layer) & _NORMALISERS.keys()
+    is_running = names and getattr(layer, "update_running_mean", True)
+    return _NORMALISERS[names.pop()] if is_running else None
+
+
+def _bypassed(chain: list[Any]) -> Iterator[Any]:
+    """The normalisers, each with the clipping after it, which would ruin the raw values."""
+    for depth in reversed(range(len(chain))):
+        if (normaliser := _normaliser(chain[depth])) is None:
+            continue
+        yield chain[depth]
+        quantity, key = normaliser
+        for outer in reversed(chain[:depth]):
+            kinds = _kinds(outer)
+            is_transform = {type(outer).__name__} & {
+                _TRANSFORMS[quantity],
+                f"Clip{quantity.title()}",
+            }
+            is_own = f"{quantity.title()}Wrapper" in kinds and not _is_gymnasiums(outer)
+            if (is_transform or is_own) and _normaliser(outer) is None:
+                if not _only_clips(getattr(outer, quantity), quantity, outer.env):
+                    raise InputError(
+                        f"{type(chain[depth]).__name__} keeps running statistics, which evaluation "
+                        f"and the saved policy would lack, and {type(outer).__name__} depends on "
+                        f"it. Remove both: the key {key} does its job."
+                    )
+                yield outer
+
+
+def _only_clips(transform: Callable[[Any], Any], quantity: str, env: Any) -> bool:
+    space = env.observation_space if quantity == "observation" else spaces.Box(0, 1, ())
+    small = [np.full(space.shape, value, np.float32) for value in (-0.7, 0.3)]
+    return all(np.array_equal(transform(values.copy()), values) for values in small)
