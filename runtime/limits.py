@@ -1,26 +1,92 @@
 """Refuses, before anything is allocated, what could never fit in this machine's memory."""
 
-import os
 import tracemalloc
-from collections.abc import Callable
-from contextlib import suppress
-from pathlib import Path
-from typing import Any
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from contextvars import ContextVar
+from pathlib import Path, PurePosixPath
+from typing import Any, NamedTuple
+
+import psutil
 
 from oarlock.errors import InputError
 
-_CONTAINER_LIMITS = ("memory.max", "memory/memory.limit_in_bytes")
+RESERVE_BYTES = 2**27  # for what every run adds: compiled kernels, checkpoints, its curve
+_CGROUP_FILES = {"": "memory.max", "memory": "memory.limit_in_bytes"}  # version 2, version 1
 
 
-def machine_memory() -> int | None:
-    """Bytes: the machine's, or its container's if that has fewer."""
-    if not hasattr(os, "sysconf"):
+class _Need(NamedTuple):
+    size: int
+    what: str
+    key: str
+    in_process: bool
+
+
+class _Budget:
+    def __init__(self) -> None:
+        self.machine, self.process = machine_memory(), process_memory()
+        self.needs: dict[str, _Need] = {}  # by name: a part that is built twice is held once
+
+    def add(self, need: _Need) -> None:
+        self.needs[need.what] = max(need, self.needs.get(need.what, need))
+        needs = sorted(self.needs.values(), reverse=True)
+        _refuse_beyond(self.machine, "this machine, or its container, has", needs)
+        if self.process is not None:
+            _refuse_beyond(self.process, "ulimit leaves", [n for n in needs if n.in_process])
+
+
+_budget: ContextVar[_Budget | None] = ContextVar("budget", default=None)
+
+
+@contextmanager
+def memory_budget() -> Iterator[None]:
+    """Within the block, what is required adds up, on top of what the process holds already."""
+    token = _budget.set(_Budget())
+    try:
+        yield
+    finally:
+        _budget.reset(token)
+
+
+def require_memory(needed: int, what: str, key: str, in_process: bool = True) -> None:
+    """``key`` lowers the need. ``ulimit`` counts only what is ``in_process``."""
+    (_budget.get() or _Budget()).add(_Need(needed, what, key, in_process))
+
+
+def machine_memory() -> int:
+    """The bytes that this process could add, if it had the machine or its container to itself."""
+    total = min([psutil.virtual_memory().total, *cgroup_limits()])
+    return total - psutil.Process().memory_info().rss - RESERVE_BYTES
+
+
+def process_memory() -> int | None:
+    """The bytes that ``ulimit -v`` and ``ulimit -d`` still allow. Only Linux enforces them."""
+    if not psutil.LINUX:
         return None
-    sizes = [os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")]
-    for name in _CONTAINER_LIMITS:
-        with suppress(OSError, ValueError):
-            sizes.append(int(Path("/sys/fs/cgroup", name).read_text()))
-    return min(sizes)
+    process = psutil.Process()
+    used = process.memory_info()
+    pairs = ((psutil.RLIMIT_AS, used.vms), (psutil.RLIMIT_DATA, used.data))
+    limits = [(process.rlimit(kind)[0], taken) for kind, taken in pairs]
+    left = [most - taken - RESERVE_BYTES for most, taken in limits if most != psutil.RLIM_INFINITY]
+    return min(left, default=None)
+
+
+def cgroup_limits(root: Path = Path("/")) -> list[int]:
+    """Those of this process's control group, and of each group above it."""
+    try:
+        lines = (root / "proc/self/cgroup").read_text(errors="replace").splitlines()
+    except OSError:
+        return []
+    limits = []
+    for _, controllers, name in (line.split(":", 2) for line in lines):
+        for controller in _CGROUP_FILES.keys() & set(controllers.split(",")):
+            # A container may see its own group as the top, under whatever name.
+            group = PurePosixPath(name.lstrip("/"))
+            for folder in (group, *group.parents):
+                path = root / "sys/fs/cgroup" / controllers / folder / _CGROUP_FILES[controller]
+                with suppress(OSError, ValueError):  # no such group here, or "max"
+                    limits.append(int(path.read_bytes()))
+    return limits
 
 
 def with_bytes_taken(make: Callable[[], Any]) -> tuple[Any, int]:
@@ -35,10 +101,18 @@ def with_bytes_taken(make: Callable[[], Any]) -> tuple[Any, int]:
             tracemalloc.stop()
 
 
-def require_memory(needed: int, what: str, key: str) -> None:
-    there = machine_memory()
-    if there is not None and needed > there:
+def _refuse_beyond(room: int, whose: str, needs: list[_Need]) -> None:
+    """``needs`` come largest first."""
+    total = sum(need.size for need in needs)
+    if needs and total > room:
+        largest = needs[0]
+        rest = f", the rest of the run {_gib(total - largest.size)}" * (len(needs) > 1)
+        keys = dict.fromkeys(need.key for need in needs if need.size >= largest.size / 4)
         raise InputError(
-            f"{what} would take {needed:,} bytes ({needed // 2**30:,} GiB), and this machine has "
-            f"{there / 2**30:,.1f} GiB. Lower {key}."
+            f"{largest.what} would take {largest.size:,} bytes ({_gib(largest.size)}){rest}, and "
+            f"{whose} {_gib(max(room, 0))} beside Oarlock itself. Lower {' or '.join(keys)}."
         )
+
+
+def _gib(size: int) -> str:
+    return f"{size // 2**30:,}.{size * 100 // 2**30 % 100:02} GiB"  # too large for a float, perhaps

@@ -16,6 +16,7 @@ from oarlock.config import Config
 from oarlock.envs import Team
 from oarlock.errors import ClusterError, InputError
 from oarlock.experience import Experience
+from oarlock.limits import require_memory
 from oarlock.sampling.job import pack
 from oarlock.sampling.joining import join_rollouts
 from oarlock.sampling.seat import Seat
@@ -26,6 +27,7 @@ if TYPE_CHECKING:
 MIN_SECONDS, TIMES_RECENT = 15, 10  # a rollout's deadline, from the slowest of the recent ones
 FIRST_SECONDS = 300  # while nothing is known of the env
 STARTING_SECONDS = 60  # more for a new job, which imports Paddle and makes its envs
+WORKER_BYTES = 2**28  # a process with Paddle in it, at the least
 
 _log = logging.getLogger("oarlock")
 Round = dict[Seat, Future[Any]]
@@ -49,9 +51,12 @@ class RemoteWorkers:
                 f"cluster.rollout_steps is for algorithms with a replay buffer: {config.algorithm} "
                 "sets the length of its own rollouts."
             )
+        count = self._settings.workers
+        if self._settings.address is None:
+            needed = count * WORKER_BYTES
+            require_memory(needed, f"{count} workers", "cluster.workers", in_process=False)
         brief, files = pack(config, search)
         self._connection = Connection(self._settings, files)
-        count = self._settings.workers
         self.seats = [Seat(index, self._connection, brief, team, seed) for index in range(count)]
         self._threads = ThreadPoolExecutor(count, thread_name_prefix="oarlock-worker")
         self._recent: deque[float] = deque(maxlen=20)
