@@ -2,6 +2,7 @@
 
 import io
 import math
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -33,7 +34,7 @@ STYLE: Any = {
 def choose_metrics(groups: list[Group], metric: str | None, by_agent: bool) -> list[str]:
     """By default evaluations; training returns, where a run has too few for a curve."""
     runs = [lines for group in groups for lines in group.runs]
-    known = list(dict.fromkeys(name for lines in runs for line in lines for name in line))
+    known = list(dict.fromkeys(chain.from_iterable(chain.from_iterable(runs))))
     if metric is None:
         few = any(sum("eval/return" in line for line in lines) < 2 for lines in runs)
         trained = all(any("train/return" in line for line in lines) for lines in runs)
@@ -94,7 +95,7 @@ def draw(
 
 def _draw_group(axes: Any, group: Group, metric: str, over: str, style: dict[str, str]) -> Any:
     curves = [
-        np.array([(line[over], line[metric]) for line in lines if {over, metric} <= line.keys()])
+        np.array([(line[over], line[metric]) for line in lines if metric in line and over in line])
         for lines in group.runs
     ]
     if not (curves := [curve for curve in curves if len(curve)]):

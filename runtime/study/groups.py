@@ -14,16 +14,18 @@ from oarlock.training.changes import COMPUTING, env_difference, flattened, is_bo
 from oarlock.training.run import Run, is_finished
 
 _log = logging.getLogger("oarlock")
+Lines = list[dict[str, Any]]  # of one run's metrics
 
 
 class Group(NamedTuple):
     label: str
     env: str
-    runs: list[list[dict[str, Any]]]  # each run's lines of metrics
+    runs: list[Lines]
 
 
 def find_groups(paths: Sequence[Path], labels: Sequence[str], mix_envs: bool) -> list[Group]:
-    configs = {run: _keys_of(run) for run in _find_runs(paths)}
+    metrics = _find_runs(paths)
+    configs = {run: _keys_of(run) for run in metrics}
     envs: dict[Run, Any] = {
         run: keys.get("env") if isinstance(keys.get("env"), dict) else {}
         for run, keys in configs.items()
@@ -46,26 +48,30 @@ def find_groups(paths: Sequence[Path], labels: Sequence[str], mix_envs: bool) ->
         raise InputError(f"There are {len(labels)} labels for {len(members)} groups: {found}.")
     labels = labels or _labels([settings[runs[0]] for runs in members])
     return [
-        Group(label, str(envs[runs[0]].get("id")), [run.metrics for run in _usable(runs, configs)])
+        Group(label, str(envs[runs[0]].get("id")), _usable(runs, configs, metrics))
         for label, runs in zip(labels, members, strict=True)
     ]
 
 
-def _find_runs(paths: Sequence[Path]) -> list[Run]:
-    found: dict[Path, Run] = {}
+def _find_runs(paths: Sequence[Path]) -> dict[Run, Lines]:
+    found: dict[Run, Lines] = {}
+    seen: set[Path] = set()
     for path in paths:
         inside = sorted(file.parent for file in path.rglob("run.json")) if path.is_dir() else []
         if not inside:
             raise InputError(f"There is no run in or under {path}.")
         for folder in inside:
+            if folder.resolve() in seen:
+                continue
+            seen.add(folder.resolve())
             run = Run(folder)
-            if run.metrics:
-                found.setdefault(folder.resolve(), run)
+            if lines := run.metrics:
+                found[run] = lines
             else:
                 _log.warning("%s has no metrics yet, and is left out.", folder)
     if not found:
         raise InputError("No run has any metrics yet.")
-    return list(found.values())
+    return found
 
 
 def _keys_of(run: Run) -> dict[str, Any]:
@@ -118,12 +124,14 @@ def _algorithm(name: str) -> str:
     return name.rpartition(":")[2].removesuffix("Config") or name
 
 
-def _usable(runs: list[Run], configs: dict[Run, dict[str, Any]]) -> list[Run]:
+def _usable(
+    runs: list[Run], configs: dict[Run, dict[str, Any]], metrics: dict[Run, Lines]
+) -> list[Lines]:
     """One run for each seed; and if some are finished, only those."""
     finished, by_seed = [run for run in runs if is_finished(run)], dict[str, Run]()
     for run in runs:
         seed = repr(configs[run].get("seed"))
-        steps, last = configs[run].get("total_steps"), run.metrics[-1]["step"]
+        steps, last = configs[run].get("total_steps"), metrics[run][-1]["step"]
         if run not in finished:
             _log.warning("%s is not finished%s.", run.path, ", and is left out" * bool(finished))
         elif isinstance(steps, int) and last < steps:
@@ -132,4 +140,4 @@ def _usable(runs: list[Run], configs: dict[Run, dict[str, Any]]) -> list[Run]:
             _log.warning(
                 "%s repeats the seed of %s, and is left out.", run.path, by_seed[seed].path
             )
-    return list(by_seed.values())
+    return [metrics[run] for run in by_seed.values()]

@@ -11,6 +11,7 @@ from commands import command, refusal, succeed
 from oarlock.config import files
 from oarlock.study.table import interval
 from oarlock.training.changes import env_difference
+from oarlock.training.run import Run
 
 
 def fake(folder, final, seed=0, finished=True, **keys):
@@ -127,3 +128,10 @@ def test_what_cannot_be_plotted_is_named(study, tmp_path):
     fake(study / "z", 1, env={"id": "CartPole-v1"})
     assert "env.id is 'never_import.py:Env' against 'CartPole-v1'" in refusal("plot", study)
     assert "env.id=CartPole-v1" in succeed("plot", study, "--mix-envs")
+
+
+def test_each_metrics_file_is_read_once(study, tmp_path, monkeypatch):
+    read, real = [], Run.metrics.fget
+    monkeypatch.setattr(Run, "metrics", property(lambda run: read.append(run.path) or real(run)))
+    succeed("plot", study, study / "a", "--table", tmp_path / "t.md")
+    assert len(read) == len(set(read)) == 6
