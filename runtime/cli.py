@@ -2,8 +2,8 @@
 
 import errno
 import logging
-import shlex
 import sys
+import traceback
 from pathlib import Path
 from typing import Annotated, Any, NoReturn
 
@@ -11,15 +11,31 @@ import typer
 
 import oarlock
 from oarlock import cluster_cli, collector, policy_cli, study_cli
-from oarlock.errors import ClusterError, InputError, Interrupted
+from oarlock.errors import ClusterError, InputError, Interrupted, command_line
+from oarlock.training import streams
+
+_DISK_FAULTS = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG, errno.EROFS)
+_PATH_FAULTS = (errno.EACCES, errno.EPERM, errno.ENAMETOOLONG, errno.ELOOP, errno.ENOTDIR)
+_LEAVE_RUNS = ("train", "resume", "sweep")  # what they print is not their result
 
 
 class _Commands(typer.core.TyperGroup):
     def invoke(self, context: Any) -> Any:
+        """Catches what typer would take for a Ctrl-C, a Ctrl-D or a closed pipe of our own."""
+        output = streams.make_lenient()
         try:
-            return super().invoke(context)
-        except Interrupted as error:  # here, or typer would take it for a plain Ctrl-C
+            super().invoke(context)
+        except Interrupted as error:
             _fail(str(error), error)
+        except (EOFError, BrokenPipeError, SystemExit) as error:
+            if isinstance(error, SystemExit) and context.invoked_subcommand == "run":
+                raise  # a script may end itself; an env or a model may not end a command
+            traceback.print_exc()
+            sys.exit(1)
+        output.flush()
+        lost = output.failure
+        if lost and lost.errno in _DISK_FAULTS and context.invoked_subcommand not in _LEAVE_RUNS:
+            _fail(f"Error: The output cannot be written: {lost.strerror}.", lost)
 
 
 app = typer.Typer(
@@ -69,11 +85,13 @@ def resume(
     overrides: Annotated[
         list[str] | None, typer.Argument(metavar="[KEY=VALUE]...", help="Such as total_steps=2e6.")
     ] = None,
+    device: Annotated[str | None, typer.Option(help="auto, cpu or gpu:N, as device=.")] = None,
 ) -> None:
     """Go on with a run from its last checkpoint, or extend a finished one."""
     from oarlock.config.files import parse_overrides
 
-    _print_result(oarlock.resume(run, parse_overrides(overrides or [])))
+    keys = parse_overrides(overrides or []) | ({"device": device} if device else {})
+    _print_result(oarlock.resume(run, keys))
 
 
 def _print_result(run: "oarlock.Run") -> None:
@@ -87,8 +105,8 @@ def _print_result(run: "oarlock.Run") -> None:
     score = policy_cli.describe_score(last["eval/return"], last.get("eval/standard_error"), each)
     print(f"Score: {score}")
     print(f"Curve: {run.path / 'curve.png'}")
-    trust = " --trust" if own_code.named(config) else ""
-    print(f"Score it on other episodes: {_program()} eval {shlex.quote(str(run.path))}{trust}")
+    trust = ["--trust"] if own_code.named(config) else []
+    print(f"Score it on other episodes: {command_line(*_program(), 'eval', run.path, *trust)}")
 
 
 app.command("eval")(policy_cli.evaluate)
@@ -129,14 +147,16 @@ def doctor() -> None:
     raise typer.Exit(0 if examine() else 1)
 
 
-def _program() -> str:
+def _program() -> list[object]:
     """This command as the user can type it: `make demo` runs it from a venv that is not active."""
     import shutil
 
-    path = Path(sys.argv[0])
+    path, arguments = Path(sys.argv[0]), []
     if path.stem != "oarlock":
-        return f"{Path(sys.executable).name} -m oarlock"
-    return "oarlock" if shutil.which("oarlock") == str(path) else shlex.quote(str(path))
+        path, arguments = Path(sys.executable), ["-m", "oarlock"]
+    name = path.name.removesuffix(".exe")
+    found = shutil.which(name)
+    return [name if found and Path(found).parent == path.parent else path, *arguments]
 
 
 class _ToStandardError(logging.Handler):
@@ -154,10 +174,18 @@ def main() -> None:
         app(prog_name="oarlock")
     except (InputError, ClusterError, FloatingPointError) as error:
         _fail(f"Error: {error}", error)
-    except OSError as error:
-        if error.errno not in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG, errno.EROFS):
+    except (OSError, MemoryError) as error:
+        if hasattr(error, "env_name"):  # its author needs the traceback
             raise
-        _fail(f"Error: A file cannot be written: {error.strerror}.", error)
+        if isinstance(error, MemoryError):
+            _fail(f"Error: Out of memory. {error}".strip(), error)
+        if isinstance(error, ChildProcessError):
+            _fail(f"Error: {error}", error)
+        if error.errno in _DISK_FAULTS:
+            _fail(f"Error: A file cannot be written: {error.strerror}.", error)
+        if error.errno in _PATH_FAULTS and error.filename:
+            _fail(f"Error: {error.filename2 or error.filename}: {error.strerror}.", error)
+        raise
 
 
 def _fail(message: str, error: BaseException) -> NoReturn:

@@ -27,8 +27,9 @@ HOST = typer.Option(metavar="ADDRESS", help="The one address of this machine to 
 
 
 def _standing() -> ModuleType:
-    from oarlock.cluster import require_parl
+    from oarlock.cluster import require_parl, require_posix
 
+    require_posix("A cluster")
     require_parl("A cluster")
     from oarlock.cluster import standing
 

@@ -6,8 +6,6 @@ import shlex
 import sys
 from collections.abc import Iterable
 
-_ENV_NOTE = "This came from the env"
-
 
 class InputError(ValueError):
     """A fault in a config, env, model or run folder. The CLI prints it and exits with status 2."""
@@ -22,15 +20,16 @@ class Interrupted(KeyboardInterrupt):
 
 
 def env_fault(error: BaseException, name: str) -> BaseException:
-    """What to raise for an exception from an env's own code: itself, with a note of the env.
+    """What to raise for an exception from an env's own code: itself, with its ``env_name``.
 
     ``sys.exit`` becomes a RuntimeError, or the command would end in silence, perhaps with status 0.
     """
     if isinstance(error, SystemExit):
         cause, error = error, RuntimeError(f"sys.exit({error.code!r}) was called.")
         error.__cause__ = cause
-    if not any(note.startswith(_ENV_NOTE) for note in getattr(error, "__notes__", ())):
-        error.add_note(f"{_ENV_NOTE} {name}.")
+    if not hasattr(error, "env_name"):
+        error.env_name = name  # type: ignore[attr-defined]
+        error.add_note(f"This came from the env {name}.")
     return error
 
 

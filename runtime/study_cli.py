@@ -1,14 +1,13 @@
 """``oarlock sweep`` and ``oarlock plot``."""
 
 import json
-import shlex
 from enum import StrEnum
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
-from oarlock.errors import InputError
+from oarlock.errors import InputError, command_line
 
 FIGURE_KINDS = ("png", "svg", "pdf")
 
@@ -59,7 +58,7 @@ def sweep(
         print(f"Failed: {job.folder}")
     groups = {job.folder.parent for job in planned}  # --out may hold other sweeps too
     where = groups.pop() if len(groups) == 1 else out
-    print(f"Compare them: oarlock plot {shlex.quote(str(where))} --out figure.pdf")
+    print(f"Compare them: {command_line('oarlock', 'plot', where, '--out', 'figure.pdf')}")
     raise typer.Exit(1 if failed else 0)
 
 
@@ -75,8 +74,8 @@ def _search(*arguments: object) -> None:
     )
     print(f"{len(scored)} of {len(tried)} trials are finished. The best, by mean final score:")
     for trial in scored[:5]:
-        keys = (shlex.quote(f"{key}={json.dumps(value)}") for key, value in trial.keys.items())
-        print(f"{trial.score:10.2f}  {trial.folder}  {' '.join(keys)}")
+        keys = (f"{key}={json.dumps(value)}" for key, value in trial.keys.items())
+        print(f"{trial.score:10.2f}  {trial.folder}  {command_line(*keys)}")
     raise typer.Exit(0 if len(scored) == len(tried) else 1)
 
 

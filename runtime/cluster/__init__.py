@@ -4,11 +4,18 @@ A cluster is one master, and on each host one xparl worker that keeps a job proc
 ``master``, ``host`` and ``client`` extend PARL's classes, so import them after ``require_parl``.
 """
 
+import sys
 from importlib.util import find_spec
 
 from oarlock.bridge import hook
 from oarlock.bridge.loader import CLUSTER_PACKAGES
 from oarlock.errors import InputError
+
+
+def require_posix(purpose: str) -> None:
+    """Nodes and jobs are ended by their process groups, and keys are guarded by file modes."""
+    if sys.platform == "win32":
+        raise InputError(f"{purpose} cannot work on Windows: run it on Linux, or in WSL.")
 
 
 def require_parl(purpose: str) -> None:

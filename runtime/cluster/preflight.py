@@ -4,7 +4,7 @@ import os
 import time
 from typing import TYPE_CHECKING
 
-from oarlock.cluster import require_parl
+from oarlock.cluster import require_parl, require_posix
 from oarlock.config.schema import ClusterSection
 from oarlock.errors import InputError
 
@@ -15,6 +15,7 @@ _RECYCLING_SECONDS = 6  # the slots of a run that has just ended take a moment t
 
 
 def check_cluster(settings: ClusterSection) -> None:
+    require_posix("cluster.workers")
     require_parl("cluster.workers")
     if os.environ.get("XPARL") == "True":  # or each job would start a cluster of its own
         raise InputError(

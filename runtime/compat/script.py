@@ -9,7 +9,7 @@ from typing import Any
 
 from oarlock.bridge import wire
 from oarlock.bridge.mends import MENDS
-from oarlock.cluster import require_parl
+from oarlock.cluster import require_parl, require_posix
 from oarlock.compat import aliases
 from oarlock.errors import InputError
 
@@ -36,6 +36,7 @@ def _connect_with_key(module: ModuleType, key: str | None, host: str | None) -> 
     stock_connect = module.connect
 
     def connect(master_address: str, distributed_files: list[str] | None = None) -> None:
+        require_posix("parl.connect")
         contact = reach(master_address, key)
         contact.check_versions()
         wire.use(wire.Wire(contact.host_for_callbacks(host), contact.secret))

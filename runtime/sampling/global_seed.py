@@ -23,27 +23,23 @@ def global_seed(seed: int) -> Iterator[None]:
 
 
 def generators() -> dict[str, Any]:
-    """Where the process-wide generators stand, Paddle's too, which dropout draws from."""
-    import paddle
-
+    """Where the two stand. Paddle's is not saved: see ``seed_paddle``."""
     _, words, next_gaussian = random.getstate()
-    numbers = [each.__getstate__() for each in paddle.get_rng_state()]
-    return {
-        "random": [np.array(words), next_gaussian],
-        "numpy": list(np.random.get_state()),
-        "paddle": [[*each[:-1], np.array(each[-1], np.uint8)] for each in numbers],
-    }
+    return {"random": [np.array(words), next_gaussian], "numpy": list(np.random.get_state())}
 
 
 def restore_generators(saved: dict[str, Any]) -> None:
-    import paddle
-
     words, next_gaussian = saved["random"]
     random.setstate((random.Random.VERSION, tuple(words.tolist()), next_gaussian))
     np.random.set_state(tuple(saved["numpy"]))
-    now = paddle.get_rng_state()
-    if [each.__getstate__()[0] for each in now] == [each[0] for each in saved["paddle"]]:  # devices
-        states = [each.__class__.__new__(each.__class__) for each in now]
-        for blank, (*counts, engine) in zip(states, saved["paddle"], strict=True):
-            blank.__setstate__((*counts, engine.tolist()))
-        paddle.set_rng_state(states)
+
+
+def seed_paddle(seed: int, count: int) -> None:
+    """Starts Paddle's generator, which dropout draws from, on stream ``count`` of a run's ``seed``.
+
+    Only some builds of Paddle can store their generator, so it is seeded wherever a run may resume.
+    """
+    import paddle
+
+    # On a CPU only 32 bits count. The multiplier sets the streams of neighbouring seeds far apart.
+    paddle.seed((seed * 0x9E3779B1 + count) % (2**32 - 1) + 1)

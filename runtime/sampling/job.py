@@ -15,12 +15,11 @@ from oarlock import device
 from oarlock.cluster import luggage
 from oarlock.config import Config
 from oarlock.config.checking import check
-from oarlock.envs import make_envs
-from oarlock.envs.make import names_outside_code
 from oarlock.errors import InputError
 from oarlock.imports import import_source
-from oarlock.sampling.global_seed import generators, global_seed, restore_generators
+from oarlock.sampling.global_seed import generators, global_seed, restore_generators, seed_paddle
 from oarlock.sampling.mailbox import Mailbox
+from oarlock.sampling.making import build_envs, env_code
 from oarlock.sampling.worker import Worker
 from oarlock.state import with_new_settings
 
@@ -44,8 +43,7 @@ class Failure(NamedTuple):
 
 def pack(config: Config, search: Sequence[Path]) -> tuple[Brief, dict[str, bytes | None]]:
     """The brief for a run's workers, and the files that they need."""
-    names = [config.algorithm, *config.outside_code()]
-    names += [config.env.id] if names_outside_code(config.env.id) else []
+    names = [config.algorithm, *config.outside_code(), *env_code(config)]
     sources = {name: name.rpartition(":")[0] for name in names if ":" in name}
     keys = config.model_dump(exclude={"cluster"})
     by_file = {name: _by_file(name, source, search) for name, source in sources.items()}
@@ -53,6 +51,7 @@ def pack(config: Config, search: Sequence[Path]) -> tuple[Brief, dict[str, bytes
         path = [Path(entry).absolute() for entry in sys.path]
         return Brief(_renamed(keys, by_file), list(search), Path.cwd(), path, sent=False), {}
     options = [value for key, value in keys.items() if key.endswith("kwargs")]
+    options += [wrapper.kwargs for wrapper in config.env.wrappers]
     bag = luggage.Luggage(
         sources.values(), [config.env.kwargs, *options], config.cluster.files, search
     )
@@ -73,6 +72,8 @@ def _by_file(name: str, source: str, search: Sequence[Path]) -> str:
 def _renamed(keys: Any, names: dict[str, str]) -> Any:
     if isinstance(keys, dict):
         return {key: _renamed(value, names) for key, value in keys.items()}
+    if isinstance(keys, list | tuple):
+        return type(keys)(_renamed(value, names) for value in keys)
     return names.get(keys, keys) if isinstance(keys, str) else keys
 
 
@@ -81,7 +82,7 @@ def build_worker(config: Config, seed: np.random.SeedSequence, search: Sequence[
     agent_seed, *others = seed.spawn(3)
     env_seed, paddle_seed = (int(other.generate_state(1)[0]) for other in others)
     paddle.seed(paddle_seed)
-    envs = make_envs(config.env.id, config.env.copies, config.env.kwargs, search=search)
+    envs = build_envs(config, config.env.copies, search)
     return Worker(envs, config.build_agent(envs.team, agent_seed, search), env_seed)
 
 
@@ -107,9 +108,10 @@ class Sampler:
         os.chdir(folder)
         sys.path.extend(str(path) for path in import_folders if str(path) not in sys.path)
         config = check(keys, search)
-        device.configure("cpu", 1, config.kernels)
+        device.configure("cpu", 1, config.kernels, config.compile)
         self.for_life = ExitStack()
-        self.for_life.enter_context(global_seed(int(seed.generate_state(1)[0])))
+        self.seed, self.rollouts = int(seed.generate_state(1)[0]), 0
+        self.for_life.enter_context(global_seed(self.seed))
         self.worker = build_worker(config, seed, search)
         self.new_agent: Any = self.worker.agent.state_dict() | {"alg": {}}  # settings, to resume
         self.worker.agent.exploit(self.worker.obs)  # compiles the kernels outside a rollout's time
@@ -119,6 +121,8 @@ class Sampler:
     def _collect(self, weights: Any, run_steps: int, steps: int) -> Any:
         self.worker.agent.set_acting_weights(self.inbox.take(weights, copy=False))
         self.worker.agent.steps = run_steps
+        self.rollouts += 1
+        seed_paddle(self.seed, self.rollouts)
         return self.outbox.put(self.worker.collect(steps))
 
     def _save(self) -> dict[str, Any]:
@@ -131,6 +135,7 @@ class Sampler:
             "new_agent": self.new_agent,
             "worker": self.worker.state_dict(),
             "generators": generators(),
+            "paddle": [self.seed, self.rollouts],
         }
 
     def _resume(self, state: dict[str, Any] | None, seed: int) -> str | None:
@@ -142,6 +147,7 @@ class Sampler:
         agent.load_state_dict(with_new_settings(saved, state["new_agent"], new))
         reason = self.worker.resume(state["worker"], seed)
         restore_generators(state["generators"])
+        self.seed, self.rollouts = state.get("paddle", (seed + self.seed, 0))
         return reason
 
     def _close(self) -> None:

@@ -20,7 +20,9 @@ def join_rollouts(rollouts: Sequence[list[Experience]]) -> list[Experience]:
         key = tuple(map(id, values))
         if key not in joined:
             joined[key] = np.concatenate(values)
-        return Observation(joined[key], _flags(alive, values), _flags(masks, values))
+        states = [part.state for part in parts if part.state is not None]
+        state = np.concatenate(states) if states else None
+        return Observation(joined[key], _flags(alive, values), _flags(masks, values), state=state)
 
     def experience(parts: Sequence[Experience]) -> Experience:
         steps = [part.step for part in parts]

@@ -6,8 +6,11 @@ import sys
 import time
 from collections import deque
 from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, NamedTuple
+
+import psutil
 
 from oarlock.config import files
 from oarlock.config.checking import check
@@ -16,8 +19,10 @@ from oarlock.training.changes import differences, is_bookkeeping
 from oarlock.training.claim import is_run
 from oarlock.training.own_code import warn_of_edits
 from oarlock.training.run import Run, is_finished
-from oarlock.training.signals import stop_requests
+from oarlock.training.signals import end_processes, stop_requests
 from oarlock.training.start import prepared, read_source
+
+SAVING_SECONDS = 5  # for the runs, once the sweep has been told twice to stop
 
 
 class Job(NamedTuple):
@@ -46,42 +51,90 @@ def plan(config: str, overrides: dict[str, Any], folder: Path) -> Job:
             )
     run, steps = Run(folder), checked.total_steps
     warn_of_edits(run, checked, source.search)
-    if is_finished(run) and run.metrics and run.metrics[-1]["step"] >= steps:
+    if is_finished(run) and any(line["step"] >= steps for line in run.metrics[-1:]):
         return Job(folder, [])
     watching = [argument for key, argument in given.items() if is_bookkeeping(key)]
     return Job(folder, ["resume", str(folder), f"total_steps={steps}", *watching])
 
 
+class _Child:
+    """A run's process, and those that it has been seen to start."""
+
+    def __init__(self, job: Job) -> None:
+        self.job, self.process = job, _start(job)
+        self._handle = psutil.Process(self.process.pid)
+        self._descendants: set[psutil.Process] = set()
+        self._next_look = 0.0
+
+    def has_ended(self) -> bool:
+        if self.process.poll() is not None:
+            return True
+        if time.monotonic() >= self._next_look:  # once the run is gone, nothing leads to them
+            self._look()
+        return False
+
+    def ask_to_stop(self) -> None:
+        assert self.process.stdin is not None
+        self._look()
+        with suppress(OSError, ValueError):  # it has ended
+            self.process.stdin.write(b".")
+
+    def close(self) -> None:
+        """Waits for the run, and ends what it left behind."""
+        assert self.process.stdin is not None
+        self.process.wait()
+        self.process.stdin.close()
+        end_processes(self._descendants)
+
+    def _look(self) -> None:
+        self._next_look = time.monotonic() + 1
+        with suppress(psutil.Error):
+            known = filter(psutil.Process.is_running, self._descendants)
+            self._descendants = {*known, *self._handle.children(recursive=True)}
+
+
 def finish(jobs: Sequence[Job], at_once: int) -> list[Job]:
-    """Gives those that failed. On Ctrl-C or SIGTERM, each run that is under way is saved."""
+    """Gives those that failed. When told to stop, each run that is under way is saved."""
     waiting, failed = deque(job for job in jobs if job.arguments), []
-    running: dict[subprocess.Popen[bytes], Job] = {}
+    running: list[_Child] = []
     done, total = len(jobs) - len(waiting), len(jobs)
     if done:
         _say(f"{done} of {total} runs were already finished.")
     with stop_requests() as stop:
+        stop.last_resort = lambda: _insist(list(running))
         try:
             while (waiting or running) and not stop.made:
                 if waiting and len(running) < at_once:
                     job = waiting.popleft()
-                    running[_start(job)] = job
+                    running.append(_Child(job))
                     _say(
                         f"{job.folder}: {'resumed' if job.arguments[0] == 'resume' else 'started'}"
                     )
                     continue
                 time.sleep(0.1)
-                for process in [p for p in running if p.poll() is not None and not stop.made]:
-                    job, done = running.pop(process), done + 1
-                    failed += [job] if process.returncode else []
-                    _say(f"{job.folder}: {_outcome(job, process.returncode)} [{done}/{total}]")
+                for child in [each for each in running if each.has_ended() and not stop.made]:
+                    child.close()
+                    running.remove(child)
+                    job, status, done = child.job, child.process.returncode, done + 1
+                    failed += [job] if status else []
+                    _say(f"{job.folder}: {_outcome(job, status)} [{done}/{total}]")
         finally:
-            for process in running:
-                process.terminate()
-            for process in running:
-                process.wait()
+            for child in running:
+                child.ask_to_stop()
+            for child in running:
+                child.close()
     if stop.made:
         raise Interrupted("Interrupted. The same command finishes what is missing.")
     return failed
+
+
+def _insist(running: list[_Child]) -> None:
+    for child in running:
+        child.ask_to_stop()
+    deadline = time.monotonic() + SAVING_SECONDS
+    for child in running:
+        with suppress(subprocess.TimeoutExpired):
+            child.process.wait(deadline - time.monotonic())
 
 
 def _log_of(job: Job) -> Path:
@@ -95,14 +148,14 @@ def _start(job: Job) -> "subprocess.Popen[bytes]":
     except OSError as error:
         raise InputError(f"{job.folder.parent} cannot be written: {error.strerror}.") from None
     with log:  # -P: a user's random.py in the working directory must not shadow Python's
-        command = [sys.executable, "-P", "-m", "oarlock", *job.arguments]
-        return subprocess.Popen(command, stdin=subprocess.DEVNULL, stdout=log, stderr=log)
+        command = [sys.executable, "-P", "-m", "oarlock.study.child", *job.arguments]
+        return subprocess.Popen(command, bufsize=0, stdin=subprocess.PIPE, stdout=log, stderr=log)
 
 
 def _outcome(job: Job, status: int) -> str:
     if not status:
         return f"scored {Run(job.folder).score:.2f}"
-    lines = _log_of(job).read_text(errors="replace").splitlines()
+    lines = _log_of(job).read_text(encoding="utf-8", errors="replace").splitlines()
     cause = next((line for line in reversed(lines) if "Error" in line), f"exit status {status}")
     return f"FAILED, see {_log_of(job)}. {cause}"
 

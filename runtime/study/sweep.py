@@ -55,7 +55,8 @@ def grid_jobs(
         point = dict(zip(axes, values, strict=True))
         folder = out / _folder_name(files.find(config).stem, point) / f"seed{seed}"
         jobs.append(plan(config, overrides | point | {"seed": seed}, folder))
-    if len({job.folder for job in jobs}) < len(jobs):
+    # Windows and macOS take names that differ only in case for the same folder.
+    if len({str(job.folder).lower() for job in jobs}) < len(jobs):
         raise InputError("Two configs have the same name, or a --grid repeats a value.")
     return jobs
 

@@ -68,7 +68,7 @@ class Checkpoints:
             if other > step:
                 aside = path.with_name(f"damaged-{path.name}")
                 shutil.rmtree(aside, ignore_errors=True)
-                path.rename(aside)
+                storage.rename(path, aside)
             else:
                 with suppress(InputError):
                     state = storage.read_json(path / "state.json", sealed=True)["state"]
@@ -87,7 +87,7 @@ class Checkpoints:
             partial.mkdir(parents=True, exist_ok=True)
             segments = [list(segment) for segment in self.journal.segments]
             storage.write_state(partial, {**state, "segments": segments})
-            partial.rename(self.folder / f"step-{step:012d}")
+            storage.rename(partial, self.folder / f"step-{step:012d}")
         finally:
             shutil.rmtree(partial, ignore_errors=True)
         storage.sync_folder(self.folder)
@@ -97,5 +97,5 @@ class Checkpoints:
     def _prune(self) -> None:
         for step, path in list(stored(self.folder).items())[: -self.keep]:
             self._segments.pop(step, None)
-            shutil.rmtree(path)
+            shutil.rmtree(path, ignore_errors=True)  # if it is open on Windows, then next time
         self.journal.prune([segment for each in self._segments.values() for segment in each])

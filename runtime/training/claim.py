@@ -1,6 +1,8 @@
 """Making a new run's folder, and being the only process that writes to one."""
 
+import os
 import secrets
+import sys
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from itertools import count
@@ -10,14 +12,17 @@ import filelock
 
 from oarlock.config import Config, files
 from oarlock.envs.codec import Codec
-from oarlock.errors import InputError
+from oarlock.errors import InputError, command_line
 from oarlock.training import own_code, storage
 from oarlock.training.run import Run
 from oarlock.versions import installed_versions
 
 LOCK = ".lock"
+# As long as the longest path that a run writes, from its folder.
+_LONGEST = ".".ljust(len("checkpoints/replay/.rows-000000000000-00000000.safetensors.partial"), "-")
 # What a process leaves if it is killed before config.yaml, the last file, makes its folder a run.
-_LEFT_OVER = {LOCK, "run.json", ".run.json.partial", ".config.yaml.partial"}
+_LEFT_OVER = {LOCK, _LONGEST, "run.json", ".run.json.partial", ".config.yaml.partial"}
+_FILE_BROWSERS = {".DS_Store", "desktop.ini", "Thumbs.db"}  # in a folder that looks empty
 
 
 @contextmanager
@@ -37,20 +42,29 @@ def locked(folder: Path) -> Iterator[None]:
 
 
 def is_run(folder: Path) -> bool:
-    return (folder / "config.yaml").exists() and (folder / "run.json").exists()
+    return {"config.yaml", "run.json"} <= _names_in(folder)
 
 
 def refuse_if_taken(folder: Path) -> None:
     if is_run(folder):
         raise InputError(
             f"{folder} already holds a run, which is never overwritten. Choose another --out, or "
-            f"go on with it: oarlock resume {folder}"
+            f"go on with it: {command_line('oarlock', 'resume', folder)}"
         )
-    names = {path.name for path in folder.iterdir()} if folder.is_dir() else {"a file"}
-    if folder.exists() and names and not (LOCK in names and names <= _LEFT_OVER):
+    names = _names_in(folder) - _FILE_BROWSERS
+    if names and not (LOCK in names and names <= _LEFT_OVER):
         raise InputError(
             f"{folder} already exists, and is never overwritten. Choose another --out."
         )
+
+
+def _names_in(folder: Path) -> set[str]:
+    try:
+        return {path.name for path in folder.iterdir()}
+    except (FileNotFoundError, NotADirectoryError):
+        return {"a file"} if os.path.lexists(folder) else set()
+    except OSError as error:
+        raise InputError(f"The run folder {folder} cannot be used: {error.strerror}.") from None
 
 
 @contextmanager
@@ -66,7 +80,7 @@ def new_run(
                 _claim(folder, stack)
                 break
             except InputError:
-                if out or not folder.exists() or attempt > 100_000:
+                if out or not os.path.lexists(folder) or attempt > 100_000:
                     raise
         about = {
             "id": secrets.token_hex(8),
@@ -89,4 +103,18 @@ def _claim(folder: Path, stack: ExitStack) -> None:
     with ExitStack() as attempt:
         attempt.enter_context(locked(folder))
         refuse_if_taken(folder)  # a rival may have come and gone
+        _require_room_for_names(folder)
         stack.enter_context(attempt.pop_all())
+
+
+def _require_room_for_names(folder: Path) -> None:
+    """Now, and not at the first checkpoint."""
+    try:
+        (folder / _LONGEST).touch()
+        (folder / _LONGEST).unlink()
+    except OSError as error:
+        advice = " Windows allows 260 characters in a path, unless long paths are turned on."
+        raise InputError(
+            f"The run folder {folder} cannot take a run's files: {error.strerror}."
+            + advice * (sys.platform == "win32")
+        ) from None

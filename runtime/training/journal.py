@@ -104,7 +104,8 @@ class Journal:
         names = {segment.name for segment in (*needed, *self.segments)}
         for path in self.folder.glob("*rows-*"):
             if path.name not in names:
-                path.unlink()
+                with suppress(OSError):  # if it is open on Windows, then next time
+                    path.unlink()
 
     def _read(self, segments: list[Any]) -> Iterator[tuple[Segment, dict[str, Any]]]:
         for segment in map(Segment._make, segments):

@@ -3,10 +3,13 @@
 import logging
 import math
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any
 
 from oarlock.errors import ClusterError, Interrupted
+from oarlock.sampling.global_seed import seed_paddle
 from oarlock.training.callbacks import Callback, Report
+from oarlock.training.rescue import Rescue
 from oarlock.training.signals import StopRequest
 from oarlock.training.snapshot import Keeper
 
@@ -18,13 +21,17 @@ def run_loop(
     callbacks: Sequence[Callback],
 ) -> None:
     config, worker, learner, log = keeper.config, keeper.worker, keeper.learner, keeper.log
+    rescue = Rescue(keeper, stop)
+    evaluate = partial(rescue.play, evaluate, training=False)
     try:
         keeper.checkpoint()
         # A checkpoint comes before its step's evaluation, so a resumed run may owe that first.
         while not _report(keeper, evaluate, callbacks):
             stop.check()
             steps_left = math.ceil((config.total_steps - log.step) / worker.copies)
-            rollout, returns = worker.collect(min(learner.rollout_steps, steps_left))
+            seed_paddle(config.seed, 2 * log.step)
+            collect = partial(worker.collect, min(learner.rollout_steps, steps_left))
+            rollout, returns = rescue.play(collect, training=True)
             learner.agent.steps = step = log.step + len(rollout) * len(rollout[0].action)
             log.add(step, returns, learner.update(rollout))
             keeper.checkpoints.keep_up()
@@ -50,6 +57,7 @@ def _report(
     scored = last or log.has_passed(config.eval.every)
     if log.is_written(scored) or not (scored or log.has_passed(config.log.every)):
         return last
+    seed_paddle(config.seed, 2 * log.step + 1)
     report = Report(log.line(keeper.learner.updates), keeper.agent)
     report.metrics |= log.scores(evaluate()) if scored else {}
     for callback in callbacks:

@@ -8,15 +8,14 @@ from pathlib import Path
 
 from oarlock.config import Config
 from oarlock.config.checking import ALGORITHMS
-from oarlock.envs.make import names_outside_code
+from oarlock.sampling.making import env_code
 from oarlock.training.run import Run
 
 
 def named(config: Config) -> list[str]:
     """The import strings of its algorithm, model and env, where those are not Oarlock's."""
     algorithm = [] if config.algorithm in ALGORITHMS else [config.algorithm]
-    env = [config.env.id] if names_outside_code(config.env.id) else []
-    return [*algorithm, *config.outside_code(), *env]
+    return [*algorithm, *config.outside_code(), *env_code(config)]
 
 
 def digests(config: Config, search: Sequence[Path]) -> dict[str, str]:

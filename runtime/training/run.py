@@ -1,11 +1,11 @@
 """A run's folder: reading one back."""
 
-import json
 import os
 from collections.abc import Sequence
-from contextlib import suppress
 from pathlib import Path
 from typing import Any
+
+from pydantic import TypeAdapter, ValidationError
 
 from oarlock.config import Config, files
 from oarlock.config.checking import check, respelled
@@ -13,15 +13,18 @@ from oarlock.envs import Team
 from oarlock.envs.codec import Codec
 from oarlock.envs.make import names_outside_code
 from oarlock.errors import InputError
+from oarlock.sampling.making import env_code
 from oarlock.training import storage
 
 _PER_AGENT = ("obs_sizes", "actions")
+_LINE = TypeAdapter(dict[str, int | float])  # several times as fast as json and a check of types
 
 
 class UntrustedCodeError(InputError):
     """A stored run names code outside Oarlock, and nobody has agreed to run it."""
 
     def __init__(self, run: Path, names: Sequence[str]) -> None:
+        self.names = list(names)
         self.question = f"{run} would run code that is not Oarlock's: {', '.join(names)}."
         super().__init__(f"{self.question} If you trust it, pass --trust (in Python, trust=True).")
 
@@ -31,9 +34,13 @@ class Run(os.PathLike[str]):
 
     def __init__(self, path: str | os.PathLike[str]) -> None:
         self.path = Path(path)
-        if not self.path.is_dir():
-            raise InputError(f"There is no run folder at {self.path}.")
-        if not (self.path / "run.json").exists():
+        try:
+            is_run = "run.json" in (file.name for file in self.path.iterdir())
+        except (FileNotFoundError, NotADirectoryError):
+            raise InputError(f"There is no run folder at {self.path}.") from None
+        except OSError as error:
+            raise InputError(f"{self.path} cannot be read: {error.strerror}.") from None
+        if not is_run:
             inside = sorted(str(file.parent) for file in self.path.glob("*/run.json"))
             hint = f" It holds these runs: {', '.join(inside[:5])}." if inside else ""
             raise InputError(f"{self.path} is not a run folder: it has no run.json.{hint}")
@@ -50,10 +57,12 @@ class Run(os.PathLike[str]):
         """The lines of ``metrics.jsonl``, bar any that a crash left unfinished or damaged."""
         path, lines = self.path / "metrics.jsonl", []
         for text in path.read_bytes().split(b"\n")[:-1] if path.exists() else []:
-            with suppress(ValueError, RecursionError):
-                line = json.loads(text)
-                numbers = isinstance(line, dict) and set(map(type, line.values())) <= {int, float}
-                lines += [line] if numbers and "step" in line else []
+            try:
+                line = _LINE.validate_json(text, strict=True)
+            except ValidationError:
+                continue
+            if "step" in line:
+                lines.append(line)
         return lines
 
     @property
@@ -69,16 +78,21 @@ def read_config(run: Run, trust: bool, needs_env: bool) -> Config:
     shared = respelled(Config, keys)  # as checking will read them, which imports the algorithm
     algorithm, env = shared.get("algorithm"), shared.get("env")
     if not trust and isinstance(algorithm, str) and ":" in algorithm:
-        env_id = str(env.get("id")) if isinstance(env, dict) else ""
-        also = [env_id] if needs_env and names_outside_code(env_id) else []
+        also = _env_code_as_written(env) if needs_env else []
         raise UntrustedCodeError(run.path, [algorithm, *also])
     config = check(keys, code_folders(run), places)
-    names = config.outside_code()
-    if needs_env and names_outside_code(config.env.id):
-        names = [*names, config.env.id]
+    names = [*config.outside_code(), *(env_code(config) if needs_env else [])]
     if names and not trust:
         raise UntrustedCodeError(run.path, names)
     return config
+
+
+def _env_code_as_written(env: Any) -> list[str]:
+    """``env_code``, for keys that cannot be checked until their algorithm is trusted."""
+    wrappers = env.get("wrappers") if isinstance(env, dict) else None
+    parts = [env, *(wrappers if isinstance(wrappers, list) else [])]
+    names = (str(part.get("id") if isinstance(part, dict) else part) for part in parts)
+    return list(filter(names_outside_code, names))
 
 
 def read_codec(run: Run) -> Codec:

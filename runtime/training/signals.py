@@ -1,43 +1,145 @@
-"""Ctrl-C and SIGTERM ask the loop to stop at its next whole step."""
+"""Ctrl-C, SIGTERM and SIGHUP ask the loop to stop at its next whole step. A second one insists."""
 
 import os
 import signal
+import socket
 import threading
-from collections.abc import Iterator
+import time
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
-from typing import Any
+from typing import Any, NoReturn
+
+import psutil
 
 from oarlock.errors import Interrupted
 
-_NOTICE = b"\nSaving a checkpoint. Press Ctrl-C again to exit at once.\n"
+# Each system has three of these: SIGBREAK is Windows' Ctrl-Break.
+_NAMES = ("SIGINT", "SIGTERM", "SIGHUP", "SIGBREAK")
+STOP_SIGNALS = [getattr(signal, name) for name in _NAMES if hasattr(signal, name)]
+ECHO_SECONDS = 0.1  # `timeout` and the like send one request twice: to us, and to our group
+GRACE_SECONDS = 1.0  # after a second SIGTERM, for a loop that was only slow
+
+_replaced: list[dict[int, Any]] = []  # the handlers that each open block stands in for
+_forking = threading.local()
 
 
 class StopRequest:
-    made = False
+    """``last_resort`` is called, in another thread, before a second SIGTERM ends the process."""
+
+    def __init__(self) -> None:
+        self.made = False
+        self.last_resort: Callable[[], None] = lambda: None
+        self._heard: set[int] = set()
+        self._over = threading.Event()
 
     def check(self) -> None:
         if self.made:
             raise Interrupted
 
     def _hear(self, number: int, frame: Any) -> None:
-        if number == signal.SIGINT and self.made:
-            os._exit(1)  # what is on disk is whole at every instant
-        self.made = True
+        again, self.made = number in self._heard, True
+        self._heard.add(number)
         if number == signal.SIGINT:
-            with suppress(OSError):
-                os.write(2, _NOTICE)
+            if again:
+                exit_at_once()
+            say("\nSaving a checkpoint. Press Ctrl-C again to exit at once.")
+
+    def _watch(self, wakeups: socket.socket) -> None:
+        """Hears a second signal even while the main thread is stuck in compiled code."""
+        first: dict[int, float] = {}
+        while (received := wakeups.recv(1)) and not self._over.is_set():
+            number, now = received[0], time.monotonic()
+            if number not in STOP_SIGNALS or number == getattr(signal, "SIGHUP", None):
+                continue  # a terminal and its shell each send a SIGHUP
+            if now - first.setdefault(number, now) <= ECHO_SECONDS:
+                continue
+            if number == signal.SIGINT:
+                exit_at_once()
+            if not self._over.wait(GRACE_SECONDS):
+                try:
+                    say("Told twice to stop, so not waiting for the end of the step.")
+                    self.last_resort()
+                finally:
+                    exit_at_once()
 
 
 @contextmanager
 def stop_requests() -> Iterator[StopRequest]:
     """Only the main thread can hear signals, and one that the process ignores stays ignored."""
-    request, before = StopRequest(), {}
-    if threading.current_thread() is threading.main_thread():
-        for number in (signal.SIGINT, signal.SIGTERM):
-            if signal.getsignal(number) is not signal.SIG_IGN:
-                before[number] = signal.signal(number, request._hear)
+    request = StopRequest()
+    if threading.current_thread() is not threading.main_thread():
+        yield request
+        return
+    reader, writer = socket.socketpair()
+    writer.setblocking(False)
+    watcher = threading.Thread(target=request._watch, args=(reader,), daemon=True)
+    watcher.start()
+    wakeup_before = signal.set_wakeup_fd(writer.fileno(), warn_on_full_buffer=False)
+    heard = [number for number in STOP_SIGNALS if signal.getsignal(number) is not signal.SIG_IGN]
+    before = {number: signal.signal(number, request._hear) for number in heard}
+    _replaced.append(before)
     try:
         yield request
     finally:
-        for number, handler in before.items():
-            signal.signal(number, signal.SIG_DFL if handler is None else handler)
+        _replaced[-1:] = []
+        _install(before)
+        signal.set_wakeup_fd(wakeup_before)
+        request._over.set()
+        with reader, writer:
+            writer.send(b"\0")
+            watcher.join()
+
+
+def say(message: str) -> None:
+    """Safe in a signal handler, and when nobody is listening."""
+    with suppress(OSError):
+        os.write(2, f"{message}\n".encode(errors="replace"))
+
+
+def exit_at_once() -> NoReturn:
+    """What is on disk is whole at every instant, so only our children need seeing to."""
+    try:
+        end_processes(psutil.Process().children(recursive=True))
+    finally:
+        os._exit(1)
+
+
+def end_processes(processes: Iterable[psutil.Process]) -> None:
+    """Asks, and a second later kills. psutil leaves alone a process id that has been reused."""
+    left = list(processes)
+    for end in (psutil.Process.terminate, psutil.Process.kill):
+        for process in left:
+            with suppress(psutil.Error):
+                end(process)
+        left = psutil.wait_procs(left, timeout=1)[1]
+
+
+def _install(handlers: dict[int, Any]) -> None:
+    for number, handler in handlers.items():
+        signal.signal(number, signal.SIG_DFL if handler is None else handler)
+
+
+def _hold_signals() -> None:
+    """Or a child that is terminated just after its fork would hear it with our handler."""
+    _forking.mask = signal.pthread_sigmask(signal.SIG_BLOCK, STOP_SIGNALS if _replaced else ())
+
+
+def _release_signals() -> None:
+    signal.pthread_sigmask(signal.SIG_SETMASK, _forking.mask)
+
+
+def _leave_child_its_own_signals() -> None:
+    """An env's child must end when the env terminates it, and its signals are not our run's."""
+    if _replaced:
+        signal.set_wakeup_fd(-1)
+    while _replaced:
+        _install(_replaced.pop())
+    _release_signals()
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(
+        before=_hold_signals,
+        after_in_parent=_release_signals,
+        after_in_child=_leave_child_its_own_signals,
+    )

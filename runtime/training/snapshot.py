@@ -39,7 +39,8 @@ class Keeper:
         with suppress(InputError, KeyError):
             self._best = storage.read_arrays_and_notes(run.path / "best.safetensors")[1]["score"]
 
-    def checkpoint(self) -> None:
+    def checkpoint(self, episodes_lost: str | None = None) -> None:
+        """``episodes_lost`` is the reason, if the envs are in no state to be asked for theirs."""
         step, weights = self.log.step, self.agent.get_weights()
         if step == self.checkpoints.last_step:
             return
@@ -49,11 +50,12 @@ class Keeper:
         learner = self.learner.state_dict()
         if self._replay_name:
             learner[self._replay_name]["fields"] = {}  # the journal has the rows
+        lost: dict[str, Any] = {"envs": episodes_lost, "workers": []}
         state = {
             "config": self._config_text,
             "agent": self.agent.state_dict(),
             "learner": learner,
-            "worker": self.worker.state_dict(),
+            "worker": lost if episodes_lost else self.worker.state_dict(),
             "generators": generators(),
             "log": self.log.state_dict(),
         }

@@ -1,8 +1,10 @@
 """Files that a reader sees whole or not at all, and whose damage it notices."""
 
+import errno
 import json
 import os
 import shutil
+import time
 import zlib
 from collections.abc import Mapping
 from pathlib import Path
@@ -15,6 +17,8 @@ from safetensors.numpy import save
 from oarlock.errors import InputError
 
 FORMAT_VERSION = 1
+IN_USE_SECONDS = 10  # how long a rename waits for a reader on Windows
+_IN_USE = (5, 32)  # Windows' codes for "access is denied" and "sharing violation"
 
 
 class DamagedError(InputError):
@@ -29,17 +33,30 @@ def write_whole(path: Path, content: bytes) -> None:
             file.write(content)
             file.flush()
             os.fsync(file.fileno())
-        partial.replace(path)
+        rename(partial, path)
     finally:
         partial.unlink(missing_ok=True)
     sync_folder(path.parent)
+
+
+def rename(path: Path, target: Path) -> None:
+    """Windows refuses while another program, such as a virus scanner, has either one open."""
+    deadline = time.monotonic() + IN_USE_SECONDS
+    while True:
+        try:
+            path.replace(target)
+            return
+        except PermissionError as error:
+            if getattr(error, "winerror", None) not in _IN_USE or time.monotonic() > deadline:
+                raise
+            time.sleep(0.05)
 
 
 def remove_partials(folder: Path) -> None:
     """Clears away what a killed process had half written."""
     shutil.rmtree(folder / "checkpoints" / ".partial", ignore_errors=True)
     for path in (*folder.glob(".*.partial"), *folder.glob("checkpoints/replay/.*.partial")):
-        path.unlink()
+        path.unlink(missing_ok=True)
 
 
 def write_output(path: Path, content: bytes) -> None:
@@ -57,6 +74,9 @@ def sync_folder(folder: Path) -> None:
         descriptor = os.open(folder, os.O_RDONLY)
         try:
             os.fsync(descriptor)
+        except OSError as error:  # some network and removable disks cannot sync a folder
+            if error.errno not in (errno.EINVAL, errno.ENOTSUP):
+                raise
         finally:
             os.close(descriptor)
 

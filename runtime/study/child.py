@@ -1,0 +1,43 @@
+"""A sweep's run: the ``oarlock`` command, which also listens to the sweep on its standard input.
+
+Each byte asks it to stop, as a SIGTERM would; Windows has no such signal to send. The end of the
+input means that the sweep has died.
+"""
+
+import atexit
+import os
+import runpy
+import signal
+import sys
+import threading
+import time
+
+import psutil
+
+from oarlock.training import signals
+
+PATIENCE_SECONDS = 5  # without a sweep, for each of two requests to stop
+
+
+def _listen(pipe: int) -> None:
+    while os.read(pipe, 1):
+        signal.raise_signal(signal.SIGTERM)
+    atexit.register(lambda: signals.end_processes(psutil.Process().children(recursive=True)))
+    for _ in range(2):
+        signal.raise_signal(signal.SIGTERM)
+        time.sleep(PATIENCE_SECONDS)
+    signals.exit_at_once()
+
+
+def main() -> None:
+    pipe = os.dup(0)
+    # On Windows, a library that looks at standard input blocks while a thread is reading it.
+    os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
+    for stream in (sys.stdout, sys.stderr):
+        stream.reconfigure(encoding="utf-8", errors="backslashreplace")  # type: ignore[union-attr]
+    threading.Thread(target=_listen, args=(pipe,), daemon=True).start()
+    runpy.run_module("oarlock", run_name="__main__")
+
+
+if __name__ == "__main__":
+    main()

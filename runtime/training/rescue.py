@@ -1,0 +1,61 @@
+"""Saves the learner when an env raises or hangs."""
+
+import threading
+import traceback
+from collections.abc import Callable
+from typing import TypeVar
+
+from oarlock.envs import EnvBatch
+from oarlock.errors import ClusterError, InputError, Interrupted, command_line, env_fault
+from oarlock.training.signals import StopRequest, say
+from oarlock.training.snapshot import Keeper
+
+Result = TypeVar("Result")
+UPDATE_SECONDS = 3  # how long a second SIGTERM waits for the learner's state to be whole
+
+
+class Rescue:
+    """The learner's state is whole while envs are being played, since no update is under way."""
+
+    def __init__(self, keeper: Keeper, stop: StopRequest) -> None:
+        self._keeper, self._stop = keeper, stop
+        self._learning = threading.Lock()  # the loop holds it, except while it plays
+        self._learning.acquire()
+        stop.last_resort = self._save_from_another_thread
+
+    def play(self, call: Callable[[], Result], training: bool) -> Result:
+        """Calls what steps the ``training`` envs, or else those of evaluation."""
+        try:
+            self._learning.release()
+            try:
+                return call()
+            finally:
+                self._learning.acquire()
+        except (Interrupted, ClusterError, InputError, FloatingPointError):
+            raise
+        except BaseException as error:
+            # A rollout that broke off left the copies at different steps.
+            saved = self._save("a rollout was cut short" if training else None)
+            if self._stop.made:  # Ctrl-C also reaches an env's own processes
+                raise Interrupted from None
+            frames = (frame for frame, _ in traceback.walk_tb(error.__traceback__))
+            if any(isinstance(frame.f_locals.get("self"), EnvBatch) for frame in frames):
+                error = env_fault(error, self._keeper.config.env.id)
+            error.add_note(saved)
+            raise error
+
+    def _save_from_another_thread(self) -> None:
+        """Keeps the lock, so that a loop that wakes up goes no further."""
+        if self._learning.acquire(timeout=UPDATE_SECONDS):
+            say(f"The env {self._keeper.config.env.id} has not answered.")
+            say(self._save("the run was stopped while it waited for the env"))
+        say(f"To go on: {command_line('oarlock', 'resume', self._keeper.run.path)}")
+
+    def _save(self, episodes_lost: str | None) -> str:
+        """Says how it went, since a second fault must not hide the first."""
+        state = f"The run's state at step {self._keeper.log.step:,}"
+        try:
+            self._keeper.checkpoint(episodes_lost)
+        except Exception as error:
+            return f"{state} could not be saved: {error}"
+        return f"{state} is saved."

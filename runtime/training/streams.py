@@ -1,0 +1,49 @@
+"""Standard output and error that cannot end a command: a pipe may close, a disk may fill."""
+
+import io
+import os
+import sys
+from pathlib import Path
+from typing import Any
+
+
+class Lenient:
+    """A text stream that drops what it cannot write, and keeps the ``failure``."""
+
+    def __init__(self, stream: Any) -> None:
+        self._stream = stream
+        self.failure: OSError | None = None
+
+    def write(self, text: str) -> int:
+        try:
+            self._stream.write(text)
+        except OSError as error:
+            self.failure = error
+        return len(text)
+
+    def flush(self) -> None:
+        try:
+            self._stream.flush()
+        except OSError as error:
+            self.failure = error
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._stream, name)
+
+
+def make_lenient() -> Lenient:
+    """Replaces both streams for the life of the process, and gives standard output."""
+    # If one was closed from the start, the next file opened would get its number, and its text.
+    while (descriptor := os.open(os.devnull, os.O_RDWR)) <= 2:
+        os.set_inheritable(descriptor, True)
+    os.close(descriptor)
+    output, errors = (Lenient(_usable(stream)) for stream in (sys.stdout, sys.stderr))
+    sys.stdout, sys.stderr = output, errors
+    return output
+
+
+def _usable(stream: Any) -> Any:
+    stream = stream or Path(os.devnull).open("w", encoding="utf-8")  # noqa: SIM115
+    if isinstance(stream, io.TextIOWrapper) and stream.errors == "strict":
+        stream.reconfigure(errors="backslashreplace")  # a pipe on Windows has 256 characters
+    return stream
