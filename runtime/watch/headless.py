@@ -15,7 +15,7 @@ from oarlock.errors import InputError
 _EGL = {"EGL": "libegl1"}
 _NEEDS = {
     "pyglet": _EGL | {"GL": "libgl1", "GLU": "libglu1-mesa", "fontconfig": "libfontconfig1"},
-    "mujoco": _EGL | {"OpenGL": "libopengl0"},
+    "mujoco": _EGL | {"GL": "libgl1"},
 }
 _DRIVER = "libegl-mesa0 libgl1-mesa-dri"
 _NO_CONTEXT = re.compile(r"NoSuchConfigException|ContextException|EGL")
@@ -36,6 +36,7 @@ def headless() -> Iterator[None]:
         yield
     except Exception as error:
         if cure := _cure(error):
+            sys.unraisablehook = lambda _: None  # a half-made viewer raises again as it is freed
             raise InputError(cure) from error
         raise
 
