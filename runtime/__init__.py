@@ -51,7 +51,9 @@ def __getattr__(name: str) -> Any:
         return importlib.import_module(f"oarlock.{name}")
     if name not in _HOMES:
         raise AttributeError(f"module 'oarlock' has no attribute {name!r}")
-    return getattr(importlib.import_module(f"oarlock.{_HOMES[name]}"), name)
+    # Kept, since `oarlock.tensor` is looked up in hot loops.
+    globals()[name] = getattr(importlib.import_module(f"oarlock.{_HOMES[name]}"), name)
+    return globals()[name]
 
 
 def __dir__() -> list[str]:

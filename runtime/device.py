@@ -162,6 +162,9 @@ def tensor(array: np.ndarray) -> paddle.Tensor:
     """A float32 copy on the device; on a CPU, in a quarter of the time of paddle.to_tensor."""
     if array is None:  # NumPy would make a NaN of it
         raise TypeError("Expected an array, not None.")
+    if not paddle.in_dynamic_mode():  # a method is being traced, and `array` may be a traced value
+        is_data = isinstance(array, np.ndarray | np.generic | list | tuple)
+        return paddle.to_tensor(np.asarray(array, np.float32) if is_data else array, "float32")
     values = np.ascontiguousarray(array, np.float32)
     if not (_on_cpu and values.size):
         return paddle.to_tensor(values, place=_place)

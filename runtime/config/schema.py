@@ -46,6 +46,7 @@ class EnvSection(Section):
     common_reward: Literal["sum", "mean"] | None = None
     time_limit: Count | None = Field(None, ge=1)
     state: bool = False
+    _given: Any = None  # what `env=` gave, of which `id` is then only the name
 
     @field_validator("wrappers", mode="before")
     @classmethod

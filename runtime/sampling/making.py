@@ -1,17 +1,33 @@
 """From a config's ``env`` section to envs: the one way for training, scoring and workers."""
 
+import sys
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 from oarlock.config import Config
 from oarlock.envs import EnvBatch, make_envs
 from oarlock.envs.make import names_outside_code
+from oarlock.errors import InputError
 
 
-def env_code(config: Config) -> list[str]:
-    """The import strings of the env and its wrappers, where those name outside code."""
-    names = [config.env.id, *(wrapper.id for wrapper in config.env.wrappers)]
+def env_code(config: Config, also_given: bool = True) -> list[str]:
+    """The import strings of the env and its wrappers, where those name outside code.
+
+    An env that ``env=`` gave is not imported, and counts only with ``also_given``.
+    """
+    names = [config.env.id] if also_given or config.env._given is None else []
+    names += [wrapper.id for wrapper in config.env.wrappers]
     return [name for name in names if names_outside_code(name)]
+
+
+def is_env_object(env: Any) -> bool:
+    return not isinstance(env, type) and hasattr(env, "step")
+
+
+def lives_in_a_process(env_id: str) -> bool:
+    """Whether only the process that trained on this env can find it by its id."""
+    return env_id.startswith(("<", "__main__:"))
 
 
 def build_envs(
@@ -25,13 +41,29 @@ def build_envs(
 ) -> EnvBatch:
     """The options are those of ``make_envs``."""
     env = config.env
-    return make_envs(
-        env.id,
+    source = _by_id(env.id) if env._given is None else env._given
+    borrowed = env.single_instance and is_env_object(source)
+    envs = make_envs(
+        (lambda: source) if borrowed else source,
         copies,
-        env.kwargs,
+        {} if is_env_object(source) else env.kwargs,
         reference=reference,
         search=search,
         threads=threads,
         render=render,
         **env.shaping(),
     )
+    if borrowed:  # the user's own object is theirs to close
+        vars(envs)["close"] = lambda: None
+    return envs
+
+
+def _by_id(env_id: str) -> str:
+    name = env_id.removeprefix("__main__:").partition(".")[0]
+    if lives_in_a_process(env_id) and not hasattr(sys.modules["__main__"], name):
+        raise InputError(
+            f"The env {env_id} was defined in a notebook or a script, and is not here. In Python, "
+            "pass it as env=. For eval or video, move it into a file, and write file.py:Name as "
+            "env.id in the run's config.yaml."
+        )
+    return env_id

@@ -63,6 +63,19 @@ def _meaning(env_id: str) -> object:
     return atari_names()[env_id] if is_atari(env_id) else scenario_name(env_id)
 
 
+def as_trained(config: Config, frame_shape: tuple[int, ...] | None) -> Config:
+    """A stored config, mended to give the env that it gave in release 0.1.0.
+
+    There, some spellings of an Atari id skipped the preprocessing, and gave raw colour frames.
+    """
+    env, shape = config.env, frame_shape or (0,)
+    is_raw = shape[-1] == 3 and shape[0] >= 200
+    if not (is_raw and is_atari(env.id)) or env.wrappers or "obs_type" in env.kwargs:
+        return config
+    kwargs = env.kwargs | {"obs_type": "rgb"}
+    return config.model_copy(update={"env": env.model_copy(update={"kwargs": kwargs})})
+
+
 def differences(old: Any, new: Any, key: str = "") -> Iterator[tuple[str, Any, Any]]:
     """The dotted keys at which two trees of keys differ, with both values."""
     if isinstance(old, Mapping) and isinstance(new, Mapping):

@@ -17,12 +17,12 @@ from oarlock.errors import ClusterError, InputError, Interrupted, command_line
 from oarlock.extras import require
 from oarlock.limits import require_memory
 from oarlock.sampling.global_seed import global_seed
-from oarlock.sampling.making import build_envs
+from oarlock.sampling.making import build_envs, lives_in_a_process
 from oarlock.threads import core_count
-from oarlock.training import checkpoints, claim, own_code, storage
+from oarlock.training import checkpoints, claim, given_env, own_code, storage
 from oarlock.training.callbacks import Callback
-from oarlock.training.changes import check_changes
-from oarlock.training.run import Run, code_folders, require_same_team
+from oarlock.training.changes import as_trained, check_changes
+from oarlock.training.run import Run, code_folders, read_codec, require_same_team
 from oarlock.versions import installed_versions
 
 WORKER_BYTES = 2**28  # a process with Paddle in it, at the least
@@ -33,6 +33,7 @@ class Source(NamedTuple):
     places: dict[str, str]  # of the keys in their file
     search: list[Path]  # the folders of the code that they name
     name: str | None = None
+    shipped: bool = False
 
 
 def train(
@@ -42,15 +43,21 @@ def train(
     out: str | os.PathLike[str] | None = None,
     progress: bool = True,
     callbacks: Sequence[Callback] = (),
+    env: Any = None,
 ) -> Run:
     """Trains a shipped config, a YAML file or a dict of keys, and returns the run.
 
     ``overrides`` may have dotted keys, as in ``{"env.copies": 8}``. ``out`` must be new or empty;
     by default it is a new folder under ``runs``. Each callback gets a ``Report`` for each line of
-    metrics. Bad input raises ``InputError`` before any work.
+    metrics. ``env`` takes the place of ``env.id``: a class or a function that makes an env, or an
+    env to copy. Bad input raises ``InputError`` before any work.
     """
     source = read_source(config)
-    checked, search = prepared(source, overrides), source.search
+    if env is not None:
+        if source.shipped:  # its options are for its own env
+            source.keys["env"].pop("kwargs", None)
+        overrides = {**(overrides or {}), "env.id": given_env.name_of(env)}
+    checked, search = given_env.with_env(prepared(source, overrides), env), source.search
     name = source.name or checked.algorithm.rpartition(":")[2]
     folder = None if out is None else Path(out).expanduser()
     if folder is not None:
@@ -70,10 +77,12 @@ def resume(
     *,
     progress: bool = True,
     callbacks: Sequence[Callback] = (),
+    env: Any = None,
 ) -> Run:
     """Goes on from a run's last sound checkpoint, and imports any code that the run names.
 
-    ``overrides`` may raise ``total_steps``, or change other keys that can apply in mid-run.
+    ``overrides`` may raise ``total_steps``, or change other keys that can apply in mid-run. A run
+    that was trained with ``env=`` needs it again in another process.
     """
     stored = Run(run)
     with ExitStack() as stack:
@@ -83,9 +92,13 @@ def resume(
         checkpoint = checkpoints.latest(stored.path / "checkpoints")
         was = check(files.parse(checkpoint.state["config"]) if checkpoint else keys, search)
         config = prepared(Source(keys, places, search), overrides)
+        frame_shape = read_codec(stored).team.frame_shape
+        was, config = as_trained(was, frame_shape), as_trained(config, frame_shape)
         check_changes(was, config, checkpoint.step if checkpoint else 0)
         if config.device != "cpu" and "device" not in _groups(overrides):
             config = _on_this_machine(config)
+        given_env.require_same_env(config, env)
+        config = given_env.with_env_of(stored, config, env)
         _warn_of_new_versions(stored)
         own_code.warn_of_edits(stored, config, search)
         envs = _envs(config, search, stack)
@@ -107,11 +120,12 @@ def read_source(config: str | os.PathLike[str] | Mapping[str, Any]) -> Source:
     if isinstance(config, Mapping):
         return Source(files.merge({}, config), {}, search)
     path = files.find(os.fspath(config))
-    if path not in files.shipped().values():
+    shipped = path in files.shipped().values()
+    if not shipped:
         search = [path.resolve().parent, *search]
     if path.name == "config.yaml" and path.with_name("run.json").exists():
         search = [*code_folders(Run(path.parent)), *search]
-    return Source(*files.read_with_places(path), list(dict.fromkeys(search)), path.stem)
+    return Source(*files.read_with_places(path), list(dict.fromkeys(search)), path.stem, shipped)
 
 
 def prepared(source: Source, overrides: Mapping[str, Any] | None) -> Config:
@@ -166,6 +180,7 @@ def _train(
 
     def remember(config: Config) -> Run:
         opened.append(open_run(config))
+        given_env.remember(opened[0], config)
         return opened[0]
 
     try:
@@ -174,6 +189,8 @@ def _train(
         for run in opened:
             for step in list(checkpoints.stored(run.path / "checkpoints"))[-1:]:
                 command = command_line("oarlock", "resume", run.path)
+                if lives_in_a_process(config.env.id):
+                    command = f"oarlock.resume({str(run.path)!r})"
                 error.add_note(f"To go on from step {step:,}: {command}")
         raise
 

@@ -150,7 +150,8 @@ def _restore(
     keeper: Keeper, checkpoint: Checkpoint, was: Config, team: Team, search: Sequence[Path]
 ) -> None:
     now = keeper.learner
-    before = now if was == keeper.config else build_learner(was, team, search)
+    unchanged = was.model_dump() == keeper.config.model_dump()
+    before = now if unchanged else build_learner(was, team, search)
     new = {"agent": (before.agent, now.agent), "learner": (before, now)}
 
     def settle(part: str, state: Any) -> Any:

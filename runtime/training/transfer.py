@@ -1,10 +1,14 @@
 """Starts a new run's agent from another's weights."""
 
+import hashlib
+import inspect
 import logging
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 import numpy as np
+from paddle.nn import Layer
 
 from oarlock.agents import Agent
 from oarlock.bridge.pdparams import read_pdparams
@@ -13,6 +17,7 @@ from oarlock.envs import Team
 from oarlock.errors import InputError, suggest
 from oarlock.models import MADDPGModel
 from oarlock.models.actor_critic import like_agents
+from oarlock.state import Stateful
 from oarlock.training import storage
 from oarlock.training.run import Run, policy_file, read_codec, team_difference
 
@@ -39,11 +44,48 @@ def start_from(agent: Agent, team: Team, init: InitSection, search: Sequence[Pat
             logging.getLogger("oarlock").warning(
                 "Only the actors of %s are taken: its model is built differently.", path
             )
+        copies = _copies_of_model(agent)
         agent.set_weights(theirs)
     except InputError as error:
         raise InputError(f"init.policy={init.policy}: {error}") from None
-    if hasattr(agent.alg, "sync_target"):
-        agent.alg.sync_target(decay=0)
+    for source, copy in copies:
+        copy.set_state_dict(source.state_dict())
+    sync = getattr(agent.alg, "sync_target", None)  # PARL's, for a target that began as no copy
+    if sync and "decay" in inspect.signature(sync).parameters:
+        sync(decay=0)
+
+
+def _copies_of_model(agent: Agent) -> list[tuple[Layer, Layer]]:
+    """(source, copy) for each layer outside the model that equals a part of it, as targets do."""
+    parts = agent.alg.model.sublayers(include_self=True)
+    by_content: dict[bytes, Layer] = {}
+    for part in parts:
+        by_content.setdefault(_content(part), part)
+    pairs, seen = [], {id(part) for part in parts}
+    waiting = [agent]
+    while waiting:
+        held: Any = waiting.pop()
+        if id(held) in seen:
+            continue
+        seen.add(id(held))
+        if isinstance(held, Layer):
+            source = by_content.get(_content(held))
+            pairs += [] if source is None else [(source, held)]
+            waiting += held.children() if source is None else []
+        elif isinstance(held, dict):
+            waiting += held.values()
+        elif isinstance(held, list | tuple):
+            waiting += held
+        elif held is agent.alg or isinstance(held, Stateful):
+            waiting += vars(held).values()
+    return pairs
+
+
+def _content(layer: Layer) -> bytes:
+    digest = hashlib.sha256()
+    for name, tensor in layer.state_dict().items():
+        digest.update(f"{name}{list(tensor.shape)}".encode() + tensor.numpy().tobytes())
+    return digest.digest()
 
 
 def _read(path: Path, team: Team) -> Weights:

@@ -15,7 +15,17 @@ from oarlock.envs import EnvBatch
 from oarlock.errors import InputError
 from oarlock.policy import choose_device
 from oarlock.sampling import evaluation
-from oarlock.training.run import Run, code_folders, read_config, require_same_team
+from oarlock.sampling.making import env_code
+from oarlock.training.changes import as_trained
+from oarlock.training.given_env import with_env_of
+from oarlock.training.run import (
+    Run,
+    UntrustedCodeError,
+    code_folders,
+    read_codec,
+    read_config,
+    require_same_team,
+)
 from oarlock.watch.lineup import Act, lineup
 
 
@@ -39,16 +49,20 @@ def evaluate(
     sample: bool | None = None,
     device: str = "auto",
     trust: bool = False,
+    env: Any = None,
 ) -> dict[str, Any]:
     """Scores a run's policy, and returns what ``oarlock eval --json`` prints.
 
     ``episodes`` and ``sample`` default to the run's ``eval`` keys. ``seed`` decides the episodes
-    played. ``best`` and ``trust`` are as for ``load``.
+    played. ``best`` and ``trust`` are as for ``load``. ``env`` is as for ``train``, and a run
+    that was trained with it needs it again in another process.
     """
     if not (isinstance(seed, Integral) and seed >= 0):
         raise InputError(f"seed must be a whole number from 0, not {seed!r}.")
     stored = Run(run)
-    config = read_config(stored, trust, needs_env=True)
+    config = with_env_of(stored, read_config(stored, trust, needs_env=False), env)
+    if not trust and (names := env_code(config, also_given=False)):
+        raise UntrustedCodeError(stored.path, names)
     config = with_eval_keys(config, episodes=episodes, sample=sample)
     read = partial(read_config, trust=trust, needs_env=False)
     with open_match(stored, config, int(seed), best, device, read) as match:
@@ -79,6 +93,7 @@ def open_match(
 ) -> Iterator[Match]:
     """The run's players in envs of their own. ``read`` and ``guests`` are as for ``lineup``."""
     chosen = choose_device(run, config, device)
+    config = as_trained(config, read_codec(run).team.frame_shape)
     with devices.configured(chosen, 1, config.kernels, config.compile), devices.seeded(seed):
         act = lineup(run, config, guests, read, best, seed)
         envs = evaluation.scoring_envs(config, config.eval.episodes, code_folders(run), render)

@@ -78,7 +78,11 @@ def main(folder):
     seen["legs"]["frames"] = train_and_resume(frames, folder / "frames")
     narrow = small("ddpg", ENVS["continuous"])
     seen["auto"] = []
-    for name, keys in [("narrow", narrow), ("wide", narrow | {"hidden": [512, 512]}), ("cnn", frames)]:
+    for name, keys in [
+        ("narrow", narrow),
+        ("wide", narrow | {"hidden": [512, 512]}),
+        ("cnn", frames),
+    ]:
         watch = [lambda report: seen["auto"].append(place(report.agent))]
         oarlock.train(keys, out=folder / name, callbacks=watch)
 

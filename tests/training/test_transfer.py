@@ -1,5 +1,6 @@
 """Starting a run from another's weights, and from PARL's files."""
 
+import copy
 import os
 import pickle
 
@@ -8,13 +9,16 @@ import paddle
 import parl
 import pytest
 from plain_models import PlainModel
-from resuming import COMMON, DDPG, REPLAY, TESTS, train
+from resuming import COMMON, DDPG, DRIFT, REPLAY, TESTS, train
 
 import oarlock
 from oarlock.bridge.pdparams import read_pdparams
 from oarlock.config import files
+from oarlock.imports import import_attribute
+from oarlock.models import MLP
 from oarlock.training import checkpoints
 
+SACConfig = import_attribute(f"{TESTS.parent / 'examples' / 'custom_algorithm.py'}:SACConfig")
 TAG = files.merge(
     COMMON, {"algorithm": "maddpg", "env.id": "simple_tag", **REPLAY, "total_steps": 60}
 )
@@ -39,6 +43,33 @@ def test_all_agents_and_their_targets_start_from_the_source(source, tmp_path):
     )
     target = checkpoints.latest(tmp_path / "checkpoints").state["agent"]["alg"]["target_model"]
     np.testing.assert_equal(target["critic.weight_0"], theirs["critic.weight_0"])
+
+
+class Copies(SACConfig):
+    """Keeps copies of the model and of its parts in several ways."""
+
+    def build_agent(self, team, seed, search=()):
+        agent = super().build_agent(team, seed)
+        model = agent.alg.model
+        agent.alg.spares = {"critics": [copy.deepcopy(critic) for critic in model.critics]}
+        agent.old_actor = paddle.nn.Sequential(copy.deepcopy(model.actor))
+        agent.alg.unrelated = MLP(team.obs_size, self.hidden, 2 * team.action_size)
+        return agent
+
+
+def test_a_users_target_networks_start_from_the_source_too(tmp_path):
+    keys = files.merge(
+        COMMON, {"algorithm": f"{__file__}:Copies", "env.id": DRIFT, "total_steps": 3}
+    )
+    source, seen = train(tmp_path / "source", keys), []
+    changes = {"seed": 1, "init.policy": str(source.path)}
+    train(tmp_path / "new", keys, changes, callbacks=[lambda report: seen.append(report.agent)])
+    agent, theirs = seen[0], oarlock.load(source, trust=True).agent.alg.model
+    pairs = [(agent.alg.target, theirs), (agent.old_actor, theirs.actor)]
+    pairs += zip(agent.alg.spares["critics"], theirs.critics, strict=True)
+    pairs += [(agent.alg.unrelated, theirs.actor)]
+    same = [all(map(np.array_equal, a.parameters(), b.parameters())) for a, b in pairs]
+    assert same == [True, True, True, True, False]
 
 
 @pytest.mark.parametrize(
