@@ -90,8 +90,8 @@ class MetricsLog:
         if self._last_line.get("step") == self.step:  # a run cut down to end at this very step
             self._rewrite([*self.run.metrics[:-1], line])
         else:
-            with (self.run.path / "metrics.jsonl").open("a", encoding="utf-8") as file:
-                file.write(json.dumps(line) + "\n")
+            with (self.run.path / "metrics.jsonl").open("ab") as file:  # no CRLF on Windows
+                file.write(json.dumps(line).encode() + b"\n")
         self._last_line = line
         self._trackers.write(line)
         self._start_interval()

@@ -15,7 +15,6 @@ from oarlock.envs.atari import is_atari
 from oarlock.envs.make import usual_spelling
 from oarlock.errors import ClusterError, InputError, Interrupted, command_line
 from oarlock.extras import require
-from oarlock.limits import require_memory
 from oarlock.sampling.global_seed import global_seed
 from oarlock.sampling.making import build_envs, lives_in_a_process
 from oarlock.threads import core_count
@@ -24,8 +23,6 @@ from oarlock.training.callbacks import Callback
 from oarlock.training.changes import as_trained, check_changes
 from oarlock.training.run import Run, code_folders, read_codec, require_same_team
 from oarlock.versions import installed_versions
-
-WORKER_BYTES = 2**28  # a process with Paddle in it, at the least
 
 
 class Source(NamedTuple):
@@ -156,9 +153,6 @@ def _groups(overrides: Mapping[str, Any] | None) -> set[str]:
 def _envs(config: Config, search: Sequence[Path], stack: ExitStack) -> EnvBatch:
     copies = config.env.copies
     if config.cluster.workers:
-        if config.cluster.address is None:
-            workers = config.cluster.workers
-            require_memory(workers * WORKER_BYTES, f"{workers} workers", "cluster.workers")
         check_cluster(config.cluster)
         copies = 1  # workers make their own; one tells us the spaces
     stack.enter_context(global_seed(config.seed))

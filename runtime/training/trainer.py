@@ -14,6 +14,7 @@ from oarlock.agents import Agent, Learner
 from oarlock.config import Config
 from oarlock.envs import EnvBatch, Observation, Team
 from oarlock.errors import InputError
+from oarlock.limits import memory_budget
 from oarlock.sampling.evaluation import evaluate, sampling_policy, scoring_envs
 from oarlock.sampling.global_seed import global_seed
 from oarlock.sampling.single_instance import SingleInstanceWorker
@@ -57,6 +58,7 @@ def train_on(
         stack.enter_context(
             device.configured(config.device, config.threads or 1, config.kernels, config.compile)
         )
+        stack.enter_context(memory_budget())
         if ":" in config.algorithm:
             rehearse(config.algorithm, envs.team, lambda: build_learner(config, envs.team, search))
         learner = build_learner(config, envs.team, search)

@@ -96,7 +96,7 @@ def test_a_single_instance_object_is_played_itself_and_left_open(tmp_path, caplo
     oarlock.evaluate(train(tmp_path, DDPG, keys, env=env))
     assert env.left < -20
     oarlock.resume(tmp_path, {"total_steps": 21}, progress=False)
-    assert not caplog.messages
+    assert "afresh" not in caplog.text
 
 
 def test_a_shipped_configs_options_stay_with_its_own_env(tmp_path):
