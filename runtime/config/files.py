@@ -3,14 +3,14 @@
 import copy
 import io
 from collections.abc import Mapping, Sequence
-from pathlib import Path
+from pathlib import Path, PurePath
 from typing import Any
 
 from ruamel.yaml import YAML, YAMLError
 from ruamel.yaml.representer import SafeRepresenter
 
 from oarlock import configs
-from oarlock.config import reading
+from oarlock.config import pythonisms, reading
 from oarlock.errors import InputError, suggest
 
 
@@ -55,13 +55,32 @@ def parse(text: str) -> dict[str, Any]:
     return reading.parse(text, "The config")[0]
 
 
+class _Tuple(tuple[Any, ...]):
+    """One that must come back as a tuple. Those of the schema's own keys are written as lists."""
+
+
+def _with_tuples(value: Any, in_kwargs: bool) -> Any:
+    if type(value) is dict:
+        return {
+            key: _with_tuples(item, in_kwargs or str(key).lower().endswith("kwargs"))
+            for key, item in value.items()
+        }
+    if type(value) in (list, tuple):
+        items = [_with_tuples(item, in_kwargs) for item in value]
+        return _Tuple(items) if in_kwargs and type(value) is tuple else items
+    return value
+
+
 class _Representer(SafeRepresenter):
     def ignore_aliases(self, data: Any) -> bool:
         return True
 
     def represent_str(self, data: str) -> Any:
-        """Text that looks like a number with a comma would be refused if it came back bare."""
-        return self.represent_scalar("tag:yaml.org,2002:str", data, "'" if "," in data else None)
+        """Text that looks like a number with a comma, None or a tuple must not come back bare."""
+        if pythonisms.could_pass_for_a_path(data):
+            return self.represent_scalar(pythonisms.TEXT_TAG, data, '"')
+        is_quoted = "," in data or data == "None" or data.startswith("(")
+        return self.represent_scalar("tag:yaml.org,2002:str", data, "'" if is_quoted else None)
 
     def represent_data(self, data: Any) -> Any:
         is_numpy_number = getattr(data, "shape", None) == ()
@@ -69,6 +88,12 @@ class _Representer(SafeRepresenter):
 
 
 _Representer.add_representer(str, _Representer.represent_str)
+_Representer.add_representer(
+    _Tuple, lambda self, items: self.represent_sequence(pythonisms.TUPLE_TAG, items)
+)
+_Representer.add_multi_representer(
+    PurePath, lambda self, path: self.represent_scalar(pythonisms.PATH_TAG, str(path), "'")
+)
 _Representer.add_multi_representer(float, lambda self, value: self.represent_float(float(value)))
 
 
@@ -77,7 +102,7 @@ def dump(keys: Mapping[str, Any]) -> str:
     yaml.Representer, yaml.default_flow_style = _Representer, None
     yaml.representer.sort_base_mapping_type_on_output = False
     try:
-        yaml.dump(dict(keys), text)
+        yaml.dump(_with_tuples(dict(keys), False), text)
     except (YAMLError, RecursionError) as error:
         raise InputError(f"A config can hold only what YAML can: {error!s:.200}.") from None
     return text.getvalue()
@@ -90,7 +115,7 @@ def parse_overrides(arguments: Sequence[str]) -> dict[str, Any]:
         key, equals, text = argument.partition("=")
         if not (key and equals):
             raise InputError(f"An override is KEY=VALUE, such as seed=1, not {argument!r}.")
-        overrides[key] = reading.parse(text, f"The value in {argument!r:.200}")[0]
+        overrides[key] = reading.parse(text, f"The value in {argument!r:.200}", key)[0]
     return overrides
 
 

@@ -9,6 +9,7 @@ from typing import Any
 from ruamel.yaml import YAML, YAMLError, events, nodes
 from ruamel.yaml.constructor import SafeConstructor
 
+from oarlock.config.pythonisms import PATH_TAG, TEXT_TAG, TUPLE_TAG, as_yaml
 from oarlock.config.values import COMMA_ADVICE, HAS_COMMA, THOUSANDS, MaybeThousands
 from oarlock.errors import InputError
 
@@ -29,6 +30,11 @@ class _Constructor(SafeConstructor):
 
 
 _Constructor.add_constructor("tag:yaml.org,2002:float", _Constructor.construct_yaml_float)
+_Constructor.add_constructor(
+    TUPLE_TAG, lambda self, node: tuple(self.construct_sequence(node, True))
+)
+_Constructor.add_constructor(PATH_TAG, lambda self, node: Path(self.construct_scalar(node)))
+_Constructor.add_constructor(TEXT_TAG, _Constructor.construct_scalar)
 
 
 def read_text(path: Path) -> str:
@@ -46,15 +52,19 @@ def read_text(path: Path) -> str:
         raise InputError(f"{path}, line {line}: this is not UTF-8. Save it as UTF-8.") from None
 
 
-def parse(text: str, source: str) -> tuple[Any, dict[str, int]]:
-    """The value, and the line of each dotted key, in lower case. Errors begin with ``source``."""
+def parse(text: str, source: str, key: str = "") -> tuple[Any, dict[str, int]]:
+    """The value, and the line of each dotted key, in lower case. Errors begin with ``source``.
+
+    ``key`` is the dotted key whose value the text is, if it is not a whole config.
+    """
     try:
+        text = as_yaml(text, key)
         _check_size(text)
         yaml = YAML(typ="safe", pure=True)
         yaml.Constructor = _Constructor
         root = yaml.compose(text)
         lines: dict[str, int] = {}
-        _check_node(root, "", lines, set())
+        _check_node(root, key and f"{key}.", lines, set())
         return (None if root is None else yaml.constructor.construct_document(root)), lines
     except _LineError as error:
         raise InputError(f"{source}, {error}") from None
@@ -96,6 +106,9 @@ def _check_node(node: Any, path: str, lines: dict[str, int], settled: set[str]) 
     """``settled`` gathers the dotted keys that have a value, as opposed to a group of keys."""
     if isinstance(node, nodes.ScalarNode) and not node.style and HAS_COMMA.fullmatch(node.value):
         raise _LineError(f"{node.value} {COMMA_ADVICE}.", node)
+    is_none = isinstance(node, nodes.ScalarNode) and not node.style and node.value == "None"
+    if is_none and "kwargs." in path.lower():  # elsewhere it can be the name of a choice
+        node.tag = "tag:yaml.org,2002:null"
     if isinstance(node, nodes.SequenceNode):
         for index, item in enumerate(node.value):
             _check_node(item, f"{path}{index}.", lines, settled)
