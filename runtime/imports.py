@@ -3,19 +3,30 @@
 import hashlib
 import importlib
 import importlib.util
+import re
 import sys
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from importlib.machinery import PathFinder
 from pathlib import Path
 from types import ModuleType
-from typing import Any
+from typing import Any, NamedTuple
 
 from oarlock.errors import InputError, suggest
 
 # Names in these packages pass for our own code, so no search folder may stand in for them.
 _NEVER_SEARCHED = ("oarlock", "gymnasium", "mpe2")
+_STANDARD = Path(re.__file__).resolve().parents[1]  # Python's own library
+
+
+class _Source(NamedTuple):
+    path: Path
+    digest: bytes | None  # when it ran
+
 
 _loaded: dict[Path, ModuleType] = {}
+_sources: dict[str, _Source] = {}  # of the user's own modules, by name
+_added: list[str] = []  # to sys.path
 
 
 def import_attribute(spec: str, search: Sequence[Path] = ()) -> Any:
@@ -33,13 +44,25 @@ def import_attribute(spec: str, search: Sequence[Path] = ()) -> Any:
 
 
 def import_source(source: str, search: Sequence[Path] = ()) -> ModuleType:
-    """The module that ``source``, a dotted name or the path of a ``.py`` file, stands for."""
+    """The module that ``source``, a dotted name or the path of a ``.py`` file, stands for.
+
+    The user's own files run once, and again after any of them has been edited.
+    """
     folders = list(dict.fromkeys(Path(folder).resolve() for folder in (*search, Path.cwd())))
     importlib.invalidate_caches()
     try:
-        if source.endswith(".py"):
-            return _load(_find_file(source, folders))
-        return _import_module(source, folders)
+        if not source.endswith(".py") and source.partition(".")[0] in _NEVER_SEARCHED:
+            return _import_module(source, [])
+        file = _find_file(source, folders).resolve() if source.endswith(".py") else None
+        homes = [_package_root(file).parent, file.parent, *folders] if file else folders
+        _forget_stale(homes)
+        before = set(sys.modules)
+        try:
+            module = _import_file(file, homes) if file else _import_module(source, folders)
+            before.discard(module.__name__)
+            return module
+        finally:
+            _remember(sys.modules.keys() - before, homes)
     except ModuleNotFoundError as error:
         if f"{source}.".startswith(f"{error.name}."):
             raise InputError(
@@ -69,22 +92,112 @@ def _import_module(name: str, folders: Sequence[Path]) -> ModuleType:
     if not all(part.isidentifier() for part in name.split(".")):
         raise InputError(f"{name!r} is neither a module's name nor a path that ends in '.py'.")
     root, dot, rest = name.partition(".")
-    for folder in () if root in _NEVER_SEARCHED else folders:
+    for folder in folders:
         spec = PathFinder.find_spec(root, [str(folder)])
         if spec is not None and spec.origin is not None:
+            _make_importable([folder, *folders])
             module = _load(Path(spec.origin))
             if rest and not hasattr(module, "__path__"):
                 raise ModuleNotFoundError(name=name)
-            return importlib.import_module(module.__name__ + dot + rest) if rest else module
+            return _import_dotted(module.__name__ + dot + rest) if rest else module
         if spec is not None:  # a folder without __init__.py
-            _make_importable(folder)
-    return importlib.import_module(name)
+            _make_importable([folder])
+    return _import_dotted(name)
 
 
-def _make_importable(folder: Path) -> None:
-    # Last on the path: a user's file must not shadow a library that is imported later.
-    if str(folder) not in sys.path:
-        sys.path.append(str(folder))
+def _import_dotted(name: str) -> ModuleType:
+    """Some packages offer a module from elsewhere as an attribute."""
+    try:
+        return importlib.import_module(name)
+    except ModuleNotFoundError as error:
+        package, _, last = name.rpartition(".")
+        module = getattr(sys.modules.get(package), last, None)
+        if error.name == name and isinstance(module, ModuleType):
+            return module
+        raise
+
+
+def _import_file(file: Path, homes: Sequence[Path]) -> ModuleType:
+    """A file in a package is imported as a part of it, so that its relative imports work."""
+    for known in (_loaded.get(file), sys.modules.get(file.stem), sys.modules.get("__main__")):
+        if known is not None and _same_file(getattr(known, "__file__", None), file):
+            return known
+    _make_importable(homes)
+    root = _package_root(file)
+    parts = file.with_suffix("").relative_to(root).parts if root != file else ()
+    if not parts or not all(part.isidentifier() for part in parts):
+        return _load(file)
+    package = _load(root / "__init__.py").__name__
+    return importlib.import_module(".".join([package, *parts]).removesuffix(".__init__"))
+
+
+def _package_root(file: Path) -> Path:
+    """The outermost package that holds the file; the file itself if none does.
+
+    A folder without ``__init__.py`` counts if the file's relative imports reach it.
+    """
+    dots = re.findall(rb"^[ \t]*from[ \t]+(\.+)", file.read_bytes(), re.MULTILINE)
+    root, levels = file, max(map(len, dots), default=0)
+    for level, folder in enumerate(file.parents[:-1]):
+        if level >= levels and not (folder / "__init__.py").is_file():
+            break
+        root = folder
+    return root
+
+
+def _make_importable(folders: Sequence[Path]) -> None:
+    """Last on the path, as a user's file must not shadow a library; but before other projects."""
+    wanted = [*dict.fromkeys(map(str, folders))]
+    others, rest = [], sys.path[::-1]
+    for entry in filter(rest.__contains__, _added):
+        rest.remove(entry)  # its last place: the user may have put it on the path as well
+        others += [entry] * (entry not in wanted)
+    _added[:] = [entry for entry in wanted if entry not in rest] + others
+    sys.path[:] = rest[::-1] + _added
+
+
+def _remember(names: Iterable[str], homes: Sequence[Path]) -> None:
+    for name in names:
+        file = getattr(sys.modules.get(name), "__dict__", {}).get("__file__")
+        is_ours = name.partition(".")[0] in (*_NEVER_SEARCHED, "__main__", "__mp_main__")
+        if isinstance(file, str) and file.endswith(".py") and not (is_ours or name in _sources):
+            path = Path(file).resolve()
+            is_installed = {"site-packages", "dist-packages"} & set(path.parts)
+            if _within(path, homes) and not (is_installed or path.is_relative_to(_STANDARD)):
+                _sources[name] = _Source(path, _digest(path))
+
+
+def _forget_stale(homes: Sequence[Path]) -> None:
+    """Drops a project's modules if one was edited, and those of others whose names it has too."""
+    own = {name: source for name, source in _sources.items() if _within(source.path, homes)}
+    edited = any(_digest(path) not in (digest, None) for path, digest in own.values())
+    for name, (path, _) in list(_sources.items()):
+        if name in own and edited:
+            _loaded.pop(path, None)
+            # Bytecode is trusted by size and whole seconds, which a quick edit can leave the same.
+            with suppress(OSError):
+                Path(importlib.util.cache_from_source(str(path))).unlink()
+        elif name in own or not _has_module(homes, name.partition(".")[0]):
+            continue
+        elif path.name == "__init__.py":  # its parts are found by its name
+            _loaded.pop(path, None)
+        del _sources[name]
+        sys.modules.pop(name, None)
+
+
+def _has_module(folders: Sequence[Path], name: str) -> bool:
+    files = (f"{name}.py", f"{name}/__init__.py")
+    return any((folder / file).is_file() for folder in folders for file in files)
+
+
+def _within(path: Path, folders: Sequence[Path]) -> bool:
+    return any(path.is_relative_to(folder) for folder in folders)
+
+
+def _digest(path: Path) -> bytes | None:
+    with suppress(OSError):
+        return hashlib.sha256(path.read_bytes()).digest()
+    return None
 
 
 def _load(path: Path) -> ModuleType:
@@ -97,14 +210,14 @@ def _load(path: Path) -> ModuleType:
     for known in (sys.modules.get(name), sys.modules.get("__main__")):
         if known is not None and _same_file(getattr(known, "__file__", None), path):
             return known
-    _make_importable(home.parent)  # so that it can import its neighbours
     if not _is_free(name, path):
         name = f"{name.replace('.', '_')}_{hashlib.sha256(bytes(path)).hexdigest()[:8]}"
     spec = importlib.util.spec_from_file_location(name, path)
     assert spec is not None and spec.loader is not None
     module = sys.modules[name] = importlib.util.module_from_spec(spec)
     try:
-        spec.loader.exec_module(module)
+        if path.is_file():  # a package may have no __init__.py
+            spec.loader.exec_module(module)
     except BaseException:
         del sys.modules[name]
         raise
@@ -116,6 +229,8 @@ def _is_free(name: str, path: Path) -> bool:
     if name in sys.modules or not name.isidentifier():
         return False
     spec = importlib.util.find_spec(name)
+    if spec is not None and spec.origin is None:  # a folder without __init__.py
+        return not path.is_file()
     return spec is None or _same_file(spec.origin, path)
 
 
