@@ -17,6 +17,7 @@ from oarlock.errors import InputError, env_fault
 
 AGENT = "agent"
 _NUMBERS = {float, int, np.float64, np.float32}
+_new = tuple.__new__  # makes a NamedTuple without running any Python
 
 
 class GymnasiumBatch(Adapter):
@@ -32,26 +33,28 @@ class GymnasiumBatch(Adapter):
         codec = Codec({AGENT: (seen, action_space(env))}, by_name=False)
         self._chooses = bool(codec.team.actions[0].choices)
         self._asks_for_masks = self._chooses and method_of(env, "action_masks") is not None
-        self._row_shape, self._row_dtype = (codec.team.obs_size,), codec.team.obs_dtype
+        self._row_dtype = codec.team.obs_dtype
+        self._actions_of = codec._actions[0].each
         # An array of this shape and one of these dtypes goes straight into its row.
         is_plain = isinstance(seen, gymnasium.spaces.Box) and not self._asks_for_masks
-        self._plain_shape = seen.shape if is_plain else None
+        self._plain_shape: Any = seen.shape if is_plain else None
+        self._is_flat = not is_plain or len(seen.shape) == 1
         floats = (np.float32, np.float64) if codec.team.frame_shape is None else ()
         self._plain_dtypes = {seen.dtype, *map(np.dtype, floats)}
         return codec
 
     def _reset(self) -> Observation:
-        values = np.zeros((self.copies, *self._row_shape), self._row_dtype)
+        values = np.zeros((self.copies, self.team.obs_size), self._row_dtype)
         return self._restart(range(self.copies), values, None, None)
 
     def _step(self, packed: np.ndarray) -> Step:
         """The loop runs for each copy on each step, so usual values pass with no call."""
         codec, copies, shape = self.codec, self.copies, self._plain_shape
-        values, mask = np.zeros((copies, self._row_shape[0]), self._row_dtype), None
-        rows = values.reshape(copies, *shape) if shape not in (self._row_shape, None) else values
+        values, mask = np.zeros((copies, self.team.obs_size), self._row_dtype), None
+        rows = values if self._is_flat else values.reshape(copies, *shape)
         rewards, terminated = np.empty((copies, 1), np.float32), np.zeros((copies, 1), bool)
         ended = np.zeros(copies, bool)
-        actions, over = codec.decode_agent(0, packed), []
+        actions, over = self._actions_of(packed), []
         dtypes, is_limited = self._plain_dtypes, self.time_limit is not None
         for copy, env in enumerate(self.envs):
             try:
@@ -86,8 +89,10 @@ class GymnasiumBatch(Adapter):
         codec.check_finite(values)
         state = self._state(range(copies)) if self.team.state_size else None
         if not over:
-            final = Observation(values, None, mask, state=state)
-            return Step(final, rewards, terminated, ended, final)
+            final = _new(Observation, (values, None, mask))
+            if state is not None:
+                final.state = state
+            return _new(Step, (final, rewards, terminated, ended, final, None, None))
 
         # A lone agent keeps its last observation even when it terminates.
         self._ended, alive = over, ~terminated
