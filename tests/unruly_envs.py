@@ -37,6 +37,7 @@ DEEDS = {
     "print": lambda: [print("x" * 9000, file=file, flush=True) for file in (None, sys.stderr)],
     "hangup": lambda: [signal.raise_signal(signal.SIGHUP) for _ in range(2)],
     "echo": lambda: [signal.raise_signal(signal.SIGTERM) for _ in range(2)],
+    "interrupt": lambda: [signal.raise_signal(signal.SIGINT) for _ in range(2)],
     "kill": lambda: os.kill(os.getpid(), signal.SIGKILL),
 }
 

@@ -3,6 +3,7 @@
 import os
 import signal
 import socket
+import sys
 import threading
 import time
 from collections.abc import Callable, Iterable, Iterator
@@ -31,6 +32,8 @@ class StopRequest:
         self.last_resort: Callable[[], None] = lambda: None
         self._heard: set[int] = set()
         self._over = threading.Event()
+        # A notebook or a prompt holds the user's other work, so Ctrl-C must not end its process.
+        self._interactive = "ipykernel" in sys.modules or hasattr(sys, "ps1")
 
     def check(self) -> None:
         if self.made:
@@ -39,9 +42,14 @@ class StopRequest:
     def _hear(self, number: int, frame: Any) -> None:
         again, self.made = number in self._heard, True
         self._heard.add(number)
-        if number == signal.SIGINT:
+        if number != signal.SIGINT:
+            return
+        if self._interactive:
             if again:
-                exit_at_once()
+                raise KeyboardInterrupt
+        elif again:
+            exit_at_once()
+        else:
             say("\nSaving a checkpoint. Press Ctrl-C again to exit at once.")
 
     def _watch(self, wakeups: socket.socket) -> None:
@@ -54,8 +62,9 @@ class StopRequest:
             if now - first.setdefault(number, now) <= ECHO_SECONDS:
                 continue
             if number == signal.SIGINT:
-                exit_at_once()
-            if not self._over.wait(GRACE_SECONDS):
+                if not self._interactive:
+                    exit_at_once()
+            elif not self._over.wait(GRACE_SECONDS):
                 try:
                     say("Told twice to stop, so not waiting for the end of the step.")
                     self.last_resort()

@@ -202,6 +202,16 @@ def test_under_nohup_a_hangup_is_ignored(start):
     assert status(start(*TRAIN, "env.kwargs.deed=hangup", prepare=nohup)) == 0
 
 
+@forks
+def test_a_second_interrupt_saves_the_run_and_spares_a_notebook(start):
+    def notebook():
+        sys.modules.setdefault("ipykernel", None)
+        with pytest.raises(KeyboardInterrupt, match="step 24 is saved"):
+            oarlock.train(KEYS, {"env.kwargs.deed": "interrupt"}, out="run")
+
+    assert status(start("--version", prepare=notebook)) == 0
+
+
 def signal_twice(process, number):
     for _ in range(2):
         time.sleep(5 * signals.ECHO_SECONDS)
