@@ -137,13 +137,17 @@ def placed(device: str) -> Iterator[None]:
 @contextmanager
 def seeded(seed: int) -> Iterator[None]:
     """Seeds Paddle's generators for a block, and then puts them back as they were."""
-    before = {name: paddle.get_rng_state(name) for name in ("cpu", None)}  # None: the device's
+    before = {}
+    for name in {"cpu", paddle.get_device()}:
+        with placed(name):  # naming the device in these calls fails in Paddle 2.6 and 3.0
+            before[name] = paddle.get_rng_state()
     paddle.seed(seed)
     try:
         yield
     finally:
         for name, state in before.items():
-            paddle.set_rng_state(state, name)
+            with placed(name):
+                paddle.set_rng_state(state)
 
 
 def uses_kernels() -> bool:
