@@ -33,6 +33,7 @@ DEPENDENCIES = [
     "numpy>=1.26",
     "pettingzoo>=1.25",
     "pillow>=10.4",
+    "psutil>=5.9.4",
     "pydantic>=2.7",
     "rich>=13",
     "ruamel.yaml>=0.18",

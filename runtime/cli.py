@@ -140,6 +140,21 @@ def list_configs() -> None:
 
 
 @app.command()
+def check(
+    env: Annotated[str, typer.Argument(help="What env.id would be, or a config.")],
+    overrides: Annotated[
+        list[str] | None, typer.Argument(metavar="[KEY=VALUE]...", help="Such as env.kwargs.N=4.")
+    ] = None,
+    seconds: Annotated[float, typer.Option(min=0, max=3600, help="The most to play for.")] = 5,
+) -> None:
+    """Play an env at random, and report its spaces, speed, faults and suitable algorithms."""
+    from oarlock.config.files import parse_overrides
+    from oarlock.watch.env_check import report
+
+    report(env, parse_overrides(overrides or []), seconds)
+
+
+@app.command()
 def doctor() -> None:
     """Check that this installation can train, and show what it is made of."""
     from oarlock.doctor import examine

@@ -20,6 +20,7 @@ from oarlock.envs.gymnasium_team import GymnasiumTeamBatch, is_team
 from oarlock.envs.mpe import make_mpe, mpe_modules, scenario_name
 from oarlock.envs.options import check_options, construct, takes_option
 from oarlock.envs.pettingzoo_batch import PettingZooBatch
+from oarlock.envs.processes import in_processes
 from oarlock.envs.registry import gym_factory, import_benchmark, registered, registry_factory
 from oarlock.envs.shaping import ShapedBatch
 from oarlock.envs.vectors import single_envs
@@ -60,6 +61,7 @@ def make_envs(
     common_reward: str | None = None,
     time_limit: int | None = None,
     state: bool = False,
+    processes: int = 0,
 ) -> EnvBatch:
     """Makes ``copies`` of a Gymnasium id, an MPE or Atari name, or a ``module:factory``.
 
@@ -83,7 +85,11 @@ def make_envs(
             return make_atari(env_id, copies, threads, options | stack, render)
         env_id = f"ale_py:{env_id.removeprefix('ale_py:')}"
     request = _Request(copies, [], time_limit, state, reference, render)
-    envs = _copies_of(env_id, options, wrappers, search, request)
+    make = partial(_copies_of, env_id, options, wrappers, search, request)
+    if processes and not render:
+        envs = in_processes(make, _name_of(env_id), copies, processes)
+    else:
+        envs = make(copies)
     if frame_stack == 1 and common_reward is None:
         return envs
     try:
@@ -108,17 +114,23 @@ def names_outside_code(env_id: str) -> bool:
     return ":" in env_id and not (_OWN_FACTORY.fullmatch(env_id) or is_atari(env_id))
 
 
+def _name_of(env: Any) -> str:
+    if isinstance(env, str):
+        return env
+    return getattr(env, "__name__", None) or type(getattr(env, "unwrapped", env)).__name__
+
+
 def _copies_of(
     env: Any,
     options: dict[str, Any],
     wrappers: Sequence[Any],
     search: Sequence[Path],
     request: _Request,
+    copies: int,
 ) -> EnvBatch:
-    request = request._replace(wraps=read_wrappers(wrappers, search))
+    request = request._replace(copies=copies, wraps=read_wrappers(wrappers, search))
     if not isinstance(env, str):
-        name = getattr(env, "__name__", None) or type(getattr(env, "unwrapped", env)).__name__
-        return _from_factory(name, env, options, request)
+        return _from_factory(_name_of(env), env, options, request)
     source, _, name = env.rpartition(":")
     if source:
         module = import_source(source, search)

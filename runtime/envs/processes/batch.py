@@ -1,0 +1,177 @@
+"""A batch whose copies are stepped in other processes, and behave as if they were in this one."""
+
+import logging
+import re
+import sys
+import zlib
+from collections.abc import Callable, Iterable, Sequence
+from itertools import pairwise
+from typing import Any
+
+import cloudpickle
+import gymnasium
+import numpy as np
+
+from oarlock.envs.batch import EnvBatch, Observation, Step
+from oarlock.envs.checks import check_action
+from oarlock.envs.codec import Codec
+from oarlock.envs.processes import child
+from oarlock.envs.processes.handle import Handle
+from oarlock.errors import InputError
+from oarlock.limits import require_memory
+
+PROCESS_BYTES = 2**25  # Python with NumPy and Gymnasium, at the least
+_log = logging.getLogger("oarlock")
+
+
+def in_processes(
+    make: Callable[[int], EnvBatch], env_id: str, copies: int, processes: int
+) -> EnvBatch:
+    """Each process calls ``make`` for its share of the copies, which is one or more."""
+    if type(processes) is not int or processes < 0:
+        raise InputError(f"env.processes must be a whole number from 0, not {processes!r}.")
+    count = min(processes, copies)
+    if child.is_child:
+        raise InputError(
+            f"Env {env_id}: importing its file starts a run. With env.processes, each process "
+            'imports it, so put the run under `if __name__ == "__main__":`.'
+        )
+    require_memory(count * PROCESS_BYTES, f"{count} processes", "env.processes", in_process=False)
+    batch = ProcessBatch(env_id, copies)
+    try:
+        if batch.open(make, count):
+            return batch
+    except BaseException:
+        batch.close()
+        raise
+    batch.close()
+    _log.warning("%s steps all its copies in one call, so env.processes is not used.", env_id)
+    return make(copies)
+
+
+class ProcessBatch(EnvBatch):
+    """Its steps and its saved state are an adapter's, so a run can resume with any count."""
+
+    def __init__(self, name: str, copies: int) -> None:
+        self.name, self.copies = name, copies
+        self._handles: list[Handle] = []
+        self._warned: set[str] = set()
+
+    def open(self, make: Callable[[int], EnvBatch], count: int) -> bool:
+        """Starts the processes, and tells whether the env is of a kind that they can share."""
+        edges = [self.copies * index // count for index in range(count + 1)]
+        for first, stop in pairwise(edges):
+            self._handles.append(Handle(self.name, slice(first, stop)))
+        seed = zlib.crc32(np.random.get_state()[1])  # type: ignore[index]  # noqa: NPY002
+        name, main = self.name.rpartition(":")[2], vars(sys.modules["__main__"])
+        registered = {
+            key: spec for key, spec in gymnasium.registry.items() if name in (key, spec.name)
+        }
+        named = re.findall(r"__main__:(\w+)", repr(make))
+        in_main = {key: main[key] for key in named if key in main}
+        shares = [
+            child.Share(make, first, stop - first, seed, registered, in_main)
+            for first, stop in pairwise(edges)
+        ]
+        try:
+            pickled = [cloudpickle.dumps(share) for share in shares]
+        except Exception as error:  # an object's own __reduce__ can raise anything
+            raise InputError(
+                f"Env {self.name} cannot be sent to other processes ({error}). Define it in a file "
+                "of its own, or set env.processes=0."
+            ) from error
+        first, *others = self._call("open", pickled)
+        if first is None:
+            return False
+        if any(other["spaces"] != first["spaces"] for other in others):
+            raise InputError(f"Env {self.name}: its copies differ in their agents or spaces.")
+        self.name, self.codec = first["name"], Codec.from_json(first["spaces"])
+        self.team = self.codec.team
+        return True
+
+    def reset(self, seed: int) -> Observation:
+        return self._observation(self._call("reset", [seed] * len(self._handles)))
+
+    def step(self, action: np.ndarray) -> Step:
+        check_action(action, self)
+        steps: list[Step] = self._call("step", (action[each.rows] for each in self._handles))
+        obs = self._observation([step.obs for step in steps])
+        unchanged = all(step.final is step.obs for step in steps)
+        scored = any(step.score is not None for step in steps)
+        measures = [step.measures or {} for step in steps]
+        names = dict.fromkeys(name for each in measures for name in each)
+        return Step(
+            obs,
+            np.concatenate([step.reward for step in steps]),
+            np.concatenate([step.terminated for step in steps]),
+            np.concatenate([step.ended for step in steps]),
+            obs if unchanged else self._observation([step.final for step in steps]),
+            np.concatenate([step.points for step in steps]) if scored else None,
+            {name: self._joined([each.get(name) for each in measures], 0) for name in names}
+            or None,
+        )
+
+    def state_dict(self) -> dict[str, Any]:
+        try:
+            states = self._call("state_dict")
+        except ChildProcessError as error:  # the next step raises it again
+            raise TypeError(str(error)) from None
+        histories = [state.pop("history") for state in states]
+        lengths = np.concatenate([history["lengths"] for history in histories])
+        # Each process keeps as many of the last steps as its own longest episode has.
+        kept = [
+            (handle.rows, history["actions"])
+            for handle, history in zip(self._handles, histories, strict=True)
+            if len(history["actions"])
+        ]
+        actions = np.zeros(0)
+        if kept:
+            shape = (lengths.max(), self.copies, kept[0][1].shape[2])
+            actions = np.zeros(shape, np.result_type(*(part for _, part in kept)))
+        for rows, part in kept:
+            actions[-len(part) :, rows] = part
+        by_copy = {key: [item for state in states for item in state[key]] for key in states[0]}
+        return by_copy | {"history": {"actions": actions, "lengths": lengths}}
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        def part(rows: slice) -> dict[str, Any]:
+            actions, lengths = state["history"]["actions"], state["history"]["lengths"][rows]
+            actions = actions[-lengths.max() :, rows] if lengths.max() else actions[:0]
+            by_copy = {key: items[rows] for key, items in state.items() if key != "history"}
+            return by_copy | {"history": {"actions": actions, "lengths": lengths}}
+
+        self._call("load_state_dict", (part(handle.rows) for handle in self._handles))
+
+    def close(self) -> None:
+        for handle in self._handles:
+            handle.hang_up()
+        for handle in self._handles:
+            handle.wait()
+
+    def _call(self, method: str, *arguments: Iterable[Any]) -> list[Any]:
+        """Calls all processes at once, each with its own item of ``arguments``."""
+        for handle, *own in zip(self._handles, *arguments, strict=True):
+            handle.call(method, *own)
+        replies = [handle.reply() for handle in self._handles]
+        for reply in replies:
+            for warning in reply.warnings:
+                if warning not in self._warned:
+                    self._warned.add(warning)
+                    _log.warning("%s", warning)
+            if reply.error is not None:
+                raise reply.error
+        return [reply.result for reply in replies]
+
+    def _observation(self, parts: Sequence[Observation]) -> Observation:
+        values, alive, mask = (self._joined(field, True) for field in zip(*parts, strict=True))
+        return Observation(values, alive, mask, state=self._joined([p.state for p in parts], 0))
+
+    def _joined(self, parts: Sequence[np.ndarray | None], default: float) -> Any:
+        """The processes' rows as one array, with ``default`` for a process that gave none."""
+        like = next((part for part in parts if part is not None), None)
+        if like is None:
+            return None
+        whole = np.empty((self.copies, *like.shape[1:]), like.dtype)
+        for handle, part in zip(self._handles, parts, strict=True):
+            whole[handle.rows] = default if part is None else part
+        return whole

@@ -1,0 +1,172 @@
+"""What an env's process does: it holds some of the copies, and answers calls over two pipes."""
+
+import logging
+import os
+import pickle
+import queue
+import random
+import signal
+import sys
+import threading
+import time
+import traceback
+from collections.abc import Callable
+from contextlib import suppress
+from logging.handlers import BufferingHandler
+from typing import IO, Any, NamedTuple
+
+import gymnasium
+import numpy as np
+from numpy.random.mtrand import get_bit_generator, set_bit_generator
+
+from oarlock.envs.adapter import Adapter
+from oarlock.envs.batch import EnvBatch
+from oarlock.errors import InputError, env_fault
+
+CLOSING_SECONDS = 3  # that the envs get to close in
+is_child = False
+
+
+class Share(NamedTuple):
+    """How to make a process's copies."""
+
+    make: Callable[[int], EnvBatch]
+    first_copy: int
+    copies: int
+    seed: int  # of the global generators, while the copies are made
+    # What the learner's own script defined, which is not run again here.
+    registered: dict[str, Any]
+    in_main: dict[str, Any]
+
+
+class Reply(NamedTuple):
+    result: Any
+    error: BaseException | None
+    warnings: list[str]
+
+
+class Server:
+    """Each method is a call that the learner can make."""
+
+    envs: EnvBatch | None = None
+
+    def open(self, pickled: bytes) -> dict[str, Any] | None:
+        """What the learner needs to know of the envs, or None if they cannot be shared out."""
+        share: Share = pickle.loads(pickled)
+        gymnasium.registry.update(share.registered)
+        vars(sys.modules["__main__"]).update(share.in_main)
+        _seed_globals(share.seed)
+        envs = self.envs = share.make(share.copies)
+        if not isinstance(envs, Adapter):
+            return None
+        envs.first_copy = share.first_copy
+        for env in envs.envs:
+            _give_own_globals(env)
+        return {"spaces": envs.codec.to_json(), "name": envs.name}
+
+    def __getattr__(self, method: str) -> Any:
+        return getattr(self.envs, method)
+
+
+def serve(env_id: str) -> None:
+    global is_child
+    is_child = True
+    signal.signal(signal.SIGINT, lambda *_: None)  # the learner decides what Ctrl-C does
+    calls: queue.SimpleQueue[bytes | None] = queue.SimpleQueue()
+    incoming, outgoing = _take_pipes()
+    threading.Thread(target=_listen, args=(incoming, calls), daemon=True).start()
+    logger, heard, server = logging.getLogger("oarlock"), BufferingHandler(sys.maxsize), Server()
+    logger.handlers, logger.propagate = [heard], False
+    try:
+        while call := calls.get():
+            result, error = None, None
+            try:
+                method, arguments = pickle.loads(call)
+                result = getattr(server, method)(*arguments)
+            except (Exception, SystemExit) as raised:
+                error = _portable(raised, env_id)
+            warnings = [record.getMessage() for record in heard.buffer]
+            heard.flush()
+            with suppress(OSError):  # the learner has gone
+                send(outgoing, Reply(result, error, warnings))
+    finally:
+        if server.envs is not None:
+            server.envs.close()
+
+
+def send(pipe: IO[bytes], message: Any) -> None:
+    content = pickle.dumps(message, pickle.HIGHEST_PROTOCOL)
+    pipe.write(len(content).to_bytes(8) + content)
+    pipe.flush()
+
+
+def receive(pipe: IO[bytes]) -> bytes | None:
+    """A pickled message, or None once the other side has gone."""
+    size = int.from_bytes(pipe.read(8))
+    content = pipe.read(size)
+    return content if 0 < size == len(content) else None
+
+
+def _take_pipes() -> tuple[IO[bytes], IO[bytes]]:
+    """Moves them off the standard streams, where an env would read them or print to them."""
+    descriptors = os.dup(0), os.dup(1)
+    nothing = os.open(os.devnull, os.O_RDWR)
+    os.dup2(nothing, 0)
+    os.dup2(2, 1)
+    if hasattr(os, "register_at_fork"):  # or an env's own child would hide our death
+        os.register_at_fork(after_in_child=lambda: [os.dup2(nothing, d) for d in descriptors])
+    return os.fdopen(descriptors[0], "rb"), os.fdopen(descriptors[1], "wb")
+
+
+def _listen(pipe: IO[bytes], calls: "queue.SimpleQueue[bytes | None]") -> None:
+    """In a thread, so that the learner's end is noticed even while an env hangs."""
+    while call := receive(pipe):
+        calls.put(call)
+    calls.put(None)
+    time.sleep(CLOSING_SECONDS)
+    os._exit(1)
+
+
+def _portable(raised: BaseException, env_id: str) -> BaseException:
+    """The error with its traceback as a note, of a class that the learner can unpickle."""
+    if isinstance(raised, InputError):
+        return InputError(str(raised))
+    trace = "".join(traceback.format_exception(raised)).rstrip()
+    error = env_fault(raised, env_id) if isinstance(raised, SystemExit) else raised
+    if type(error).__module__ != "builtins" or not all(
+        isinstance(a, str | int) for a in error.args
+    ):
+        notes = getattr(error, "__notes__", [])
+        error = RuntimeError(f"{type(error).__name__}: {error}")
+        error.__notes__ = notes
+    error.add_note(f"In the env's process:\n{trace}")
+    return error
+
+
+def _seed_globals(seed: int) -> None:
+    random.seed(seed)
+    set_bit_generator(np.random.MT19937(seed))
+
+
+def _give_own_globals(env: Any) -> None:
+    """Many envs draw from ``random`` or ``np.random``. A copy must not see its neighbours' draws.
+
+    Each episode's seed starts both generators afresh, so such an env also resumes exactly.
+    """
+    reset, step, kept = env.reset, env.step, list[Any]()
+
+    def keep(result: Any) -> Any:
+        kept[:] = random.getstate(), get_bit_generator()
+        return result
+
+    def own_reset(*arguments: Any, **options: Any) -> Any:
+        if options.get("seed") is not None:
+            _seed_globals(options["seed"])
+        return keep(reset(*arguments, **options))
+
+    def own_step(action: Any) -> Any:
+        random.setstate(kept[0])
+        set_bit_generator(kept[1])
+        return keep(step(action))
+
+    env.reset, env.step = own_reset, own_step
