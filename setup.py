@@ -8,7 +8,7 @@ import os
 import site
 from importlib import metadata
 
-from setuptools import find_packages, setup
+from setuptools import Command, Distribution, find_packages, setup
 
 FOLDERS = {
     "oarlock": "runtime",
@@ -57,7 +57,32 @@ def paddle_build() -> str:
     return build
 
 
+class InstallPth(Command):
+    """Puts the data files beside the packages, the only place where Python reads a .pth."""
+
+    def initialize_options(self) -> None:
+        self.install_dir = None
+
+    def finalize_options(self) -> None:
+        self.set_undefined_options("install", ("install_lib", "install_dir"))
+
+    def get_inputs(self) -> list[str]:
+        return self.distribution.data_files
+
+    def run(self) -> None:
+        self.mkpath(self.install_dir)
+        for file in self.get_inputs():
+            self.copy_file(file, self.install_dir)
+
+
+class WithData(Distribution):
+    has_data = Distribution.has_data_files  # the name that an editable install asks by
+
+
 setup(
+    distclass=WithData,
+    data_files=["runtime/bridge/oarlock_parl.pth"],
+    cmdclass={"install_data": InstallPth},
     install_requires=[*DEPENDENCIES, PADDLE[paddle_build()]],
     package_dir=FOLDERS,
     packages=[
