@@ -18,7 +18,7 @@ from gymnasium import spaces
 
 from oarlock import device
 from oarlock.errors import InputError
-from oarlock.export.graph import ActorGraph
+from oarlock.export.graph import ActorGraph, as_output
 from oarlock.extras import require
 from oarlock.policy import Policy
 
@@ -149,7 +149,7 @@ def _observations(policy: Policy) -> list[dict[Any, Any]]:
     """Random ones, by agent; where the run has statistics, like those that it saw."""
     codec, rng, normaliser = policy._codec, np.random.default_rng(0), policy.agent.normaliser
     rows: list[dict[Any, Any]] = [{} for _ in range(CHECKED_ROWS)]
-    for key, columns in zip(codec.keys, codec.team.obs_slices, strict=True):
+    for index, (key, columns) in enumerate(zip(codec.keys, codec.team.obs_slices, strict=True)):
         space = copy.deepcopy(codec.spaces[key][0])
         space.seed(0)
         for row in rows:
@@ -162,12 +162,10 @@ def _observations(policy: Policy) -> list[dict[Any, Any]]:
                 )
                 values = rng.normal(mean, np.sqrt(variance), space.low.size)
                 row[key] = values.reshape(space.shape).astype(np.float32)
-            elif isinstance(row[key], dict) and "action_mask" in row[key]:
-                mask = row[key]["action_mask"]
-                for part in mask if isinstance(mask, tuple) else [mask]:
-                    part[...] = rng.random(part.shape) < 0.7
-                    for start in np.cumsum([0, *codec.team.actions[codec.index(key)].choices]):
-                        part.flat[min(start, part.size - 1)] = 1  # each group keeps a choice
+            elif codec._layouts[index].has_mask:
+                choices = codec.team.actions[index].choices
+                mask = row[key]["action_mask"] = rng.random(sum(choices)) < 0.7
+                mask[np.cumsum([0, *choices[:-1]])] = True  # each group keeps a choice
     return rows
 
 
@@ -175,17 +173,21 @@ def _check(
     run: Runner, graph: ActorGraph, policy: Policy, index: int, observations: list[dict[Any, Any]]
 ) -> np.ndarray:
     key, by_name = policy._codec.keys[index], policy._codec.by_name
-    expected = np.array(
-        [policy.predict(row)[key] if by_name else policy.predict(row[key]) for row in observations]
-    )
+    chosen = [
+        policy.predict(row)[key] if by_name else policy.predict(row[key]) for row in observations
+    ]
+    expected = np.array([as_output(graph.actions, action) for action in chosen])
     inputs = np.array([graph.raw.of(row[key]) for row in observations])
     actions = np.concatenate([run(inputs[:1]), run(inputs[1:])])
-    tolerance = 1e-3 * getattr(graph.actions, "half_width", 0)
+    parts = [part for _, part, _ in getattr(graph.actions, "parts", ())] or [graph.actions]
+    widths = [getattr(p, "half_width", np.zeros((1, len(p.shape.choices)))) for p in parts]
+    tolerance = 1e-3 * np.hstack(widths)
     if actions.dtype.kind == "f":  # the graph is float32, even where the env's actions are not
         rounding = np.spacing(np.abs(expected, dtype=np.float32)).reshape(len(inputs), -1)
         tolerance = tolerance + 4 * rounding
     wrong = (np.abs(actions - expected).reshape(len(inputs), -1) > tolerance).any(axis=1)
-    ties = int(actions.dtype.kind == "i")  # two choices may be within rounding of each other
+    # Two choices may be within rounding of each other.
+    ties = int(any(getattr(part, "rounded", True) for part in parts))
     if wrong.sum() > ties or not np.isfinite(actions).all():
         raise InputError(
             f"The exported actor of {key!r} differs from predict() on {wrong.sum()} of "

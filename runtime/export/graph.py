@@ -1,5 +1,7 @@
 """One agent's whole way from raw observations to the env's actions, in Paddle operators alone."""
 
+from functools import reduce
+from operator import getitem
 from typing import Any
 
 import numpy as np
@@ -9,7 +11,7 @@ from paddle import Tensor
 
 from oarlock.agents import Agent
 from oarlock.agents.normaliser import CLIP, EPSILON
-from oarlock.envs.actions import BoxActions
+from oarlock.envs.actions import BoxActions, CompositeActions
 from oarlock.envs.codec import Codec
 from oarlock.envs.team import FORBIDDEN
 from oarlock.models import MADDPGModel
@@ -39,7 +41,8 @@ class RawInput:
                     matches += range(start, start + choices)
             self.size += count
         self.sources, self.matches = np.array(sources), np.array(matches)
-        self.mask_size = codec.team.actions[index].size * self.layout.has_mask
+        self.actions = codec._actions[index]
+        self.mask_size = sum(self.actions.shape.choices) * self.layout.has_mask
         nested = isinstance(self.space, spaces.Dict | spaces.Tuple)
         self.shape = [self.size + self.mask_size] if nested else list(self.space.shape or ())
         self.dtype = "float32" if codec.team.frame_shape is None else "uint8"
@@ -48,15 +51,17 @@ class RawInput:
 
     def of(self, obs: Any) -> np.ndarray:
         """The input for one observation as the env gives it."""
-        parts = []
-        for field in self.layout.fields:
-            part = obs
-            for key in field.keys:
-                part = part[key]
-            parts.append(np.ravel(part))
+        parts = [np.ravel(reduce(getitem, field.keys, obs)) for field in self.layout.fields]
         if self.mask_size:
-            parts.append(np.hstack([*obs["action_mask"]]))
+            parts.append(self.actions.allowed(obs["action_mask"], False)[-self.mask_size :])
         return np.concatenate(parts).astype(self.dtype).reshape(self.shape)
+
+
+def as_output(actions: Any, action: Any) -> np.ndarray:
+    """An action as an exported model gives it: a Dict or Tuple is a flat row of its parts."""
+    if not isinstance(actions, CompositeActions):
+        return np.asarray(action)
+    return np.concatenate([np.ravel(reduce(getitem, keys, action)) for keys, *_ in actions.parts])
 
 
 class ActorGraph(paddle.nn.Layer):
@@ -79,8 +84,14 @@ class ActorGraph(paddle.nn.Layer):
         raw = obs.astype("float32").reshape([-1, self.raw.size + self.raw.mask_size])
         scores = self.greedy(self._row(raw))[:, self.own]
         if self.raw.mask_size:
-            scores = scores + (1 - raw[:, self.raw.size :]) * FORBIDDEN
-        return self._action(scores)
+            penalty = (1 - raw[:, self.raw.size :]) * FORBIDDEN
+            if continuous := self.actions.shape.continuous:
+                penalty = paddle.concat([raw[:, :1] * _constant(np.zeros(continuous)), penalty], 1)
+            scores = scores + penalty
+        if not isinstance(self.actions, CompositeActions):
+            return _action(self.actions, scores).reshape([-1, *(self.actions.space.shape or ())])
+        parts = [_action(part, scores[:, columns]) for _, part, columns in self.actions.parts]
+        return paddle.concat([part.astype("float32") for part in parts], axis=1)
 
     def _row(self, raw: Tensor) -> Tensor:
         row, one_hot = raw[:, : self.raw.size], ~np.isnan(self.raw.matches)
@@ -99,14 +110,15 @@ class ActorGraph(paddle.nn.Layer):
         parts = [part for part in (sides[0], row, sides[1]) if part is not None]
         return paddle.concat(parts, axis=1) if len(parts) > 1 else row
 
-    def _action(self, scores: Tensor) -> Tensor:
-        actions, shape = self.actions, [-1, *(self.actions.space.shape or ())]
-        if isinstance(actions, BoxActions):
-            values = scores * _constant(actions.half_width) + _constant(actions.centre)
-            values = values.maximum(_constant(actions.low)).minimum(_constant(actions.high))
-            return (values.round().astype("int64") if actions.rounded else values).reshape(shape)
-        chosen = [scores[:, group].argmax(axis=1, keepdim=True) for group in actions.groups]
-        return (paddle.concat(chosen, axis=1) + paddle.assign(actions.starts)).reshape(shape)
+
+def _action(actions: Any, scores: Tensor) -> Tensor:
+    """[batch, values] of one Box or discrete space."""
+    if isinstance(actions, BoxActions):
+        values = scores * _constant(actions.half_width) + _constant(actions.centre)
+        values = values.maximum(_constant(actions.low)).minimum(_constant(actions.high))
+        return values.round().astype("int64") if actions.rounded else values
+    chosen = [scores[:, group].argmax(axis=1, keepdim=True) for group in actions.groups]
+    return paddle.concat(chosen, axis=1) + paddle.assign(actions.starts)
 
 
 def _constant(values: np.ndarray) -> Tensor:

@@ -4,9 +4,12 @@ import json
 import subprocess
 import sys
 
+import gymnasium
 import numpy as np
+import paddle
 import pytest
 from commands import refusal, succeed
+from gymnasium import spaces
 from resuming import COMMON, REPLAY, TESTS, train
 
 import oarlock
@@ -127,3 +130,33 @@ def test_an_export_that_disagrees_with_predict_is_not_written(runs, tmp_path, mo
 def test_export_asks_before_running_a_strangers_code(runs, tmp_path):
     assert "--trust" in refusal("export", runs["sac"].path, "--out", tmp_path)
     succeed("export", runs["td3 far from zero"].path, "--out", tmp_path)  # the env is not needed
+
+
+class Panel(gymnasium.Env):
+    """A team by position: one agent has a masked choice and two switches, and one has dials."""
+
+    buttons = spaces.Tuple([spaces.Discrete(3, start=4), spaces.MultiBinary(2)])
+    dials = spaces.Dict({"a": spaces.Box(0, 10, (1,)), "b": spaces.Box(-9, -8, (2,))})
+    action_space = spaces.Tuple([buttons, dials])
+    masked = spaces.Dict({"action_mask": spaces.MultiBinary(7), "x": spaces.Box(-1, 1, (1,))})
+    observation_space = spaces.Tuple([masked, spaces.Box(-1, 1, (1,))])
+
+    def reset(self, *, seed=None, options=None):
+        return ({"x": [0.5], "action_mask": [0, 0, 1, 1, 0, 0, 1]}, [0.5]), {}
+
+    def step(self, action):
+        return self.reset()[0], [0.0, 0.0], True, False, {}
+
+
+@pytest.mark.parametrize("kind", FORMATS)
+def test_a_tuple_of_actions_is_one_row_in_the_order_of_its_space(kind, tmp_path):
+    keys = files.merge(COMMON, {"algorithm": "iddpg", **REPLAY, "total_steps": 3})
+    run, out = train(tmp_path / "run", keys, env=Panel), tmp_path / "out"
+    lines = succeed("export", run.path, "--format", kind, "--out", out)
+    assert "float32 [batch, 8] to float32 [batch, 3]" in lines
+    if kind == "paddle":
+        buttons, dials = (paddle.jit.load(str(out / f"agent_{index}")) for index in (0, 1))
+        assert buttons(paddle.to_tensor([[0.5, 0, 0, 1, 1, 0, 0, 1]])).tolist() == [[6, 0, 1]]
+        chosen = oarlock.load(run).predict(Panel().reset()[0])[1]
+        expected = [[*chosen["a"], *chosen["b"]]]
+        np.testing.assert_allclose(dials(paddle.to_tensor([[0.5]])).numpy(), expected, rtol=1e-5)
