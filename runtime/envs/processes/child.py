@@ -3,7 +3,6 @@
 import logging
 import os
 import pickle
-import queue
 import random
 import signal
 import sys
@@ -17,6 +16,7 @@ from typing import IO, Any, NamedTuple
 
 import gymnasium
 import numpy as np
+import psutil
 from numpy.random.mtrand import get_bit_generator, set_bit_generator
 
 from oarlock.envs.adapter import Adapter
@@ -68,17 +68,17 @@ class Server:
         return getattr(self.envs, method)
 
 
-def serve(env_id: str) -> None:
+def serve(env_id: str, learner: int) -> None:
     global is_child
     is_child = True
     signal.signal(signal.SIGINT, lambda *_: None)  # the learner decides what Ctrl-C does
-    calls: queue.SimpleQueue[bytes | None] = queue.SimpleQueue()
     incoming, outgoing = _take_pipes()
-    threading.Thread(target=_listen, args=(incoming, calls), daemon=True).start()
+    if os.name != "posix":  # on POSIX, the learner starts a reaper
+        threading.Thread(target=_end_after, args=(learner,), daemon=True).start()
     logger, heard, server = logging.getLogger("oarlock"), BufferingHandler(sys.maxsize), Server()
     logger.handlers, logger.propagate = [heard], False
     try:
-        while call := calls.get():
+        while call := receive(incoming):
             result, error = None, None
             try:
                 method, arguments = pickle.loads(call)
@@ -118,11 +118,10 @@ def _take_pipes() -> tuple[IO[bytes], IO[bytes]]:
     return os.fdopen(descriptors[0], "rb"), os.fdopen(descriptors[1], "wb")
 
 
-def _listen(pipe: IO[bytes], calls: "queue.SimpleQueue[bytes | None]") -> None:
-    """In a thread, so that the learner's end is noticed even while an env hangs."""
-    while call := receive(pipe):
-        calls.put(call)
-    calls.put(None)
+def _end_after(learner: int) -> None:
+    """An env that hangs would never see its input close."""
+    with suppress(psutil.NoSuchProcess):
+        psutil.Process(learner).wait()
     time.sleep(CLOSING_SECONDS)
     os._exit(1)
 

@@ -12,8 +12,8 @@ from oarlock.envs.processes import child
 
 # Not multiprocessing: it would run the user's script again, and import Paddle with it.
 _PROGRAM = (
-    "import sys; env_id, *sys.path[:] = sys.argv[1:]; del sys.argv[1:]; "
-    "from oarlock.envs.processes.child import serve; serve(env_id)"
+    "import sys; env_id, learner, *sys.path[:] = sys.argv[1:]; del sys.argv[1:]; "
+    "from oarlock.envs.processes.child import serve; serve(env_id, int(learner))"
 )
 # If we are killed, this ends an env that hangs holding the GIL, and any process that an env left.
 _REAPER = f"read line; sleep {child.CLOSING_SECONDS + 1}; kill -s KILL -- -$0"
@@ -26,7 +26,7 @@ class Handle:
     def __init__(self, env_id: str, rows: slice) -> None:
         self.env_id, self.rows = env_id, rows
         self.process = subprocess.Popen(
-            [sys.executable, "-c", _PROGRAM, env_id, *map(str, sys.path)],
+            [sys.executable, "-c", _PROGRAM, env_id, str(os.getpid()), *map(str, sys.path)],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             env=_ONE_THREAD | dict(os.environ),
