@@ -51,7 +51,7 @@ def build_envs(
         search=search,
         threads=threads,
         render=render,
-        processes=env.processes,
+        processes=0 if borrowed else env.processes,
         **env.shaping(),
     )
     if borrowed:  # the user's own object is theirs to close

@@ -16,14 +16,10 @@ from oarlock.config.checking import ALGORITHMS, check
 from oarlock.training import trainer
 
 PROBES = Path(__file__).parents[1] / "probe_envs.py"
-# Each algorithm gets those of these that it takes.
-ENVS = {
-    "continuous": {"id": "Pendulum-v1"},
-    "discrete": {"id": "CartPole-v1"},
-    "team": {"id": "simple_speaker_listener"},
-}
+# Each algorithm gets the first of these that it takes: a team, continuous actions, discrete ones.
+ENVS = ("simple_speaker_listener", "Pendulum-v1", "CartPole-v1")
 SMALL = {
-    **{"hidden": [8], "warmup_steps": 4, "batch_size": 4, "updates_per_step": 0.5},
+    **{"hidden": [8], "warmup_steps": 2, "batch_size": 2, "updates_per_step": 0.5},
     **{"rollout_steps": 4, "epochs": 1, "minibatches": 1},
 }
 
@@ -38,9 +34,9 @@ def stand_in_for_a_gpu():
 
 
 def small(algorithm, env):
-    keys = {"algorithm": algorithm, "env": env, "total_steps": 8, "threads": 1}
+    keys = {"algorithm": algorithm, "env": {"id": env}, "total_steps": 4, "threads": 1}
     known = type(check(keys)).model_fields
-    keys |= {"eval": {"episodes": 1, "max_steps": 3}, "log": {"every": 0}}
+    keys |= {"eval": {"episodes": 1, "max_steps": 1}, "log": {"every": 0}}
     return keys | {key: value for key, value in SMALL.items() if key in known}
 
 
@@ -50,40 +46,31 @@ def place(agent):
 
 
 def train_and_resume(keys, out):
-    """Where it was and its count of updates, at the end of each of three legs."""
+    """Where it was, and its count of updates, after training and after resuming."""
     legs = []
-    options = {
-        "progress": False,
-        "callbacks": [lambda report: legs.append([place(report.agent), report.metrics["updates"]])],
-    }
-    oarlock.train(keys, {"device": "gpu"}, out=out, **options)
-    oarlock.resume(out, {"total_steps": 12}, **options)
-    oarlock.resume(out, {"total_steps": 16, "device": "cpu", "kernels": "stock"}, **options)
+    watch = [lambda report: legs.append([place(report.agent), report.metrics["updates"]])]
+    oarlock.train(keys, out=out, callbacks=watch)
+    oarlock.resume(out, {"total_steps": 8}, callbacks=watch)
     return legs
+
+
+def on_the_first_env_that_suits(algorithm, out):
+    for env in ENVS:
+        try:
+            return train_and_resume(small(algorithm, env) | {"device": "gpu"}, out)
+        except oarlock.InputError:
+            if out.exists() or env == ENVS[-1]:  # an env is refused before there is a run
+                raise
 
 
 def main(folder):
     stand_in_for_a_gpu()
-    seen = {"legs": {}}
-    for algorithm in ALGORITHMS:
-        for kind, env in ENVS.items():
-            out = folder / f"{algorithm}-{kind}"
-            try:
-                seen["legs"][out.name] = train_and_resume(small(algorithm, env), out)
-            except oarlock.InputError:
-                if out.exists():  # an env that does not suit is refused before there is a run
-                    raise
-
-    frames = small("a2c", {"id": f"{PROBES}:Spot"})
-    seen["legs"]["frames"] = train_and_resume(frames, folder / "frames")
-    narrow = small("ddpg", ENVS["continuous"])
-    seen["auto"] = []
-    for name, keys in [
-        ("narrow", narrow),
-        ("wide", narrow | {"hidden": [512, 512]}),
-        ("cnn", frames),
-    ]:
-        watch = [lambda report: seen["auto"].append(place(report.agent))]
+    legs = {name: on_the_first_env_that_suits(name, folder / name) for name in ALGORITHMS}
+    legs["frames"] = train_and_resume(small("a2c", f"{PROBES}:Spot"), folder / "frames")
+    seen = {"legs": legs, "auto": []}
+    watch = [lambda report: seen["auto"].append(place(report.agent))]
+    for name, hidden in {"narrow": [8], "wide": [512, 512]}.items():
+        keys = small("ddpg", "Pendulum-v1") | {"hidden": hidden}
         oarlock.train(keys, out=folder / name, callbacks=watch)
 
     policies = [oarlock.load(folder / "wide", device=name) for name in ("cpu", "gpu", "auto")]

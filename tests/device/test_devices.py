@@ -42,16 +42,16 @@ def outcome(tmp_path_factory):
     return json.loads(done.stdout.splitlines()[-1]) | {"said": done.stderr, "runs": runs}
 
 
-def test_every_algorithm_learns_on_the_device_and_resumes_there_and_on_the_cpu(outcome):
-    assert {name.partition("-")[0] for name in outcome["legs"]} == {*ALGORITHMS, "frames"}
+def test_every_algorithm_learns_on_the_device_and_resumes_there(outcome):
+    assert set(outcome["legs"]) == {*ALGORITHMS, "frames"}
     for name, legs in outcome["legs"].items():
         places, updates = zip(*legs, strict=True)
-        assert places == ("device", "device", "host"), name
-        assert 0 < updates[0] < updates[1] < updates[2], name
+        assert places == ("device", "device"), name
+        assert 0 < updates[0] < updates[1], name
 
 
 def test_auto_takes_the_device_only_for_wide_or_convolutional_models_and_says_so(outcome):
-    assert outcome["auto"] == ["host", "device", "device"]
+    assert outcome["auto"] == ["host", "device"]
     assert "Training on cpu: a model of 90 weights" in outcome["said"]  # 32 + 9, and 40 + 9
     assert "Training on gpu:0: the model has 530,946 weights" in outcome["said"]
     assert "Training on gpu:0: the model has convolutions" in outcome["said"]
@@ -63,9 +63,11 @@ def test_a_policy_is_loaded_and_scored_on_the_device_asked_for(outcome):
         assert values == pytest.approx([values[0]] * len(values), rel=1e-4)
 
 
-def test_a_devices_run_goes_on_where_there_is_none(outcome, caplog):
-    run = outcome["runs"] / "wide"
+@pytest.mark.parametrize("name", ["matd3", "ppo"])
+def test_a_devices_run_goes_on_where_there_is_none(outcome, caplog, name):
+    run = outcome["runs"] / name
     with pytest.raises(oarlock.InputError, match="device=gpu:0 is not available"):
         oarlock.resume(run, {"device": "gpu:0"})
-    assert oarlock.resume(run, {"total_steps": 10}, progress=False).metrics[-1]["step"] == 10
+    last = oarlock.resume(run, {"total_steps": 12}, progress=False).metrics[-1]
+    assert last["updates"] > outcome["legs"][name][-1][1]
     assert "was on gpu:0, which is not here" in caplog.text

@@ -1,6 +1,7 @@
 """Team returns, sampled scores, and simulators that allow one instance."""
 
 import json
+from contextlib import closing
 from pathlib import Path
 
 import gymnasium
@@ -12,6 +13,9 @@ from resuming import COMMON, DDPG, REPLAY, TESTS, cut, outcome, train
 
 import oarlock
 from oarlock.config import files
+from oarlock.config.checking import check
+from oarlock.sampling.making import build_envs
+from oarlock.training.changes import as_trained, env_difference
 
 HERE = Path(__file__)
 SAC = f"{TESTS.parent / 'examples' / 'custom_algorithm.py'}:SACConfig"
@@ -123,3 +127,20 @@ def test_a_second_copy_that_fails_sets_the_key_for_eval_and_video(tmp_path, rig,
 def test_one_instance_allows_no_more_copies_or_workers(tmp_path, rig, key):
     with pytest.raises(oarlock.InputError, match=f"env.single_instance .* {key}"):
         train(tmp_path, DDPG, rig | {"env.single_instance": True, key: 2})
+
+
+def test_a_run_that_was_stored_with_raw_atari_frames_gets_them_again():
+    config = check({"algorithm": "a2c", "env": {"id": "ale_py:ALE/Pong-v5"}, "total_steps": 1})
+    assert as_trained(config, (4, 84, 84)) == config
+    with closing(build_envs(as_trained(config, (210, 160, 3)), 1, [])) as envs:
+        assert envs.team.frame_shape == (210, 160, 3)
+
+
+def test_runs_are_of_one_task_unless_a_key_changes_what_is_scored():
+    old = {"id": "CartPole-v1", "kwargs": {}}
+    new = old | {"wrappers": [], "time_limit": None, "frame_stack": 4, "common_reward": "sum"}
+    assert env_difference(old, new) is None
+    assert env_difference(old, new | {"time_limit": 9}) == "env.time_limit is unset against 9"
+    here, there = (new | {"wrappers": [{"id": f"{folder}/w.py:W"}]} for folder in "ab")
+    assert env_difference(here, there) is None
+    assert "env.wrappers" in env_difference(old, here)
