@@ -3,6 +3,7 @@
 import hashlib
 import importlib
 import importlib.util
+import pkgutil
 import re
 import sys
 from collections.abc import Iterable, Sequence
@@ -65,8 +66,11 @@ def import_source(source: str, search: Sequence[Path] = ()) -> ModuleType:
             _remember(sys.modules.keys() - before, homes)
     except ModuleNotFoundError as error:
         if f"{source}.".startswith(f"{error.name}."):
+            package, _, last = source.rpartition(".")
+            parts = pkgutil.iter_modules(getattr(sys.modules.get(package), "__path__", []))
+            hint = suggest(last, [part.name for part in parts])
             raise InputError(
-                f"No module {source!r} is installed or lies in {_listed(folders)}."
+                f"No module {source!r} is installed or lies in {_listed(folders)}. {hint}".strip()
             ) from error
         raise InputError(f"{source} cannot be imported: {error}.") from error
     except SyntaxError as error:

@@ -97,7 +97,7 @@ class Adapter(EnvBatch):
             np.random.default_rng(np.random.SeedSequence(seed, spawn_key=(self.first_copy + copy,)))
             for copy in range(self.copies)
         ]
-        self._history = History(self.copies)
+        self._history, self._ended = History(self.copies), ()
         try:
             self._obs = self._reset()
         except InputError as error:
@@ -170,7 +170,7 @@ class Adapter(EnvBatch):
         alone: Any = shallow_copy(self)
         alone.envs, alone.copies, alone.episode_seeds = [self.envs[copy]], 1, [seed]
         alone._next_seed = lambda _: seed
-        alone._history = History(1)
+        alone._history, alone._ended = History(1), ()
         alone._obs = alone._reset()
         for packed in self._history.episode(copy):
             if alone._advance(packed[None]).ended[0]:
@@ -180,7 +180,8 @@ class Adapter(EnvBatch):
     def _take_over(self, alone: list[Any]) -> None:
         """Gathers from each copy's own adapter what it knows of the episode."""
         each = [adapter._obs for adapter in alone]
-        self._obs = Observation(np.concatenate([obs.values for obs in each]))
+        state = np.concatenate([obs.state for obs in each]) if self.team.state_size else None
+        self._obs = Observation(np.concatenate([obs.values for obs in each]), state=state)
 
     def _next_seed(self, copy: int) -> int:
         return int(self._generators[copy].integers(2**31))
@@ -225,7 +226,12 @@ class Adapter(EnvBatch):
             return None
         rows = np.empty((self.copies, size), np.float32) if rest is None else rest.copy()
         for copy in copies:
-            state = self._state_of(self.envs[copy])
+            try:
+                state = self._state_of(self.envs[copy])
+            except Exception:
+                if rest is not None or copy not in self._ended or self._obs.state is None:
+                    raise
+                state = self._obs.state[copy]  # some envs take their world apart as it ends
             if state.size != size:
                 raise InputError(f"state() gave {state.size} values, and at first {size}.")
             rows[copy] = state

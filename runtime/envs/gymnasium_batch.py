@@ -87,6 +87,7 @@ class GymnasiumBatch(Adapter):
             info = info if terminal else self._with_mask(env, info)
             mask = codec.write(0, obs, info, values, mask, copy, not (terminal or truncated))
         codec.check_finite(values)
+        self._ended = over
         state = self._state(range(copies)) if self.team.state_size else None
         if not over:
             final = _new(Observation, (values, None, mask))
@@ -95,7 +96,7 @@ class GymnasiumBatch(Adapter):
             return _new(Step, (final, rewards, terminated, ended, final, None, None))
 
         # A lone agent keeps its last observation even when it terminates.
-        self._ended, alive = over, ~terminated
+        alive = ~terminated
         final_mask = None if mask is None else mask & alive
         final = Observation(values, None if alive.all() else alive, final_mask, state=state)
         return Step(

@@ -21,7 +21,13 @@ from oarlock.envs.mpe import make_mpe, mpe_modules, scenario_name
 from oarlock.envs.options import check_options, construct, takes_option
 from oarlock.envs.pettingzoo_batch import PettingZooBatch
 from oarlock.envs.processes import in_processes
-from oarlock.envs.registry import gym_factory, import_benchmark, registered, registry_factory
+from oarlock.envs.registry import (
+    import_benchmark,
+    other_factory,
+    pettingzoo_ids,
+    registered,
+    registry_factory,
+)
 from oarlock.envs.shaping import ShapedBatch
 from oarlock.envs.vectors import single_envs
 from oarlock.envs.wrappers import Wrap, layers, made_ready, read_wrappers
@@ -135,19 +141,21 @@ def _copies_of(
     if source:
         module = import_source(source, search)
         is_attribute = all(part.isidentifier() for part in name.split("."))
-        is_id = registered(name) or gym_factory(name)
-        if is_attribute and (hasattr(module, name) or not is_id):
+        if is_attribute and (
+            hasattr(module, name) or not (registered(name) or other_factory(name))
+        ):
             return _from_factory(env, import_attribute(env, search), options, request)
     import_benchmark(name)
     if (known := registered(name)) is not None:
         return _adapted(known, registry_factory(known, options, request.render), request)
-    if (factory := gym_factory(name)) is not None:
-        return _from_factory(name, factory, options, request._replace(render=False))
+    if (factory := other_factory(name)) is not None:
+        return _from_factory(name, factory, options, request)
     if not source and scenario_name(name) in mpe_modules():
         _refuse(name, "Its limit is env.kwargs.max_cycles.", time_limit=request.time_limit)
         reference = request.reference or request.render
         return make_mpe(name, request.copies, options, reference, request.wraps, request.state)
-    hint = suggest(name, [*gymnasium.registry, *mpe_modules(), *atari_names()]) or (
+    names = [*gymnasium.registry, *mpe_modules(), *atari_names(), *pettingzoo_ids()]
+    hint = suggest(name, names) or (
         "Give a Gymnasium id, an MPE or Atari name, 'module:factory' or 'file.py:factory'. An id "
         "that a package registers is 'package:id'."
     )
@@ -211,7 +219,8 @@ def _copy_of(env: Any, name: str) -> Any:
     except Exception as error:
         raise InputError(
             f"Env {name} cannot be copied ({error}). Give its class, or a function that makes a "
-            "new one on each call."
+            "new one on each call. Or play this very one, with env.copies=1 and "
+            "env.single_instance=true."
         ) from error
     # An EzPickle env is made again from its arguments, and would lose settings made since.
     for original, copied in zip(layers(env), layers(twin), strict=False):

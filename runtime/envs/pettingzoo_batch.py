@@ -96,11 +96,11 @@ class PettingZooBatch(Adapter):
         # With no observation to bootstrap from, an agent that left counts as terminated.
         terminated = acted & ~seen
         ended = np.count_nonzero(acting, axis=1) == 0
+        self._ended = ended.nonzero()[0].tolist()
         final = codec.only(seen, values, mask, self._state(range(self.copies)))
         self._acting = acting
-        if (acting == seen).all() and not ended.any():
+        if not self._ended and (acting == seen).all():
             return Step(final, reward, terminated, ended, final)
-        self._ended = np.flatnonzero(ended).tolist()
         mask = None if mask is None else mask.copy()
         upcoming = self._restart(self._ended, values.copy(), mask, final.state)
         return Step(upcoming, reward, terminated, ended, final)

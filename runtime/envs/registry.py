@@ -1,8 +1,9 @@
-"""Envs by their id in Gymnasium's registry, or in gym's."""
+"""Envs by their id in Gymnasium's registry, or in PettingZoo's or gym's."""
 
 import importlib
+import re
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -39,11 +40,36 @@ def import_benchmark(name: str) -> None:
                 raise InputError(f"Env {name} needs: pip install {package} ({error}).") from error
 
 
-def gym_factory(name: str) -> Callable[..., Any] | None:
-    """What makes an env that some module has registered with gym."""
+def pettingzoo_ids() -> Collection[str]:
+    """Those of its parallel envs. Its older releases have no registry."""
+    import pettingzoo  # slow, and Gymnasium runs never need it
+
+    return getattr(pettingzoo, "parallel_registry", ())
+
+
+def other_factory(name: str) -> Callable[..., Any] | None:
+    """What makes an env that is registered with PettingZoo, or with gym."""
+    if (known := re.sub(r"_(?=v\d+$)", "-", name)) in pettingzoo_ids():
+        return partial(_make_parallel, known)
     gym = sys.modules.get("gym")
-    known = getattr(getattr(gym, "envs", None), "registry", {})
-    return partial(gym.make, name) if gym and name in getattr(known, "env_specs", known) else None
+    registry = getattr(getattr(gym, "envs", None), "registry", {})
+    if gym is None or name not in getattr(registry, "env_specs", registry):
+        return None
+    has_checker = isinstance(registry, dict)  # from 0.24; it fails on NumPy 2
+    return partial(gym.make, name, **({"disable_env_checker": True} if has_checker else {}))
+
+
+def _make_parallel(env_id: str, /, **options: Any) -> Any:
+    import pettingzoo
+
+    try:
+        return pettingzoo.make("parallel", env_id, **options)
+    except Exception as error:
+        if isinstance(error.__cause__, ImportError):
+            raise InputError(
+                f"Env {env_id} cannot be loaded: {error.__cause__}. {error}"
+            ) from error
+        raise
 
 
 def registry_factory(env_id: str, options: dict[str, Any], render: bool) -> Callable[[], Any]:

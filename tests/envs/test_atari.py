@@ -114,3 +114,22 @@ def test_a_lost_point_can_be_terminal_and_the_game_goes_on(terminal):
     assert sum(lost) >= 2
     assert [step.terminated[0, 0] for step in steps] == [terminal and each for each in lost]
     assert not any(step.ended[0] for step in steps)
+
+
+@pytest.mark.parametrize("name", ["Pong-v4", "ALE/Pong", "ale_py:ALE/Pong-v5", "Pong"])
+def test_every_spelling_is_preprocessed(name):
+    assert make_envs(name).team.frame_shape == (4, 84, 84)
+
+
+def test_other_envs_keep_their_names_and_options_can_ask_for_the_plain_game(caplog):
+    assert make_envs("Blackjack").team.frame_shape is None
+    assert make_envs("ale_py:ALE/Pong-v5", 1, {"obs_type": "ram"}).team.obs_size == 128
+    assert not caplog.records
+    assert make_envs("Pong-v4", 1, {"difficulty": 1}).team.frame_shape == (210, 160, 3)
+    assert "raw colour frames" in caplog.text
+
+
+def test_breakout_serves_under_sticky_actions():
+    envs = make_envs("ALE/Breakout-v5", 8, {"frame_size": 10, "repeat_action_probability": 0.6})
+    lives_lost = sum(step.terminated[:, 0] for step in play(envs, 0, 110))
+    assert lives_lost.min() >= 2
