@@ -5,9 +5,11 @@ import importlib
 import importlib.util
 import pkgutil
 import re
+import struct
 import sys
-from collections.abc import Iterable, Sequence
-from contextlib import suppress
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager, suppress
+from contextvars import ContextVar
 from importlib.machinery import PathFinder
 from pathlib import Path
 from types import ModuleType
@@ -22,12 +24,23 @@ _STANDARD = Path(re.__file__).resolve().parents[1]  # Python's own library
 
 class _Source(NamedTuple):
     path: Path
-    digest: bytes | None  # when it ran
+    digest: bytes | None  # when it ran; None if it is known to have changed since
 
 
 _loaded: dict[Path, ModuleType] = {}
 _sources: dict[str, _Source] = {}  # of the user's own modules, by name
 _added: list[str] = []  # to sys.path
+_held: ContextVar[dict[Any, ModuleType] | None] = ContextVar("held", default=None)
+
+
+@contextmanager
+def edits_ignored() -> Iterator[None]:
+    """Within it, each source stays the module that it first was: a run must not change its code."""
+    token = _held.set({} if _held.get() is None else _held.get())
+    try:
+        yield
+    finally:
+        _held.reset(token)
 
 
 def import_attribute(spec: str, search: Sequence[Path] = ()) -> Any:
@@ -50,18 +63,28 @@ def import_source(source: str, search: Sequence[Path] = ()) -> ModuleType:
     The user's own files run once, and again after any of them has been edited.
     """
     folders = list(dict.fromkeys(Path(folder).resolve() for folder in (*search, Path.cwd())))
+    held, key = _held.get(), (source, *folders)
+    if held is None:
+        return _import(source, folders)
+    if key not in held:
+        held[key] = _import(source, folders)
+    return held[key]
+
+
+def _import(source: str, folders: list[Path]) -> ModuleType:
     importlib.invalidate_caches()
     try:
         if not source.endswith(".py") and source.partition(".")[0] in _NEVER_SEARCHED:
             return _import_module(source, [])
         file = _find_file(source, folders).resolve() if source.endswith(".py") else None
         homes = [_package_root(file).parent, file.parent, *folders] if file else folders
+        # The user may have imported it already.
+        top = _package_root(file).stem if file else source.partition(".")[0]
+        _remember([name for name in list(sys.modules) if f"{name}.".startswith(f"{top}.")], homes)
         _forget_stale(homes)
         before = set(sys.modules)
         try:
-            module = _import_file(file, homes) if file else _import_module(source, folders)
-            before.discard(module.__name__)
-            return module
+            return _import_file(file, homes) if file else _import_module(source, folders)
         finally:
             _remember(sys.modules.keys() - before, homes)
     except ModuleNotFoundError as error:
@@ -168,7 +191,18 @@ def _remember(names: Iterable[str], homes: Sequence[Path]) -> None:
             path = Path(file).resolve()
             is_installed = {"site-packages", "dist-packages"} & set(path.parts)
             if _within(path, homes) and not (is_installed or path.is_relative_to(_STANDARD)):
-                _sources[name] = _Source(path, _digest(path))
+                _sources[name] = _Source(path, None if _outdates_bytecode(path) else _digest(path))
+
+
+def _outdates_bytecode(path: Path) -> bool:
+    """Whether a file has been edited since Python last imported it (PEP 552's header)."""
+    with suppress(OSError, struct.error):
+        header = Path(importlib.util.cache_from_source(str(path))).read_bytes()[4:16]
+        now = path.stat()
+        is_hashed, *then = struct.unpack("<3I", header)
+        is_kept = not (is_hashed or sys.dont_write_bytecode)
+        return is_kept and then != [int(now.st_mtime) % 2**32, now.st_size]
+    return False
 
 
 def _forget_stale(homes: Sequence[Path]) -> None:
@@ -177,21 +211,24 @@ def _forget_stale(homes: Sequence[Path]) -> None:
     edited = any(_digest(path) not in (digest, None) for path, digest in own.values())
     for name, (path, _) in list(_sources.items()):
         if name in own and edited:
-            _loaded.pop(path, None)
             # Bytecode is trusted by size and whole seconds, which a quick edit can leave the same.
             with suppress(OSError):
                 Path(importlib.util.cache_from_source(str(path))).unlink()
-        elif name in own or not _has_module(homes, name.partition(".")[0]):
+        elif not _is_shadowed(name.partition(".")[0], path, homes):
             continue
-        elif path.name == "__init__.py":  # its parts are found by its name
-            _loaded.pop(path, None)
         del _sources[name]
+        _loaded.pop(path, None)
         sys.modules.pop(name, None)
 
 
-def _has_module(folders: Sequence[Path], name: str) -> bool:
-    files = (f"{name}.py", f"{name}/__init__.py")
-    return any((folder / file).is_file() for folder in folders for file in files)
+def _is_shadowed(top: str, path: Path, homes: Sequence[Path]) -> bool:
+    """Whether in these folders ``top`` names something that does not hold ``path``."""
+    for home in homes:
+        if (home / top / "__init__.py").is_file():
+            return not path.is_relative_to((home / top).resolve())
+        if (home / f"{top}.py").is_file():
+            return path != (home / f"{top}.py").resolve()
+    return False
 
 
 def _within(path: Path, folders: Sequence[Path]) -> bool:
