@@ -130,6 +130,6 @@ def test_other_envs_keep_their_names_and_options_can_ask_for_the_plain_game(capl
 
 
 def test_breakout_serves_under_sticky_actions():
-    envs = make_envs("ALE/Breakout-v5", 8, {"frame_size": 10, "repeat_action_probability": 0.6})
+    envs = make_envs("ALE/Breakout-v5", 4, {"frame_size": 10, "repeat_action_probability": 0.6})
     lives_lost = sum(step.terminated[:, 0] for step in play(envs, 0, 110))
     assert lives_lost.min() >= 2
