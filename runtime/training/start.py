@@ -13,7 +13,7 @@ from oarlock.config.checking import check
 from oarlock.envs import EnvBatch
 from oarlock.envs.atari import is_atari
 from oarlock.envs.make import usual_spelling
-from oarlock.errors import ClusterError, InputError, Interrupted, command_line
+from oarlock.errors import Interrupted, command_line
 from oarlock.extras import require
 from oarlock.sampling.global_seed import global_seed
 from oarlock.sampling.making import build_envs, lives_in_a_process
@@ -179,7 +179,7 @@ def _train(
 
     try:
         return train_on(envs, config, search, remember, *options)
-    except (Interrupted, ClusterError, FloatingPointError, InputError, OSError) as error:
+    except (Exception, Interrupted) as error:
         for run in opened:
             for step in list(checkpoints.stored(run.path / "checkpoints"))[-1:]:
                 command = command_line("oarlock", "resume", run.path)

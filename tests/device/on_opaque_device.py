@@ -59,8 +59,9 @@ def on_the_first_env_that_suits(algorithm, out):
         try:
             return train_and_resume(small(algorithm, env) | {"device": "gpu"}, out)
         except oarlock.InputError:
-            if out.exists() or env == ENVS[-1]:  # an env is refused before there is a run
+            if out.exists():  # an env is refused before there is a run
                 raise
+    raise AssertionError(f"{algorithm} takes none of {ENVS}.")
 
 
 def main(folder):

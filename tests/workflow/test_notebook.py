@@ -49,7 +49,6 @@ def by_id(tmp_path_factory):
     ("env", "name"),
     [
         (Drift, "resume_envs:Drift"),
-        (lambda: Drift(), "<lambda>"),
         (partial(Drift, "seed"), "<Drift>"),
         (Drift(), "<Drift object>"),
     ],

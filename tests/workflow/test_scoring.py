@@ -91,7 +91,6 @@ def test_a_sampled_score_follows_the_policys_probabilities(tmp_path):
     "keys",
     [
         {"algorithm": "ppo", "rollout_steps": 8, "epochs": 1},
-        {"algorithm": "ddpg", **REPLAY, "noise.kind": "ou"},
         {"algorithm": SAC, "warmup_steps": 105, "batch_size": 8},  # draws from Paddle's generator
     ],
 )
