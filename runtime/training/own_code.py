@@ -12,16 +12,17 @@ from oarlock.sampling.making import env_code
 from oarlock.training.run import Run
 
 
-def named(config: Config) -> list[str]:
+def named(config: Config, also_given: bool = True) -> list[str]:
     """The import strings of its algorithm, model and env, where those are not Oarlock's."""
     algorithm = [] if config.algorithm in ALGORITHMS else [config.algorithm]
-    return [*algorithm, *config.outside_code(), *env_code(config)]
+    return [*algorithm, *config.outside_code(), *env_code(config, also_given)]
 
 
 def digests(config: Config, search: Sequence[Path]) -> dict[str, str]:
     """Of each named file that lies in the searched folders; not of what it imports."""
     found: dict[str, str] = {}
-    for source in (name.rpartition(":")[0] for name in named(config)):
+    # An env that was given as an object is not imported, so its file may not be what runs.
+    for source in (name.rpartition(":")[0] for name in named(config, also_given=False)):
         file = source if source.endswith(".py") else f"{source.replace('.', '/')}.py"
         for folder in (*search, Path.cwd()):
             with suppress(OSError):

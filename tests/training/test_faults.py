@@ -25,6 +25,7 @@ def whole(tmp_path_factory):
     return train(tmp_path_factory.mktemp("whole"), changes={"env.kwargs.after": 57})
 
 
+@pytest.mark.skipif(sys.platform == "win32", reason="Windows has no SIGKILL, and no fork")
 @pytest.mark.parametrize(
     ("signals", "saved"),
     [("SIGINT", 171), ("SIGTERM", 171), ("SIGINT SIGINT", 141), ("SIGKILL", 141)],

@@ -23,6 +23,14 @@ def test_parts_that_fit_alone_are_refused_together(monkeypatch):
     limits.require_memory(512 * MIB, "Networks", "hidden")
 
 
+def test_a_run_adds_its_replay_to_its_networks(tmp_path, monkeypatch):
+    monkeypatch.setattr(limits, "machine_memory", lambda: 40 * MIB)
+    keys = {"replay.capacity": 10**6, "total_steps": 10**6, "batch_size": 8}  # 33 bytes a row
+    with pytest.raises(oarlock.InputError, match=r"the rest of the run.*replay.capacity or hidden"):
+        oarlock.train("ddpg-pendulum", keys | {"hidden": [600, 600]}, out=tmp_path)
+    assert not list(tmp_path.iterdir())
+
+
 def test_what_the_process_holds_counts_against_its_container(monkeypatch):
     held = psutil.Process().memory_info().rss
     monkeypatch.setattr(limits, "cgroup_limits", lambda: [held + limits.RESERVE_BYTES + 100 * MIB])
