@@ -15,6 +15,7 @@ from oarlock.envs.atari import is_atari
 from oarlock.envs.make import usual_spelling
 from oarlock.errors import Interrupted, command_line
 from oarlock.extras import require
+from oarlock.imports import edits_ignored
 from oarlock.sampling.global_seed import global_seed
 from oarlock.sampling.making import build_envs, lives_in_a_process
 from oarlock.threads import core_count
@@ -33,6 +34,7 @@ class Source(NamedTuple):
     shipped: bool = False
 
 
+@edits_ignored()
 def train(
     config: str | os.PathLike[str] | Mapping[str, Any],
     overrides: Mapping[str, Any] | None = None,
@@ -68,6 +70,7 @@ def train(
         return _train(envs, checked, search, create, None, progress, callbacks)
 
 
+@edits_ignored()
 def resume(
     run: str | os.PathLike[str],
     overrides: Mapping[str, Any] | None = None,

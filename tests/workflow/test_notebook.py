@@ -73,6 +73,19 @@ def test_another_process_needs_the_env_again(tmp_path, by_id, monkeypatch):
     assert oarlock.load(run).predict(np.zeros(2)).shape == (2,)
 
 
+def test_options_reach_the_env_the_same_in_training_resuming_and_scoring(tmp_path):
+    options, got = {"size": (1, (2, 3)), "limit": None, "map": r"C:\new\1e3", "name": "no"}, []
+
+    def make(**given):
+        got.append(given)
+        return Drift()
+
+    keys = {"total_steps": 1, "env": {"copies": 1, "kwargs": options}, "eval.episodes": 1}
+    run = train(tmp_path, DDPG, keys, env=make)
+    oarlock.evaluate(oarlock.resume(run, {"total_steps": 2}, progress=False))
+    assert got == [options] * 5
+
+
 def test_a_class_from_a_module_is_found_by_commands_and_cannot_be_swapped(tmp_path):
     run = train(tmp_path, DDPG, {"total_steps": 3}, env=Drift)
     assert json.loads(succeed("eval", run.path, "--json", "--trust")) == oarlock.evaluate(run)

@@ -101,6 +101,14 @@ def test_sampling_changes_the_score_and_not_the_run(tmp_path, keys):
     assert runs[0].score != runs[1].score
 
 
+def test_a_run_goes_on_with_the_code_that_it_began_with(tmp_path):
+    nets = tmp_path / "edited_nets.py"
+    nets.write_bytes((TESTS / "plain_models.py").read_bytes())
+    keys = {"model": f"{nets}:PlainModel", "total_steps": 6, "log.every": 3, "eval.sample": True}
+    run = train(tmp_path / "run", DDPG, keys, callbacks=[lambda _: nets.write_text("class Half(")])
+    assert run.score < 0
+
+
 def test_one_instance_trains_to_the_weights_of_separate_envs_and_resumes(tmp_path, rig):
     rig |= {"replay.n_step": 3}
     run = train(tmp_path / "one", DDPG, rig | {"env.single_instance": True})
