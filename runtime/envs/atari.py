@@ -14,6 +14,7 @@ from oarlock.envs.batch import EnvBatch, Observation, Step
 from oarlock.envs.checks import check_action
 from oarlock.envs.observations import SMALLEST_FRAME
 from oarlock.envs.options import check_options
+from oarlock.envs.registry import registered
 from oarlock.envs.team import ActionShape, Team
 from oarlock.errors import InputError
 from oarlock.limits import require_memory
@@ -21,8 +22,9 @@ from oarlock.limits import require_memory
 EMULATOR_BYTES = 2**19  # at the least
 MISSED_SERVES = 1e-4  # the share of them that sticky actions may swallow
 # Options of ale-py's single env that its vector env lacks.
-_PLAIN_OPTIONS = {"obs_type", "frameskip", "mode", "difficulty", "continuous", "render_mode"}
-_PLAIN_OPTIONS |= {"max_num_frames_per_episode", "max_episode_steps"}
+_PLAIN_OPTIONS = {"obs_type", "mode", "difficulty", "continuous"}
+# And those that it has under other names, which only an id that names ale_py may use.
+_PLAIN_NAMES = {"frameskip", "max_num_frames_per_episode", "max_episode_steps", "render_mode"}
 
 
 @cache
@@ -56,7 +58,8 @@ def is_atari(name: str) -> bool:
 
 def needs_plain_atari(name: str, options: Mapping[str, Any], wrapped: bool, quiet: bool) -> bool:
     """Whether the config asks for what only ale-py's single env, with no preprocessing, has."""
-    asked = sorted(options.keys() & _PLAIN_OPTIONS) + ["env.wrappers"] * wrapped
+    plain = _PLAIN_OPTIONS | (_PLAIN_NAMES if name.startswith("ale_py:") else set())
+    asked = sorted(options.keys() & plain) + ["env.wrappers"] * wrapped
     if asked and not (wrapped or "obs_type" in options or quiet):
         logging.getLogger("oarlock").warning(
             "Env %s: with %s it runs on ale-py's single env, which gives raw colour frames, with "
@@ -65,6 +68,17 @@ def needs_plain_atari(name: str, options: Mapping[str, Any], wrapped: bool, quie
             asked[0],
         )
     return bool(asked)
+
+
+def plain_atari(name: str) -> tuple[str, dict[str, Any]]:
+    """The id and the options under which Gymnasium makes the game."""
+    name = name.removeprefix("ale_py:")
+    rom, sticky = atari_names()[name]
+    if registered(name):
+        return f"ale_py:{name}", {}
+    title = rom.title().replace("_", "")
+    skip = 1 if "NoFrameskip" in name else 4
+    return f"ale_py:ALE/{title}-v5", {"repeat_action_probability": sticky, "frameskip": skip}
 
 
 def make_atari(

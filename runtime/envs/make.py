@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 import gymnasium
 
 from oarlock.envs.adapter import Adapter
-from oarlock.envs.atari import atari_names, is_atari, make_atari, needs_plain_atari
+from oarlock.envs.atari import atari_names, is_atari, make_atari, needs_plain_atari, plain_atari
 from oarlock.envs.batch import EnvBatch
 from oarlock.envs.checks import CheckedBatch, check_copies
 from oarlock.envs.gymnasium_batch import GymnasiumBatch
@@ -89,7 +89,8 @@ def make_envs(
             _refuse(env_id, "A game has no state().", state=state)
             stack = {"frame_stack": frame_stack} if frame_stack > 1 else {}
             return make_atari(env_id, copies, threads, options | stack, render)
-        env_id = f"ale_py:{env_id.removeprefix('ale_py:')}"
+        env_id, implied = plain_atari(env_id)
+        options = implied | options
     request = _Request(copies, [], time_limit, state, reference, render)
     make = partial(_copies_of, env_id, options, wrappers, search, request)
     if processes and not render:

@@ -45,7 +45,7 @@ class Field:
                 obs = obs[key]
         except (LookupError, TypeError):
             raise InputError(f"{self.name} is missing") from None
-        if self._range and isinstance(obs, int | np.integer) and int(obs) in self._range:
+        if self._range and isinstance(obs, (int, np.integer)) and int(obs) in self._range:
             row[self.columns.start + int(obs) - self._range.start] = 1
             return
         value = as_numbers(obs)
@@ -101,7 +101,7 @@ def _name(keys: Keys) -> str:
 
 
 def mask_in(info: Any) -> Any:
-    if not isinstance(info, dict | Mapping):
+    if not isinstance(info, (dict, Mapping)):
         return None
     return info[MASK_KEY] if MASK_KEY in info else info.get("action_masks")
 

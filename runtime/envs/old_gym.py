@@ -83,7 +83,7 @@ def _has_info(result: Any, env: Any) -> bool:
 
 def five_values(result: Any) -> tuple[Any, ...]:
     """What ``step`` gave, with gym's one ``done`` split into terminated and truncated."""
-    if not (isinstance(result, tuple | list) and len(result) in (4, 5)):
+    if not (isinstance(result, (tuple, list)) and len(result) in (4, 5)):
         raise InputError("step() must return (observation, reward, terminated, truncated, info).")
     if len(result) == 5:
         return tuple(result)

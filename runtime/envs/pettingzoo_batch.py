@@ -13,7 +13,6 @@ from oarlock.envs.values import as_flag, as_reward, measures_in, success_in, war
 from oarlock.errors import InputError
 
 EVERYONE = "__all__"  # RLlib's key for the end of the episode
-_FIELDS = ("rewards", "terminations", "truncations")
 
 
 class PettingZooBatch(Adapter):
@@ -67,29 +66,35 @@ class PettingZooBatch(Adapter):
         for copy, was in enumerate(acted.tolist()):
             given = {key: actions[i][copy] for i, key in enumerate(codec.keys) if was[i]}
             obs, rewards, terminals, truncations, infos = self._step_team(copy, given)
-            _check_dicts(obs=obs)
-            for field, each in zip(_FIELDS, (rewards, terminals, truncations), strict=True):
-                self._check_keys(field, each, given)
+            _check_dicts(obs=obs, rewards=rewards, terminations=terminals, truncations=truncations)
+            cut = over = False
+            if not codec.spaces.keys() >= {*rewards, *terminals, *truncations}:
+                self._check_keys(
+                    given, rewards=rewards, terminations=terminals, truncations=truncations
+                )
+                cut = as_flag(truncations.get(EVERYONE), "truncated")
+                over = as_flag(terminals.get(EVERYONE), "terminated") and not cut
             listed = self._listed(copy, obs)
-            out_of_time = self._out_of_time(copy)
-            cut = out_of_time or as_flag(truncations.get(EVERYONE), "truncated")
-            over = as_flag(terminals.get(EVERYONE), "terminated") and not cut
+            out_of_time, goes_on = self._out_of_time(copy), False
             for index, key in enumerate(codec.keys):
                 if was[index]:
                     reward[copy, index] = as_reward(rewards.get(key, 0), key)
-                terminal = as_flag(terminals.get(key), "terminated")
-                truncated = as_flag(truncations.get(key), "truncated")
+                terminal, truncated = terminals.get(key, False), truncations.get(key, False)
+                if terminal is not False or truncated is not False:
+                    terminal = as_flag(terminal, "terminated")
+                    truncated = as_flag(truncated, "truncated")
                 if (terminal or (over and not truncated)) and not out_of_time:
                     continue
-                stays = key in listed and not (truncated or cut)
+                stays = key in listed and not (truncated or cut or out_of_time)
                 if key in obs and (stays or was[index]):
                     acting[copy, index], seen[copy, index] = stays, True
+                    goes_on |= stays
                     info = _info(infos, key)
                     mask = codec.write(index, obs[key], info, values, mask, copy, must_act=stays)
                 elif stays:
                     raise InputError(f"Agent {key!r}: observation is missing, yet it is not done.")
             self._add_measures(copy, self._measure(copy, infos))
-            if not acting[copy].any():
+            if not goes_on:
                 self._add_measures(copy, success_in(self._reports(infos)))
         codec.check_finite(values)
 
@@ -109,22 +114,20 @@ class PettingZooBatch(Adapter):
         """What a ParallelEnv's step gives: five dicts by agent."""
         return self._step_copy(copy, actions)
 
-    def _check_keys(self, field: str, given: Any, acted: Collection[Any]) -> None:
+    def _check_keys(self, acted: Collection[Any], **fields: Mapping[Any, Any]) -> None:
         """A key that is no agent's must not stand in for one who is left out."""
-        _check_dicts(**{field: given})
-        if given.keys() <= self.codec.spaces.keys():
-            return
-        strangers = [key for key in given if key not in self.codec.spaces]
-        if field != "rewards" and strangers == [EVERYONE]:
-            return
-        problem = f"`{field}` has the key {strangers[0]!r}, which is no agent's"
-        if missing := [key for key in acted if key not in given]:
-            raise InputError(f"{problem}, and lacks {missing[0]!r}. Use the agents' own names.")
-        warn_once(self, f"Env {self.name}: {problem}. It is ignored.")
+        for field, given in fields.items():
+            strangers = [key for key in given if key not in self.codec.spaces]
+            if not strangers or (field != "rewards" and strangers == [EVERYONE]):
+                continue
+            problem = f"`{field}` has the key {strangers[0]!r}, which is no agent's"
+            if missing := [key for key in acted if key not in given]:
+                raise InputError(f"{problem}, and lacks {missing[0]!r}. Use the agents' own names.")
+            warn_once(self, f"Env {self.name}: {problem}. It is ignored.")
 
     def _reports(self, infos: Any) -> Iterable[Any]:
         """The infos in which the env may report measures and success."""
-        return infos.values() if isinstance(infos, Mapping) else ()
+        return infos.values() if isinstance(infos, (dict, Mapping)) else ()
 
     def _measure(self, copy: int, infos: Any) -> Mapping[str, float]:
         """The task's own figures for this step."""
@@ -173,10 +176,10 @@ class PettingZooBatch(Adapter):
 
 
 def _info(infos: Any, key: Any) -> Any:
-    return infos.get(key) if isinstance(infos, Mapping) else None
+    return infos.get(key) if isinstance(infos, (dict, Mapping)) else None
 
 
 def _check_dicts(**fields: Any) -> None:
     for field, value in fields.items():
-        if not isinstance(value, dict | Mapping):
+        if not isinstance(value, (dict, Mapping)):
             raise InputError(f"`{field}` must be a dict by agent, not a {type(value).__name__}.")

@@ -2,7 +2,8 @@
 
 import logging
 import math
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sized
+from contextlib import suppress
 from numbers import Number
 from typing import Any
 from weakref import WeakValueDictionary
@@ -36,17 +37,17 @@ def as_numbers(given: Any) -> np.ndarray | None:
 
 def as_number(given: Any) -> float | None:
     """One real number, however it is wrapped; None if ``given`` is anything else."""
-    if isinstance(given, float | np.floating):
+    if isinstance(given, (float, np.floating)):
         return float(given)
     array = as_numbers(given.item() if getattr(given, "shape", None) == () else given)
     return float(array.item()) if array is not None and array.size == 1 else None
 
 
 def as_reward(reward: Any, agent: Any) -> float:
-    try:
-        value = float(reward) if isinstance(reward, int | str) else as_number(reward)
-    except (ValueError, OverflowError):
-        value = None
+    value = None if isinstance(reward, int) else as_number(reward)
+    if value is None:
+        with suppress(TypeError, ValueError, OverflowError):
+            value = float(reward)
     if value is None:
         raise InputError(
             f"Agent {agent!r}: reward must be one number, not {reward!r:.80}."
@@ -59,9 +60,13 @@ def as_reward(reward: Any, agent: Any) -> float:
 
 def as_flag(given: Any, name: str) -> bool:
     """A list or a dict is true in Python whatever it holds, so it must not be taken as it is."""
-    if given is None or isinstance(given, bool | np.bool_):
+    if given is None or isinstance(given, (bool, np.bool_)):
         return bool(given)
     value = as_number(given)
+    if value is None:  # such as `self.winner`, or an empty list of collisions
+        is_many = isinstance(given, Sized) and not isinstance(given, str) and len(given) > 0
+        if not (is_many or str(given).lower() == "false"):
+            return bool(given)
     if value is None or math.isnan(value):
         raise InputError(
             f"`{name}` must be true or false, not {given!r:.80}."

@@ -99,6 +99,12 @@ def made_ready(env: Any) -> Any:
 
 
 def wrapper_warnings(env: Any) -> Iterator[str]:
+    seen = getattr(env, "observation_space", None)
+    if isinstance(seen, spaces.Box) and seen.dtype == np.uint8 and len(seen.shape) == 4:
+        yield (
+            f"observations shaped {seen.shape} have four axes, so they are read as a vector and "
+            "not as an image. To stack colour frames, use env.frame_stack."
+        )
     for layer in layers(env):
         name = type(layer).__name__
         if normaliser := _normaliser(layer):

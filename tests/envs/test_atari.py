@@ -124,6 +124,7 @@ def test_every_spelling_is_preprocessed(name):
 def test_other_envs_keep_their_names_and_options_can_ask_for_the_plain_game(caplog):
     assert make_envs("Blackjack").team.frame_shape is None
     assert make_envs("ale_py:ALE/Pong-v5", 1, {"obs_type": "ram"}).team.obs_size == 128
+    assert make_envs("pong", 1, {"obs_type": "grayscale"}).team.frame_shape == (210, 160)
     assert not caplog.records
     assert make_envs("Pong-v4", 1, {"difficulty": 1}).team.frame_shape == (210, 160, 3)
     assert "raw colour frames" in caplog.text

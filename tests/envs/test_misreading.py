@@ -38,6 +38,11 @@ def test_numbers_too_long_for_float32_are_reported(caplog):
     assert "keeps 7 digits" in caplog.text
 
 
+def test_a_stack_of_colour_frames_that_is_no_image_is_reported(caplog):
+    make_envs(tick(observation_space=Box(0, 255, (4, 10, 10, 3), np.uint8)))
+    assert "env.frame_stack" in caplog.text
+
+
 @pytest.mark.parametrize("flag", [{"a": False}, [False, False], "False", np.nan])
 def test_a_flag_that_python_would_take_for_true_is_refused(flag):
     with pytest.raises(InputError, match="`terminated` must be true or false"):
