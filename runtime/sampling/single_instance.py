@@ -1,18 +1,55 @@
 """Training and evaluating by turns in one env, for a simulator that allows no second."""
 
 import logging
+from collections.abc import Sequence
+from contextlib import ExitStack, closing
 from copy import deepcopy
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from oarlock.config import Config
 from oarlock.envs import EnvBatch
+from oarlock.envs.adapter import Adapter
+from oarlock.envs.shaping import ShapedBatch
+from oarlock.envs.sharing import require_distinct
+from oarlock.errors import InputError
 from oarlock.experience import Experience
+from oarlock.sampling.evaluation import scoring_envs
 from oarlock.sampling.global_seed import global_seed
 from oarlock.sampling.worker import Worker
 
 if TYPE_CHECKING:
     from oarlock.agents import Learner
+
+
+def envs_beside(
+    training: EnvBatch, config: Config, search: Sequence[Path], stack: ExitStack
+) -> EnvBatch | None:
+    """Envs for evaluation; None if it must take turns with ``training`` in its one env."""
+    if config.env.single_instance:
+        return None
+    try:
+        envs = stack.enter_context(closing(scoring_envs(config, config.eval.episodes, search)))
+    except Exception as error:
+        refused_by_us = isinstance(error, InputError) and error.__cause__ is None
+        if refused_by_us or config.env.copies > 1 or config.cluster.workers:
+            raise
+        # The same call has just made the first, so it is their number that the env refuses.
+        logging.getLogger("oarlock").warning(
+            "Another copy of %s cannot be made (%s: %s), so it is evaluated in the one that it "
+            "trains in. env.single_instance=true does that without trying.",
+            config.env.id,
+            type(error).__name__,
+            error,
+        )
+        return None
+    batches = [
+        each.unwrapped if isinstance(each, ShapedBatch) else each for each in (training, envs)
+    ]
+    require_distinct([each.envs[0] for each in batches if isinstance(each, Adapter)], config.env.id)
+    return envs
 
 
 class SingleInstanceWorker(Worker):

@@ -53,8 +53,8 @@ def train(
     """
     source = read_source(config)
     if env is not None:
-        if source.shipped:  # its options are for its own env
-            source.keys["env"].pop("kwargs", None)
+        for key in ("kwargs", "wrappers", "time_limit") if source.shipped else ():
+            source.keys.get("env", {}).pop(key, None)  # these are facts of the config's own env
         overrides = {**(overrides or {}), "env.id": given_env.name_of(env)}
     checked, search = given_env.with_env(prepared(source, overrides), env), source.search
     name = source.name or checked.algorithm.rpartition(":")[2]

@@ -1,6 +1,5 @@
 """Puts a run's parts together from its config, runs the loop, and leaves the results."""
 
-import logging
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack, closing
 from pathlib import Path
@@ -15,9 +14,9 @@ from oarlock.config import Config
 from oarlock.envs import EnvBatch, Observation, Team
 from oarlock.errors import InputError
 from oarlock.limits import memory_budget
-from oarlock.sampling.evaluation import evaluate, sampling_policy, scoring_envs
+from oarlock.sampling.evaluation import evaluate, sampling_policy
 from oarlock.sampling.global_seed import global_seed
-from oarlock.sampling.single_instance import SingleInstanceWorker
+from oarlock.sampling.single_instance import SingleInstanceWorker, envs_beside
 from oarlock.sampling.worker import Worker
 from oarlock.state import with_new_settings
 from oarlock.training.callbacks import Callback
@@ -64,7 +63,7 @@ def train_on(
         learner = build_learner(config, envs.team, search)
         if config.init.policy and not saved:
             start_from(learner.agent, envs.team, config.init, search)
-        eval_envs = _scoring_envs(config, search, stack)
+        eval_envs = envs_beside(envs, config, search, stack)
         if eval_envs is None:
             env = config.env.model_copy(update={"single_instance": True})
             config = config.model_copy(update={"env": env})
@@ -113,26 +112,6 @@ def _require_kind(config: Config, method: str, built: object, kind: type) -> Non
             f"algorithm: {config.algorithm}: {method}() must return an oarlock.agents."
             f"{kind.__name__}, not a {type(built).__name__}."
         )
-
-
-def _scoring_envs(config: Config, search: Sequence[Path], stack: ExitStack) -> EnvBatch | None:
-    """None if evaluation must take turns with training in its one env."""
-    if config.env.single_instance:
-        return None
-    try:
-        return stack.enter_context(closing(scoring_envs(config, config.eval.episodes, search)))
-    except Exception as error:
-        if config.env.copies > 1 or config.cluster.workers:
-            raise
-        # The same call has just made the first, so it is their number that the env refuses.
-        logging.getLogger("oarlock").warning(
-            "Another copy of %s cannot be made (%s: %s), so it is evaluated in the one that it "
-            "trains in. env.single_instance=true does that without trying.",
-            config.env.id,
-            type(error).__name__,
-            error,
-        )
-        return None
 
 
 def _build_worker(

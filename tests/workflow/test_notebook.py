@@ -15,6 +15,7 @@ from resuming import DDPG, cut, outcome, train
 import oarlock
 from oarlock.training import given_env
 
+ONLY = Drift()
 SHORT = {"total_steps": 90}
 ENV_CELL = """
 import gymnasium, numpy as np, oarlock, signal
@@ -121,6 +122,8 @@ def test_a_shipped_configs_options_stay_with_its_own_env(tmp_path):
     [
         (3, {}, "env= takes an env"),
         (Drift(), {"env.kwargs.after": 2}, "made already"),
+        (lambda: ONLY, {"env.copies": 1, "eval.episodes": 1}, "a new env on each call"),
+        (lambda: ONLY, {"env.copies": 1}, "a new env on each call"),
         (lambda: Drift(), {"cluster.workers": 1}, "Workers cannot import <lambda>"),
     ],
 )

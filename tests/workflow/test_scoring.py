@@ -119,6 +119,11 @@ def test_one_instance_trains_to_the_weights_of_separate_envs_and_resumes(tmp_pat
     assert outcome(resumed) == outcome(run)
 
 
+def test_a_second_copy_that_fails_names_the_key(tmp_path, rig):
+    with pytest.raises(OSError, match=r"(?s)port is taken.*env\.single_instance=true"):
+        train(tmp_path, DDPG, rig | {"env.copies": 2})
+
+
 def test_a_second_copy_that_fails_sets_the_key_for_eval_and_video(tmp_path, rig, caplog):
     run = train(tmp_path / "run", DDPG, rig | {"env.kwargs.chance": "entropy"})
     first, second = caplog.messages
