@@ -1,7 +1,7 @@
 """How much faster env.processes makes sampling. Run it on a quiet machine.
 
     python benchmarks/processes.py sleep         8 processes, on an env that sleeps 5 ms a step
-    python benchmarks/processes.py multiwalker   2 processes; it needs `pip install box2d`
+    python benchmarks/processes.py multiwalker   2 processes; it needs `pip install box2d pymunk`
 
 It times what training does between updates: the policy acts, and all copies step.
 """
@@ -20,7 +20,7 @@ from oarlock.sampling.worker import Worker
 
 CASES = {
     "sleep": (f"{__file__}:sleepy", 8),
-    "multiwalker": ("pettingzoo.sisl.multiwalker.multiwalker:parallel_env", 2),
+    "multiwalker": ("sisl/multiwalker-v10", 2),
 }
 
 

@@ -8,10 +8,10 @@ from typing import Any
 
 from oarlock.versions import installed_versions
 
-# The learning rates are high, so that a wrong update shows in the next one's loss.
-_DENSE = {"algorithm": "ddpg", "env": {"id": "Pendulum-v1"}, "total_steps": 100}
-_CONVOLUTIONAL = _DENSE | {"algorithm": "a2c", "env": {"id": "pong"}, "rollout_steps": 2}
-_DENSE |= {"warmup_steps": 8, "batch_size": 8, "hidden": [16], "critic_lr": 0.03}
+_DENSE = {"algorithm": "ddpg", "env": {"id": "Pendulum-v1"}, "total_steps": 100, "hidden": [16]}
+_DENSE |= {"warmup_steps": 8, "batch_size": 8, "critic_lr": 0.03}  # a wrong update shows at once
+_CONVOLUTIONAL = {"algorithm": "a2c", "env": {"id": "pong"}, "total_steps": 100, "hidden": [16]}
+_CONVOLUTIONAL |= {"rollout_steps": 2, "learning_rate": 1e-5}  # or rounding would grow
 _REINSTALL = "pip uninstall paddlepaddle paddlepaddle-gpu, and then install the one that you want."
 
 

@@ -5,6 +5,7 @@ import os
 import re
 import sys
 import traceback
+import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from ctypes.util import find_library
@@ -25,6 +26,8 @@ _NO_CONTEXT = re.compile(r"NoSuchConfigException|ContextException|EGL")
 def headless() -> Iterator[None]:
     """Make and draw the env in this block. A choice that the user has made is left alone."""
     os.environ.setdefault("SDL_VIDEODRIVER", "dummy")
+    # lbforaging does not list rgb_array, and draws it all the same. One that cannot is refused.
+    warnings.filterwarnings("ignore", ".*not in the possible render_modes")
     if sys.platform != "linux" or os.environ.get("DISPLAY"):
         yield
         return
