@@ -2,7 +2,6 @@
 
 import io
 import math
-from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -33,11 +32,11 @@ STYLE: Any = {
 
 def choose_metrics(groups: list[Group], metric: str | None, by_agent: bool) -> list[str]:
     """By default evaluations; training returns, where a run has too few for a curve."""
-    runs = [lines for group in groups for lines in group.runs]
-    known = list(dict.fromkeys(chain.from_iterable(chain.from_iterable(runs))))
+    runs = [run for group in groups for run in group.runs]
+    known = list(dict.fromkeys(name for run in runs for name in run.names))
     if metric is None:
-        few = any(sum("eval/return" in line for line in lines) < 2 for lines in runs)
-        trained = all(any("train/return" in line for line in lines) for lines in runs)
+        few = any(len(run.select("eval/return")) < 2 for run in runs)
+        trained = all("train/return" in run.names for run in runs)
         metric = "train/return" if few and trained else "eval/return"
     if metric not in known:
         raise InputError(f"No run has the metric {metric!r}. {suggest(metric, known)}")
@@ -94,10 +93,7 @@ def draw(
 
 
 def _draw_group(axes: Any, group: Group, metric: str, over: str, style: dict[str, str]) -> Any:
-    curves = [
-        np.array([(line[over], line[metric]) for line in lines if metric in line and over in line])
-        for lines in group.runs
-    ]
+    curves = [run.select(over, metric) for run in group.runs]
     if not (curves := [curve for curve in curves if len(curve)]):
         return None
     # Only where every seed has values: a mean over changing seeds would jump.

@@ -10,17 +10,17 @@ from typing import Any, NamedTuple
 from oarlock.config import files
 from oarlock.config.checking import ALGORITHMS, check
 from oarlock.errors import InputError
+from oarlock.study.columns import Columns
 from oarlock.training.changes import COMPUTING, env_difference, flattened, is_bookkeeping
-from oarlock.training.run import Run, is_finished
+from oarlock.training.run import Run, is_finished, read_metrics
 
 _log = logging.getLogger("oarlock")
-Lines = list[dict[str, Any]]  # of one run's metrics
 
 
 class Group(NamedTuple):
     label: str
     env: str
-    runs: list[Lines]
+    runs: list[Columns]
 
 
 def find_groups(paths: Sequence[Path], labels: Sequence[str], mix_envs: bool) -> list[Group]:
@@ -53,8 +53,8 @@ def find_groups(paths: Sequence[Path], labels: Sequence[str], mix_envs: bool) ->
     ]
 
 
-def _find_runs(paths: Sequence[Path]) -> dict[Run, Lines]:
-    found: dict[Run, Lines] = {}
+def _find_runs(paths: Sequence[Path]) -> dict[Run, Columns]:
+    found: dict[Run, Columns] = {}
     seen: set[Path] = set()
     for path in paths:
         inside = sorted(file.parent for file in path.rglob("run.json")) if path.is_dir() else []
@@ -65,8 +65,8 @@ def _find_runs(paths: Sequence[Path]) -> dict[Run, Lines]:
                 continue
             seen.add(folder.resolve())
             run = Run(folder)
-            if lines := run.metrics:
-                found[run] = lines
+            if (columns := Columns(read_metrics(run))).names:
+                found[run] = columns
             else:
                 _log.warning("%s has no metrics yet, and is left out.", folder)
     if not found:
@@ -125,13 +125,13 @@ def _algorithm(name: str) -> str:
 
 
 def _usable(
-    runs: list[Run], configs: dict[Run, dict[str, Any]], metrics: dict[Run, Lines]
-) -> list[Lines]:
+    runs: list[Run], configs: dict[Run, dict[str, Any]], metrics: dict[Run, Columns]
+) -> list[Columns]:
     """One run for each seed; and if some are finished, only those."""
     finished, by_seed = [run for run in runs if is_finished(run)], dict[str, Run]()
     for run in runs:
         seed = repr(configs[run].get("seed"))
-        steps, last = configs[run].get("total_steps"), metrics[run][-1]["step"]
+        steps, last = configs[run].get("total_steps"), metrics[run].select("step")[-1, 0]
         if run not in finished:
             _log.warning("%s is not finished%s.", run.path, ", and is left out" * bool(finished))
         elif isinstance(steps, int) and last < steps:

@@ -6,7 +6,6 @@ import re
 from typing import Any
 
 import numpy as np
-from scipy import stats
 
 from oarlock.study.groups import Group
 
@@ -17,23 +16,27 @@ Row = tuple[Any, ...]
 
 def interval(samples: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The 95% percentile bootstrap interval of the mean over the first axis, which is seeds."""
-    result = stats.bootstrap(
-        (samples,), np.mean, n_resamples=RESAMPLES, method="percentile", random_state=0, batch=100
-    )
-    return result.confidence_interval.low, result.confidence_interval.high
+    # Importing scipy.stats for this would take longer than all the drawing.
+    picks = np.random.RandomState(0).randint(len(samples), size=(RESAMPLES, len(samples)))
+    low, high = np.percentile([samples[pick].mean(axis=0) for pick in picks], [2.5, 97.5], axis=0)
+    return low, high
+
+
+def interquartile_mean(scores: np.ndarray) -> float:
+    cut = len(scores) // 4
+    return float(np.sort(scores)[cut : len(scores) - cut].mean())
 
 
 def final_scores(groups: list[Group], metrics: list[str]) -> list[Row]:
     rows = []
     for metric in metrics:
         for group in groups:
-            having = [[line for line in lines if metric in line] for lines in group.runs]
-            if last := [lines[-1] for lines in having if lines]:
-                scores = np.array([line[metric] for line in last], float)
+            curves = [run.select("step", metric) for run in group.runs]
+            if last := [curve[-1] for curve in curves if len(curve)]:
+                steps, scores = np.transpose(last)
                 ends = map(float, interval(scores)) if len(scores) > 1 else (None, None)
-                centres = float(scores.mean()), float(stats.trim_mean(scores, 0.25))
-                steps = min(line["step"] for line in last)
-                rows.append((group.label, metric, len(scores), steps, *centres, *ends))
+                centres = float(scores.mean()), interquartile_mean(scores)
+                rows.append((group.label, metric, len(scores), int(steps.min()), *centres, *ends))
     return rows
 
 

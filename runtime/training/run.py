@@ -1,7 +1,7 @@
 """A run's folder: reading one back."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -55,21 +55,28 @@ class Run(os.PathLike[str]):
     @property
     def metrics(self) -> list[dict[str, Any]]:
         """The lines of ``metrics.jsonl``, bar any that a crash left unfinished or damaged."""
-        path, lines = self.path / "metrics.jsonl", []
-        for text in path.read_bytes().split(b"\n")[:-1] if path.exists() else []:
-            try:
-                line = _LINE.validate_json(text, strict=True)
-            except ValidationError:
-                continue
-            if "step" in line:
-                lines.append(line)
-        return lines
+        return list(read_metrics(self))
 
     @property
     def score(self) -> float | None:
         """The last evaluation's return, as a mean over agents."""
         scores = [line["eval/return"] for line in self.metrics if "eval/return" in line]
         return scores[-1] if scores else None
+
+
+def read_metrics(run: Run) -> Iterator[dict[str, Any]]:
+    """``Run.metrics``, one line at a time."""
+    path, parse = run.path / "metrics.jsonl", _LINE.validator.validate_json
+    if not path.exists():
+        return
+    with path.open("rb") as file:
+        for text in file:
+            try:
+                line = parse(text, strict=True)
+            except ValidationError:
+                continue
+            if "step" in line and text.endswith(b"\n"):
+                yield line
 
 
 def read_config(run: Run, trust: bool, needs_env: bool) -> Config:

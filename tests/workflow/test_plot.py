@@ -2,16 +2,17 @@
 
 import csv
 import json
+from pathlib import Path
 from xml.etree import ElementTree
 
 import numpy as np
 import pytest
 from commands import command, refusal, succeed
+from scipy import stats
 
 from oarlock.config import files
-from oarlock.study.table import interval
+from oarlock.study.table import interquartile_mean, interval
 from oarlock.training.changes import env_difference
-from oarlock.training.run import Run
 
 
 def fake(folder, final, seed=0, finished=True, **keys):
@@ -131,7 +132,17 @@ def test_what_cannot_be_plotted_is_named(study, tmp_path):
 
 
 def test_each_metrics_file_is_read_once(study, tmp_path, monkeypatch):
-    read, real = [], Run.metrics.fget
-    monkeypatch.setattr(Run, "metrics", property(lambda run: read.append(run.path) or real(run)))
+    read, real = [], Path.open
+    monkeypatch.setattr(Path, "open", lambda p, *a, **k: read.append(p) or real(p, *a, **k))
     succeed("plot", study, study / "a", "--table", tmp_path / "t.md")
+    read = [path for path in read if path.name == "metrics.jsonl"]
     assert len(read) == len(set(read)) == 6
+
+
+@pytest.mark.parametrize("seeds", [2, 7, 8, 30])
+def test_the_statistics_are_scipys(seeds):
+    scores = np.random.default_rng(seeds).normal(size=seeds)
+    options = {"n_resamples": 2000, "method": "percentile", "random_state": 0}
+    expected = stats.bootstrap((scores,), np.mean, **options).confidence_interval
+    np.testing.assert_allclose(interval(scores), expected)
+    assert interquartile_mean(scores) == pytest.approx(stats.trim_mean(scores, 0.25))
