@@ -18,10 +18,16 @@ _warned: WeakValueDictionary[str, Any] = WeakValueDictionary()
 
 
 def warn_once(owner: object, message: str) -> None:
-    """Not again while ``owner`` lives, so a run's evaluation does not repeat its training."""
+    """Not again until ``owner`` is closed or gone, so evaluation does not repeat training."""
     if message not in _warned:
         _warned[message] = owner
         logging.getLogger("oarlock").warning(message)
+
+
+def forget_warnings(owner: object) -> None:
+    for message, held in list(_warned.items()):
+        if held is owner:
+            del _warned[message]
 
 
 def as_numbers(given: Any) -> np.ndarray | None:
