@@ -14,7 +14,7 @@ from oarlock.envs.checks import as_picture, blame, check_action, check_copies
 from oarlock.envs.codec import Codec
 from oarlock.envs.history import History, digest
 from oarlock.envs.old_gym import as_space, five_values, render_rgb, reset_any
-from oarlock.envs.sharing import SharedState, claim, release
+from oarlock.envs.sharing import SharedState, require_distinct
 from oarlock.envs.values import as_numbers, forget_warnings, warn_once
 from oarlock.envs.wrappers import made_ready, method_of, wrapper_warnings
 from oarlock.errors import InputError, env_fault
@@ -77,7 +77,7 @@ class Adapter(EnvBatch):
             require_memory(self.copies * size, what, "env.copies")
         while len(self.envs) < self.copies:
             self._add_copy(factory)
-        claim(self.envs, self, self.name)
+        require_distinct(self.envs, self.name)
 
     def _add_copy(self, factory: Callable[[], Any]) -> Any:
         try:
@@ -189,7 +189,7 @@ class Adapter(EnvBatch):
     def close(self) -> None:
         """A copy that fails to close must neither hide an earlier error nor fail a finished run."""
         forget_warnings(self)
-        for env in release(self.envs, self):
+        for env in self.envs:
             try:
                 if hasattr(env, "close"):
                     env.close()

@@ -1,6 +1,5 @@
 """Finds copies of an env that are one object, or that play on the same state."""
 
-import gc
 import logging
 import zlib
 from collections import deque
@@ -9,12 +8,10 @@ from functools import partial
 from itertools import islice
 from types import FunctionType, ModuleType
 from typing import Any
-from weakref import WeakKeyDictionary
 
 import gymnasium
 import numpy as np
 
-from oarlock.envs.values import warn_once
 from oarlock.envs.wrappers import layers
 from oarlock.errors import InputError
 
@@ -28,39 +25,15 @@ _NOT_STATE = (type, ModuleType, FunctionType, gymnasium.Space, logging.Logger)
 
 Place = tuple[str, Callable[[], Any]]  # a name, and how to read what it holds
 
-_in_play: WeakKeyDictionary[Any, set[int]] = WeakKeyDictionary()  # the envs of each open batch
 
-
-def claim(envs: Sequence[Any], owner: Any, name: str) -> None:
-    """Refuses copies that are one env, and warns of one that another open batch is playing."""
-    ids = set(map(_identity, envs))
-    advice = (
-        "the factory must make a new env on each call, and not hand out or wrap the same one. If "
-        "there can be only one, set env.copies=1 and env.single_instance=true."
-    )
-    if len(ids) < len(envs):
-        raise InputError(f"Env {name}: {advice}")
-    if ids & _played():
-        gc.collect()  # a batch may have been dropped without being closed
-    if ids & _played():
-        warn_once(owner, f"Env {name} is being played elsewhere too, as by evaluation: {advice}")
-    _in_play[owner] = ids
-
-
-def release(envs: Sequence[Any], owner: Any) -> list[Any]:
-    """The envs to close: each once, and none that another batch is playing."""
-    _in_play.pop(owner, None)
-    others = _played()
-    return [env for key, env in {_identity(e): e for e in envs}.items() if key not in others]
-
-
-def _played() -> set[int]:
-    return set().union(*_in_play.values())
-
-
-def _identity(env: Any) -> int:
-    inner = getattr(env, "unwrapped", env)
-    return id(layers(inner)[-1] if _library(type(inner)) == "oarlock" else inner)
+def require_distinct(envs: Sequence[Any], name: str) -> None:
+    inner = [getattr(env, "unwrapped", env) for env in envs]
+    inner = [layers(env)[-1] if _library(type(env)) == "oarlock" else env for env in inner]
+    if len(set(map(id, inner))) < len(envs):
+        raise InputError(
+            f"Env {name}: the factory must make a new env on each call, and not hand out or wrap "
+            "the same one. If there can be only one, set env.copies=1 and env.single_instance=true."
+        )
 
 
 class SharedState:

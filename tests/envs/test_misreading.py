@@ -74,19 +74,6 @@ def test_new_wrappers_around_one_env_are_refused():
         make_envs(lambda: wrappers.TimeLimit(env, 9), 2)
 
 
-def test_one_env_in_two_open_batches_is_reported(caplog):
-    env = Tick()
-    make_envs(lambda: env).close()
-    training = make_envs(lambda: env)
-    assert not caplog.records
-    assert make_envs(lambda: env).envs == training.envs
-    assert "being played elsewhere" in caplog.text
-    env.close = lambda: caplog.clear()
-    with pytest.raises(InputError):
-        make_envs(lambda: env, 2)
-    assert caplog.records  # the refusal did not close the env that is in training
-
-
 WORLD = {"time": 0}
 
 
