@@ -29,6 +29,11 @@ Runner = Callable[[np.ndarray], np.ndarray]
 
 def require_format(kind: str) -> None:
     if kind == "onnx":
+        if sys.platform == "win32":
+            raise InputError(
+                "paddle2onnx's build for Windows does not load with Paddle 3.3. Export from Linux "
+                "or WSL, which open the same run, or use --format paddle."
+            )
         if sys.version_info >= (3, 13):
             raise InputError(
                 "paddle2onnx has no build for Python 3.13. Export from Python 3.11 or 3.12, which "
@@ -47,10 +52,10 @@ def export(policy: Policy, kind: str, out: Path) -> list[str]:
             f"{out} is a file, and this export is a folder with a model for each agent."
         )
     observations, lines = _observations(policy), []
-    with tempfile.TemporaryDirectory() as scratch:
+    with tempfile.TemporaryDirectory(dir=_ascii_folder()) as scratch:
         for index, name in enumerate(names):
             graph = ActorGraph(policy.agent, policy._codec, index)
-            run = (_as_onnx if kind == "onnx" else _as_paddle)(graph, Path(scratch, name))
+            run = (_as_onnx if kind == "onnx" else _as_paddle)(graph, Path(scratch, f"{index}"))
             action = _check(run, graph, policy, index, observations)
             path = out if one_file else out / (name + (".onnx" if kind == "onnx" else ""))
             takes = ", ".join(map(str, ["batch", *graph.raw.shape]))
@@ -59,10 +64,17 @@ def export(policy: Policy, kind: str, out: Path) -> list[str]:
         try:
             (out.parent if one_file else out).mkdir(parents=True, exist_ok=True)
             for path in Path(scratch).glob("*.onnx" if kind == "onnx" else "*"):
-                shutil.copyfile(path, out if one_file else out / path.name)
+                number, _, ending = path.name.partition(".")
+                shutil.copyfile(path, out if one_file else out / f"{names[int(number)]}.{ending}")
         except OSError as error:
             raise InputError(f"{out} cannot be written: {error.strerror}.") from None
     return lines
+
+
+def _ascii_folder() -> str:
+    """Paddle on Windows misreads any other path, and the temporary folder has the user's name."""
+    usual = tempfile.gettempdir()
+    return usual if usual.isascii() else os.environ.get("PUBLIC", usual)
 
 
 def _file_names(names: tuple[str, ...]) -> list[str]:

@@ -41,12 +41,8 @@ CASES = {
     "ppo states": {"env.id": "FrozenLake-v1"},
     "sac": {"algorithm": SAC, "env.id": "Pendulum-v1", "warmup_steps": 30},
 }
-FORMATS = [
-    "paddle",
-    pytest.param(
-        "onnx", marks=pytest.mark.skipif(sys.version_info >= (3, 13), reason="no paddle2onnx")
-    ),
-]
+NO_ONNX = sys.version_info >= (3, 13) or sys.platform == "win32"
+FORMATS = ["paddle", pytest.param("onnx", marks=pytest.mark.skipif(NO_ONNX, reason="no converter"))]
 RUNNER = """
 import json, sys
 sys.modules["oarlock"] = None
