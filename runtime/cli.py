@@ -10,9 +10,8 @@ from typing import Annotated, Any, NoReturn
 import typer
 
 import oarlock
-from oarlock import cluster_cli, collector, policy_cli, study_cli
+from oarlock import cluster_cli, collector, policy_cli, streams, study_cli
 from oarlock.errors import ClusterError, InputError, Interrupted, command_line
-from oarlock.training import streams
 
 _DISK_FAULTS = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG, errno.EROFS)
 _PATH_FAULTS = (errno.EACCES, errno.EPERM, errno.ENAMETOOLONG, errno.ELOOP, errno.ENOTDIR)

@@ -11,7 +11,7 @@ ROOT = Path(__file__).parents[1]
 # A part may import from earlier lines and from itself, and from nothing else of Oarlock's.
 LEVELS = [
     {"errors", "collector", "compiled", "state", "schedules", "configs", "versions", "threads"},
-    {"bridge", "imports", "device", "extras", "limits"},
+    {"bridge", "imports", "device", "extras", "limits", "streams"},
     {"kernels", "envs", "replay", "config"},
     {"optim", "experience", "cluster"},
     {"models", "algorithms", "sampling"},

@@ -39,7 +39,8 @@ class Rescue:
             if self._stop.made:  # Ctrl-C also reaches an env's own processes
                 raise Interrupted from None
             frames = (frame for frame, _ in traceback.walk_tb(error.__traceback__))
-            if any(isinstance(frame.f_locals.get("self"), EnvBatch) for frame in frames):
+            in_env = any(isinstance(frame.f_locals.get("self"), EnvBatch) for frame in frames)
+            if in_env and not isinstance(error, ChildProcessError):  # a death has no traceback
                 error = env_fault(error, self._keeper.config.env.id)
             error.add_note(saved)
             raise error

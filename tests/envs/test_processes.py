@@ -1,13 +1,16 @@
 """Copies in other processes, against the same copies in this one."""
 
+import json
 import subprocess
 import sys
 from contextlib import closing
+from functools import partial
 
 import gymnasium
 import numpy as np
 import psutil
 import pytest
+from commands import command
 from resuming import COMMON, REPLAY, TESTS, cut, outcome, train
 
 import oarlock
@@ -63,18 +66,20 @@ def test_each_copy_has_global_generators_of_its_own():
     assert expected[0].values[0, 0] != expected[0].values[1, 0]
 
 
-def test_a_dead_process_is_named_and_the_run_is_saved(tmp_path):
-    before, victims = set(psutil.Process().children()), []
+def test_a_dead_process_is_named_in_one_line_and_the_run_is_saved(tmp_path, monkeypatch):
+    before = set(psutil.Process().children())
 
     def kill(report):
-        victims[:] = set(psutil.Process().children()) - before
-        for victim in victims:
+        for victim in set(psutil.Process().children()) - before:
             victim.kill()
 
-    with pytest.raises(ChildProcessError, match="Walk: the process of copies 0 to 2 ") as error:
-        train(tmp_path, KEYS, {"env.processes": 1}, callbacks=[kill])
-    assert "step 42 is saved" in " ".join(error.value.__notes__)
-    assert checkpoints.latest(tmp_path / "checkpoints").step == 42
+    monkeypatch.setattr(oarlock, "train", partial(oarlock.train, callbacks=[kill]))
+    (config := tmp_path / "keys.json").write_text(json.dumps(KEYS))
+    result = command("train", config, "env.processes=1", "--out", tmp_path / "run")
+    assert result.status == 1
+    assert "Walk: the process of copies 0 to 2 " in result.errors
+    assert "step 42 is saved" in result.errors
+    assert checkpoints.latest(tmp_path / "run" / "checkpoints").step == 42
     assert set(psutil.Process().children()) == before
 
 

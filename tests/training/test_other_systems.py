@@ -15,9 +15,10 @@ from commands import refusal
 from resuming import TESTS, cut, outcome, train
 
 import oarlock
+from oarlock import streams
 from oarlock.errors import command_line
 from oarlock.sampling.global_seed import seed_paddle
-from oarlock.training import checkpoints, storage, streams
+from oarlock.training import checkpoints, storage
 
 
 @pytest.mark.filterwarnings("ignore:When training")

@@ -22,6 +22,7 @@ from numpy.random.mtrand import get_bit_generator, set_bit_generator
 from oarlock.envs.adapter import Adapter
 from oarlock.envs.batch import EnvBatch
 from oarlock.errors import InputError, env_fault
+from oarlock.streams import make_lenient
 
 CLOSING_SECONDS = 3  # that the envs get to close in
 is_child = False
@@ -73,6 +74,7 @@ def serve(env_id: str, learner: int) -> None:
     is_child = True
     signal.signal(signal.SIGINT, lambda *_: None)  # the learner decides what Ctrl-C does
     incoming, outgoing = _take_pipes()
+    make_lenient()
     if os.name != "posix":  # on POSIX, the learner starts a reaper
         threading.Thread(target=_end_after, args=(learner,), daemon=True).start()
     logger, heard, server = logging.getLogger("oarlock"), BufferingHandler(sys.maxsize), Server()
