@@ -12,6 +12,7 @@ import subprocess
 import sys
 import tempfile
 import time
+import timeit
 
 import gymnasium
 import numpy as np
@@ -23,17 +24,14 @@ from oarlock.envs import make_envs
 RUNS = {"ddpg-pendulum": 10_000, "maddpg-spread": 100_000}  # and the steps that are timed
 
 
-def fastest(play, steps, repeats):
-    """Microseconds a step."""
-    times = []
-    for _ in range(repeats):
-        began = time.perf_counter()
-        play()
-        times.append(time.perf_counter() - began)
-    return min(times) / steps * 1e6
+def mean_times(plays, steps, repeats):
+    """CPU microseconds a step for each of ``plays``, which take turns to meet the same load."""
+    timers = [timeit.Timer(play, timer=time.process_time) for play in plays]
+    times = [[timer.timeit(1) for timer in timers] for _ in range(repeats)]
+    return np.mean(times, axis=0) / steps * 1e6
 
 
-def batch_step(env_id, copies, kwargs, steps, repeats):
+def batch_play(env_id, copies, kwargs, steps):
     envs = make_envs(env_id, copies, kwargs)
     actions = np.random.default_rng(0).uniform(-1, 1, (steps, copies, envs.team.action_size))
     actions = list(actions.astype(np.float32))
@@ -43,10 +41,10 @@ def batch_step(env_id, copies, kwargs, steps, repeats):
         for action in actions:
             envs.step(action)
 
-    return fastest(play, steps, repeats)
+    return play
 
 
-def bare_step(copies, steps, repeats):
+def bare_play(copies, steps):
     """Pendulum's own steps and seeded resets, on the same actions."""
     envs = [gymnasium.make("Pendulum-v1", disable_env_checker=True) for _ in range(copies)]
     actions = np.random.default_rng(0).uniform(-2, 2, (steps, copies, 1)).astype(np.float32)
@@ -60,14 +58,15 @@ def bare_step(copies, steps, repeats):
                 if env.step(action)[3]:
                     env.reset(seed=0)
 
-    return fastest(play, steps, repeats)
+    return play
 
 
 def config_step(name, steps, repeats):
     """Microseconds for each step of one copy of a shipped config's env."""
     env = files.read(files.find(name))["env"]
     copies = env.get("copies", 1)
-    return batch_step(env["id"], copies, env.get("kwargs"), steps, repeats) / copies
+    play = batch_play(env["id"], copies, env.get("kwargs"), steps)
+    return mean_times([play], steps, repeats)[0] / copies
 
 
 def training_step(name, steps):
@@ -82,8 +81,8 @@ def training_step(name, steps):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--steps", type=int, default=200)
-    parser.add_argument("--repeats", type=int, default=30)
+    parser.add_argument("--steps", type=int, default=50)
+    parser.add_argument("--repeats", type=int, default=400)
     parser.add_argument("--against", help="the Python of another install")
     parser.add_argument("--only", choices=RUNS, help=argparse.SUPPRESS)
     args = parser.parse_args()
@@ -92,7 +91,8 @@ def main():
         print(config_step(args.only, *size))
         return
     for copies in (1, 16):
-        bare, whole = bare_step(copies, *size), batch_step("Pendulum-v1", copies, {}, *size)
+        plays = bare_play(copies, args.steps), batch_play("Pendulum-v1", copies, {}, args.steps)
+        bare, whole = mean_times(plays, *size)
         print(
             f"Pendulum x{copies}: the env {bare / copies:.1f} us a copy, "
             f"the adapter {(whole - bare) / copies:.2f} us more"
