@@ -31,7 +31,7 @@ class Adapter(EnvBatch):
     ``state``, observations carry the env's ``state()``.
     """
 
-    first_copy = 0  # where these copies lie in a batch that several processes share
+    _first_copy = 0  # where these copies lie in a batch that several processes share
 
     def __init__(
         self,
@@ -94,7 +94,9 @@ class Adapter(EnvBatch):
 
     def reset(self, seed: int) -> Observation:
         self._generators = [
-            np.random.default_rng(np.random.SeedSequence(seed, spawn_key=(self.first_copy + copy,)))
+            np.random.default_rng(
+                np.random.SeedSequence(seed, spawn_key=(self._first_copy + copy,))
+            )
             for copy in range(self.copies)
         ]
         self._history, self._ended = History(self.copies), ()

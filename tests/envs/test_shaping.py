@@ -168,6 +168,6 @@ def test_a_shaped_env_resumes_in_mid_episode():
 
 def test_a_copys_episodes_do_not_depend_on_how_the_batch_is_split():
     whole, part = (make_envs(gymnasium.make("CartPole-v1"), copies) for copies in (3, 1))
-    part.first_copy = 2
+    part._first_copy = 2
     for step, own in zip(play(whole, 25), play(part, 25), strict=True):
         np.testing.assert_array_equal(step.obs.values[2:], own.obs.values)

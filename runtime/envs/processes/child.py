@@ -60,7 +60,7 @@ class Server:
         envs = self.envs = share.make(share.copies)
         if not isinstance(envs, Adapter):
             return None
-        envs.first_copy = share.first_copy
+        envs._first_copy = share.first_copy
         for env in envs.envs:
             _give_own_globals(env)
         return {"spaces": envs.codec.to_json(), "name": envs.name}
