@@ -40,7 +40,7 @@ class GymnasiumBatch(Adapter):
         self._plain_shape: Any = seen.shape if is_plain else None
         self._is_flat = not is_plain or len(seen.shape) == 1
         floats = (np.float32, np.float64) if codec.team.frame_shape is None else ()
-        self._plain_dtypes = {seen.dtype, *map(np.dtype, floats)}
+        self._plain_dtypes = (seen.dtype, *map(np.dtype, floats))
         return codec
 
     def _reset(self) -> Observation:

@@ -12,6 +12,8 @@ from commands import succeed
 
 import oarlock
 from oarlock import cli
+from oarlock.config import files
+from oarlock.config.checking import check
 
 ROOT = Path(__file__).parents[2]
 PAGES = {path.stem: path for path in (ROOT / "README.md", *sorted(ROOT.glob("docs/*.md")))}
@@ -19,6 +21,8 @@ SMALL = {"total_steps": 100, "warmup_steps": 50, "batch_size": 8, "eval.episodes
 FEWER = {"--seeds": "1", "--trials": "1", "--episodes": "2"}
 # These need other hosts, PARL's scripts or a display. Their arguments are only parsed.
 ELSEWHERE = re.compile(r"^oarlock (cluster|run) |cluster\.(workers|address)|--show")
+# These envs are not installed for the tests. Their configs are only checked.
+OTHER_PACKAGES = re.compile(r"id: (Foraging-|rware-|MiniGrid-|sisl/|gymnasium_robotics)")
 # The runs that a page takes for granted, by folder.
 GIVEN = {
     "runs": {"runs/a": ["maddpg-tag"]},
@@ -83,7 +87,10 @@ def test_a_pages_commands_and_snippets_run(page, tmp_path, monkeypatch):
         elif kind == "yaml" and "algorithm:" in block:
             name = re.match(r"(?:# (\S+))?", block)[1] or "unnamed.yaml"
             Path(name).write_text(block)
-            succeed(*small(["train", name]))
+            if OTHER_PACKAGES.search(block):
+                check(files.parse(block))
+            else:
+                succeed(*small(["train", name]))
         elif kind == "python" and block.startswith(("import", "from")):  # the rest are excerpts
             if "onnxruntime" not in block or sys.version_info < (3, 13):
                 exec(block, {})
