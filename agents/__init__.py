@@ -6,6 +6,7 @@ from oarlock.agents.ddpg import DDPGAgent, MADDPGAgent
 from oarlock.agents.learner import Learner, ReplayLearner
 from oarlock.agents.noise import GaussianNoise, OUNoise
 from oarlock.agents.normaliser import Normaliser
+from oarlock.agents.off_policy import OffPolicyAgent
 from oarlock.agents.rollout_learner import RolloutLearner, generalised_advantages
 
 __all__ = [
@@ -17,6 +18,7 @@ __all__ = [
     "MADDPGAgent",
     "Normaliser",
     "OUNoise",
+    "OffPolicyAgent",
     "PPOAgent",
     "ReplayLearner",
     "RolloutLearner",

@@ -5,16 +5,17 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import paddle
+from paddle import Tensor
 
 from oarlock import device
 from oarlock.agents.base import Agent
 from oarlock.agents.normaliser import Normaliser
 from oarlock.algorithms import A2C
-from oarlock.algorithms.distributions import Categorical, Gaussian, one_hot
 from oarlock.envs import Observation
 from oarlock.errors import InputError
 from oarlock.kernels.conv import Recording
 from oarlock.models import ConvNet
+from oarlock.models.distributions import Distribution
 from oarlock.schedules import Schedule, as_schedule
 
 
@@ -67,10 +68,10 @@ class A2CAgent(Agent):
 
     def predict(self, obs: np.ndarray, mask: np.ndarray | None = None) -> np.ndarray:
         """The most likely actions."""
-        return self._look(obs, mask)[0].mode()
+        return self._look(self._best, obs, mask)["actions"]
 
     def value(self, obs: np.ndarray) -> np.ndarray:
-        return self._look(obs, None)[1]
+        return self._look(self._best, obs, None)["values"]
 
     def learn(
         self,
@@ -88,19 +89,17 @@ class A2CAgent(Agent):
         return losses
 
     def explore(self, obs: Observation) -> tuple[np.ndarray, dict[str, np.ndarray]]:
-        policy, values = self._look(obs.values, obs.mask, record=True)
-        actions = policy.sample(self.rng)
-        self.steps += len(actions)
-        return _rows(policy, actions), {"values": values, **self._notes(policy, actions)}
+        notes = self._look(self._drawn, obs.values, obs.mask, record=True)
+        self.steps += len(obs.values)
+        return notes.pop("rows"), notes
 
     def exploit(self, obs: Observation) -> np.ndarray:
-        policy = self._look(obs.values, obs.mask)[0]
-        return _rows(policy, policy.mode())
+        return self._look(self._best, obs.values, obs.mask)["rows"]
 
     def greedy(self, obs: paddle.Tensor) -> paddle.Tensor:
         shaped = obs if self.frame_shape is None else obs.reshape([-1, *self.frame_shape])
         output, shape = self.alg.model.policy(shaped), getattr(self.alg.model, "action_shape", None)
-        return output if shape is None or shape.choices else output[:, : shape.size]
+        return output if shape is None or not shape.continuous else output[:, : shape.size]
 
     def obs_tensor(self, obs: np.ndarray) -> paddle.Tensor:
         obs = np.asarray(obs)
@@ -133,28 +132,45 @@ class A2CAgent(Agent):
         super().load_state_dict(state)
 
     def _look(
-        self, obs: np.ndarray, mask: np.ndarray | None, record: bool = False
-    ) -> tuple[Categorical | Gaussian, np.ndarray]:
+        self,
+        method: Any,
+        obs: np.ndarray,
+        mask: np.ndarray | None,
+        *rest: Any,
+        record: bool = False,
+    ) -> dict[str, np.ndarray]:
         kept = [
             (t.recording, t.recording.filled) for t in self.trunks if t.recording and not record
         ]
         with self.acting():
-            allowed = None if mask is None else device.tensor(mask)
-            policy, values = self.alg.distribution_and_value(self.obs_tensor(obs), allowed)
+            notes = self.call(
+                method, self.obs_tensor(obs), mask if mask is None else np.asarray(mask), *rest
+            )
         for recording, filled in kept:  # evaluating and bootstrapping are no part of a rollout
             recording.filled = filled
-        return policy, values.numpy()
+        return notes
 
-    def _notes(self, policy: Categorical | Gaussian, actions: np.ndarray) -> dict[str, np.ndarray]:
+    def _best(self, obs: Tensor, mask: Tensor | None) -> dict[str, Any]:
+        policy, values = self.alg.distribution_and_value(obs, mask)
+        actions = policy.mode()
+        return {"rows": _rows(policy, actions), "values": values, "actions": actions}
+
+    def _drawn(self, obs: Tensor, mask: Tensor | None) -> dict[str, Any]:
+        policy, values = self.alg.distribution_and_value(obs, mask)
+        actions = policy.sample(self.rng)
+        return {"rows": _rows(policy, actions), "values": values, **self._notes(policy, actions)}
+
+    def _notes(self, policy: Distribution, actions: Any) -> dict[str, Any]:
         """What ``learn`` will need to know of this moment, by its arguments' names."""
         return {"actions": actions}
 
     def _learn(self, obs: np.ndarray, rows: dict[str, np.ndarray]) -> A2CLosses:
-        losses = self.alg.learn(
+        losses = self.call(
+            self.alg.learn,
             self.obs_tensor(obs),
             learning_rate=self.learning_rate(self.steps),
             entropy_coeff=-self.entropy_bonus(self.steps),
-            **{name: device.tensor(values) for name, values in rows.items()},
+            **{name: np.asarray(values) for name, values in rows.items()},
         )
         return A2CLosses(*(loss.item() for loss in losses))
 
@@ -175,13 +191,17 @@ class PPOAgent(A2CAgent):
     def _reuse_forward_passes(self, rows: int) -> None:
         """Does nothing: no minibatch is the rollout as it was sampled."""
 
-    def _notes(self, policy: Categorical | Gaussian, actions: np.ndarray) -> dict[str, np.ndarray]:
-        return {"actions": actions, "log_probs": policy.log_prob(device.tensor(actions)).numpy()}
+    def _notes(self, policy: Distribution, actions: Any) -> dict[str, Any]:
+        return {"actions": actions, "log_probs": policy.log_prob(device.tensor(actions))}
+
+    def _noted(self, obs: Tensor, mask: Tensor | None, actions: Tensor) -> dict[str, Any]:
+        return self._notes(self.alg.distribution_and_value(obs, mask)[0], actions)
 
     def _learn(self, obs: np.ndarray, rows: dict[str, np.ndarray]) -> A2CLosses:
         if "log_probs" not in rows:
-            policy = self._look(obs, rows.get("mask"))[0]
-            rows = rows | self._notes(policy, rows["actions"])
+            rows = rows | self._look(
+                self._noted, obs, rows.get("mask"), np.asarray(rows["actions"])
+            )
         losses, count = [], min(self.minibatches, len(obs))
         for _ in range(self.epochs):
             for part in np.array_split(self.rng.permutation(len(obs)), count):
@@ -189,8 +209,6 @@ class PPOAgent(A2CAgent):
         return A2CLosses(*np.mean(losses, axis=0).tolist())
 
 
-def _rows(policy: Categorical | Gaussian, actions: np.ndarray) -> np.ndarray:
+def _rows(policy: Distribution, actions: Any) -> Tensor:
     """Actions as a batch of envs takes them."""
-    return (
-        one_hot(actions, policy.choices) if isinstance(policy, Categorical) else actions.clip(-1, 1)
-    )
+    return policy.rows(device.tensor(actions)).clip(-1, 1)

@@ -1,8 +1,8 @@
 """The base of every Agent."""
 
 import os
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import AbstractContextManager
 from typing import Any, ClassVar
 
 import numpy as np
@@ -12,11 +12,33 @@ from oarlock import device
 from oarlock.agents.normaliser import Normaliser
 from oarlock.bridge import bases
 from oarlock.bridge.pdparams import read_pdparams
+from oarlock.compiler import method as compiler
 from oarlock.envs import Observation
+from oarlock.envs.team import FORBIDDEN
 from oarlock.errors import InputError
 from oarlock.state import Stateful
 
 _NORMALISER = "obs_normaliser."  # the prefix of its arrays among the weights
+
+
+class _Acting:
+    """A class, and not ``contextmanager``, whose cost would show in each step."""
+
+    def __init__(self, layers: Sequence[paddle.nn.Layer]) -> None:
+        self._layers = layers
+
+    def __enter__(self) -> None:
+        # Layer.eval() walks the whole model, which would cost as much as a small forward pass.
+        self._learning = [vars(layer) for layer in self._layers if layer.training]
+        for attributes in self._learning:
+            attributes["training"] = False
+        self._had_grad = paddle.base.core._has_grad()
+        paddle.base.core._set_has_grad(False)
+
+    def __exit__(self, *_: object) -> None:
+        paddle.base.core._set_has_grad(self._had_grad)
+        for attributes in self._learning:
+            attributes["training"] = True
 
 
 class Agent(bases.Agent, Stateful):
@@ -33,6 +55,20 @@ class Agent(bases.Agent, Stateful):
         self.normaliser = normaliser
         self.steps = 0
         self._layers = algorithm.model.sublayers(include_self=True)
+        if normaliser is not None and self.reads_state:
+            self.state_normaliser = Normaliser(algorithm.model.team.state_size)
+
+    @property
+    def reads_state(self) -> bool:
+        """Whether learning needs the env's state."""
+        return getattr(self.alg.model, "reads_state", False)
+
+    def call(self, method: Callable[..., Any], *args: Any, **named: Any) -> Any:
+        """Calls a method of the algorithm with arrays for its tensors, and gives arrays back.
+
+        The tensors are float32. It is compiled if marked, or if the key ``compile`` covers it.
+        """
+        return compiler.call(method, args, named)
 
     def explore(self, obs: Observation) -> tuple[np.ndarray, dict[str, np.ndarray]]:
         """Action rows for a batch of envs, and any notes that the learner should get with them."""
@@ -43,9 +79,10 @@ class Agent(bases.Agent, Stateful):
         return self.predict(obs.values, obs.mask)
 
     def predict(self, obs: np.ndarray, mask: np.ndarray | None = None) -> np.ndarray:
-        """The best actions for a batch. An agent for envs with masks overrides it."""
+        """The best actions for a batch. A forbidden choice gets a score too low to be taken."""
         with self.acting():
-            return self.greedy(self.obs_tensor(obs)).numpy()
+            rows = self.call(self.greedy, self.obs_tensor(obs))
+        return rows if mask is None else np.where(mask, rows, np.float32(FORBIDDEN))
 
     def greedy(self, obs: paddle.Tensor) -> paddle.Tensor:
         """The best action rows, in Paddle operators alone: this is what gets exported."""
@@ -58,19 +95,29 @@ class Agent(bases.Agent, Stateful):
         """Observations as the model takes them: normalised, float32, on the device."""
         return device.tensor(obs if self.normaliser is None else self.normaliser(obs))
 
-    @contextmanager
-    def acting(self) -> Iterator[None]:
+    def acting(self) -> AbstractContextManager[None]:
         """No autograd, no dropout, and BatchNorm on its running statistics."""
-        # Layer.eval() walks the whole model, which would cost as much as a small forward pass.
-        learning = [vars(layer) for layer in self._layers if layer.training]
-        for attributes in learning:
-            attributes["training"] = False
-        try:
-            with paddle.no_grad():
-                yield
-        finally:
-            for attributes in learning:
-                attributes["training"] = True
+        return _Acting(self._layers)
+
+    def _observe(
+        self, obs: np.ndarray, present: np.ndarray | None, state: np.ndarray | None
+    ) -> None:
+        """Feeds the normalisers."""
+        if self.normaliser is not None:
+            self.normaliser.update(obs, present)
+            if state is not None and self.reads_state:
+                self.state_normaliser.update(state)
+
+    def _inputs(
+        self, obs: np.ndarray, present: np.ndarray | None = None, state: np.ndarray | None = None
+    ) -> np.ndarray:
+        """Rows as the model takes them: normalised, and followed by the state if it reads that."""
+        rows = np.asarray(obs) if self.normaliser is None else self.normaliser(obs)
+        if present is not None:  # an absent agent's zeros, standardised, could be far out of range
+            rows = rows * present
+        if state is None or not self.reads_state:
+            return rows
+        return np.hstack([rows, state if self.normaliser is None else self.state_normaliser(state)])
 
     def get_weights(self) -> dict[str, np.ndarray]:
         """The model's weights, and the normaliser's statistics if there is one."""

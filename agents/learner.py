@@ -81,6 +81,8 @@ class ReplayLearner(Learner):
             "mask": obs.mask,
             "next_mask": step.final.mask,
         }
+        if obs.state is not None and self.agent.reads_state:
+            fields |= {"state": obs.state, "next_state": step.final.state}
         ready = self.window.push(fields, experience.breaks()) if self.window else fields
         if ready is not None:
             self.replay.add(**ready)
@@ -93,9 +95,9 @@ class ReplayLearner(Learner):
         losses = self.agent.learn(**rows)
         self.updates += 1
         if isinstance(losses, Losses):
-            names = ("critic_loss", "actor_loss", "td_error")
-            losses = dict(zip(names, (*losses, losses.td_error), strict=True))
-        if not isinstance(losses, Mapping):
+            own = {"critic_loss": losses[0], "actor_loss": losses[1], "td_error": losses.td_error}
+            losses = own | losses.extras
+        if not isinstance(losses, dict | Mapping):
             raise TypeError(f"learn() must return a dict of metrics, not {losses!r:.80}.")
         metrics = {k: _metric(k, v) for k, v in losses.items() if v is not None and k != "td_error"}
         for name, value in metrics.items():
@@ -112,6 +114,8 @@ class ReplayLearner(Learner):
 
 
 def _metric(name: str, value: Any) -> float:
+    if type(value) is float:
+        return value
     if math.prod(getattr(value, "shape", ())) != 1:
         raise ValueError(f"The metric {name!r} must be one number, not shaped {list(value.shape)}.")
     return float(value.item() if hasattr(value, "item") else value)

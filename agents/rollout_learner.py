@@ -99,10 +99,15 @@ class RolloutLearner(Learner):
             finals = [
                 each.step.final.values[rows] for each, rows in zip(rollout, unknown, strict=True)
             ]
-            next_values[unknown] = self.agent.value(np.concatenate(finals))
+            next_values[unknown] = self._values(np.concatenate(finals), values.shape[1])
         return generalised_advantages(
             rewards, values, next_values, terminated, ended, self.gamma, self.gae_lambda
         )
+
+    def _values(self, obs: np.ndarray, copies: int) -> np.ndarray:
+        """In batches of one size, which are compiled once."""
+        rows = np.resize(obs, (-(-len(obs) // copies), copies, obs.shape[1]))
+        return np.concatenate([self.agent.value(batch) for batch in rows])[: len(obs)]
 
     def _centre(self, frames: np.ndarray) -> None:
         self.frame_sum = self.frame_sum + frames.sum(axis=0, dtype=np.float64)

@@ -1,13 +1,17 @@
 """A2C: the synchronous form of Mnih et al. 2016, "Asynchronous methods for deep reinforcement
 learning"."""
 
+from functools import cache
+
 import paddle
 from paddle import Tensor
 
 from oarlock.algorithms.base import Algorithm
 from oarlock.algorithms.batch import by_agent
-from oarlock.algorithms.distributions import Categorical, Gaussian
+from oarlock.algorithms.distributions import SingleAgent
+from oarlock.envs import ActionShape
 from oarlock.errors import InputError
+from oarlock.models.actions import ActionHead
 from oarlock.optim import Adam, Muon, RMSProp
 
 OPTIMIZERS = {"adam": Adam, "rmsprop": RMSProp, "muon": Muon}
@@ -61,7 +65,7 @@ class A2C(Algorithm):
     def prob_and_value(self, obs: Tensor, mask: Tensor | None = None) -> tuple[Tensor, Tensor]:
         """The probability of each choice [B, choices], and the value [B]."""
         policy, values = self.distribution_and_value(obs, mask)
-        if not isinstance(policy, Categorical):
+        if not policy.head.all_discrete:
             raise ValueError("Continuous actions have no table of probabilities.")
         return policy.log_probs.exp(), values
 
@@ -74,22 +78,22 @@ class A2C(Algorithm):
 
     def distribution_and_value(
         self, obs: Tensor, mask: Tensor | None = None
-    ) -> tuple[Categorical | Gaussian, Tensor]:
+    ) -> tuple[SingleAgent, Tensor]:
         """Both from one pass through the model."""
         output, values = self.model.policy_and_value(obs)
         return self._distribution(output, mask), flat(
             values, obs, "the value of policy_and_value()"
         )
 
-    def _distribution(self, output: Tensor, mask: Tensor | None) -> Categorical | Gaussian:
-        shape = getattr(self.model, "action_shape", None)
-        choices = getattr(shape, "choices", [output.shape[1]])
-        return Categorical(output, choices, mask) if choices else Gaussian(output)
+    def _distribution(self, output: Tensor, mask: Tensor | None) -> SingleAgent:
+        shape = getattr(self.model, "action_shape", None) or ActionShape.discrete(output.shape[1])
+        output, log_std = output.split(2, axis=1) if shape.continuous else (output, None)
+        return SingleAgent(_head(shape), output, log_std, mask)
 
     def _descend(
         self,
         gain: Tensor,
-        policy: Categorical | Gaussian,
+        policy: SingleAgent,
         values: Tensor,
         target_values: Tensor,
         learning_rate: float,
@@ -100,8 +104,8 @@ class A2C(Algorithm):
         error = values - flat(target_values, values, "target_values")
         policy_loss, value_loss = -reduce(gain), 0.5 * reduce(error * error)
         entropy = reduce(policy.entropy())
-        total = policy_loss + self.vf_loss_coeff * value_loss + float(entropy_coeff) * entropy
-        self.optimizer.learning_rate = float(learning_rate)
+        total = policy_loss + self.vf_loss_coeff * value_loss + entropy * _number(entropy_coeff)
+        self.optimizer.learning_rate = _number(learning_rate)
         self.optimizer.minimise(total)
         return total, policy_loss, value_loss, entropy
 
@@ -112,6 +116,16 @@ class A2C(Algorithm):
             if not callable(getattr(model, method, None)):
                 name = type(model).__name__
                 raise InputError(f"{cls.__name__} needs a model with {method}(); {name} has none.")
+
+
+@cache
+def _head(shape: ActionShape) -> ActionHead:
+    return ActionHead([shape])
+
+
+def _number(x: float) -> float:
+    """``float(x)`` would make a compiled method take a schedule's value as fixed."""
+    return x if isinstance(x, float) else float(x)
 
 
 def flat(values: Tensor, like: Tensor, name: str) -> Tensor:

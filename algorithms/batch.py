@@ -62,18 +62,22 @@ class Batch:
 class Losses(tuple[Any, Any]):
     """Unpacks as PARL's pair ``(critic_loss, actor_loss)``, and also carries ``td_error`` [B, N].
 
-    ``actor_loss`` is None after an update that left the actor alone.
+    ``actor_loss`` is None after an update that left the actor alone. ``extras`` are further
+    figures to log.
     """
 
     td_error: Any
+    extras: dict[str, Any]
 
-    def __new__(cls, critic_loss: Any, actor_loss: Any, td_error: Any) -> "Losses":
+    def __new__(
+        cls, critic_loss: Any, actor_loss: Any, td_error: Any, extras: dict[str, Any] | None = None
+    ) -> "Losses":
         losses = super().__new__(cls, (critic_loss, actor_loss))
-        losses.td_error = td_error
+        losses.td_error, losses.extras = td_error, extras or {}
         return losses
 
     def __getnewargs__(self) -> tuple[Any, ...]:
-        return (*self, self.td_error)
+        return (*self, self.td_error, self.extras)
 
     @property
     def critic_loss(self) -> Any:

@@ -1,11 +1,13 @@
 """DDPG: Lillicrap et al. 2016, "Continuous control with deep reinforcement learning"."""
 
 import copy
+from typing import Any
 
 import numpy as np
 import paddle
 from paddle import Tensor
 
+from oarlock import device
 from oarlock.algorithms.base import Algorithm
 from oarlock.algorithms.batch import Batch, Losses
 from oarlock.errors import InputError
@@ -48,7 +50,7 @@ class DDPG(Algorithm):
         self.gamma, self.tau = gamma, tau
         self.huber, self.reward_scale, self.logit_penalty = huber, reward_scale, logit_penalty
         self.rng = np.random.default_rng(seed)
-        self.head = getattr(model, "action_head", None)
+        self.head: Any = getattr(model, "action_head", None)
 
         self.target_model = copy.deepcopy(model)
         self.target_model.eval()
@@ -65,7 +67,7 @@ class DDPG(Algorithm):
         self._critic_only = [p for p in self.critic_optimizer.parameters if id(p) not in in_actor]
         if logit_penalty:
             owner = model.action_head.owner
-            self._column_share = paddle.to_tensor(1 / np.bincount(owner)[owner], "float32")
+            self._column_share = device.tensor(1 / np.bincount(owner)[owner])
 
     def predict(self, obs: Tensor) -> Tensor:
         return self.model.policy(obs)
@@ -95,10 +97,6 @@ class DDPG(Algorithm):
     def sync_target(self, decay: float | None = None) -> None:
         """``target = decay * target + (1 - decay) * model``; by default ``decay = 1 - tau``."""
         self._update_target(self.tau if decay is None else 1 - decay)
-
-    def _actor_is_due(self) -> bool:
-        """Whether the next ``learn`` moves the actors."""
-        return True
 
     def _action(self, output: Tensor, mask: Tensor | None, relaxed: bool = False) -> Tensor:
         """What a critic takes for a policy's output: discrete choices are sampled, or relaxed."""

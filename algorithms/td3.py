@@ -15,7 +15,6 @@ from oarlock.algorithms.batch import Batch, Losses
 from oarlock.algorithms.ddpg import DDPG
 from oarlock.algorithms.maddpg import MADDPG
 from oarlock.errors import InputError
-from oarlock.kernels.traced import through_numpy
 
 
 class TD3(DDPG):
@@ -58,7 +57,7 @@ class TD3(DDPG):
     ) -> Losses:
         """Updates the critics; each ``policy_freq``-th call, the actors and targets too."""
         batch = Batch(obs, action, reward, next_obs, terminal, **optional)
-        actor_is_due = self._actor_is_due()
+        actor_is_due = (self.critic_optimizer.steps + 1) % self.policy_freq == 0
         with paddle.no_grad():
             smoothed = self._smooth(self.target_model.policy(next_obs))
             next_action = self._action(smoothed, batch.next_mask)
@@ -76,12 +75,9 @@ class TD3(DDPG):
             self.sync_target()
         return Losses(critic_loss, actor_loss, error1)
 
-    def _actor_is_due(self) -> bool:
-        return (self.critic_optimizer.steps + 1) % self.policy_freq == 0
-
     def _smooth(self, output: Tensor) -> Tensor:
         """Adds clipped noise to continuous actions. Sampling already smooths discrete ones."""
-        normal = through_numpy(lambda x: self.rng.standard_normal(x.shape, np.float32), output)
+        normal = device.tensor(self.rng.standard_normal((*output.shape,), np.float32))
         noise = (self.policy_noise * normal).clip(-self.noise_clip, self.noise_clip)
         noisy = (output + noise).clip(-1, 1)
         if self.head is None or not self.head.any_discrete:

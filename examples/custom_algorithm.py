@@ -1,4 +1,4 @@
-"""Soft actor-critic (Haarnoja et al. 2018) in one file, on Oarlock's public API.
+"""Soft actor-critic (Haarnoja et al. 2018) in one file: plain Paddle, on Oarlock's public API.
 
 python custom_algorithm.py                     trains on Pendulum
 algorithm: "custom_algorithm.py:SACConfig"     in any config, for any command
@@ -7,22 +7,25 @@ algorithm: "custom_algorithm.py:SACConfig"     in any config, for any command
 import copy
 import math
 import sys
-from typing import Any
+from itertools import pairwise
 
 import numpy as np
 import paddle
-from paddle import Tensor
+from paddle import Tensor, nn
 from paddle.nn.functional import softplus
 from pydantic import Field
 
 import oarlock
-from oarlock.agents import Agent, Learner, ReplayLearner
 from oarlock.algorithms import Algorithm
-from oarlock.config import Config, Count, Number
+from oarlock.config import Count, Number, OffPolicyConfig
 from oarlock.envs import Team
-from oarlock.models import MLP, Model
+from oarlock.models import Model
 from oarlock.optim import Adam, TargetUpdate, frozen
-from oarlock.replay import ReplayBuffer
+
+
+def network(*widths: int) -> nn.Layer:
+    layers = [layer for pair in pairwise(widths) for layer in (nn.Linear(*pair), nn.ReLU())]
+    return nn.Sequential(*layers[:-1])
 
 
 class SACModel(Model):
@@ -30,15 +33,16 @@ class SACModel(Model):
 
     def __init__(self, obs_size: int, action_size: int, hidden: list[int]) -> None:
         super().__init__()
-        self.actor = MLP(obs_size, hidden, 2 * action_size)
-        self.critics = paddle.nn.LayerList(MLP([obs_size, action_size], hidden, 1) for _ in "12")
+        self.actor = network(obs_size, *hidden, 2 * action_size)
+        self.critics = nn.LayerList(network(obs_size + action_size, *hidden, 1) for _ in "12")
 
     def policy(self, obs: Tensor) -> tuple[Tensor, Tensor]:
         mean, log_std = self.actor(obs).split(2, axis=1)
         return mean, log_std.clip(-20, 2)
 
     def value(self, obs: Tensor, action: Tensor) -> list[Tensor]:
-        return [critic(obs, action) for critic in self.critics]  # each [B, 1]
+        both = paddle.concat([obs, action], axis=1)
+        return [critic(both) for critic in self.critics]  # each [B, 1]
 
 
 class SAC(Algorithm):
@@ -53,31 +57,37 @@ class SAC(Algorithm):
         self.critic_optimizer = Adam(model.critics.parameters(), rate)
         self.actor_optimizer = Adam([*model.actor.parameters(), self.log_alpha], rate)
 
+    @oarlock.compile
     def predict(self, obs: Tensor) -> Tensor:
         return self.model.policy(obs)[0].tanh()
 
-    def sample(self, obs: Tensor) -> tuple[Tensor, Tensor]:
+    @oarlock.compile
+    def sample(self, obs: Tensor) -> Tensor:
+        return self.draw(obs)[0]
+
+    def draw(self, obs: Tensor) -> tuple[Tensor, Tensor]:
         """A squashed Gaussian action, and its log-density [B, 1] (the paper's appendix C)."""
         mean, log_std = self.model.policy(obs)
-        noise = paddle.randn(mean.shape)  # Paddle's generator is seeded, and saved
+        noise = paddle.randn(mean.shape)  # the run seeds Paddle's generator
         u = mean + log_std.exp() * noise
         log_slope = 2 * (math.log(2) - u - softplus(-2 * u))  # log(1 - tanh(u)^2)
         log_density = -0.5 * (noise * noise + math.log(2 * math.pi)) - log_std - log_slope
         return u.tanh(), log_density.sum(axis=1, keepdim=True)
 
+    @oarlock.compile
     def learn(
         self, obs: Tensor, action: Tensor, reward: Tensor, next_obs: Tensor, terminal: Tensor
     ) -> dict[str, Tensor]:
         alpha = self.log_alpha.detach().exp()
         with paddle.no_grad():
-            next_action, next_log_pi = self.sample(next_obs)
+            next_action, next_log_pi = self.draw(next_obs)
             next_q = paddle.minimum(*self.target.value(next_obs, next_action))
             target = reward + self.gamma * (1 - terminal) * (next_q - alpha * next_log_pi)
         critic_loss = paddle.add_n([(q - target).square() for q in self.model.value(obs, action)])
         self.critic_optimizer.minimise(critic_loss.mean())
 
         with frozen(self.model.critics.parameters()):
-            new_action, log_pi = self.sample(obs)
+            new_action, log_pi = self.draw(obs)
             actor_loss = alpha * log_pi - paddle.minimum(*self.model.value(obs, new_action))
             # The temperature holds the entropy at minus the number of actions.
             alpha_loss = -self.log_alpha * (log_pi.detach() - action.shape[1])
@@ -86,34 +96,18 @@ class SAC(Algorithm):
         return {"critic_loss": critic_loss.mean(), "actor_loss": actor_loss.mean(), "alpha": alpha}
 
 
-class SACAgent(Agent):
-    def sample(self, obs: np.ndarray, mask: None = None) -> np.ndarray:
-        with self.acting():
-            return self.alg.sample(self.obs_tensor(obs))[0].numpy()
-
-    def learn(self, **rows: np.ndarray) -> dict[str, float]:
-        losses = self.alg.learn(**{name: oarlock.tensor(x) for name, x in rows.items()})
-        return {name: loss.item() for name, loss in losses.items()}
-
-
-class SACConfig(Config):
+class SACConfig(OffPolicyConfig):
     hidden: list[Count] = Field([64, 64])
     gamma: Number = Field(0.98, ge=0, le=1)
-    tau: Number = Field(0.01, gt=0, le=1)
     learning_rate: Number = Field(2e-3, gt=0)
-    batch_size: Count = Field(128, ge=1)
-    warmup_steps: Count = Field(500, ge=0)
-    capacity: Count = Field(1_000_000, ge=1)
 
-    def build_agent(self, team: Team, seed: np.random.SeedSequence, search: Any = ()) -> Agent:
+    def build_model(self, team: Team, seed: np.random.SeedSequence) -> Model:
         if len(team) > 1 or team.actions[0].choices:
-            raise oarlock.InputError("SAC trains one agent with continuous actions.")
-        model = SACModel(team.obs_size, team.action_size, self.hidden)
-        return SACAgent(SAC(model, self.gamma, self.tau, self.learning_rate))
+            raise oarlock.InputError("This SAC trains one agent with continuous actions.")
+        return SACModel(team.obs_size, team.action_size, self.hidden)
 
-    def build_learner(self, agent: Agent, team: Team, seed: np.random.SeedSequence) -> Learner:
-        sizes = {"batch_size": self.batch_size, "warmup_steps": self.warmup_steps}
-        return ReplayLearner(agent, ReplayBuffer(self.capacity, seed), **sizes)
+    def build_algorithm(self, model: SACModel, team: Team, seed: np.random.SeedSequence) -> SAC:
+        return SAC(model, self.gamma, self.tau, self.learning_rate)
 
 
 if __name__ == "__main__":

@@ -1,6 +1,6 @@
 """Models define networks."""
 
-from oarlock.models.actor_critic import DDPGModel, MADDPGModel
+from oarlock.models.actor_critic import DDPGModel, MADDPGModel, SACModel
 from oarlock.models.base import Model
 from oarlock.models.conv import ConvNet
 from oarlock.models.mlp import MLP, StackedMLP
@@ -14,5 +14,6 @@ __all__ = [
     "DDPGModel",
     "MADDPGModel",
     "Model",
+    "SACModel",
     "StackedMLP",
 ]

@@ -1,17 +1,18 @@
 """From an actor's outputs to a team's actions: tanh if continuous, one-hot if discrete."""
 
-from collections.abc import Sequence
-from itertools import accumulate
+from collections.abc import Callable, Sequence
+from itertools import groupby
+from typing import NamedTuple
 
 import numpy as np
 import paddle
+from paddle import Tensor
+from paddle.nn import functional
 
 from oarlock import device
 from oarlock.compiled import compiled
 from oarlock.envs import ActionShape
 from oarlock.envs.team import FORBIDDEN
-from oarlock.kernels.gumbel import make_gumbel
-from oarlock.kernels.traced import through_numpy
 
 
 @compiled
@@ -26,18 +27,28 @@ def _keep_largest(scores: np.ndarray, groups: np.ndarray) -> None:
             scores[row, best] = 1
 
 
-@compiled
-def _largest(scores: np.ndarray, groups: np.ndarray) -> np.ndarray:
-    """Each score's place holds its group's largest."""
-    tops = scores.copy()
-    for row in range(len(scores)):
-        for group in range(len(groups)):
-            top = scores[row, groups[group, 0]]
-            for column in range(groups[group, 0], groups[group, 1]):
-                top = max(top, scores[row, column])
-            for column in range(groups[group, 0], groups[group, 1]):
-                tops[row, column] = top
-    return tops
+class Span(NamedTuple):
+    """Neighbouring columns that one operator can take together."""
+
+    length: int  # of groups, or of continuous columns
+    choices: int  # in each group; 0 for continuous columns
+
+    @property
+    def size(self) -> int:
+        return self.length * (self.choices or 1)
+
+
+def gumbel(rng: np.random.Generator, shape: Sequence[int]) -> Tensor:
+    """Noise whose addition turns a group's largest logit into a sample from its softmax."""
+    return -(-device.tensor(rng.random((*shape,), np.float32)).clip(min=1e-20).log()).log()
+
+
+def split(x: Tensor, sizes: Sequence[int]) -> list[Tensor]:
+    return x.split([*sizes], axis=1) if len(sizes) > 1 else [x]
+
+
+def joined(parts: Sequence[Tensor]) -> Tensor:
+    return paddle.concat([*parts], axis=1) if len(parts) > 1 else parts[0]
 
 
 class ActionHead:
@@ -48,36 +59,49 @@ class ActionHead:
     """
 
     def __init__(self, actions: Sequence[ActionShape]) -> None:
-        sizes = [action.size for action in actions]
-        self.size = sum(sizes)
-        self.owner = np.repeat(np.arange(len(actions)), sizes)  # [size] the agent of each column
-        self.discrete = np.repeat([bool(action.choices) for action in actions], sizes)
-        groups = [
-            (start + end - count, start + end)
-            for action, start in zip(actions, accumulate([0, *sizes]), strict=False)
-            for count, end in zip(action.choices, accumulate(action.choices), strict=True)
-        ]
-        self.groups = np.array(groups, np.int64).reshape(-1, 2)  # (first, last + 1) of each
-        self.any_discrete, self.all_discrete = bool(groups), bool(self.discrete.all())
+        self.sizes = tuple(action.size for action in actions)
+        self.size = sum(self.sizes)
+        counts = [n for action in actions for n in (*[0] * action.continuous, *action.choices)]
+        self.spans = tuple(Span(len([*run]), n) for n, run in groupby(counts))
+        widths = np.maximum(counts, 1)
+        self.owner = np.repeat(np.arange(len(actions)), self.sizes)  # [size] each column's agent
+        self.discrete = np.repeat(np.array(counts, bool), widths)
+        ends = np.column_stack([widths.cumsum() - widths, widths.cumsum()]).astype(np.int64)
+        self.groups = ends[np.array(counts, bool)]  # (first, last + 1) of each
+        self.any_discrete, self.all_discrete = any(counts), all(counts)
+        for table in (self.owner, self.discrete):
+            table.flags.writeable = False
 
-        self._same_group = np.eye(self.size, dtype=np.float32)
-        for start, stop in groups:
-            self._same_group[start:stop, start:stop] = 1
+    def by_span(
+        self,
+        x: Tensor,
+        groups: Callable[[Tensor], Tensor] = lambda x: x,
+        continuous: Callable[[Tensor], Tensor] = lambda x: x,
+    ) -> Tensor:
+        """Applies one function to the groups, as [batch, groups, choices], and one to the rest."""
+        parts = zip(self.spans, split(x, [span.size for span in self.spans]), strict=True)
+        return joined(
+            [
+                groups(part.reshape([-1, *span])).flatten(1) if span.choices else continuous(part)
+                for span, part in parts
+            ]
+        )
 
-    def squash(self, logits: paddle.Tensor) -> paddle.Tensor:
+    def by_agent(self, x: Tensor) -> Tensor:
+        """[batch, agents]: the sum of each agent's columns."""
+        runs = [(len([*run]), size) for size, run in groupby(self.sizes)]
+        parts = zip(runs, split(x, [count * size for count, size in runs]), strict=True)
+        return joined([part.reshape([-1, *run]).sum(axis=2) for run, part in parts])
+
+    def squash(self, logits: Tensor) -> Tensor:
         """A policy's output from the last layer's: tanh on the continuous columns."""
-        if self.all_discrete:
-            return logits
-        if not self.any_discrete:
-            return logits.tanh()
-        discrete = device.tensor(self.discrete)
-        return logits * discrete + logits.tanh() * (1 - discrete)
+        return logits if self.all_discrete else self.by_span(logits, continuous=paddle.tanh)
 
-    def gumbel(self, rng: np.random.Generator, rows: int) -> np.ndarray:
-        """Noise whose addition turns a group's largest logit into a sample from its softmax."""
-        noise = rng.random((rows, self.size), np.float32)
-        make_gumbel(noise.reshape(-1))
-        return noise if self.all_discrete else noise * self.discrete
+    def masked(self, output: Tensor, mask: Tensor | None) -> Tensor:
+        """With the logits of forbidden choices too low ever to be taken."""
+        if mask is None or not self.any_discrete:
+            return output
+        return output + (1 - mask) * device.tensor(FORBIDDEN * self.discrete)
 
     def choose(self, output: np.ndarray, mask: np.ndarray | None = None) -> np.ndarray:
         """The action that takes the largest allowed logit of each group."""
@@ -89,39 +113,27 @@ class ActionHead:
             _keep_largest(action, self.groups)
         return action if mask is None else action * mask
 
-    def sample(
-        self, output: paddle.Tensor, mask: paddle.Tensor | None, rng: np.random.Generator
-    ) -> paddle.Tensor:
-        """An action with each group drawn from its softmax, one-hot. It has no gradient."""
-        if self.any_discrete:
-            output = through_numpy(self.choose, self._perturb(output, mask, rng))
-        return output if mask is None else output * mask
+    def sample(self, output: Tensor, mask: Tensor | None, rng: np.random.Generator) -> Tensor:
+        """An action with each group drawn from its softmax, one-hot. That has no gradient."""
+        return self._drawn(output, mask, rng, lambda x: functional.one_hot(x.argmax(2), x.shape[2]))
 
-    def relax(
-        self, output: paddle.Tensor, mask: paddle.Tensor | None, rng: np.random.Generator
-    ) -> paddle.Tensor:
+    def relax(self, output: Tensor, mask: Tensor | None, rng: np.random.Generator) -> Tensor:
         """The differentiable stand-in for ``sample``: Gumbel-softmax (Jang et al., 2017).
 
         Not straight-through: a critic's slope at a one-hot corner says little about the other
         corners, and on speaker_listener it often left the speaker with a single message.
         """
+        return self._drawn(output, mask, rng, functional.softmax)
+
+    def _drawn(
+        self,
+        output: Tensor,
+        mask: Tensor | None,
+        rng: np.random.Generator,
+        pick: Callable[[Tensor], Tensor],
+    ) -> Tensor:
         if self.any_discrete:
-            output = self._softmax(self._perturb(output, mask, rng))
+            output = self.by_span(
+                self.masked(output, mask), lambda x: pick(x + gumbel(rng, x.shape))
+            )
         return output if mask is None else output * mask
-
-    def _perturb(
-        self, output: paddle.Tensor, mask: paddle.Tensor | None, rng: np.random.Generator
-    ) -> paddle.Tensor:
-        scores = output + through_numpy(lambda x: self.gumbel(rng, len(x)), output)
-        if mask is None:
-            return scores
-        return scores + (1 - mask) * device.tensor(FORBIDDEN * self.discrete)
-
-    def _softmax(self, scores: paddle.Tensor) -> paddle.Tensor:
-        """Softmax within each group; continuous columns pass through."""
-        powers = (scores - through_numpy(lambda x: _largest(x, self.groups), scores)).exp()
-        soft = powers / powers.matmul(device.tensor(self._same_group))
-        if self.all_discrete:
-            return soft
-        discrete = device.tensor(self.discrete)
-        return soft * discrete + scores * (1 - discrete)

@@ -21,7 +21,8 @@ class MADDPGModel(Model):
     Inputs and outputs are joint rows, agents side by side. The agents named in ``local_critics``
     get a critic that sees only their own observation and action. With ``share_actor``, like agents
     (the same sizes, and the same name bar a trailing number) have one actor. With ``twin``, for
-    TD3, each agent has two critics and ``value`` returns a pair.
+    TD3, each agent has two critics and ``value`` returns a pair. If the team has a state, central
+    critics see that in place of the observations.
     """
 
     stacked = True
@@ -50,42 +51,51 @@ class MADDPGModel(Model):
         self.action_head = ActionHead(team.actions)
         self._central = [len(team) > 1 and name not in local_critics for name in team.names]
         self.has_central_critics = any(self._central)
+        self.reads_state = self.has_central_critics and team.state_size > 0
         self.actor = StackedMLP(
             [team.obs_size],
             [[(OBS, columns)] for columns in team.obs_slices],
             hidden,
-            [action.size for action in team.actions],
+            self._actor_outputs(),
             weight_sets=like_agents(team) if share_actor else None,
             output_scale=0.1,  # start near the middle of the action range, where tanh is steep
             seed=rng,
         )
 
-        widths = [team.obs_size, team.action_size]
+        widths = [team.obs_size + team.state_size * self.reads_state, team.action_size]
         layers = hidden if critic_hidden is None else critic_hidden
-        shape = (widths, self._critic_wiring(ACTION), layers, [1] * len(team))
+        shape = (widths, self._critic_wiring(ACTION), layers, self._critic_outputs())
         self.critic = StackedMLP(*shape, seed=rng)
         self.twin_critic = StackedMLP(*shape, seed=rng) if twin else None
         self._own_layout = self.critic.rewired(
             [*widths, team.action_size], self._critic_wiring(OWN_ACTION)
         )
 
+    def _actor_outputs(self) -> list[int]:
+        return [action.size for action in self.team.actions]
+
+    def _critic_outputs(self) -> list[int]:
+        return [1] * len(self.team)
+
     def _critic_wiring(self, own_source: int) -> Wiring:
         team, wiring = self.team, []
         for agent, central in enumerate(self._central):
             seen = range(len(team)) if central else [agent]
+            views = [team.obs_slices[other] for other in seen]
+            views = [slice(team.obs_size, None)] if central and self.reads_state else views
             wiring.append(
-                [(OBS, team.obs_slices[other]) for other in seen]
+                [(OBS, columns) for columns in views]
                 + [(own_source if i == agent else ACTION, team.action_slices[i]) for i in seen]
             )
         return wiring
 
     def logits(self, obs: paddle.Tensor) -> paddle.Tensor:
         """The actors' outputs before tanh, [batch, action_size]."""
-        return self.actor(obs)
+        return self.actor(obs[:, : self.team.obs_size] if self.reads_state else obs)
 
     def policy(self, obs: paddle.Tensor) -> paddle.Tensor:
         """[batch, action_size]: continuous actions in [-1, 1], and logits for discrete ones."""
-        return self.action_head.squash(self.actor(obs))
+        return self.action_head.squash(self.logits(obs))
 
     def value(
         self, obs: paddle.Tensor, action: paddle.Tensor
@@ -145,6 +155,48 @@ class DDPGModel(MADDPGModel):
             twin=twin,
             seed=seed,
         )
+
+
+class SACModel(DDPGModel):
+    """A stochastic actor and twin critics for each agent, with the methods of PARL's SAC.
+
+    With discrete actions, a critic takes only the continuous ones, and gives a value for each
+    column of the action: of each choice, and a share of the rest.
+    """
+
+    def __init__(
+        self,
+        team: Team,
+        hidden: Sequence[int] = (256, 256),
+        critic_hidden: Sequence[int] | None = None,
+        *,
+        share_actor: bool = False,
+        seed: Seed = None,
+    ) -> None:
+        super().__init__(team, hidden, critic_hidden, share_actor=share_actor, twin=True, seed=seed)
+
+    def policy(self, obs: paddle.Tensor) -> tuple[paddle.Tensor, paddle.Tensor]:
+        """Means and logits, and log standard deviations: each [batch, action_size]."""
+        output = self.actor(obs)
+        if self.action_head.all_discrete:
+            return output, paddle.zeros_like(output)
+        pairs = output.reshape([-1, self.team.action_size, 2])
+        return pairs[:, :, 0], pairs[:, :, 1].clip(-20, 2)
+
+    def _actor_outputs(self) -> list[int]:
+        return [size * (2 - self.action_head.all_discrete) for size in self.action_head.sizes]
+
+    def _critic_outputs(self) -> list[int]:
+        return [size if self.action_head.any_discrete else 1 for size in self.action_head.sizes]
+
+    def _critic_wiring(self, own_source: int) -> Wiring:
+        team = self.team
+        return [
+            [(OBS, seen), (own_source, slice(own.start, own.start + action.continuous))]
+            for seen, own, action in zip(
+                team.obs_slices, team.action_slices, team.actions, strict=True
+            )
+        ]
 
 
 def _check_team(team: Team) -> None:

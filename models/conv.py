@@ -4,9 +4,12 @@ from collections.abc import Sequence
 
 import numpy as np
 import paddle
+from paddle.nn import functional
 
+from oarlock.compiler import fused, trace
 from oarlock.errors import InputError
 from oarlock.kernels.conv import Geometry, Recording, conv_net
+from oarlock.kernels.native import can_take
 from oarlock.models.mlp import Seed, orthogonal, rng_from
 
 Convolutions = Sequence[Sequence[int]]  # (channels, kernel, stride) of each
@@ -17,6 +20,29 @@ SMALL = ((16, 4, 2), (32, 4, 2))
 
 def default_convolutions(shorter_side: int) -> Convolutions:
     return NATURE if shorter_side >= 64 else SMALL
+
+
+def convolve(
+    geometry: Geometry,
+    parameters: Sequence[paddle.Tensor],
+    frames: paddle.Tensor,
+    mean: paddle.Tensor,
+    scale: float,
+    recording: Recording | None = None,
+) -> paddle.Tensor:
+    """Features [batch, features] of ``(frames - mean) * scale``; frames are [batch, C, H, W]."""
+    if [x.shape for x in (mean, *parameters)] != [geometry.frame_shape, *geometry.shapes]:
+        raise ValueError(f"This network's parameters must be shaped {geometry.shapes}.")
+    if frames.stop_gradient and frames.shape[0]:  # the kernels give the frames no gradient
+        if tracer := trace.current.get():
+            return fused.conv_net(tracer, geometry, [*parameters], frames, mean, scale, recording)
+        if can_take((*parameters, mean)):
+            return conv_net(geometry, parameters, frames, mean, scale, recording)
+    x = (frames.astype(mean.dtype) - mean) * scale
+    for layer, (_, _, stride) in enumerate(geometry.convolutions):
+        x = functional.relu(functional.conv2d(x, *parameters[2 * layer : 2 * layer + 2], stride))
+    flat = x.transpose([0, 2, 3, 1]).flatten(1)
+    return functional.relu(functional.linear(flat, *parameters[-2:]))
 
 
 class ConvNet(paddle.nn.Layer):
@@ -69,7 +95,7 @@ class ConvNet(paddle.nn.Layer):
     def forward(self, frames: paddle.Tensor) -> paddle.Tensor:
         parameters, scale = list(self._parameters.values()), 1 / self.frame_scale
         frames = self._channels_first(frames)
-        return conv_net(self.geometry, parameters, frames, self.mean_frame, scale, self.recording)
+        return convolve(self.geometry, parameters, frames, self.mean_frame, scale, self.recording)
 
     def _channels_first(self, frames: paddle.Tensor) -> paddle.Tensor:
         given = list(frames.shape[1:])

@@ -5,7 +5,9 @@ from collections.abc import Sequence
 import numpy as np
 import paddle
 
+from oarlock.compiler import fused, trace
 from oarlock.kernels.dense import Layout, Wiring, stacked_mlp
+from oarlock.kernels.native import can_take
 
 Seed = int | np.random.SeedSequence | np.random.Generator | None
 
@@ -73,7 +75,48 @@ class StackedMLP(paddle.nn.Layer):
         return layout
 
     def forward(self, *inputs: paddle.Tensor, layout: Layout | None = None) -> paddle.Tensor:
-        return stacked_mlp(layout or self.layout, list(self._parameters.values()), inputs)
+        layout, parameters = layout or self.layout, [*self._parameters.values()]
+        tracer = trace.current.get()
+        if tracer or paddle.in_dynamic_mode():  # an exported graph's batch has no size
+            layout.check(parameters, inputs)
+        inputs = tuple(
+            x.astype(parameters[0].dtype) if x.dtype != parameters[0].dtype else x for x in inputs
+        )
+        if tracer:
+            return fused.stacked_mlp(tracer, layout, parameters, [*inputs])
+        run = stacked_mlp if can_take((*inputs, *parameters)) else _in_stock_operators
+        return run(layout, parameters, inputs)
+
+
+def of_members(parameter: paddle.Tensor, sets: Sequence[int]) -> paddle.Tensor:
+    """[members, ...] from [sets, ...]; a single set is left to broadcast.
+
+    Not ``index_select``, whose gradient a GPU adds up in no fixed order.
+    """
+    if not (paddle.in_dynamic_mode() or trace.current.get()):
+        parameter = paddle.assign(parameter)  # indexing a real tensor in an export crashes Paddle
+    if parameter.shape[0] == 1 or [*sets] == [*range(parameter.shape[0])]:
+        return parameter
+    each = paddle.unbind(parameter)
+    return paddle.stack([each[index] for index in sets])
+
+
+def _in_stock_operators(
+    layout: Layout, parameters: Sequence[paddle.Tensor], sources: Sequence[paddle.Tensor]
+) -> paddle.Tensor:
+    """What the kernels compute: for a GPU, for an export, and as their oracle."""
+    sets, fan_ins, outputs, _ = layout.members.T.tolist()
+    pieces: list[list[paddle.Tensor]] = [[] for _ in sets]
+    for member, source, first, count, _ in layout.wires.tolist():
+        pieces[member].append(sources[source][:, first : first + count])
+    for own, fan_in in zip(pieces, fan_ins, strict=True):
+        if fan_in < max(fan_ins):
+            own.append(paddle.zeros_like(sources[0][:, :1]).tile([1, max(fan_ins) - fan_in]))
+    x = paddle.stack([paddle.concat(own, axis=1) for own in pieces])  # [members, batch, inputs]
+    for layer, (weight, bias) in enumerate(zip(parameters[::2], parameters[1::2], strict=True)):
+        x = paddle.nn.functional.relu(x) if layer else x
+        x = x @ of_members(weight, sets) + of_members(bias, sets).unsqueeze(1)
+    return paddle.concat([x[member, :, :count] for member, count in enumerate(outputs)], axis=1)
 
 
 class MLP(StackedMLP):

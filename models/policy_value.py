@@ -14,14 +14,14 @@ FEATURE_SPREAD = 0.25  # of normalised features: about that of a new trunk's
 
 
 class _PolicyValueModel(Model):
-    """``policy`` gives logits; for continuous actions, means and then log standard deviations."""
+    """``policy`` gives logits; with continuous actions also means, then log standard deviations."""
 
     def __init__(self, action: int | ActionShape) -> None:
         super().__init__()
         self.action_shape = (
             action if isinstance(action, ActionShape) else ActionShape.discrete(int(action))
         )
-        if not self.action_shape.choices:
+        if self.action_shape.continuous:
             self.log_std = self.create_parameter(
                 [self.action_shape.size], dtype="float32", is_bias=True
             )
@@ -42,7 +42,7 @@ class _PolicyValueModel(Model):
 
     def _policy(self, features: paddle.Tensor) -> paddle.Tensor:
         output = self.actor(features)
-        if self.action_shape.choices:
+        if not self.action_shape.continuous:
             return output
         return paddle.concat([output, self.log_std + paddle.zeros_like(output)], axis=1)
 

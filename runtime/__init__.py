@@ -7,6 +7,7 @@ from oarlock import bridge
 from oarlock.errors import ClusterError, InputError
 
 if TYPE_CHECKING:
+    from oarlock.compiler import compile
     from oarlock.device import configure, tensor
     from oarlock.policy import Policy, load
     from oarlock.training.callbacks import Report
@@ -21,6 +22,7 @@ __all__ = [
     "Policy",
     "Report",
     "Run",
+    "compile",
     "configure",
     "evaluate",
     "load",
@@ -34,6 +36,7 @@ _HOMES = {
     "Policy": "policy",
     "Report": "training.callbacks",
     "Run": "training.run",
+    "compile": "compiler",
     "configure": "device",
     "evaluate": "watch.scoring",
     "load": "policy",

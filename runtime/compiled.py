@@ -3,6 +3,7 @@
 import hashlib
 from collections.abc import Callable
 from contextlib import suppress
+from copy import copy
 from pathlib import Path
 from typing import Any
 
@@ -22,8 +23,23 @@ def compiled(function: Callable[..., Any]) -> Callable[..., Any]:
         # numba watches only a function's own file, and kernels take in code from their neighbours.
         index = cached._cache._cache_file
         index._source_stamp = (index._source_stamp, _DIGEST)
+        index._load_index = _or_if_damaged(index._load_index, {})
+        cached._cache.load_overload = _or_if_damaged(cached._cache.load_overload, None)
+        cached._cache.save_overload = _or_if_damaged(cached._cache.save_overload, None)
         return _once_for_all_constants(cached)
     return numba.njit(**_OPTIONS)(function)
+
+
+def _or_if_damaged(method: Callable[..., Any], instead: Any) -> Callable[..., Any]:
+    """A cache that is cut short, garbled or on a full disk only means compiling again."""
+
+    def careful(*arguments: Any) -> Any:
+        try:
+            return method(*arguments)
+        except Exception:  # unpickling can raise anything
+            return copy(instead)
+
+    return careful
 
 
 def _once_for_all_constants(kernel: Any) -> Any:

@@ -7,11 +7,11 @@ from contextlib import contextmanager
 import numpy as np
 import paddle
 
-from oarlock import device, threads
+from oarlock import threads
+from oarlock.compiler import fused, trace
 from oarlock.errors import InputError
 from oarlock.kernels import update_cpu
-from oarlock.kernels.native import addresses, is_plain
-from oarlock.kernels.traced import Traced, recording
+from oarlock.kernels.native import addresses, can_take
 from oarlock.state import Stateful
 
 __all__ = ["Adam", "Muon", "RMSProp", "TargetUpdate", "frozen"]
@@ -21,10 +21,12 @@ class Adam(Stateful):
     """Adam (Kingma and Ba, 2015), after clipping the gradient's norm to ``max_grad_norm``.
 
     With ``stacked``, the first axis of every parameter runs over separate networks, and each is
-    clipped by its own norm. The moments are one flat buffer, in the order of the parameters.
+    clipped by its own norm. The moments are one flat buffer, in the order of the parameters. A
+    parameter that the loss does not reach stays where it is, and so does a network of a stack.
     """
 
     not_saved = ("parameters", "_sizes")
+    _moving = ("learning_rate", "steps")  # spares the compiler finding that out by a second trace
 
     def __init__(
         self,
@@ -51,26 +53,28 @@ class Adam(Stateful):
         self.betas = betas
         self.epsilon = epsilon
         self.steps = 0
-        self._sizes = np.array([math.prod(p.shape) // networks for p in self.parameters], np.int64)
-        self.moments = paddle.zeros([2, networks, int(self._sizes.sum())], "float32")
+        self._sizes = tuple(math.prod(p.shape) // networks for p in self.parameters)
+        self.moments = paddle.zeros([2, networks, sum(self._sizes)], "float32")
 
     def minimise(self, loss: paddle.Tensor) -> None:
         """Takes one step down the gradient of ``loss``."""
-        if isinstance(loss, Traced):
-            loss.program.rely_on(self.parameters)
-            gradients = loss.gradients(self.parameters)
-            loss.program.add(self._tuned_step, addresses(self.parameters), gradients)
+        limit = math.inf if self.max_grad_norm is None else self.max_grad_norm
+        if tracer := trace.current.get():
+            grads, constants = tracer.gradients(loss, self.parameters), [*self._advance(), limit]
+            fused.adam(tracer, self.parameters, grads, self.moments, self._sizes, constants)
             return
         for parameter in self.parameters:
             parameter.clear_gradient(False)
         loss.backward()
         grads = [parameter.grad for parameter in self.parameters]
-        grads = [
-            paddle.zeros_like(parameter) if grad is None else grad
-            for parameter, grad in zip(self.parameters, grads, strict=True)
-        ]
-        if device.uses_kernels() and all(map(is_plain, (self.moments, *self.parameters, *grads))):
-            self._tuned_step(addresses(self.parameters), addresses(grads))
+        if can_take((self.moments, *self.parameters, *(x for x in grads if x is not None))):
+            update_cpu.adam(
+                addresses(self.parameters),
+                np.array([0 if grad is None else grad.data_ptr() for grad in grads], np.int64),
+                np.array(self._sizes, np.int64),
+                *(self.moments.data_ptr(), self.moments.shape[1], float(np.float32(limit))),
+                np.array(self._advance(), np.float32),
+            )
         else:
             self._stock_step(grads, *self._advance())
 
@@ -82,39 +86,36 @@ class Adam(Stateful):
         rate = self.learning_rate * correction / (1 - beta1**self.steps)
         return rate, self.epsilon * correction, 1 - beta1, 1 - beta2
 
-    def _tuned_step(self, weights: np.ndarray, grads: np.ndarray) -> None:
-        update_cpu.adam(
-            weights,
-            grads,
-            self._sizes,
-            self.moments.data_ptr(),
-            self.moments.shape[1],
-            math.inf if self.max_grad_norm is None else float(self.max_grad_norm),
-            np.array(self._advance(), np.float32),
-        )
-
     def _correction(self) -> float:
         """Makes up for the mean square having started at zero."""
-        return math.sqrt(1 - self.betas[1] ** self.steps)
+        return (1 - self.betas[1] ** self.steps) ** 0.5
 
     @paddle.no_grad()
     def _stock_step(
         self,
-        grads: list[paddle.Tensor],
+        grads: list[paddle.Tensor | None],
         rate: float,
         epsilon: float,
         forget1: float,
         forget2: float,
     ) -> None:
         networks = self.moments.shape[1]
-        grad = paddle.concat([g.reshape([networks, -1]).astype("float32") for g in grads], axis=1)
+        parts = [
+            paddle.zeros([networks, size]) if x is None else x.reshape([networks, -1])
+            for x, size in zip(grads, self._sizes, strict=True)
+        ]
+        grad = paddle.concat([part.astype("float32") for part in parts], axis=1)
+        moves = paddle.to_tensor(np.repeat([x is not None for x in grads], self._sizes), "float32")
+        if networks > 1:
+            moves = moves * (grad.abs().sum(axis=1, keepdim=True) != 0).astype("float32")
         if self.max_grad_norm is not None:
             norm = grad.square().sum(axis=1, keepdim=True).sqrt()
             grad = grad * (self.max_grad_norm / norm.clip(min=self.max_grad_norm))
         mean, square = self.moments.unbind()
-        mean, square = mean + forget1 * (grad - mean), square + forget2 * (grad * grad - square)
+        mean = mean + forget1 * moves * (grad - mean)
+        square = square + forget2 * moves * (grad * grad - square)
         self.moments = paddle.stack([mean, square])
-        steps = (rate * mean / (square.sqrt() + epsilon)).split(self._sizes.tolist(), axis=1)
+        steps = (rate * moves * mean / (square.sqrt() + epsilon)).split([*self._sizes], axis=1)
         for parameter, step in zip(self.parameters, steps, strict=True):
             parameter.subtract_(step.reshape(parameter.shape).astype(parameter.dtype))
 
@@ -149,19 +150,21 @@ class Muon(Adam):
     STEP_SIZE = 0.2  # the root mean square of a step over the rate: Adam's, on a noisy gradient
 
     def minimise(self, loss: paddle.Tensor) -> None:
-        before = {
-            index: parameter.numpy()
-            for index, parameter in enumerate(self.parameters)
-            if min(_as_matrix(parameter.shape)) >= self.LEAST_SIDE
-        }
+        networks, before = self.moments.shape[1], {}
+        for index, parameter in enumerate(self.parameters):
+            if min(_as_matrix(parameter.shape[networks > 1 :])) >= self.LEAST_SIDE:
+                before[index] = parameter.detach().clone()
         super().minimise(loss)  # clips, and keeps the momentum
-        means = np.split(self.moments[0].numpy(), self._sizes.cumsum(), axis=1)
-        for index, weight in before.items():
-            shape = _as_matrix(weight.shape)
-            with threads.serial_blas():
-                step = _orthogonalised(means[index].reshape(shape)).reshape(weight.shape)
-            weight -= self.learning_rate * self.STEP_SIZE * math.sqrt(max(shape)) * step
-            self.parameters[index].set_value(weight)
+        with paddle.no_grad():
+            means = self.moments[0].split([*self._sizes], axis=1)
+            for index, old in before.items():
+                parameter, shape = self.parameters[index], _as_matrix(old.shape[networks > 1 :])
+                # Where Adam left a network alone, it is not learning.
+                moved = (parameter - old).reshape([networks, -1]).abs().sum(axis=1, keepdim=True)
+                mean = (means[index] * (moved != 0).astype("float32")).reshape([networks, *shape])
+                step = trace.through_numpy(_orthogonalised, mean).reshape(old.shape)
+                rate = self.learning_rate * self.STEP_SIZE * math.sqrt(max(shape))
+                paddle.assign(old - step.astype(old.dtype) * rate, parameter)
 
 
 def _as_matrix(shape: Sequence[int]) -> list[int]:
@@ -170,29 +173,32 @@ def _as_matrix(shape: Sequence[int]) -> list[int]:
     return [rows, math.prod(shape) // rows]
 
 
-def _orthogonalised(matrix: np.ndarray) -> np.ndarray:
-    """U V^T of its singular value decomposition; directions lost in rounding stay small."""
-    tall = matrix.shape[0] > matrix.shape[1]
-    gram = matrix.T @ matrix if tall else matrix @ matrix.T
-    if not np.isfinite(gram).all():
-        return matrix  # the learner reports it
-    squares, basis = np.linalg.eigh(gram)
-    root = basis / np.sqrt(squares.clip(0) + 1e-5 * squares[-1] + 1e-30) @ basis.T
-    return matrix @ root if tall else root @ matrix
+def _orthogonalised(matrices: np.ndarray) -> np.ndarray:
+    """U V^T of each one's singular value decomposition; directions lost in rounding stay small."""
+    tall = matrices.shape[1] > matrices.shape[2]
+    with threads.serial_blas():
+        gram = matrices.swapaxes(1, 2) @ matrices if tall else matrices @ matrices.swapaxes(1, 2)
+        if not np.isfinite(gram).all():
+            return matrices  # the learner reports it
+        squares, basis = np.linalg.eigh(gram)
+        sizes = np.sqrt(squares.clip(0) + 1e-5 * squares[:, -1:] + 1e-30)
+        root = basis / sizes[:, None] @ basis.swapaxes(1, 2)
+        return matrices @ root if tall else root @ matrices
 
 
 @contextmanager
 def frozen(parameters: list[paddle.Tensor]) -> Iterator[None]:
-    """Gradients flow through these trainable parameters, but none is computed for them.
+    """Gradients flow through these parameters, but none is computed for them.
 
     The backward pass belongs inside the block too: Paddle reads the flags again then.
     """
-    for parameter in parameters:
+    trainable = [parameter for parameter in parameters if not parameter.stop_gradient]
+    for parameter in trainable:
         parameter.stop_gradient = True
     try:
         yield
     finally:
-        for parameter in parameters:
+        for parameter in trainable:
             parameter.stop_gradient = False
 
 
@@ -216,11 +222,9 @@ class TargetUpdate:
         Paddle keeps BatchNorm's statistics among the parameters, so they lag as the weights do.
         """
         sources, targets = zip(*self._pairs, strict=True)
-        if program := recording.get():
-            program.rely_on(sources + targets)
-            where = (addresses(targets), addresses(sources), self._sizes)
-            program.add(update_cpu.blend, *where, float(tau))
-        elif tau < 1 and device.uses_kernels() and all(map(is_plain, sources + targets)):
+        if tracer := trace.current.get():
+            fused.blend(tracer, targets, sources, tau)
+        elif tau < 1 and can_take(sources + targets):
             update_cpu.blend(addresses(targets), addresses(sources), self._sizes, float(tau))
         else:
             with paddle.no_grad():

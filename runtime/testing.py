@@ -4,10 +4,13 @@ Each takes a config's keys without an env, such as ``{"algorithm": "sac.py:SACCo
 a tiny env, and raises AssertionError with the likely cause. They judge by behaviour alone.
 """
 
+import logging
 import tempfile
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
+
+import numpy as np
 
 import oarlock
 from oarlock.config import files
@@ -15,6 +18,7 @@ from oarlock.envs.probes import agreement
 
 __all__ = [
     "check_action_choice",
+    "check_compiled",
     "check_discount",
     "check_independence",
     "check_resume",
@@ -80,6 +84,43 @@ def check_resume(keys: Keys, *, discrete: bool = False) -> None:
             outcome(oarlock.resume(cut, progress=False)) == outcome(whole),
             "The resumed run went another way. Is something that changes listed in `not_saved`, "
             "kept outside the agent and the learner, or drawn from an unseeded generator?",
+        )
+
+
+def check_compiled(keys: Keys, *, discrete: bool = False) -> None:
+    """With ``compile: true`` nothing falls back, and ten updates go where eager Paddle's do."""
+    config = files.merge(_config(keys, "Patience", discrete), {"device": "cpu", "log.every": 1})
+    heard: list[logging.LogRecord] = []
+
+    def movement(mode: bool) -> dict[str, np.ndarray]:
+        weights = []
+
+        def stop_early(report: oarlock.Report) -> None:
+            weights.append(report.agent.alg.get_weights())
+            if report.metrics["updates"] >= 10:
+                report.stop()
+
+        with tempfile.TemporaryDirectory() as folder:
+            oarlock.train(
+                config, {"compile": mode}, out=folder, progress=False, callbacks=[stop_early]
+            )
+        return {name: 1.0 * x - weights[0][name] for name, x in weights[-1].items()}
+
+    def hear(record: logging.LogRecord) -> bool:
+        heard.extend([record] * ("is not compiled" in record.getMessage()))
+        return True
+
+    logging.getLogger("oarlock").addFilter(hear)
+    try:
+        compiled, eager = movement(True), movement(False)
+    finally:
+        logging.getLogger("oarlock").removeFilter(hear)
+    _require(not heard, " ".join(record.getMessage() for record in heard))
+    _require(any(x.any() for x in eager.values()), "No weight moved. Raise total_steps.")
+    for name, step in eager.items():
+        alike = np.linalg.norm(compiled[name] - step) <= 0.02 * np.linalg.norm(step) + 1e-6
+        _require(
+            alike, f"Compiled, {name} moves otherwise than on eager Paddle. Set compile=false."
         )
 
 

@@ -9,8 +9,9 @@ from importlib.metadata import version
 from typing import Any
 
 # Pendulum's first steps are random; the rest of the warm-up updates, and so compiles.
-DDPG_RANDOM_STEPS = 100
-DDPG_WARM_UP = 300
+RANDOM_STEPS = 100
+WARM_UP = 300
+PPO_COPIES, PPO_ROLLOUT, PPO_EPOCHS = 16, 128, 4
 
 
 def use_threads(count: int) -> None:
@@ -27,9 +28,9 @@ def positive(text: str) -> int:
     return int(text)
 
 
-def ddpg_flags(description: str | None) -> argparse.Namespace:
+def pendulum_flags(description: str | None) -> argparse.Namespace:
     parser = argparse.ArgumentParser(description=description)
-    parser.add_argument("--td3", action="store_true", help="in place of DDPG")
+    parser.add_argument("algorithm", choices=["ddpg", "td3", "sac", "ppo"])
     parser.add_argument("--width", type=positive, default=256, help="of both hidden layers")
     parser.add_argument("--batch", type=positive, default=256)
     parser.add_argument("--steps", type=positive, default=2000, help="timed environment steps")
@@ -49,23 +50,28 @@ def a2c_flags(description: str | None) -> argparse.Namespace:
     return flags
 
 
-def ddpg_settings(batch: int) -> dict[str, Any]:
-    """The arguments that Stable-Baselines3's DDPG and SBX's have in common."""
+def warmed_up(library: Any, flags: argparse.Namespace, **network: Any) -> Any:
+    """A model of Stable-Baselines3 or SBX, which take the same arguments, after warm-up."""
     import numpy as np
+    from stable_baselines3.common.env_util import make_vec_env
     from stable_baselines3.common.noise import NormalActionNoise
 
-    return {
-        "policy": "MlpPolicy",
-        "env": "Pendulum-v1",
-        "batch_size": batch,
-        "learning_rate": 1e-3,
-        "learning_starts": DDPG_RANDOM_STEPS,
-        "train_freq": 1,
-        "gradient_steps": 1,
-        "action_noise": NormalActionNoise(np.zeros(1), np.full(1, 0.1)),
-        "device": "cpu",
-        "seed": 0,
-    }
+    settings: dict[str, Any] = {"env": "Pendulum-v1", "learning_starts": RANDOM_STEPS}
+    if flags.algorithm in ("ddpg", "td3"):
+        settings["action_noise"] = NormalActionNoise(np.zeros(1), np.full(1, 0.1))
+    if flags.algorithm == "ppo":
+        envs = make_vec_env("Pendulum-v1", PPO_COPIES)
+        settings = {"env": envs, "n_steps": PPO_ROLLOUT, "n_epochs": PPO_EPOCHS}
+    model = getattr(library, flags.algorithm.upper())(
+        "MlpPolicy",
+        batch_size=flags.batch,
+        learning_rate=1e-3,
+        policy_kwargs={"net_arch": [flags.width] * 2, **network},
+        device="cpu",
+        seed=0,
+        **settings,
+    )
+    return model.learn(WARM_UP)
 
 
 def report(run: Callable[[int], object], steps: int, packages: list[str], **known: str) -> None:

@@ -16,6 +16,7 @@ ALGORITHMS = {
     "maddpg": "oarlock.recipes.ddpg:MADDPGConfig",
     "td3": "oarlock.recipes.ddpg:TD3Config",
     "matd3": "oarlock.recipes.ddpg:MATD3Config",
+    "sac": "oarlock.recipes.sac:SACConfig",
     "a2c": "oarlock.recipes.on_policy:A2CConfig",
     "ppo": "oarlock.recipes.on_policy:PPOConfig",
 }

@@ -7,11 +7,10 @@ from typing import Any
 import numpy as np
 import paddle
 from paddle.autograd import PyLayer
-from paddle.nn import functional
 
 from oarlock import device, threads
 from oarlock.kernels import conv_cpu
-from oarlock.kernels.native import ALIGNMENT, FLOAT_BYTES, aligned, is_plain, once_differentiable
+from oarlock.kernels.native import ALIGNMENT, FLOAT_BYTES, aligned, once_differentiable, values_of
 from oarlock.kernels.sparse import WIDTH, sparse_product, workspace_size
 from oarlock.kernels.tile import ADD_RELU, GATE, STORE
 
@@ -98,33 +97,12 @@ def conv_net(
     recording: Recording | None = None,
 ) -> paddle.Tensor:
     """Features [batch, features] of ``(frames - mean) * scale``; frames are [batch, C, H, W]."""
-    if list(frames.shape[1:]) != geometry.frame_shape or list(mean.shape) != geometry.frame_shape:
-        raise ValueError(
-            f"The network takes frames shaped {geometry.frame_shape}, not {list(frames.shape[1:])}."
-        )
-    eager = device.uses_kernels() and paddle.in_dynamic_mode()
-    tuned = eager and all(map(is_plain, (*parameters, mean)))
-    if not (tuned and frames.stop_gradient and frames.shape[0]):
-        x = (frames.astype(mean.dtype) - mean) * scale
-        for layer, (_, _, stride) in enumerate(geometry.convolutions):
-            x = functional.relu(
-                functional.conv2d(x, *parameters[2 * layer : 2 * layer + 2], stride)
-            )
-        return functional.relu(
-            functional.linear(x.transpose([0, 2, 3, 1]).flatten(1), *parameters[-2:])
-        )
-    if [parameter.shape for parameter in parameters] != geometry.shapes:
-        raise ValueError(f"This network's parameters must be shaped {geometry.shapes}.")
-
-    work = _Pass(geometry, parameters, frames, mean, scale)
+    work = Pass(geometry, [*map(values_of, parameters)], frames.numpy(), values_of(mean), scale)
     learning = paddle.is_grad_enabled() and not all(p.stop_gradient for p in parameters)
-    if learning and recording and (tape := recording.take(work.frames)):
-        work.tape = tape
-    else:
-        work.forward(recording.reserve(work.frames) if recording and not learning else None)
+    features = work.features(recording, learning)
     if learning:
         return once_differentiable(_Tuned.apply(work, *parameters))
-    return device.tensor(work.tape[-1])
+    return device.tensor(features)
 
 
 def _rows(count: int, size: int) -> np.ndarray:
@@ -138,30 +116,37 @@ def _matrix(array: np.ndarray, column: int = 0) -> tuple[int, int]:
     return array.ctypes.data + FLOAT_BYTES * column, array.shape[1]
 
 
-class _Pass:
+class Pass:
     """One batch's way through the network. Convolutions are shared out among the threads by
     frames, and the dense layer by its weights, which are too many for each thread to read."""
 
     def __init__(
         self,
         geometry: Geometry,
-        parameters: Sequence[paddle.Tensor],
-        frames: paddle.Tensor,
-        mean: paddle.Tensor,
+        parameters: Sequence[np.ndarray],
+        frames: np.ndarray,
+        mean: np.ndarray,
         scale: float,
     ) -> None:
-        self.geometry, self.scale, self.mean = geometry, np.float32(scale), mean.numpy().ravel()
-        values = frames.numpy().reshape(frames.shape[0], -1)
-        self.frames = values if values.dtype == np.uint8 else values.astype(np.float32)
+        self.geometry, self.scale, self.mean = geometry, np.float32(scale), mean.ravel()
+        kind = np.uint8 if frames.dtype == np.uint8 else np.float32
+        self.frames = np.ascontiguousarray(frames, kind).reshape(len(frames), -1)
         *filters, self.dense_weight, self.dense_bias = parameters
-        self.biases = [bias.numpy() for bias in filters[1::2]]
+        self.biases = filters[1::2]
         # [channels, depth], with depth in the order of a patch of that layer's input.
         self.weights = [
-            (w.numpy().transpose(0, 2, 3, 1) if layer else w.numpy()).reshape(w.shape[0], -1)
+            (w.transpose(0, 2, 3, 1) if layer else w).reshape(len(w), -1)
             for layer, w in enumerate(filters[::2])
         ]
         self.weights = [np.ascontiguousarray(weight) for weight in self.weights]
         self.tape: Tape = []
+
+    def features(self, recording: Recording | None, learning: bool) -> np.ndarray:
+        if learning and recording and (tape := recording.take(self.frames)):
+            self.tape = tape
+        else:
+            self._forward(recording.reserve(self.frames) if recording and not learning else None)
+        return self.tape[-1]
 
     def _chunks(self, part: slice) -> Any:
         """The inputs of every convolution, a few frames at a time."""
@@ -175,7 +160,7 @@ class _Pass:
     def _scratch(self) -> list[np.ndarray]:
         return [np.empty(size, np.float32) for size in self.geometry.scratch]
 
-    def forward(self, tape: Tape | None) -> None:
+    def _forward(self, tape: Tape | None) -> None:
         batch = len(self.frames)
         self.tape = tape or [_rows(batch, size) for size in self.geometry.sizes]
         weights = [np.ascontiguousarray(weight.T) for weight in self.weights]
@@ -190,8 +175,8 @@ class _Pass:
 
         def dense(part: slice) -> None:
             offset, shape = FLOAT_BYTES * part.start, (batch, part.stop - part.start, flat.shape[1])
-            weight = (self.dense_weight.data_ptr() + offset, features.shape[1])
-            out, bias = _matrix(features, part.start), (self.dense_bias.data_ptr() + offset, 0)
+            weight = (self.dense_weight.ctypes.data + offset, features.shape[1])
+            out, bias = _matrix(features, part.start), (self.dense_bias.ctypes.data + offset, 0)
             space = np.empty(workspace_size(shape[2]), np.float32)
             sparse_product(
                 (False, False), shape, _matrix(flat), weight, out, ADD_RELU, bias, aligned(space)
@@ -200,19 +185,20 @@ class _Pass:
         threads.spread(convolve, threads.shares(batch))
         threads.spread(dense, threads.shares(features.shape[1], WIDTH))
 
-    def backward(self, output_grad: np.ndarray) -> list[paddle.Tensor]:
+    def backward(self, output_grad: np.ndarray, results: Sequence[np.ndarray]) -> None:
+        """Writes each parameter's gradient to its contiguous array in ``results``."""
         flat, features = self.tape[-2:]
         (batch, inputs), width = flat.shape, features.shape[1]
         grad = np.ascontiguousarray(output_grad * (features > 0), np.float32)
-        dense_grad, flat_grad = device.empty([inputs, width]), _rows(batch, inputs)
+        flat_grad = _rows(batch, inputs)
 
         def dense(part: slice) -> None:
             count, offset = part.stop - part.start, FLOAT_BYTES * part.start * width
             workspace = np.empty(workspace_size(max(batch, width)), np.float32)
             x, y, space = _matrix(flat, part.start), _matrix(grad), aligned(workspace)
-            out = (dense_grad.data_ptr() + offset, width)
+            out = (results[-2].ctypes.data + offset, width)
             sparse_product((True, False), (count, width, batch), x, y, out, STORE, out, space)
-            weight = (self.dense_weight.data_ptr() + offset, width)
+            weight = (self.dense_weight.ctypes.data + offset, width)
             out = _matrix(flat_grad, part.start)
             sparse_product((False, True), (batch, count, width), y, weight, out, GATE, x, space)
 
@@ -237,17 +223,20 @@ class _Pass:
             weight = grads[2 * layer].T
             if layer:
                 weight = weight.reshape(out, kernel, kernel, channels).transpose(0, 3, 1, 2)
-            grads[2 * layer] = weight.reshape(out, channels, kernel, kernel)
-        return [*map(device.tensor, grads), dense_grad, device.tensor(grad.sum(axis=0))]
+            results[2 * layer][...] = weight.reshape(out, channels, kernel, kernel)
+            results[2 * layer + 1][...] = grads[2 * layer + 1]
+        grad.sum(axis=0, out=results[-1])
 
 
 class _Tuned(PyLayer):
     @staticmethod
-    def forward(context: Any, work: _Pass, *parameters: paddle.Tensor) -> paddle.Tensor:
+    def forward(context: Any, work: Pass, *parameters: paddle.Tensor) -> paddle.Tensor:
         context.work, context.wanted = work, [not p.stop_gradient for p in parameters]
+        context.parameters = parameters  # whose memory the pass reads
         return device.tensor(work.tape[-1])
 
     @staticmethod
     def backward(context: Any, output_grad: paddle.Tensor) -> tuple[paddle.Tensor | None, ...]:
-        grads = zip(context.work.backward(output_grad.numpy()), context.wanted, strict=True)
-        return tuple(grad if wanted else None for grad, wanted in grads)
+        grads = [device.empty(shape) for shape in context.work.geometry.shapes]
+        context.work.backward(output_grad.numpy(), [*map(values_of, grads)])
+        return tuple(x if wanted else None for x, wanted in zip(grads, context.wanted, strict=True))

@@ -17,7 +17,7 @@ import numpy as np
 
 from oarlock.compiled import compiled
 from oarlock.kernels.matmul import copy_columns, product
-from oarlock.kernels.native import FLOAT_BYTES, aligned
+from oarlock.kernels.native import FLOAT_BYTES
 from oarlock.kernels.sparse import DEPTH, add_rows, sparse_product
 from oarlock.kernels.tile import ADD, ADD_RELU, GATE
 
@@ -33,14 +33,13 @@ def forward(
     sources: np.ndarray,
     batch: int,
     output: int,
-    tape_array: np.ndarray,
+    tape: int,
     keep: bool,
     skip_zeros: bool,
-    workspace_array: np.ndarray,
+    workspace: int,
 ) -> None:
     """Fills ``output`` [batch, all members' outputs]. Unless ``keep``, blocks share the tape."""
     layers, out_width = widths.size - 1, members[-1, 2] + members[-1, 3]
-    tape, workspace = aligned(tape_array), aligned(workspace_array)
     here = tape
     for member in range(len(members)):
         weight_set, inputs = members[member, 0], members[member, 1]
@@ -81,14 +80,13 @@ def backward(
     source_grads: np.ndarray,
     batch: int,
     output_grad: int,
-    tape_array: np.ndarray,
-    scratch_array: np.ndarray,
+    tape: int,
+    scratch: int,
     skip_zeros: bool,
-    workspace_array: np.ndarray,
+    workspace: int,
 ) -> None:
     """Adds to the gradients whose address is not zero. The scratch holds two widest blocks."""
     layers, out_width = widths.size - 1, members[-1, 2] + members[-1, 3]
-    tape, scratch, workspace = aligned(tape_array), aligned(scratch_array), aligned(workspace_array)
     ones, taped, widest = np.ones(DEPTH, np.float32), 0, 0
     for layer in range(layers):
         taped, widest = taped + widths[layer], max(widest, widths[layer + 1])

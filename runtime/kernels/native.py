@@ -1,6 +1,8 @@
 """What compiled kernels use to reach a tensor's memory and the BLAS, with no copy."""
 
+import ctypes
 import itertools
+import math
 from typing import Any
 
 import llvmlite.binding
@@ -11,6 +13,7 @@ from llvmlite import ir
 from numba.core import cgutils, types
 from numba.extending import get_cython_function_address, intrinsic
 
+from oarlock import device
 from oarlock.compiled import compiled
 
 FLOAT_BYTES = 4
@@ -33,6 +36,17 @@ def is_plain(tensor: paddle.Tensor) -> bool:
     """Whether a kernel may treat the tensor as one run of float32 values in main memory."""
     is_float32 = tensor.dtype is _FLOAT32 or tensor.dtype == _FLOAT32  # `==` alone takes 1 us
     return is_float32 and tensor.is_contiguous() and (_CPU_ONLY or tensor.place.is_cpu_place())
+
+
+def can_take(tensors: Any) -> bool:
+    """Whether a kernel may be called on these at once, outside a compiled method."""
+    return paddle.in_dynamic_mode() and device.uses_kernels() and all(map(is_plain, tensors))
+
+
+def values_of(tensor: paddle.Tensor) -> np.ndarray:
+    """A plain tensor's own memory. The caller keeps the tensor alive."""
+    values = (ctypes.c_float * math.prod(tensor.shape)).from_address(tensor.data_ptr())
+    return np.ctypeslib.as_array(values).reshape(tensor.shape)
 
 
 def addresses(tensors: Any) -> np.ndarray:
@@ -61,6 +75,28 @@ def _float_pointer(typing_context: Any, address: Any) -> Any:
         return builder.inttoptr(arguments[0], ir.FloatType().as_pointer())
 
     return types.CPointer(types.float32)(types.int64), generate
+
+
+def _element(builder: Any, address: Any, index: Any) -> Any:
+    return builder.gep(builder.inttoptr(address, ir.FloatType().as_pointer()), [index])
+
+
+@intrinsic
+def read(typing_context: Any, address: Any, index: Any) -> Any:
+    """The float that lies ``index`` floats past ``address``."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return builder.load(_element(builder, *arguments))
+
+    return types.float32(types.int64, types.int64), generate
+
+
+@intrinsic
+def write(typing_context: Any, address: Any, index: Any, value: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        builder.store(arguments[2], _element(builder, *arguments[:2]))
+
+    return types.void(types.int64, types.int64, types.float32), generate
 
 
 @compiled

@@ -6,12 +6,14 @@ LLVM maps the vectors to whatever the CPU has.
 
 from typing import Any
 
-import llvmlite.binding
 from llvmlite import ir
-from numba.core import cgutils, types
+from numba.core import cgutils, config, types
+from numba.core.codegen import get_host_cpu_features
 from numba.extending import intrinsic
 
-LANES = 16 if llvmlite.binding.get_host_cpu_features().get("avx512f") else 8
+# As numba asks it: LLVM cannot list the features of some CPUs, and NUMBA_CPU_FEATURES overrules.
+_FEATURES = get_host_cpu_features() if config.CPU_FEATURES is None else config.CPU_FEATURES
+LANES = 16 if "+avx512f" in _FEATURES.split(",") else 8
 SQUARE = 8
 
 # What to do with a finished sum x, given the matching entry y of the matrix `other`.

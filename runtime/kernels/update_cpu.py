@@ -40,6 +40,17 @@ def _adam(
 
 
 @compiled
+def _any_gradient(grads: np.ndarray, sizes: np.ndarray, network: int) -> bool:
+    for tensor, size in enumerate(sizes):
+        for value in floats(
+            grads[tensor] + FLOAT_BYTES * network * size, size * (grads[tensor] != 0)
+        ):
+            if value != ZERO:
+                return True
+    return False
+
+
+@compiled
 def adam(
     weights: np.ndarray,
     grads: np.ndarray,
@@ -53,24 +64,29 @@ def adam(
 
     ``weights`` and ``grads`` are addresses, and ``sizes`` count one network's part of each.
     ``moments`` is the address of [2, networks, sum of sizes]; ``constants`` are the step size,
-    epsilon, 1 - beta1 and 1 - beta2, with the bias corrections folded in.
+    epsilon, 1 - beta1 and 1 - beta2, with the bias corrections folded in. A tensor whose gradient's
+    address is 0 is left alone, and so is one of several networks that has no gradient at all.
     """
     total = 0
     for size in sizes:
         total += size
     for network in range(networks):
+        if networks > 1 and not _any_gradient(grads, sizes, network):
+            continue
         scale = 1.0
         if max_norm < np.inf:
             squared = 0.0
             for tensor, size in enumerate(sizes):
                 part = FLOAT_BYTES * network * size
-                squared += _sum_of_squares(floats(grads[tensor] + part, size))
+                squared += _sum_of_squares(
+                    floats(grads[tensor] + part, size * (grads[tensor] != 0))
+                )
             scale = max_norm / max(np.sqrt(squared), max_norm)
         means = moments + FLOAT_BYTES * network * total
         for tensor, size in enumerate(sizes):
             part = FLOAT_BYTES * network * size
             _adam(
-                floats(weights[tensor] + part, size),
+                floats(weights[tensor] + part, size * (grads[tensor] != 0)),
                 floats(grads[tensor] + part, size),
                 floats(means, size),
                 floats(means + FLOAT_BYTES * networks * total, size),
@@ -83,9 +99,10 @@ def adam(
 @compiled
 def blend(targets: np.ndarray, sources: np.ndarray, sizes: np.ndarray, tau: float) -> None:
     """``target = (1 - tau) * target + tau * source`` for each pair of addresses."""
-    take, keep = np.float32(tau), np.float32(1 - tau)
+    take = np.float32(tau)
+    keep = np.float32(1) - take
     for tensor, size in enumerate(sizes):
         target, source = floats(targets[tensor], size), floats(sources[tensor], size)
         for index in range(size):
-            value = keep * target[index] + take * source[index]
+            value = take * source[index] + (keep * target[index] if keep else ZERO)
             target[index] = ZERO if abs(value) < TINY else value

@@ -2,8 +2,10 @@
 
 from collections.abc import Sequence
 from itertools import pairwise
+from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Self
 
+import numpy as np
 from pydantic import Field, model_validator
 
 from oarlock.config import Config, Count
@@ -33,6 +35,18 @@ class ModelConfig(Config):
         if self.model_kwargs and self.model is None:
             raise ValueError("model_kwargs is for a model of your own, named by the key 'model'")
         return self
+
+    def build_model(self, team: "Team", seed: np.random.SeedSequence) -> Any:
+        """The Model, unless the key ``model`` names another."""
+        raise NotImplementedError
+
+    def build_algorithm(self, model: Any, team: "Team", seed: np.random.SeedSequence) -> Any:
+        raise NotImplementedError
+
+    def _named_model(self, team: "Team", search: Sequence[Path]) -> Any:
+        from oarlock.recipes.user_model import construct
+
+        return construct(str(self.model), self.model_kwargs, team, search)
 
     def outside_code(self) -> list[str]:
         return [self.model] if self.model else []

@@ -10,7 +10,7 @@ import numpy as np
 import paddle
 
 from oarlock import device
-from oarlock.algorithms import A2C, DDPG
+from oarlock.algorithms import A2C, DDPG, SAC
 from oarlock.envs import Team
 from oarlock.envs.options import as_meant
 from oarlock.errors import InputError
@@ -21,10 +21,9 @@ _OBS = re.compile(r"(^|_)(obs|observations?|states?|inputs?)(_|$)")
 _ACTION = re.compile(r"(^|_)(act|actions?)_?(dim|size|num|n)$|(^|_)(n|num)_act(ion)?s?$")
 
 
-def build_actor_critic(
-    name: str, kwargs: Mapping[str, Any], team: Team, algorithm: type[DDPG], search: Sequence[Path]
-) -> paddle.nn.Layer:
-    model = _construct(name, kwargs, team, search)
+def check_actor_critic(
+    name: str, model: paddle.nn.Layer, team: Team, algorithm: type[DDPG]
+) -> None:
     for agent, shape in zip(team.names, team.actions, strict=True):
         if shape.choices and not hasattr(model, "action_head"):
             raise InputError(
@@ -33,28 +32,37 @@ def build_actor_critic(
             )
     algorithm.check_model(model)
     obs, action = (device.tensor(np.zeros((ROWS, n))) for n in (team.obs_size, team.action_size))
+    if getattr(model, "reads_state", False):
+        obs = device.tensor(np.zeros((ROWS, team.obs_size + team.state_size)))
     output, value = _try(name, model, obs, lambda: (model.policy(obs), model.value(obs, action)))
-    _check_shapes(name, output, team.action_size, value, len(team), algorithm.twin_critics)
-    return model
+    values = len(team)
+    if issubclass(algorithm, SAC):
+        if not (isinstance(output, tuple | list) and len(output) == 2):
+            raise InputError(f"model: the policy of {name} must give means and log deviations.")
+        output = output[0]
+        values = team.action_size if any(shape.choices for shape in team.actions) else values
+    _check_shapes(name, output, team.action_size, value, values, algorithm.twin_critics)
 
 
 def build_policy_value_model(
     name: str, kwargs: Mapping[str, Any], team: Team, search: Sequence[Path]
 ) -> paddle.nn.Layer:
-    model, shape = _construct(name, kwargs, team, search), team.actions[0]
+    model, shape = construct(name, kwargs, team, search), team.actions[0]
     A2C.check_model(model)
-    if len(shape.choices) != 1 and getattr(model, "action_shape", None) != shape:
+    if (len(shape.choices) != 1 or shape.continuous) and getattr(
+        model, "action_shape", None
+    ) != shape:
         raise InputError(
             f"{team.names[0]!r} has {'MultiDiscrete' if shape.choices else 'Box'} actions, and "
             f"{name} has no `action_shape` to say that it gives them. Use the built-in model."
         )
     obs = device.tensor(np.zeros((ROWS, *(team.frame_shape or [team.obs_size]))))
     output, value = _try(name, model, obs, lambda: model.policy_and_value(obs))
-    _check_shapes(name, output, shape.size * (1 if shape.choices else 2), value, 1, twin=False)
+    _check_shapes(name, output, shape.size * (2 if shape.continuous else 1), value, 1, twin=False)
     return model
 
 
-def _construct(
+def construct(
     name: str, kwargs: Mapping[str, Any], team: Team, search: Sequence[Path]
 ) -> paddle.nn.Layer:
     """Calls PARL's ``Model(obs_dim, act_dim)`` or ``Model(act_dim)``, or ``Model(team=team)``."""

@@ -43,7 +43,7 @@ class NStepWindow(Stateful):
         discounts = np.where(ahead <= last, self.gamma**ahead, 0)
         joined = dict(self.window[0], horizon=(last + 1.0)[:, None])
         joined["reward"] = np.einsum("tc,tc...->c...", discounts, self._stack("reward"))
-        for name in ("next_obs", "terminal", "next_mask"):
+        for name in ("next_obs", "terminal", "next_mask", "next_state"):
             if any(step.get(name) is not None for step in self.window):
                 joined[name] = self._stack(name)[last, copies]
         del self.window[0], self.stops[0]

@@ -49,7 +49,12 @@ class Worker:
             envs: dict[str, Any] | str = self.envs.state_dict()
         except TypeError as error:
             envs = str(error).rstrip(".")
-        return {"envs": envs, "obs": list(self.obs), "returns": self.returns}
+        return {
+            "envs": envs,
+            "obs": list(self.obs),
+            "state": self.obs.state,
+            "returns": self.returns,
+        }
 
     def resume(self, state: dict[str, Any], seed: int) -> str | None:
         """Goes on with the saved episodes. If it cannot, starts new ones and gives the reason."""
@@ -60,7 +65,8 @@ class Worker:
             except ValueError as error:
                 reason = str(error).rstrip(".")
             else:
-                self.obs, self.returns = Observation(*state["obs"]), state["returns"].copy()
+                self.obs = Observation(*state["obs"], state=state.get("state"))
+                self.returns = state["returns"].copy()
                 return None
         self.obs = mask_absent(self.envs.team, self.envs.reset(seed))
         self.agent.end_episodes()

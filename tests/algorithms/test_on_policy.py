@@ -14,8 +14,10 @@ from scipy import special, stats
 
 from oarlock import device
 from oarlock.algorithms import A2C, PPO
-from oarlock.algorithms.distributions import Categorical, Gaussian
+from oarlock.algorithms.distributions import SingleAgent
+from oarlock.envs import ActionShape
 from oarlock.models import A2CModel, AtariModel
+from oarlock.models.actions import ActionHead
 from oarlock.optim import RMSProp
 
 MODELS = {
@@ -90,14 +92,15 @@ def test_an_action_out_of_range_raises(action):
 
 def test_groups_of_choices_with_a_mask():
     logits, mask = np.array([[0.5, -1, 9, 1, 2]]), np.array([[1, 1, 0, 1, 1]])
-    policy = Categorical(device.tensor(logits), (3, 2), device.tensor(mask))
+    head = ActionHead([ActionShape.discrete(3, 2)])
+    policy = SingleAgent(head, device.tensor(logits), None, device.tensor(mask))
     first, second = special.softmax(logits[0, :2]), special.softmax(logits[0, 3:])
     assert policy.log_prob(device.tensor([[1, 0]])).item() == pytest.approx(
         np.log(first[1] * second[0])
     )
     assert policy.entropy().item() == pytest.approx(stats.entropy(first) + stats.entropy(second))
     assert policy.mode().tolist() == [[0, 1]]
-    many = Categorical(device.tensor(logits.repeat(9000, 0)), (3, 2), device.tensor(mask))
+    many = SingleAgent(head, device.tensor(logits.repeat(9000, 0)), None, device.tensor(mask))
     drawn = many.sample(np.random.default_rng(0))
     assert drawn.max() == 1
     assert drawn.mean(0) == pytest.approx([first[1], second[1]], abs=0.015)
@@ -105,7 +108,9 @@ def test_groups_of_choices_with_a_mask():
 
 def test_the_gaussian_is_scipys():
     mean, std = np.array([0.5, -1]), np.array([2, 0.25])
-    policy = Gaussian(device.tensor(np.tile([*mean, *np.log(std)], (9000, 1))))
+    policy = SingleAgent(
+        ActionHead([ActionShape(2)]), *map(device.tensor, (np.tile(mean, (9000, 1)), np.log(std)))
+    )
     drawn, oracle = policy.sample(np.random.default_rng(0)), stats.norm(mean, std)
     log_probs = policy.log_prob(device.tensor(drawn)).numpy()
     np.testing.assert_allclose(log_probs, oracle.logpdf(drawn).sum(1), atol=1e-4)

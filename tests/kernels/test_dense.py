@@ -46,10 +46,12 @@ def test_outputs_and_gradients_match_a_loop_over_linear_layers(kernels, members,
         np.testing.assert_array_equal(stack(*sources).numpy(), output.numpy())
 
     direction = device.tensor(rng.normal(size=tuple(output.shape)))
-    grads = paddle.grad((output * direction).sum(), [*sources, *stack.parameters()])
+    grads = paddle.grad(
+        (output * direction).sum(), [*sources, *stack.parameters()], allow_unused=True
+    )
     (expected * direction).sum().backward()
     for grad, source in zip(grads, sources, strict=False):
-        close(grad.numpy(), np.zeros(source.shape) if source.grad is None else source.grad.numpy())
+        close(*(np.zeros(source.shape) if x is None else x.numpy() for x in (grad, source.grad)))
     for member, network in enumerate(plain):
         for grad, parameter in zip(grads[2:], network.parameters(), strict=True):
             padded = np.zeros(grad.shape[1:])

@@ -12,6 +12,8 @@ from oarlock.agents import ReplayLearner
 from oarlock.state import Stateful
 
 SOURCE = (TESTS.parent / "examples" / "custom_algorithm.py").read_text()
+# The same algorithm with an Agent and a learner of its own.
+WITH_AGENT = (TESTS / "released_runs" / "released_sac.py").read_text()
 QUICK = {"hidden": [16], "env.copies": 4, "total_steps": 900, "batch_size": 64, "warmup_steps": 300}
 DDPG = {**QUICK, "tau": 0.05, "actor_lr": 0.003, "critic_lr": 0.01, "noise.sigma": 0.6}
 ON_POLICY = {"hidden": [16], "env.copies": 32, "total_steps": 8000, "learning_rate": 0.02}
@@ -20,6 +22,7 @@ BUILT_IN = {
         name: {**DDPG, "updates_per_step": 1.5}
         for name in ("ddpg", "td3", "iddpg", "maddpg", "matd3")
     },
+    "sac": {**QUICK, "tau": 0.05, "actor_lr": 0.01, "critic_lr": 0.01, "updates_per_step": 1.5},
     "a2c": {**ON_POLICY, "rollout_steps": 2},
     "ppo": {**ON_POLICY, "rollout_steps": 8, "epochs": 2, "minibatches": 2},
 }
@@ -31,10 +34,10 @@ CHECKS = [
 ]
 
 
-def sac(folder, old="", new=""):
+def sac(folder, old="", new="", source=SOURCE):
     """A copy of the example, with a slip in it."""
-    assert old in SOURCE
-    (folder / "mine.py").write_text(SOURCE.replace(old, new) if old else SOURCE)
+    assert old in source
+    (folder / "mine.py").write_text(source.replace(old, new) if old else source)
     return {
         "algorithm": f"{folder / 'mine.py'}:SACConfig",
         **QUICK,
@@ -44,14 +47,16 @@ def sac(folder, old="", new=""):
 
 
 @pytest.mark.parametrize(
-    ("name", "discrete"), [(name, bool(index % 2)) for index, name in enumerate(BUILT_IN)]
+    ("name", "discrete"), [(name, bool(index % 2)) for index, name in enumerate([*BUILT_IN, "sac"])]
 )
 def test_the_built_in_algorithms_pass(name, discrete):
-    for check in CHECKS + [testing.check_independence] * (name in ("iddpg", "maddpg", "matd3")):
+    for check in CHECKS + [testing.check_independence] * (
+        name in ("iddpg", "maddpg", "matd3", "sac")
+    ):
         check({"algorithm": name, **BUILT_IN[name]}, discrete=discrete)
 
 
-@pytest.mark.parametrize("check", [*CHECKS, testing.check_resume])
+@pytest.mark.parametrize("check", [*CHECKS, testing.check_resume, testing.check_compiled])
 def test_the_example_passes(tmp_path, check):
     check(sac(tmp_path))
 
@@ -63,6 +68,8 @@ def test_the_example_passes(tmp_path, check):
         (testing.check_action_choice, "self.actor(obs)", "self.actor(0 * obs)"),
         (testing.check_discount, "self.gamma * (1", "0.99 * (1"),
         (testing.check_time_limits, "(1 - terminal) * ", ""),
+        (testing.check_compiled, "log_alpha.detach().exp()", "log_alpha.detach().exp().item()"),
+        (testing.check_compiled, "= reward +", "= (1 - 2 * paddle.in_dynamic_mode()) * reward +"),
         (testing.check_resume, '("update_target",)', '("update_target", "critic_optimizer")'),
     ],
 )
@@ -105,7 +112,9 @@ def test_the_checks_catch_slips_in_what_is_stored(monkeypatch, check, slip):
 )
 def test_a_slip_is_named_before_any_training(tmp_path, old, new, message):
     with pytest.raises(oarlock.InputError, match=message):
-        oarlock.train(sac(tmp_path, old, new), {"env.id": "Pendulum-v1"}, out=tmp_path / "run")
+        oarlock.train(
+            sac(tmp_path, old, new, WITH_AGENT), {"env.id": "Pendulum-v1"}, out=tmp_path / "run"
+        )
     assert not (tmp_path / "run").exists()
 
 

@@ -1,4 +1,4 @@
-"""Steps a second of SBX's DDPG or TD3 (JAX) on Pendulum-v1, on one thread.
+"""Steps a second of SBX (JAX) on Pendulum-v1, on one thread.
 
 Runs in the venv that requirements.txt beside it describes.
 """
@@ -9,7 +9,7 @@ import harness
 
 
 def main() -> None:
-    flags = harness.ddpg_flags(__doc__)
+    flags = harness.pendulum_flags(__doc__)
     harness.use_threads(1)
     os.environ["JAX_PLATFORMS"] = "cpu"
     os.environ["XLA_FLAGS"] = "--xla_cpu_multi_thread_eigen=false"
@@ -18,18 +18,15 @@ def main() -> None:
         os.sched_setaffinity(0, {max(os.sched_getaffinity(0))})
 
     import jax
-    from sbx import DDPG, TD3
+    import sbx
 
-    network = {"net_arch": [flags.width] * 2, "n_critics": 2 if flags.td3 else 1}
-    model = (TD3 if flags.td3 else DDPG)(
-        **harness.ddpg_settings(flags.batch), policy_kwargs=network
-    )
+    network = {"ddpg": {"n_critics": 1}, "ppo": {"activation_fn": jax.nn.relu}}
+    model = harness.warmed_up(sbx, flags, **network.get(flags.algorithm, {}))
 
     def run(steps: int) -> None:
         model.learn(steps, reset_num_timesteps=False)
         jax.block_until_ready(model.policy.actor_state)
 
-    run(harness.DDPG_WARM_UP)
     harness.report(run, flags.steps, ["sbx-rl", "jax", "gymnasium", "numpy"])
 
 

@@ -1,0 +1,121 @@
+"""The distribution of a team's actions, from a policy's output.
+
+An action has one column for each continuous value, and one for each group of choices, which holds
+the index of the choice. Paddle's own ``Categorical.log_prob`` is wrong for logits.
+"""
+
+import math
+
+import numpy as np
+from paddle import Tensor
+from paddle.nn import functional
+
+from oarlock import device
+from oarlock.models.actions import ActionHead, gumbel, joined, split
+
+_LOG_ROOT_TAU = 0.5 * math.log(2 * math.pi)
+
+
+class Distribution:
+    """A softmax over the allowed choices of each group, and a normal for each continuous value.
+
+    ``output`` [batch, head.size] holds logits and means. ``log_std`` is shaped like it, or like one
+    row, and is needed only if there are continuous columns. With ``squashed``, a continuous action
+    is the tanh of its normal. Log-probabilities and entropies are [batch, agents].
+    """
+
+    def __init__(
+        self,
+        head: ActionHead,
+        output: Tensor,
+        log_std: Tensor | None = None,
+        mask: Tensor | None = None,
+        *,
+        squashed: bool = False,
+    ) -> None:
+        self.head, self.mask, self.squashed = head, mask, squashed
+        self.log_std: Tensor = log_std
+        self.output = head.masked(output, mask)
+
+    @property
+    def log_probs(self) -> Tensor:
+        """[batch, size]: of each choice. Paddle's log_softmax takes quadratic time on a CPU."""
+        if "_log_probs" not in vars(self):
+            self._log_probs = self.head.by_span(self.output, lambda x: x - x.logsumexp(2, True))
+        return self._log_probs
+
+    def mode(self) -> Tensor:
+        return self.head.by_span(self.output, lambda x: x.argmax(2).astype("float32"), self._bound)
+
+    def sample(self, rng: np.random.Generator) -> Tensor:
+        """Continuous values carry gradients, by reparameterisation."""
+        output = self.output if self.head.all_discrete else self._perturbed(rng)[0]
+        return self.head.by_span(
+            output, lambda x: (x + gumbel(rng, x.shape)).argmax(2).astype("float32"), self._bound
+        )
+
+    def log_prob(self, actions: Tensor) -> Tensor:
+        rows, terms = self.rows(actions), None
+        if not self.head.all_discrete:
+            normal = rows.clip(-1 + 1e-6, 1 - 1e-6).atanh() if self.squashed else rows
+            terms = self._log_densities(normal, (normal - self.output) * (-self.log_std).exp())
+        return self._by_agent(self.log_probs * rows if self.head.any_discrete else None, terms)
+
+    def entropy(self) -> Tensor:
+        """If ``squashed``, that of the normals beneath: ``soft_sample`` estimates the real one."""
+        spreads = None
+        if not self.head.all_discrete:
+            spreads = (self.log_std + (_LOG_ROOT_TAU + 0.5)).expand(self.output.shape)
+        choices = -self.log_probs.exp() * self.log_probs if self.head.any_discrete else None
+        return self._by_agent(choices, spreads)
+
+    def soft_sample(self, rng: np.random.Generator) -> tuple[Tensor, Tensor]:
+        """Rows of sampled continuous values beside each choice's probability, and their log-density
+        [batch, agents]: of the sample, and in expectation over the choices."""
+        drawn = densities = shares = expected = None
+        if not self.head.all_discrete:
+            normal, noise = self._perturbed(rng)
+            drawn, densities = self._bound(normal), self._log_densities(normal, noise)
+        if self.head.any_discrete:
+            shares = self.log_probs.exp()
+            expected = shares * self.log_probs
+        return self._columns(shares, drawn), self._by_agent(expected, densities)
+
+    def rows(self, actions: Tensor) -> Tensor:
+        """[batch, size], with each choice one-hot."""
+        spans = self.head.spans
+        actions = actions.reshape([self.output.shape[0], sum(span.length for span in spans)])
+        parts = zip(spans, split(actions, [span.length for span in spans]), strict=True)
+        return joined(
+            [functional.one_hot(x.astype("int64"), n).flatten(1) if n else x for (_, n), x in parts]
+        )
+
+    def _bound(self, normal: Tensor) -> Tensor:
+        return normal.tanh() if self.squashed else normal
+
+    def _perturbed(self, rng: np.random.Generator) -> tuple[Tensor, Tensor]:
+        """The output with its means drawn from their normals, and the noise that did it."""
+        noise = device.tensor(rng.standard_normal((*self.output.shape,), np.float32))
+        if self.head.any_discrete:
+            noise = noise * device.tensor(~self.head.discrete)
+        return self.output + self.log_std.exp() * noise, noise
+
+    def _log_densities(self, normal: Tensor, noise: Tensor) -> Tensor:
+        terms = -0.5 * noise * noise - self.log_std - _LOG_ROOT_TAU
+        if self.squashed:  # less log(1 - tanh^2), in a form that cannot overflow
+            terms = terms - 2 * (math.log(2) - normal - functional.softplus(-2 * normal))
+        return terms
+
+    def _columns(self, discrete: Tensor | None, continuous: Tensor | None) -> Tensor:
+        if discrete is None or continuous is None:
+            columns = continuous if discrete is None else discrete
+        else:
+            sizes = [span.size for span in self.head.spans]
+            pairs = zip(
+                self.head.spans, split(discrete, sizes), split(continuous, sizes), strict=True
+            )
+            columns = joined([one if span.choices else other for span, one, other in pairs])
+        return columns if self.mask is None else columns * self.mask
+
+    def _by_agent(self, discrete: Tensor | None, continuous: Tensor | None) -> Tensor:
+        return self.head.by_agent(self._columns(discrete, continuous))

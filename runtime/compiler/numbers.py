@@ -1,0 +1,120 @@
+"""Stand-ins for Python numbers that change between calls, such as rates and counters.
+
+Arithmetic on one is written on a tape, which each call works through again. Whatever needs its
+value at once, such as an ``if``, becomes a condition: the program serves only calls that agree.
+"""
+
+import operator
+from collections.abc import Callable, Sequence
+from numbers import Real
+from typing import Any
+
+from oarlock.compiler.refusal import calling_line
+
+
+class Tape:
+    def __init__(self) -> None:
+        self.values: list[Any] = []  # as they were when traced
+        self.inputs: list[int] = []
+        self.steps: list[tuple[int, Callable[[Any, Any], Any], int, int]] = []
+        self.conditions: list[int] = []
+        self.fixed_at = ""  # the last line that needed a number's exact value
+
+    def input(self, value: Any) -> "Number":
+        self.inputs.append(self.place(value))
+        return Number(self, self.inputs[-1])
+
+    def place(self, x: Any) -> int:
+        """Where a stand-in or a constant lies among the values."""
+        if type(x) is Number:
+            return x.index
+        self.values.append(x)
+        return len(self.values) - 1
+
+    def apply(self, function: Callable[[Any, Any], Any], x: Any, y: Any = None) -> "Number":
+        left, right = self.place(x), self.place(y)
+        result = self.place(function(self.values[left], self.values[right]))
+        self.steps.append((result, function, left, right))
+        return Number(self, result)
+
+    def settle(self, number: "Number") -> Any:
+        self.conditions.append(number.index)
+        return self.values[number.index]
+
+    def replay(self, inputs: Sequence[Any]) -> list[Any] | None:
+        """All the values for these inputs, or None if a condition comes out otherwise."""
+        values = self.values.copy()
+        for index, value in zip(self.inputs, inputs, strict=True):
+            if type(value) is not type(values[index]):
+                return None
+            values[index] = value
+        try:
+            for result, function, left, right in self.steps:
+                values[result] = function(values[left], values[right])
+        except ArithmeticError:  # on a path that these inputs would not have taken
+            return None
+        for index in self.conditions:
+            if values[index] != self.values[index]:
+                return None
+        return values
+
+
+def is_number(x: Any) -> bool:
+    return isinstance(x, Real) and not isinstance(x, bool)
+
+
+def _binary(function: Callable[[Any, Any], Any], reflected: bool = False) -> Any:
+    def method(self: "Number", other: Any) -> Any:
+        if not isinstance(other, Real):
+            return NotImplemented
+        return self.tape.apply(function, *((other, self) if reflected else (self, other)))
+
+    return method
+
+
+def _comparison(function: Callable[[Any, Any], Any]) -> Any:
+    def method(self: "Number", other: Any) -> Any:
+        result = _binary(function)(self, other)
+        return result if result is NotImplemented else self.tape.settle(result)
+
+    return method
+
+
+def _fixed(function: Callable[..., Any]) -> Any:
+    def method(self: "Number", *arguments: Any) -> Any:
+        self.tape.fixed_at = calling_line()
+        return function(self.tape.settle(self), *arguments)
+
+    return method
+
+
+class Number:
+    """It passes ``isinstance`` as its value would, but is no float: C code must ask for one."""
+
+    __slots__ = ("index", "tape")
+    __array_ufunc__ = None  # a NumPy number on the left must leave the operation to us
+
+    def __init__(self, tape: Tape, index: int) -> None:
+        self.tape, self.index = tape, index
+
+    @property  # type: ignore[misc]
+    def __class__(self) -> type:
+        return type(self.tape.values[self.index])
+
+    def __neg__(self) -> "Number":
+        return self.tape.apply(lambda x, _: -x, self)
+
+    def __abs__(self) -> "Number":
+        return self.tape.apply(lambda x, _: abs(x), self)
+
+    def __bool__(self) -> bool:
+        return self.tape.settle(self.tape.apply(lambda x, _: bool(x), self))
+
+
+for _name in ("add", "sub", "mul", "truediv", "floordiv", "mod", "pow"):
+    setattr(Number, f"__{_name}__", _binary(getattr(operator, _name)))
+    setattr(Number, f"__r{_name}__", _binary(getattr(operator, _name), reflected=True))
+for _name in ("lt", "le", "gt", "ge", "eq", "ne"):
+    setattr(Number, f"__{_name}__", _comparison(getattr(operator, _name)))
+for _function in (float, int, round, hash, repr, str, format, operator.index):
+    setattr(Number, f"__{_function.__name__}__", _fixed(_function))

@@ -1,0 +1,27 @@
+"""Operands that a rule must know while it rewrites, such as axes."""
+
+from typing import Any
+
+from oarlock.compiler.graph import View
+from oarlock.compiler.refusal import Refusal
+
+
+def number(x: View) -> float:
+    if x.number is None:
+        raise Refusal("a shape, an axis or a setting of an operator depends on a tensor's value")
+    return x.number
+
+
+def whole(x: Any) -> int:
+    return wholes(x)[0]
+
+
+def wholes(x: Any) -> list[int]:
+    if isinstance(x, View):
+        return [int(number(x))] * x.size
+    return [each if isinstance(each, int) else whole(each) for each in x]
+
+
+def require(condition: object, what: str) -> None:
+    if not condition:
+        raise Refusal(f"there is no rule for {what}")

@@ -1,0 +1,154 @@
+"""Runs a method once on stand-ins, and makes a program of what it did."""
+
+import random
+import sys
+import traceback
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from types import CodeType, FrameType, ModuleType
+from typing import Any
+
+import numpy as np
+import paddle
+
+from oarlock.compiler import operations, patches
+from oarlock.compiler.attributes import PLAIN, Attributes, Guard
+from oarlock.compiler.lowering import lower
+from oarlock.compiler.numbers import Number
+from oarlock.compiler.program import Program, Result
+from oarlock.compiler.refusal import Refusal, blamed_line, is_library
+from oarlock.compiler.stand_ins import StandIns, input_view, parts_of, rebuilt
+from oarlock.compiler.trace import OnHost, Trace
+
+# What these do is lost if it is done only once.
+_OUTSIDE = {"time", "datetime", "random", "secrets", "os", "posix", "nt", "io", "_io", "pathlib"}
+_OUTSIDE |= {"logging", "socket", "subprocess", "threading", "queue", "_queue", "_random", "pdb"}
+_OUTSIDE_CALLS = {"print", "input", "open", "exec", "eval", "breakpoint"}
+_READS_ATTRIBUTES = ("paddle.nn.layer.", "paddle.distribution.", "oarlock.", "parl.")
+
+
+def trace_method(
+    function: Callable[..., Any],
+    owner: Any,
+    arguments: Callable[[Callable[[Any], Any]], tuple[Any, Any]],
+    moving: dict[tuple[int, Any], Any],
+) -> Program:
+    """``arguments(convert)`` gives the call's arguments, with each tensor and number converted."""
+    with patches.tracing() as trace:
+        stand_ins, inputs = StandIns(trace, moving), []
+        attributes = Attributes(stand_ins)
+
+        def convert(x: Any) -> Any:
+            if not isinstance(x, np.ndarray | paddle.Tensor):
+                return trace.tape.input(x)
+            inputs.append(input_view(trace, x))
+            return trace.value(inputs[-1], paddle.float32 if isinstance(x, np.ndarray) else x.dtype)
+
+        args, named = arguments(convert)
+        try:
+            attributes.visit(owner)
+            attributes.visit(function)
+            with _watching(attributes):
+                returned = function(owner, *args, **named)
+        except Exception as error:
+            line = blamed_line([*traceback.walk_tb(error.__traceback__)][::-1])
+            cause = str(error).strip().partition("\n")[0]
+            raise Refusal(
+                f"tracing it raised {type(error).__name__}: {cause:.200}", line
+            ) from error
+        finally:
+            written, other_change = attributes.restore()
+    if other_change:
+        raise Refusal(other_change)
+    if any(tensor.stop_gradient != x.stop_gradient for tensor, x in trace.tensors.values()):
+        raise Refusal("it freezes or thaws a parameter for good")
+
+    lower(trace.graph, trace.block.operators(), trace.views)
+    results = _Results(trace)
+    result = results.template(returned, "returns")
+    writes = [(slot, results.template(slot.value, f"sets {slot.key!r} to")) for slot in written]
+    if results.has_gradient and not trace.learns:
+        raise Refusal("it gives a tensor that carries gradients: call it under paddle.no_grad()")
+    moved = [*stand_ins.number_slots, *(slot for slot, _ in stand_ins.tensor_slots)]
+    return Program(
+        trace, Guard(attributes, moved), stand_ins, inputs, results.views, result, writes
+    )
+
+
+@contextmanager
+def _watching(attributes: Attributes) -> Iterator[None]:
+    """Hears of each function that runs, and stops the user's code short of the world outside."""
+    is_users: dict[CodeType, bool] = {}
+
+    def hear(frame: FrameType, event: str, callee: Any) -> None:
+        code = frame.f_code
+        if event == "call":
+            module = frame.f_globals.get("__name__") or ""
+            if module.partition(".")[0] in _OUTSIDE and is_users.get(frame.f_back.f_code):  # type: ignore[union-attr]
+                raise Refusal(f"it calls {module}.{code.co_name}()")
+            if code not in is_users:
+                is_users[code] = not is_library(module)
+                reads = module.startswith(_READS_ATTRIBUTES) and not module.endswith(".layers")
+                if is_users[code] or (reads and not module.startswith("oarlock.compiler")):
+                    attributes.enter(code, frame.f_globals)
+                if is_users[code] and {"default_rng", "RandomState"} & {*code.co_names}:
+                    raise Refusal("it makes a NumPy generator")
+        elif event == "c_call" and is_users.get(code):
+            name, home = callee.__name__, callee.__self__
+            module = home.__name__ if isinstance(home, ModuleType) else type(home).__module__
+            module = home.__module__ if isinstance(home, type) else module
+            if module in _OUTSIDE or (module == "builtins" and name in _OUTSIDE_CALLS):
+                raise Refusal(f"it calls {name}()")
+            if callee is isinstance and "Tensor" in code.co_names:
+                raise Refusal("it asks isinstance() about Tensor: use paddle.is_tensor")
+
+    profiler, numpy_state, python_state = sys.getprofile(), np.random.get_state(), random.getstate()  # noqa: NPY002
+    sys.setprofile(hear)
+    try:
+        yield
+    finally:
+        sys.setprofile(profiler if callable(profiler) else None)
+        if profiler is not None and not callable(profiler):  # cProfile's, which is in C
+            profiler.enable()
+        now = np.random.get_state()  # noqa: NPY002
+        drew = now[2:] != numpy_state[2:] or not np.array_equal(now[1], numpy_state[1])  # type: ignore[index]
+        drew |= random.getstate() != python_state
+        np.random.set_state(numpy_state)  # noqa: NPY002
+        random.setstate(python_state)
+    if drew:
+        raise Refusal("it draws from a global generator: use Paddle's, or one that is an attribute")
+
+
+class _Results:
+    """Turns what a trace gave into functions that build the same from a run's values."""
+
+    def __init__(self, trace: Trace) -> None:
+        self.trace, self.views, self.has_gradient = trace, [], False  # type: ignore[var-annotated]
+
+    def template(self, x: Any, verb: str) -> Result:
+        if type(x) is Number:
+            return lambda run: run.numbers[x.index]
+        if isinstance(x, PLAIN):
+            return lambda run: x
+        if type(x) is OnHost:
+            index, dtype, convert = self._keep(x.value), x.value.dtype.name.lower(), x.convert
+            return lambda run: convert(run.arrays[index].astype(dtype))
+        if isinstance(x, paddle.pir.Value):
+            self.has_gradient |= paddle.is_grad_enabled() and not x.stop_gradient
+            index, dtype = self._keep(x), np.dtype(x.dtype.name.lower())
+            return lambda run: run.wrap(run.arrays[index], dtype)
+        if type(x) is dict:
+            items = [(key, self.template(value, verb)) for key, value in x.items()]
+            return lambda run: {key: build(run) for key, build in items}
+        if type(x) is list:
+            parts = [self.template(each, verb) for each in x]
+            return lambda run: [build(run) for build in parts]
+        if isinstance(x, tuple):
+            parts = [self.template(each, verb) for each in parts_of(x)]
+            like = rebuilt(x, [None] * len(parts))
+            return lambda run: rebuilt(like, [build(run) for build in parts])
+        raise Refusal(f"it {verb} a {type(x).__name__}, and not tensors or numbers")
+
+    def _keep(self, value: Any) -> int:
+        self.views.append(operations.padded(self.trace.views[value.hash()]))
+        return len(self.views) - 1

@@ -1,0 +1,116 @@
+"""The keys that all algorithms with a replay share, and how one is put together from them."""
+
+from collections.abc import Sequence
+from itertools import pairwise
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, ClassVar, Self
+
+import numpy as np
+from pydantic import Field, model_validator
+
+from oarlock.config import Count, Number, ScheduleSpec, Section
+from oarlock.limits import require_memory
+from oarlock.recipes.model_keys import ModelConfig, Widths
+
+if TYPE_CHECKING:
+    from oarlock.agents import Agent, Learner, Normaliser
+    from oarlock.envs import Team
+
+# With fewer multiplications in one matrix product, one thread that skips zeros is as fast as two.
+WORK_PER_THREAD = 2**24
+
+
+class ReplaySection(Section):
+    capacity: Count = Field(1_000_000, ge=1)
+    n_step: Count = Field(1, ge=1, le=1000)
+    prioritised: bool = False
+    alpha: Number = Field(0.6, ge=0, le=1)
+    beta: ScheduleSpec = {"start": 0.4, "end": 1.0}  # noqa: RUF012 (pydantic copies defaults)
+
+    @model_validator(mode="after")
+    def _beta_is_a_share(self) -> Self:
+        spec = self.beta
+        points = spec if isinstance(spec, list) else [(0, spec)]
+        values = [spec["start"], spec["end"]] if isinstance(spec, dict) else [v for _, v in points]
+        if max(values) > 1:
+            raise ValueError("beta should be at most 1")
+        return self
+
+
+class OffPolicyConfig(ModelConfig):
+    """A subclass gives ``build_model`` and ``build_algorithm``; ``OffPolicyAgent`` drives them."""
+
+    allows_overlap = True
+    may_change: ClassVar[tuple[str, ...]] = ("batch_size", "replay.beta")
+
+    hidden: Widths = Field([128, 128])
+    critic_hidden: Widths | None = None
+    gamma: Number = Field(0.99, ge=0, le=1)
+    tau: Number = Field(0.01, gt=0, le=1)
+    batch_size: Count = Field(128, ge=1)
+    warmup_steps: Count = Field(1000, ge=0)
+    updates_per_step: Number = Field(1.0, gt=0)
+    normalise_obs: bool = True
+    replay: ReplaySection = ReplaySection()
+
+    def default_threads(self, cores: int) -> int:
+        layers = [*pairwise(self.hidden), *pairwise(self.critic_hidden or ())]
+        work = min(self.batch_size, 256) * max((a * b for a, b in layers), default=0)
+        return max(1, min(cores, 4, work // WORK_PER_THREAD))
+
+    def build_agent(
+        self, team: "Team", seed: np.random.SeedSequence, search: Sequence[Path] = ()
+    ) -> "Agent":
+        model_seed, algorithm_seed, agent_seed = seed.spawn(3)
+        if self.model is None:
+            model = self.build_model(team, model_seed)
+        else:
+            model = self._named_model(team, search)
+        return self._agent(self.build_algorithm(model, team, algorithm_seed), team, agent_seed)
+
+    def build_learner(
+        self, agent: "Agent", team: "Team", seed: np.random.SeedSequence
+    ) -> "Learner":
+        from oarlock.agents import ReplayLearner
+        from oarlock.replay import NStepWindow, PrioritisedReplayBuffer, ReplayBuffer
+
+        # A run can pass total_steps by one round, and a replay cut to it must never wrap.
+        last_round = self.env.copies * (1 + self.cluster.workers * self.cluster.replay_round())
+        capacity = min(self.replay.capacity, self.total_steps + last_round)
+        row = 2 * team.obs_size * team.obs_dtype.itemsize + 4 * team.action_size + 5 * len(team)
+        row += 8 * team.state_size
+        require_memory(capacity * row, f"A replay of {capacity:,} rows", "replay.capacity")
+        require_memory(4 * self.batch_size * row, "A batch of this size", "batch_size")
+        n_step = self.replay.n_step
+        return ReplayLearner(
+            agent,
+            PrioritisedReplayBuffer(capacity, self.replay.alpha, seed)
+            if self.replay.prioritised
+            else ReplayBuffer(capacity, seed),
+            batch_size=self.batch_size,
+            warmup_steps=self.warmup_steps,
+            updates_per_step=self.updates_per_step,
+            window=NStepWindow(n_step, self.gamma) if n_step > 1 else None,
+            beta=self.schedule(self.replay.beta),
+        )
+
+    def _agent(self, algorithm: Any, team: "Team", seed: np.random.SeedSequence) -> "Agent":
+        from oarlock.agents import OffPolicyAgent
+
+        return OffPolicyAgent(
+            algorithm,
+            team,
+            warmup_steps=self.warmup_steps,
+            rates=self._rates(algorithm),
+            normaliser=self._normaliser(team),
+            seed=seed,
+        )
+
+    def _rates(self, algorithm: Any) -> list[tuple[Any, Any]]:
+        """Optimisers, each with the schedule of its learning rate."""
+        return []
+
+    def _normaliser(self, team: "Team") -> "Normaliser | None":
+        from oarlock.agents import Normaliser
+
+        return Normaliser(team.obs_size) if self.normalise_obs else None
