@@ -3,11 +3,12 @@
 from oarlock.agents.a2c import A2CAgent, PPOAgent
 from oarlock.agents.base import Agent
 from oarlock.agents.ddpg import DDPGAgent, MADDPGAgent
-from oarlock.agents.learner import Learner, ReplayLearner
 from oarlock.agents.noise import GaussianNoise, OUNoise
 from oarlock.agents.normaliser import Normaliser
 from oarlock.agents.off_policy import OffPolicyAgent
-from oarlock.agents.rollout_learner import RolloutLearner, generalised_advantages
+from oarlock.learners.base import Learner
+from oarlock.learners.replay import ReplayLearner
+from oarlock.learners.rollout import RolloutLearner, generalised_advantages
 
 __all__ = [
     "A2CAgent",

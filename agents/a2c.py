@@ -7,10 +7,10 @@ import numpy as np
 import paddle
 from paddle import Tensor
 
-from oarlock import device
 from oarlock.agents.base import Agent
 from oarlock.agents.normaliser import Normaliser
 from oarlock.algorithms import A2C
+from oarlock.backend import device
 from oarlock.envs import Observation
 from oarlock.errors import InputError
 from oarlock.kernels.conv import Recording

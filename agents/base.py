@@ -8,8 +8,8 @@ from typing import Any, ClassVar
 import numpy as np
 import paddle
 
-from oarlock import device
 from oarlock.agents.normaliser import Normaliser
+from oarlock.backend import device, private
 from oarlock.bridge import bases
 from oarlock.bridge.pdparams import read_pdparams
 from oarlock.compiler import method as compiler
@@ -32,11 +32,11 @@ class _Acting:
         self._learning = [vars(layer) for layer in self._layers if layer.training]
         for attributes in self._learning:
             attributes["training"] = False
-        self._had_grad = paddle.base.core._has_grad()
-        paddle.base.core._set_has_grad(False)
+        self._had_grad = private.has_grad()
+        private.set_has_grad(False)
 
     def __exit__(self, *_: object) -> None:
-        paddle.base.core._set_has_grad(self._had_grad)
+        private.set_has_grad(self._had_grad)
         for attributes in self._learning:
             attributes["training"] = True
 
@@ -45,7 +45,7 @@ class Agent(bases.Agent, Stateful):
     """Turns NumPy batches into tensors. A ``parl.Agent`` that can save all it holds.
 
     Hand-written loops call PARL's ``sample``, ``predict`` and ``learn``. The trainer acts through
-    ``explore`` and ``exploit``, and keeps ``steps`` at the run's count of environment steps.
+    ``act``, and keeps ``steps`` at the run's count of environment steps.
     """
 
     not_saved: ClassVar[Sequence[str]] = ("_layers",)
@@ -69,6 +69,19 @@ class Agent(bases.Agent, Stateful):
         The tensors are float32. It is compiled if marked, or if the key ``compile`` covers it.
         """
         return compiler.call(method, args, named)
+
+    def initial_state(self, copies: int) -> np.ndarray | None:
+        """The memory [copies, size] with which an episode starts; None for an agent without any."""
+        return None
+
+    def act(
+        self, obs: Observation, state: np.ndarray | None, *, explore: bool
+    ) -> tuple[np.ndarray, dict[str, np.ndarray], np.ndarray | None]:
+        """Action rows, notes, and the next state. The caller keeps it, and resets it by episode.
+
+        An agent with memory overrides this; any other, ``explore`` and ``exploit``.
+        """
+        return (*self.explore(obs), state) if explore else (self.exploit(obs), {}, state)
 
     def explore(self, obs: Observation) -> tuple[np.ndarray, dict[str, np.ndarray]]:
         """Action rows for a batch of envs, and any notes that the learner should get with them."""

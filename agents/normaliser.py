@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from oarlock.compiled import compiled
+from oarlock.backend.compiled import compiled
 from oarlock.state import Stateful
 
 CLIP = 10.0  # in standard deviations

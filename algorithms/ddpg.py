@@ -7,9 +7,9 @@ import numpy as np
 import paddle
 from paddle import Tensor
 
-from oarlock import device
 from oarlock.algorithms.base import Algorithm
 from oarlock.algorithms.batch import Batch, Losses
+from oarlock.backend import device
 from oarlock.errors import InputError
 from oarlock.optim import Adam, TargetUpdate, frozen
 

@@ -10,9 +10,9 @@ import numpy as np
 import paddle
 from paddle import Tensor
 
-from oarlock import device
 from oarlock.algorithms.batch import Batch, Losses
 from oarlock.algorithms.ddpg import DDPG
+from oarlock.backend import device
 from oarlock.envs import ActionShape
 from oarlock.errors import InputError
 from oarlock.models.actions import ActionHead

@@ -10,10 +10,10 @@ import numpy as np
 import paddle
 from paddle import Tensor
 
-from oarlock import device
 from oarlock.algorithms.batch import Batch, Losses
 from oarlock.algorithms.ddpg import DDPG
 from oarlock.algorithms.maddpg import MADDPG
+from oarlock.backend import device
 from oarlock.errors import InputError
 
 

@@ -30,12 +30,12 @@ class SlowCartPole(CartPoleEnv):
 
 
 def atari(args: argparse.Namespace) -> None:
+    from oarlock.cluster.job import build_worker
+    from oarlock.cluster.remote import RemoteWorkers
+    from oarlock.cluster.shared_memory import SharedMemory
+    from oarlock.cluster.worker_slot import worker_seed
     from oarlock.config import files
     from oarlock.config.checking import check
-    from oarlock.sampling.job import build_worker
-    from oarlock.sampling.mailbox import Mailbox
-    from oarlock.sampling.remote import RemoteWorkers
-    from oarlock.sampling.seat import worker_seed
 
     config = check(files.merge(files.read(files.find(args.config)), {"cluster.workers": 1}))
     oarlock.configure("cpu", threads=1)
@@ -48,7 +48,7 @@ def atari(args: argparse.Namespace) -> None:
         sides["same machine"] = stack.enter_context(
             closing(RemoteWorkers(config, learner, team, 0))
         )
-        with mock.patch.object(Mailbox, "create", Mailbox):
+        with mock.patch.object(SharedMemory, "create", SharedMemory):
             sides["sockets"] = stack.enter_context(closing(RemoteWorkers(config, learner, team, 0)))
         seconds: dict[str, list[float]] = {name: [] for name in sides}
         for _ in range(args.rounds + 5):

@@ -17,7 +17,7 @@ import time
 from pathlib import Path
 
 import oarlock
-from oarlock.training.run import is_finished
+from oarlock.runs.run import is_finished
 
 KEYS = {
     "algorithm": "matd3",

@@ -18,7 +18,7 @@ import numpy as np
 import oarlock
 from oarlock.config import files
 from oarlock.envs import make_envs
-from oarlock.training.run import is_finished
+from oarlock.runs.run import is_finished
 
 NEAR = 0.15  # the distance at which speaker_listener's target counts as reached
 

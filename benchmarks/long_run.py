@@ -19,8 +19,8 @@ import oarlock
 
 
 def measure(config: str, keys: dict[str, Any]) -> str:
-    from oarlock.training.checkpoints import Checkpoints
-    from oarlock.training.snapshot import Keeper
+    from oarlock.runs.checkpoints import Checkpoints
+    from oarlock.training.checkpointer import Checkpointer
 
     pauses: list[float] = []
     memory: list[float] = []
@@ -36,7 +36,10 @@ def measure(config: str, keys: dict[str, Any]) -> str:
     def note_memory(report: oarlock.Report) -> None:
         memory.append(psutil.Process().memory_info().rss / 2**20)
 
-    Keeper.checkpoint, Checkpoints.keep_up = timed(Keeper.checkpoint), timed(Checkpoints.keep_up)
+    Checkpointer.checkpoint, Checkpoints.keep_up = (
+        timed(Checkpointer.checkpoint),
+        timed(Checkpoints.keep_up),
+    )
     with tempfile.TemporaryDirectory() as folder:
         run = oarlock.train(config, keys, out=folder, progress=False, callbacks=[note_memory])
         last = run.metrics[-1]

@@ -19,9 +19,9 @@ import numpy as np
 from scenarios import sides_of
 
 import oarlock
+from oarlock.policies.cross_play import RANDOM, lineup
+from oarlock.runs.run import read_config
 from oarlock.sampling.evaluation import evaluate, scoring_envs
-from oarlock.training.run import read_config
-from oarlock.watch.lineup import RANDOM, lineup
 
 ALGORITHMS = ("maddpg", "iddpg")
 ADVERSARIES = {

@@ -36,7 +36,7 @@ def sleepy() -> gymnasium.Env:
 
 def steps_a_second(env_id: str, copies: int, processes: int, turns: int) -> list[float]:
     """In process, and shared. They take short turns, since a machine's speed drifts."""
-    from oarlock import device
+    from oarlock.backend import device
     from oarlock.training.trainer import build_learner
 
     with device.configured("cpu", 1, "tuned"), ExitStack() as stack:

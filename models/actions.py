@@ -9,8 +9,8 @@ import paddle
 from paddle import Tensor
 from paddle.nn import functional
 
-from oarlock import device
-from oarlock.compiled import compiled
+from oarlock.backend import device
+from oarlock.backend.compiled import compiled
 from oarlock.envs import ActionShape
 from oarlock.envs.team import FORBIDDEN
 

@@ -10,7 +10,7 @@ import numpy as np
 from paddle import Tensor
 from paddle.nn import functional
 
-from oarlock import device
+from oarlock.backend import device
 from oarlock.models.actions import ActionHead, gumbel, joined, split
 
 _LOG_ROOT_TAU = 0.5 * math.log(2 * math.pi)

@@ -3,17 +3,17 @@
 import importlib
 from typing import TYPE_CHECKING, Any
 
-from oarlock import bridge
+from oarlock import bridge, moved
 from oarlock.errors import ClusterError, InputError
 
 if TYPE_CHECKING:
+    from oarlock.backend.device import configure, tensor
     from oarlock.compiler import compile
-    from oarlock.device import configure, tensor
-    from oarlock.policy import Policy, load
+    from oarlock.policies.policy import Policy, load
+    from oarlock.policies.scoring import evaluate
+    from oarlock.runs.run import Run
     from oarlock.training.callbacks import Report
-    from oarlock.training.run import Run
     from oarlock.training.start import resume, train
-    from oarlock.watch.scoring import evaluate
 
 __version__ = "0.1.0"
 __all__ = [
@@ -33,20 +33,21 @@ __all__ = [
 
 # Imported at first use: Paddle takes two seconds, which `oarlock --help` must not pay.
 _HOMES = {
-    "Policy": "policy",
+    "Policy": "policies.policy",
     "Report": "training.callbacks",
-    "Run": "training.run",
+    "Run": "runs.run",
     "compile": "compiler",
-    "configure": "device",
-    "evaluate": "watch.scoring",
-    "load": "policy",
+    "configure": "backend.device",
+    "evaluate": "policies.scoring",
+    "load": "policies.policy",
     "resume": "training.start",
-    "tensor": "device",
+    "tensor": "backend.device",
     "train": "training.start",
 }
 _MODULES = "agents algorithms config envs models optim replay sampling schedules state testing"
 
 bridge.install()
+moved.install()
 
 
 def __getattr__(name: str) -> Any:

@@ -7,7 +7,8 @@ from contextlib import contextmanager
 import numpy as np
 import paddle
 
-from oarlock import threads
+from oarlock.backend import threads
+from oarlock.backend.private import buffers_of
 from oarlock.compiler import fused, trace
 from oarlock.errors import InputError
 from oarlock.kernels import update_cpu
@@ -213,7 +214,9 @@ class TargetUpdate:
         # Buffers are looked up at each call, since a model may assign new tensors to them.
         layers = (model.sublayers(include_self=True) for model in (source, target))
         self._buffers = [
-            (new._buffers, old._buffers) for new, old in zip(*layers, strict=True) if new._buffers
+            (buffers_of(new), buffers_of(old))
+            for new, old in zip(*layers, strict=True)
+            if buffers_of(new)
         ]
 
     def __call__(self, tau: float) -> None:

@@ -6,6 +6,8 @@ from typing import Any, ClassVar
 
 import numpy as np
 
+from oarlock.backend import optimizers
+
 __all__ = ["Stateful"]
 
 _SCALARS = (type(None), bool, int, float, str)
@@ -86,9 +88,7 @@ def _capture(value: Any, path: str) -> Any:
     if _is_paddle(value, "LRScheduler"):
         return _capture(value.state_dict(), path)
     if _is_paddle(value, "Optimizer"):
-        # Until its first step, an optimiser only holds aside the moments that it was given.
-        moments = _renamed(value._accumulators_holder | value.state_dict(), _positions(value))
-        return _capture({"moments": moments, "learning_rate": value._learning_rate}, path)
+        return _capture(optimizers.state_of(value), path)
     raise TypeError(
         f"{path} is a {type(value).__name__}, which cannot be saved. Make it Stateful, or name "
         "the attribute in `not_saved` if the constructor rebuilds it."
@@ -111,14 +111,7 @@ def _restore(current: Any, saved: Any, path: str) -> Any:
     elif _is_paddle(current, "LRScheduler"):
         current.set_state_dict(saved)
     elif _is_paddle(current, "Optimizer"):
-        import paddle
-
-        names = {position: name for name, position in _positions(current).items()}
-        moments = _renamed(saved["moments"], names).items()
-        current.set_state_dict(
-            {k: v if k == "LR_Scheduler" else paddle.to_tensor(v) for k, v in moments}
-        )
-        current._learning_rate = _restore(current._learning_rate, saved["learning_rate"], path)
+        optimizers.load(current, saved, lambda old, new: _restore(old, new, path))
     elif isinstance(saved, dict):
         held = current if isinstance(current, dict) else {}
         return {key: _restore(held.get(key), saved[key], f"{path}.{key}") for key in saved}
@@ -137,21 +130,6 @@ def _restore_items(current: Any, saved: list[Any], path: str) -> Any:
     if isinstance(current, deque):
         return deque(items, current.maxlen)
     return getattr(current, "_make", tuple)(items) if isinstance(current, tuple) else items
-
-
-def _positions(optimizer: Any) -> dict[str, str]:
-    """Paddle names moments after parameters, and those by counters that run through the process."""
-    groups = optimizer._parameter_list
-    parameters = [p for g in groups for p in (g["params"] if isinstance(g, dict) else [g])]
-    return {f"{parameter.name}_": f"#{index}_" for index, parameter in enumerate(parameters)}
-
-
-def _renamed(moments: dict[str, Any], prefixes: dict[str, str]) -> dict[str, Any]:
-    def rename(key: str) -> str:
-        old = max((prefix for prefix in prefixes if key.startswith(prefix)), key=len, default="")
-        return prefixes.get(old, "") + key.removeprefix(old)
-
-    return {rename(key): value for key, value in moments.items()}
 
 
 def _check_names(expected: list[str], given: list[str], path: str) -> None:

@@ -5,7 +5,7 @@ import paddle
 import pytest
 from hypothesis import HealthCheck, settings
 
-from oarlock import device
+from oarlock.backend import device
 
 settings.register_profile(
     "oarlock",

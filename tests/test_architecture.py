@@ -1,27 +1,31 @@
 """Imports point one way."""
 
 import ast
+import importlib
+import re
 import subprocess
 import sys
 from pathlib import Path
 
 import pytest
 
+from oarlock import moved
+
 ROOT = Path(__file__).parents[1]
 # A part may import from earlier lines and from itself, and from nothing else of Oarlock's.
 LEVELS = [
-    {"errors", "collector", "compiled", "state", "schedules", "configs", "versions", "threads"},
-    {"bridge", "imports", "device", "extras", "limits", "streams"},
+    {"errors", "schedules", "configs", "moved"},
+    {"backend", "bridge", "imports", "extras"},
+    {"state"},
     {"kernels", "envs", "replay", "config"},
-    {"compiler"},
-    {"optim", "experience", "cluster"},
-    {"models", "sampling"},
+    {"compiler", "sampling"},
+    {"optim", "models", "runs"},
     {"algorithms"},
+    {"learners"},
     {"agents"},
-    {"recipes", "training"},
-    {"policy", "doctor", "compat", "study", "testing"},
-    {"export", "watch"},
-    {"cluster_cli", "policy_cli", "study_cli"},
+    {"recipes", "cluster"},
+    {"training"},
+    {"policies", "compat", "study", "testing"},
     {"cli"},
     {"__main__"},
 ]
@@ -55,6 +59,35 @@ def test_each_part_imports_only_what_lies_below_it():
                 upward.append(f"{path.relative_to(ROOT)} imports {other}")
     assert len(SOURCES) > 50
     assert not upward
+
+
+def test_private_calls_into_paddle_and_numba_are_in_the_backend():
+    private = re.compile(r"paddle\.(base|framework|pir)\b|_C_ops|numba\.core|\bpaddle\._[a-z]")
+    outside = [path for path in SOURCES if path.parent.name not in ("backend", "bridge")]
+    assert [path.name for path in outside if private.search(path.read_text())] == []
+
+
+def test_editors_find_every_part_under_typings():
+    links = ROOT / "typings" / "oarlock"
+    parts = [
+        path
+        for path in (ROOT / "runtime").iterdir()
+        if path.suffix == ".py" or any(path.glob("*.py"))
+    ]
+    parts += [ROOT / name for name in ("agents", "algorithms", "configs", "models")]
+    # Where git makes no links, each is a file that holds its target.
+    targets = [x.readlink() if x.is_symlink() else x.read_text() for x in links.iterdir()]
+    assert sorted((links / target).resolve() for target in targets) == sorted(
+        map(Path.resolve, parts)
+    )
+
+
+def test_a_module_that_has_moved_is_the_same_by_its_old_name():
+    for old, new in moved.HOMES.items():
+        assert importlib.import_module(old) is importlib.import_module(new)
+    from oarlock.learners.replay import Learner, ReplayLearner
+
+    assert issubclass(ReplayLearner, Learner)
 
 
 @pytest.mark.parametrize("modules", ["envs", "replay", "recipes.ddpg", "training.start"])

@@ -10,7 +10,7 @@ from commands import command
 from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 
-from oarlock import doctor
+from oarlock.cli import doctor
 
 ROOT = Path(__file__).parents[1]
 

@@ -16,7 +16,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 
-from oarlock import collector
+from oarlock.backend import garbage
 from oarlock.bridge import wire
 from oarlock.cluster import keys
 from oarlock.cluster.nodes import Node
@@ -26,7 +26,7 @@ _PR_SET_PDEATHSIG = 1
 
 
 def main(role: str, folder: str, *arguments: str) -> None:
-    collector.relax()
+    garbage.relax()
     node = Node.read(Path(folder))
     report = _reporter()
     try:

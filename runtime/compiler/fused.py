@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 import paddle
 
-from oarlock import threads
+from oarlock.backend import threads
+from oarlock.backend.ir import Value
 from oarlock.compiler import operations as ops
 from oarlock.compiler.graph import Call, Code, View, dense
-from oarlock.compiler.ir import Value
 from oarlock.compiler.refusal import Refusal
 from oarlock.compiler.trace import Trace
 from oarlock.kernels import conv, loop

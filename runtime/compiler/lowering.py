@@ -5,9 +5,9 @@ from collections.abc import Callable, Iterable
 from functools import cache
 from typing import Any
 
+from oarlock.backend.ir import Operator
 from oarlock.compiler import operations
 from oarlock.compiler.graph import EXACT, Graph, View
-from oarlock.compiler.ir import Operator
 from oarlock.compiler.refusal import Refusal
 from oarlock.compiler.rules import RULES
 from oarlock.compiler.rules.shapes import VIEWS

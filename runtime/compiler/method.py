@@ -11,7 +11,8 @@ from typing import TYPE_CHECKING, Any, TypeVar, cast
 import numpy as np
 import paddle
 
-from oarlock import device, threads
+from oarlock.backend import device, threads
+from oarlock.backend.private import CAN_TRACE
 from oarlock.compiler.numbers import is_number
 from oarlock.compiler.refusal import Refusal
 
@@ -25,7 +26,6 @@ MOST_VARIANTS = 8  # for one shape: the paths that its Python takes
 CALLS_A_TRACE = (
     500  # beyond the variants, tracing more often than this would cost more than it saves
 )
-CAN_TRACE = int(paddle.__version__.partition(".")[0]) != 2 and paddle.framework.use_pir_api()
 
 
 @dataclass

@@ -16,11 +16,10 @@ from typing import Any
 
 import numpy as np
 import paddle
-from paddle.base import framework
 from paddle.nn import Layer
-from paddle.tensor import creation
 
-from oarlock.compiler.ir import Block, Value
+from oarlock.backend import private
+from oarlock.backend.ir import Block, Value
 from oarlock.compiler.numbers import Number
 from oarlock.compiler.refusal import Refusal, calling_line
 from oarlock.compiler.trace import OnHost, Trace, current
@@ -41,9 +40,7 @@ _ABSENT = object()
 @contextmanager
 def tracing() -> Iterator[Trace]:
     with _ONE_AT_A_TIME, ExitStack() as stack:
-        # paddle.enable_static would also reset the device, and the counters that name parameters.
-        stack.enter_context(framework._dygraph_guard(None))
-        stack.enter_context(paddle.static.program_guard(program := paddle.static.Program()))
+        program = stack.enter_context(private.static_program())
         stack.enter_context(warnings.catch_warnings())
         warnings.filterwarnings("ignore", module=r"paddle\.")
         warnings.filterwarnings("error", "In static graph mode")  # of a change in place
@@ -88,18 +85,18 @@ def _refusing(reason: str) -> Callable[..., Any]:
 
 
 def _replacements(trace: Trace) -> Iterator[tuple[Any, dict[str, Any]]]:
-    yield paddle.pir.Value, _value_methods(trace)
+    yield Value, _value_methods(trace)
     unreachable = _refusing("it uses a tensor that is not an argument, an attribute or a global")
-    call_layer, to_tensor, assign = Layer.__call__, creation._to_tensor_static, paddle.assign
+    call_layer, to_tensor, assign = Layer.__call__, getattr(*private.TO_TENSOR), paddle.assign
 
     def forward(layer: Any, *args: Any, **named: Any) -> Any:
         """Paddle's own would go through all the operators so far, to label them."""
-        has_hooks = layer._forward_pre_hooks or layer._forward_post_hooks
+        has_hooks = private.has_hooks(layer)
         return call_layer(layer, *args, **named) if has_hooks else layer.forward(*args, **named)
 
     def tensor_from(data: Any, dtype: Any = None, stop_gradient: bool = True) -> Value:
         data = data.value if type(data) is OnHost else _as_value(trace, data)
-        is_traced = isinstance(data, paddle.pir.Value)
+        is_traced = isinstance(data, Value)
         return to_tensor(data.detach().clone() if is_traced else data, dtype, stop_gradient)
 
     def grad(
@@ -118,8 +115,8 @@ def _replacements(trace: Trace) -> Iterator[tuple[Any, dict[str, Any]]]:
         (paddle, {"assign": assign_to}),
         (paddle.Tensor, dict.fromkeys(_OF_A_TENSOR, unreachable)),
         (Layer, {"__call__": forward}),
-        (creation, {"_to_tensor_static": tensor_from}),
-        (paddle, {"shape": lambda x: [*x.shape], "grad": grad, "clip": paddle.pir.Value.clip}),
+        (private.TO_TENSOR[0], {private.TO_TENSOR[1]: tensor_from}),
+        (paddle, {"shape": lambda x: [*x.shape], "grad": grad, "clip": Value.clip}),
         (traceback, {"extract_stack": _label}),
     ):
         yield owner, {name: _in_this_thread(owner, name, x) for name, x in replacements.items()}
@@ -135,11 +132,10 @@ def _as_value(trace: Trace, x: Any) -> Any:
 
 
 def _value_methods(trace: Trace) -> dict[str, Any]:
-    kind = paddle.pir.Value
-    clip, flag = paddle.clip, kind.stop_gradient
+    clip, flag = paddle.clip, Value.stop_gradient
 
     def operator(name: str) -> Callable[[Value, Any], Value]:
-        original = getattr(kind, name)
+        original = getattr(Value, name)
 
         def method(x: Value, other: Any) -> Value:
             if type(other) is OnHost:
@@ -159,7 +155,7 @@ def _value_methods(trace: Trace) -> dict[str, Any]:
         flag.fset(x, stops)
 
     def set_value(x: Value, source: Any, *_: Any) -> Value:
-        trace.store(x, source if isinstance(source, kind) else paddle.to_tensor(source))
+        trace.store(x, source if isinstance(source, Value) else paddle.to_tensor(source))
         return x
 
     def in_place(name: str) -> Callable[..., Value]:

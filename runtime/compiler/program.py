@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import paddle
 
-from oarlock import device
+from oarlock.backend import device
 from oarlock.compiler.attributes import Guard, Slot
 from oarlock.compiler.graph import EXACT, Buffer, Call, View, aligned_array
 from oarlock.compiler.refusal import Refusal

@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from oarlock import threads
+from oarlock.backend import threads
 from oarlock.compiler import operations
 from oarlock.compiler.graph import Buffer, Call, Code, Graph, Map, Product, View
 from oarlock.compiler.refusal import Refusal

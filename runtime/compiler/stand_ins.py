@@ -9,9 +9,10 @@ from typing import Any
 import numpy as np
 import paddle
 
+from oarlock.backend.ir import Value
+from oarlock.backend.private import has_values
 from oarlock.compiler.attributes import PLAIN, Slot
 from oarlock.compiler.graph import View
-from oarlock.compiler.ir import Value
 from oarlock.compiler.numbers import Number, is_number
 from oarlock.compiler.refusal import Refusal
 from oarlock.compiler.trace import OnHost, Trace
@@ -44,7 +45,7 @@ class StandIns:
         if isinstance(x, tuple):
             parts = [*map(self._fixed, x)]
             return x if all(a is b for a, b in zip(parts, x, strict=True)) else rebuilt(x, parts)
-        if isinstance(x, paddle.Tensor) and x._is_initialized():
+        if isinstance(x, paddle.Tensor) and has_values(x):
             return self.trace.held(x) if is_plain(x) else self._copied_in(Slot([x], 0, x))
         if isinstance(x, np.random.Generator):
             return _Generator(self.trace, x)

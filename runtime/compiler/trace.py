@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 import paddle
 
-from oarlock import device
+from oarlock.backend import device
+from oarlock.backend.ir import Block, Step, Value
 from oarlock.compiler import operations
 from oarlock.compiler.graph import Call, Graph, View
-from oarlock.compiler.ir import Block, Step, Value
 from oarlock.compiler.numbers import Tape
 from oarlock.compiler.refusal import Refusal
 from oarlock.compiler.rules.layers import store

@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 import paddle
 
+from oarlock.backend.ir import Value
 from oarlock.compiler import operations, patches
 from oarlock.compiler.attributes import PLAIN, Attributes, Guard
 from oarlock.compiler.lowering import lower
@@ -133,7 +134,7 @@ class _Results:
         if type(x) is OnHost:
             index, dtype, convert = self._keep(x.value), x.value.dtype.name.lower(), x.convert
             return lambda run: convert(run.arrays[index].astype(dtype))
-        if isinstance(x, paddle.pir.Value):
+        if isinstance(x, Value):
             self.has_gradient |= paddle.is_grad_enabled() and not x.stop_gradient
             index, dtype = self._keep(x), np.dtype(x.dtype.name.lower())
             return lambda run: run.wrap(run.arrays[index], dtype)

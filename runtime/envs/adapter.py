@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 from gymnasium import spaces
 
+from oarlock.backend.limits import require_memory, with_bytes_taken
 from oarlock.envs.batch import EnvBatch, Observation, Step
 from oarlock.envs.checks import as_picture, blame, check_action, check_copies
 from oarlock.envs.codec import Codec
@@ -18,7 +19,6 @@ from oarlock.envs.sharing import SharedState, require_distinct
 from oarlock.envs.values import as_numbers, forget_warnings, warn_once
 from oarlock.envs.wrappers import made_ready, method_of, wrapper_warnings
 from oarlock.errors import InputError, env_fault
-from oarlock.limits import require_memory, with_bytes_taken
 
 MEASURED_FROM = 64  # copies
 LARGEST_EXACT = 2**24  # float32 holds every integer up to this

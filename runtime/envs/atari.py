@@ -10,6 +10,7 @@ from typing import Any
 import gymnasium
 import numpy as np
 
+from oarlock.backend.limits import require_memory
 from oarlock.envs.batch import EnvBatch, Observation, Step
 from oarlock.envs.checks import check_action
 from oarlock.envs.observations import SMALLEST_FRAME
@@ -17,7 +18,6 @@ from oarlock.envs.options import check_options
 from oarlock.envs.registry import registered
 from oarlock.envs.team import ActionShape, Team
 from oarlock.errors import InputError
-from oarlock.limits import require_memory
 
 EMULATOR_BYTES = 2**19  # at the least
 MISSED_SERVES = 1e-4  # the share of them that sticky actions may swallow

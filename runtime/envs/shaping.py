@@ -6,11 +6,11 @@ from typing import Any
 import numpy as np
 from gymnasium import spaces
 
+from oarlock.backend.limits import require_memory
 from oarlock.envs.batch import EnvBatch, Observation, Step
 from oarlock.envs.codec import Codec
 from oarlock.envs.observations import MASK_KEY, Field, is_image
 from oarlock.errors import InputError
-from oarlock.limits import require_memory
 
 
 class ShapedBatch(EnvBatch):

@@ -5,7 +5,7 @@ A reduction or a gather sees its array as [outer, length, inner], and works alon
 
 import numpy as np
 
-from oarlock.compiled import compiled
+from oarlock.backend.compiled import compiled
 from oarlock.kernels import vector
 from oarlock.kernels.matmul import copy_columns, transpose_into
 from oarlock.kernels.native import FLOAT_BYTES, ZERO, floats, read, write

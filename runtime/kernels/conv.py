@@ -8,9 +8,10 @@ import numpy as np
 import paddle
 from paddle.autograd import PyLayer
 
-from oarlock import device, threads
+from oarlock.backend import device, threads
+from oarlock.backend.private import once_differentiable
 from oarlock.kernels import conv_cpu
-from oarlock.kernels.native import ALIGNMENT, FLOAT_BYTES, aligned, once_differentiable, values_of
+from oarlock.kernels.native import ALIGNMENT, FLOAT_BYTES, aligned, values_of
 from oarlock.kernels.sparse import WIDTH, sparse_product, workspace_size
 from oarlock.kernels.tile import ADD_RELU, GATE, STORE
 

@@ -9,7 +9,7 @@ Runs are copied in whole vectors, so an array of images must have ``LANES`` spar
 
 import numpy as np
 
-from oarlock.compiled import compiled
+from oarlock.backend.compiled import compiled
 from oarlock.kernels.matmul import product, workspace_size
 from oarlock.kernels.native import ALIGNMENT, FLOAT_BYTES, ZERO, aligned, floats
 from oarlock.kernels.tile import ADD, ADD_RELU, LANES, STORE, copy_vector

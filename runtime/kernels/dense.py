@@ -8,9 +8,10 @@ import numpy as np
 import paddle
 from paddle.autograd import PyLayer
 
-from oarlock import device, threads
+from oarlock.backend import device, threads
+from oarlock.backend.private import once_differentiable
 from oarlock.kernels import dense_cpu, sparse
-from oarlock.kernels.native import ALIGNMENT, addresses, aligned, once_differentiable
+from oarlock.kernels.native import ALIGNMENT, addresses, aligned
 
 # For each member, the pieces of its input in order: (which source, which of its columns).
 Wiring = Sequence[Sequence[tuple[int, slice]]]

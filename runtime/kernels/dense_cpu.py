@@ -15,7 +15,7 @@ take the sparse product, which has one thread, in place of tiles or the BLAS.
 
 import numpy as np
 
-from oarlock.compiled import compiled
+from oarlock.backend.compiled import compiled
 from oarlock.kernels.matmul import copy_columns, product
 from oarlock.kernels.native import FLOAT_BYTES
 from oarlock.kernels.sparse import DEPTH, add_rows, sparse_product

@@ -6,7 +6,7 @@ are addresses, sizes and strides; ``compiler/operations.py`` writes them.
 
 import numpy as np
 
-from oarlock.compiled import compiled
+from oarlock.backend.compiled import compiled
 from oarlock.kernels import arrays, dense_cpu, update_cpu, vector
 from oarlock.kernels.matmul import product
 from oarlock.kernels.native import FLOAT_BYTES, floats, read

@@ -6,7 +6,7 @@ threads; small ones, where its set-up and a second pass would take half the time
 
 import numpy as np
 
-from oarlock.compiled import compiled
+from oarlock.backend.compiled import compiled
 from oarlock.kernels.native import ALIGNMENT, FLOAT_BYTES, ZERO, floats, gemm
 from oarlock.kernels.tile import (
     ADD_RELU,

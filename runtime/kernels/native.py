@@ -1,7 +1,6 @@
 """What compiled kernels use to reach a tensor's memory and the BLAS, with no copy."""
 
 import ctypes
-import itertools
 import math
 from typing import Any
 
@@ -10,11 +9,11 @@ import numba
 import numpy as np
 import paddle
 from llvmlite import ir
-from numba.core import cgutils, types
+from numba import types
 from numba.extending import get_cython_function_address, intrinsic
 
-from oarlock import device
-from oarlock.compiled import compiled
+from oarlock.backend import device
+from oarlock.backend.compiled import cgutils, compiled
 
 FLOAT_BYTES = 4
 ZERO = np.float32(0)
@@ -52,21 +51,6 @@ def values_of(tensor: paddle.Tensor) -> np.ndarray:
 def addresses(tensors: Any) -> np.ndarray:
     """Where each tensor's values start. Read at each call: Paddle may move them in between."""
     return np.array([tensor.data_ptr() for tensor in tensors], np.int64)
-
-
-def once_differentiable(output: paddle.Tensor) -> paddle.Tensor:
-    """Makes a second backward pass through a PyLayer raise, where Paddle 3.3 would crash."""
-    passes = itertools.count()
-
-    def refuse_a_second(grad: paddle.Tensor) -> None:
-        if next(passes):
-            raise RuntimeError(
-                "The tuned kernels allow one backward pass for each forward pass. Add the losses "
-                'up first, or use kernels="stock".'
-            )
-
-    output._register_grad_hook(refuse_a_second)
-    return output
 
 
 @intrinsic

@@ -8,10 +8,10 @@ from typing import Any
 
 import numpy as np
 from llvmlite import ir
-from numba.core import cgutils, types
+from numba import types
 from numba.extending import intrinsic
 
-from oarlock.compiled import compiled
+from oarlock.backend.compiled import cgutils, compiled
 from oarlock.kernels import matmul
 from oarlock.kernels.matmul import Matrix, copy_columns, product, transpose_into
 from oarlock.kernels.native import ALIGNMENT, FLOAT_BYTES, ZERO, floats

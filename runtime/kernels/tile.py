@@ -7,13 +7,12 @@ LLVM maps the vectors to whatever the CPU has.
 from typing import Any
 
 from llvmlite import ir
-from numba.core import cgutils, config, types
-from numba.core.codegen import get_host_cpu_features
+from numba import types
 from numba.extending import intrinsic
 
-# As numba asks it: LLVM cannot list the features of some CPUs, and NUMBA_CPU_FEATURES overrules.
-_FEATURES = get_host_cpu_features() if config.CPU_FEATURES is None else config.CPU_FEATURES
-LANES = 16 if "+avx512f" in _FEATURES.split(",") else 8
+from oarlock.backend.compiled import cgutils, has_feature
+
+LANES = 16 if has_feature("avx512f") else 8
 SQUARE = 8
 
 # What to do with a finished sum x, given the matching entry y of the matrix `other`.

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from oarlock.compiled import compiled
+from oarlock.backend.compiled import compiled
 from oarlock.kernels.native import FLOAT_BYTES, ZERO, floats
 
 # A dead unit's moments decay into denormal numbers, on which a CPU is many times slower.

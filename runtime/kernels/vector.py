@@ -10,8 +10,10 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from llvmlite import ir
-from numba.core import cgutils, types
+from numba import types
 from numba.extending import intrinsic
+
+from oarlock.backend.compiled import cgutils
 
 WIDTH = 16
 BYTES = 4 * WIDTH

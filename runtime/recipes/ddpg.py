@@ -134,7 +134,7 @@ class DDPGConfig(ActorCriticConfig):
             warmup_steps=self.warmup_steps,
             actor_lr=self.schedule(self.actor_lr),
             critic_lr=self.schedule(self.critic_lr),
-            normaliser=self._normaliser(team),
+            normaliser=self._normaliser(team) if self.normalise_obs else None,
             seed=seed,
         )
 

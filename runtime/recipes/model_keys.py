@@ -8,9 +8,9 @@ from typing import TYPE_CHECKING, Annotated, Any, Self
 import numpy as np
 from pydantic import Field, model_validator
 
+from oarlock.backend.limits import require_memory
 from oarlock.config import Config, Count
 from oarlock.errors import InputError
-from oarlock.limits import require_memory
 
 if TYPE_CHECKING:
     from oarlock.envs import Team
@@ -47,6 +47,11 @@ class ModelConfig(Config):
         from oarlock.recipes.user_model import construct
 
         return construct(str(self.model), self.model_kwargs, team, search)
+
+    def _normaliser(self, team: "Team") -> Any:
+        from oarlock.agents import Normaliser
+
+        return Normaliser(team.obs_size)
 
     def outside_code(self) -> list[str]:
         return [self.model] if self.model else []

@@ -8,12 +8,12 @@ from typing import TYPE_CHECKING, Any, ClassVar, Self
 import numpy as np
 from pydantic import Field, model_validator
 
+from oarlock.backend.limits import require_memory
 from oarlock.config import Count, Number, ScheduleSpec, Section
-from oarlock.limits import require_memory
 from oarlock.recipes.model_keys import ModelConfig, Widths
 
 if TYPE_CHECKING:
-    from oarlock.agents import Agent, Learner, Normaliser
+    from oarlock.agents import Agent, Learner
     from oarlock.envs import Team
 
 # With fewer multiplications in one matrix product, one thread that skips zeros is as fast as two.
@@ -102,15 +102,10 @@ class OffPolicyConfig(ModelConfig):
             team,
             warmup_steps=self.warmup_steps,
             rates=self._rates(algorithm),
-            normaliser=self._normaliser(team),
+            normaliser=self._normaliser(team) if self.normalise_obs else None,
             seed=seed,
         )
 
     def _rates(self, algorithm: Any) -> list[tuple[Any, Any]]:
         """Optimisers, each with the schedule of its learning rate."""
         return []
-
-    def _normaliser(self, team: "Team") -> "Normaliser | None":
-        from oarlock.agents import Normaliser
-
-        return Normaliser(team.obs_size) if self.normalise_obs else None

@@ -8,9 +8,9 @@ from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Literal
 import numpy as np
 from pydantic import Field, field_validator
 
+from oarlock.backend.limits import require_memory
 from oarlock.config import Count, Number, ScheduleSpec
 from oarlock.errors import InputError
-from oarlock.limits import require_memory
 from oarlock.recipes.model_keys import ModelConfig, Widths, require_networks
 
 if TYPE_CHECKING:

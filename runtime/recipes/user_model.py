@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 import paddle
 
-from oarlock import device
 from oarlock.algorithms import A2C, DDPG, SAC
+from oarlock.backend import device
 from oarlock.envs import Team
 from oarlock.envs.options import as_meant
 from oarlock.errors import InputError

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from oarlock.compiled import compiled
+from oarlock.backend.compiled import compiled
 from oarlock.replay.buffer import ReplayBuffer, Rows
 from oarlock.replay.sum_tree import SumTree
 

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from oarlock.compiled import compiled
+from oarlock.backend.compiled import compiled
 from oarlock.state import Stateful
 
 # Eight float64 children fill one cache line, and a million leaves need seven levels, not twenty.

@@ -7,12 +7,12 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from oarlock.backend.threads import core_count
 from oarlock.config.schema import MAX_EPISODE_STEPS, Config
 from oarlock.envs import EnvBatch, Observation, Team
-from oarlock.experience import mask_absent
+from oarlock.sampling.experience import mask_absent
 from oarlock.sampling.global_seed import global_seed
 from oarlock.sampling.making import build_envs
-from oarlock.threads import core_count
 
 if TYPE_CHECKING:
     from oarlock.agents import Agent

@@ -15,8 +15,8 @@ from oarlock.envs.adapter import Adapter
 from oarlock.envs.shaping import ShapedBatch
 from oarlock.envs.sharing import require_distinct
 from oarlock.errors import InputError
-from oarlock.experience import Experience
 from oarlock.sampling.evaluation import scoring_envs
+from oarlock.sampling.experience import Experience
 from oarlock.sampling.global_seed import global_seed
 from oarlock.sampling.worker import Worker
 

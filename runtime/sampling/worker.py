@@ -7,7 +7,7 @@ import numpy as np
 
 from oarlock.envs import EnvBatch, Observation
 from oarlock.errors import InputError
-from oarlock.experience import Experience, mask_absent
+from oarlock.sampling.experience import Experience, mask_absent
 
 if TYPE_CHECKING:
     from oarlock.agents import Agent

@@ -10,9 +10,9 @@ from typing import Any, NamedTuple
 from oarlock.config import files
 from oarlock.config.checking import ALGORITHMS, check
 from oarlock.errors import InputError
+from oarlock.runs.changes import COMPUTING, env_difference, flattened, is_bookkeeping
+from oarlock.runs.run import Run, is_finished, read_metrics
 from oarlock.study.columns import Columns
-from oarlock.training.changes import COMPUTING, env_difference, flattened, is_bookkeeping
-from oarlock.training.run import Run, is_finished, read_metrics
 
 _log = logging.getLogger("oarlock")
 

@@ -15,10 +15,10 @@ import psutil
 from oarlock.config import files
 from oarlock.config.checking import check
 from oarlock.errors import InputError, Interrupted
-from oarlock.training.changes import differences, is_bookkeeping
-from oarlock.training.claim import is_run
-from oarlock.training.own_code import warn_of_edits
-from oarlock.training.run import Run, is_finished
+from oarlock.runs.changes import differences, is_bookkeeping
+from oarlock.runs.claim import is_run
+from oarlock.runs.own_code import warn_of_edits
+from oarlock.runs.run import Run, is_finished
 from oarlock.training.signals import end_processes, stop_requests
 from oarlock.training.start import prepared, read_source
 

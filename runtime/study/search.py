@@ -11,11 +11,11 @@ from optuna import distributions
 
 from oarlock.config.reading import fold_case
 from oarlock.errors import InputError
+from oarlock.runs import storage
+from oarlock.runs.changes import flattened
+from oarlock.runs.run import Run
 from oarlock.study.jobs import Job, finish, plan
 from oarlock.study.sweep import parse_choices
-from oarlock.training import storage
-from oarlock.training.changes import flattened
-from oarlock.training.run import Run
 from oarlock.training.start import prepared, read_source
 
 

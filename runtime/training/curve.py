@@ -5,7 +5,7 @@ import logging
 from pathlib import Path
 from typing import Any
 
-from oarlock.training.storage import write_whole
+from oarlock.runs.storage import write_whole
 
 MOST_AGENTS_DRAWN = 8
 

@@ -11,9 +11,9 @@ from typing import Any
 import numpy as np
 
 from oarlock.errors import InputError
-from oarlock.training import storage
+from oarlock.runs import storage
+from oarlock.runs.run import Run
 from oarlock.training.progress import Progress
-from oarlock.training.run import Run
 from oarlock.training.trackers import Trackers
 
 RECENT_EPISODES = 100  # the moving average on the progress bar

@@ -7,8 +7,8 @@ from typing import TypeVar
 
 from oarlock.envs import EnvBatch
 from oarlock.errors import ClusterError, InputError, Interrupted, command_line, env_fault
+from oarlock.training.checkpointer import Checkpointer
 from oarlock.training.signals import StopRequest, say
-from oarlock.training.snapshot import Keeper
 
 Result = TypeVar("Result")
 UPDATE_SECONDS = 3  # how long a second SIGTERM waits for the learner's state to be whole
@@ -17,8 +17,8 @@ UPDATE_SECONDS = 3  # how long a second SIGTERM waits for the learner's state to
 class Rescue:
     """The learner's state is whole while envs are being played, since no update is under way."""
 
-    def __init__(self, keeper: Keeper, stop: StopRequest) -> None:
-        self._keeper, self._stop = keeper, stop
+    def __init__(self, checkpointer: Checkpointer, stop: StopRequest) -> None:
+        self._keeper, self._stop = checkpointer, stop
         self._learning = threading.Lock()  # the loop holds it, except while it plays
         self._learning.acquire()
         stop.last_resort = self._save_from_another_thread

@@ -7,6 +7,7 @@ from contextlib import ExitStack, closing
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from oarlock.backend.threads import core_count
 from oarlock.cluster.preflight import check_cluster
 from oarlock.config import Config, files
 from oarlock.config.checking import check
@@ -16,14 +17,14 @@ from oarlock.envs.make import usual_spelling
 from oarlock.errors import Interrupted, command_line
 from oarlock.extras import require
 from oarlock.imports import edits_ignored
+from oarlock.runs import checkpoints, claim, own_code, storage
+from oarlock.runs.changes import as_trained, check_changes
+from oarlock.runs.run import Run, code_folders, read_codec, require_same_team
+from oarlock.runs.versions import installed_versions
 from oarlock.sampling.global_seed import global_seed
 from oarlock.sampling.making import build_envs, lives_in_a_process
-from oarlock.threads import core_count
-from oarlock.training import checkpoints, claim, given_env, own_code, storage
+from oarlock.training import given_env
 from oarlock.training.callbacks import Callback
-from oarlock.training.changes import as_trained, check_changes
-from oarlock.training.run import Run, code_folders, read_codec, require_same_team
-from oarlock.versions import installed_versions
 
 
 class Source(NamedTuple):
@@ -194,7 +195,7 @@ def _train(
 
 def _on_this_machine(config: Config) -> Config:
     """A run whose GPU is not here moves to the CPU."""
-    from oarlock import device
+    from oarlock.backend import device
 
     try:
         device.resolve(config.device)

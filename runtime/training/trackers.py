@@ -8,7 +8,7 @@ from contextlib import suppress
 from typing import Any, Protocol
 
 from oarlock.config import Config
-from oarlock.training.run import Run
+from oarlock.runs.run import Run
 
 Line = dict[str, Any]
 

@@ -8,27 +8,27 @@ from typing import Any
 import numpy as np
 import paddle
 
-from oarlock import device
 from oarlock.agents import Agent, Learner
+from oarlock.backend import device
+from oarlock.backend.limits import memory_budget
 from oarlock.config import Config
 from oarlock.envs import EnvBatch, Observation, Team
 from oarlock.errors import InputError
-from oarlock.limits import memory_budget
+from oarlock.runs.checkpoints import Checkpoint
+from oarlock.runs.run import Run
 from oarlock.sampling.evaluation import evaluate, sampling_policy
 from oarlock.sampling.global_seed import global_seed
 from oarlock.sampling.single_instance import SingleInstanceWorker, envs_beside
 from oarlock.sampling.worker import Worker
 from oarlock.state import with_new_settings
 from oarlock.training.callbacks import Callback
-from oarlock.training.checkpoints import Checkpoint
+from oarlock.training.checkpointer import Checkpointer
 from oarlock.training.curve import draw_curve
+from oarlock.training.dry_run import dry_run
 from oarlock.training.loop import run_loop
 from oarlock.training.metrics import MetricsLog
 from oarlock.training.progress import Progress
-from oarlock.training.rehearsal import rehearse
-from oarlock.training.run import Run
 from oarlock.training.signals import StopRequest, stop_requests
-from oarlock.training.snapshot import Keeper
 from oarlock.training.trackers import Trackers
 from oarlock.training.transfer import start_from
 
@@ -59,7 +59,7 @@ def train_on(
         )
         stack.enter_context(memory_budget())
         if ":" in config.algorithm:
-            rehearse(config.algorithm, envs.team, lambda: build_learner(config, envs.team, search))
+            dry_run(config.algorithm, envs.team, lambda: build_learner(config, envs.team, search))
         learner = build_learner(config, envs.team, search)
         if config.init.policy and not saved:
             start_from(learner.agent, envs.team, config.init, search)
@@ -74,10 +74,10 @@ def train_on(
         if reason:
             progress.say(f"Training on {chosen}: {reason}.")
         log = stack.enter_context(closing(MetricsLog(run, envs.team.names, progress)))
-        keeper = Keeper(run, config, learner, worker, log)
-        stack.callback(keeper.checkpoints.journal.close)
+        checkpointer = Checkpointer(run, config, learner, worker, log)
+        stack.callback(checkpointer.checkpoints.journal.close)
         if saved:
-            _restore(keeper, *saved, envs.team, search)
+            _restore(checkpointer, *saved, envs.team, search)
         log.open(Trackers.of(run, config))
         stop = stack.enter_context(stop_requests())
         worker.check_stop = stop.check
@@ -86,7 +86,7 @@ def train_on(
             envs = worker.lend_envs() if eval_envs is None else eval_envs
             return _score(learner.agent, envs, config, search, stop)
 
-        run_loop(keeper, score, stop, callbacks)
+        run_loop(checkpointer, score, stop, callbacks)
     draw_curve(run.metrics, f"{config.algorithm} on {config.env.id}", run.path / "curve.png")
     return run
 
@@ -121,24 +121,28 @@ def _build_worker(
         return SingleInstanceWorker(envs, learner, _seed(config, ENV))
     if not config.cluster.workers:
         return Worker(envs, learner.agent, _seed(config, ENV))
-    from oarlock.sampling.remote import RemoteWorkers  # needs PARL
+    from oarlock.cluster.remote import RemoteWorkers  # needs PARL
 
     workers = RemoteWorkers(config, learner, envs.team, _seed(config, ENV), search)
     return stack.enter_context(closing(workers))
 
 
 def _restore(
-    keeper: Keeper, checkpoint: Checkpoint, was: Config, team: Team, search: Sequence[Path]
+    checkpointer: Checkpointer,
+    checkpoint: Checkpoint,
+    was: Config,
+    team: Team,
+    search: Sequence[Path],
 ) -> None:
-    now = keeper.learner
-    unchanged = was.model_dump() == keeper.config.model_dump()
+    now = checkpointer.learner
+    unchanged = was.model_dump() == checkpointer.config.model_dump()
     before = now if unchanged else build_learner(was, team, search)
     new = {"agent": (before.agent, now.agent), "learner": (before, now)}
 
     def settle(part: str, state: Any) -> Any:
         return with_new_settings(state, *(each.state_dict() for each in new[part]))
 
-    keeper.restore(checkpoint, settle, _seed(keeper.config, RESTART, checkpoint.step))
+    checkpointer.restore(checkpoint, settle, _seed(checkpointer.config, RESTART, checkpoint.step))
 
 
 def _score(

@@ -17,9 +17,9 @@ from oarlock.envs import Team
 from oarlock.errors import InputError, suggest
 from oarlock.models import MADDPGModel
 from oarlock.models.actor_critic import like_agents
+from oarlock.runs import storage
+from oarlock.runs.run import Run, policy_file, read_codec, team_difference
 from oarlock.state import Stateful
-from oarlock.training import storage
-from oarlock.training.run import Run, policy_file, read_codec, team_difference
 
 Weights = dict[str, np.ndarray]
 _STATISTICS = "obs_normaliser."

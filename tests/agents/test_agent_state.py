@@ -9,8 +9,8 @@ from oarlock.agents import DDPGAgent, MADDPGAgent, Normaliser, OUNoise
 from oarlock.algorithms import DDPG, MATD3
 from oarlock.envs import ActionShape, Team
 from oarlock.models import MADDPGModel
+from oarlock.runs import storage
 from oarlock.schedules import linear
-from oarlock.training import storage
 
 TEAM = Team(("a", "b"), (3, 2), (ActionShape(2), ActionShape.discrete(3)))
 ONE = Team(("a",), (3,), (ActionShape(1),))

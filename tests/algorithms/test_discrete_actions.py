@@ -6,8 +6,8 @@ import numpy as np
 import paddle
 import pytest
 
-from oarlock import device
 from oarlock.algorithms import MADDPG, MATD3
+from oarlock.backend import device
 from oarlock.envs import ActionShape, Team
 from oarlock.models import MADDPGModel
 from oarlock.models.actions import ActionHead

@@ -12,9 +12,9 @@ import pytest
 from plain_models import PolicyValueModel, assert_same_weights, dense
 from scipy import special, stats
 
-from oarlock import device
 from oarlock.algorithms import A2C, PPO
 from oarlock.algorithms.distributions import SingleAgent
+from oarlock.backend import device
 from oarlock.envs import ActionShape
 from oarlock.models import A2CModel, AtariModel
 from oarlock.models.actions import ActionHead

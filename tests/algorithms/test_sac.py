@@ -12,8 +12,8 @@ import pytest
 from plain_models import TwinModel, assert_same_weights, dense, random_batch
 from scipy import special
 
-from oarlock import device
 from oarlock.algorithms import SAC
+from oarlock.backend import device
 from oarlock.envs import ActionShape, Team
 from oarlock.models import SACModel
 

@@ -11,10 +11,10 @@ from pathlib import Path
 import numpy as np
 import psutil
 
+from oarlock.cluster.remote import RemoteWorkers
 from oarlock.config import files
 from oarlock.config.checking import check
 from oarlock.envs import make_envs
-from oarlock.sampling.remote import RemoteWorkers
 
 OARLOCK = [sys.executable, "-m", "oarlock"]
 MOODY = f"{Path(__file__).with_name('moody_env.py')}:Moody"

@@ -23,7 +23,7 @@ from cluster_tools import (
 import oarlock
 from oarlock.cluster import connection
 from oarlock.errors import ClusterError
-from oarlock.training import storage
+from oarlock.runs import storage
 
 PID, AGE = 0, 1  # Moody's observation
 
@@ -38,7 +38,7 @@ def sample(workers, learner):
 def back_to_strength(workers, learner):
     def full():
         pids = sample(workers, learner)
-        return pids if len(pids) == len(workers.seats) else None
+        return pids if len(pids) == len(workers.slots) else None
 
     return eventually(full)
 

@@ -8,15 +8,15 @@ from cluster_tools import SEED, SMALL, build, remote_workers
 
 from oarlock import InputError
 from oarlock.cluster import private
+from oarlock.cluster.job import build_worker
+from oarlock.cluster.joining import join_rollouts
+from oarlock.cluster.remote import RemoteWorkers
+from oarlock.cluster.shared_memory import SharedMemory
+from oarlock.cluster.worker_slot import worker_seed
 from oarlock.config import files
 from oarlock.envs import Observation, Step
-from oarlock.experience import Experience
 from oarlock.replay import NStepWindow
-from oarlock.sampling.job import build_worker
-from oarlock.sampling.joining import join_rollouts
-from oarlock.sampling.mailbox import Mailbox
-from oarlock.sampling.remote import RemoteWorkers
-from oarlock.sampling.seat import worker_seed
+from oarlock.sampling.experience import Experience
 
 TEAM = {
     "algorithm": "maddpg",
@@ -91,7 +91,7 @@ def test_rollouts_equal_those_of_the_same_workers_in_process(team_on_cluster):
 @pytest.mark.parametrize("through", ["memory", "sockets"])
 def test_a2c_gets_the_same_frames_as_in_process_and_as_uint8(through, monkeypatch):
     if through == "sockets":
-        monkeypatch.setattr(Mailbox, "create", Mailbox)
+        monkeypatch.setattr(SharedMemory, "create", SharedMemory)
     keys = files.merge(
         files.read(files.find("a2c-pong")),
         {"env.copies": 2, "centring_steps": 20, "cluster.workers": 1},
@@ -155,8 +155,11 @@ def test_a_drained_window_gives_shorter_returns_and_starts_afresh():
 
 def test_a_mailbox_carries_large_arrays_only_on_its_own_machine():
     value = {"frames": np.arange(10**6).astype(np.uint8), "turned": np.eye(300)[::2].T, "n": 3}
-    here = Mailbox.create()
-    there, elsewhere = Mailbox.find(here.address), Mailbox.find((here.address[0], "another's"))
+    here = SharedMemory.create()
+    there, elsewhere = (
+        SharedMemory.find(here.address),
+        SharedMemory.find((here.address[0], "another's")),
+    )
     slip = here.put({"frames": value["frames"]})
     assert len(slip.pickled) < 1000
     taken = there.take(here.put(value))
@@ -195,7 +198,7 @@ def test_more_private_workers_than_memory_holds_are_refused(monkeypatch):
 def test_workers_outlast_the_heartbeats(team_on_cluster):
     """Stock PARL passes short calls, and then kills the job for want of a heartbeat."""
     workers, learner, local, started = team_on_cluster
-    pids = [seat.pid for seat in workers.seats]
+    pids = [slot.pid for slot in workers.slots]
     time.sleep(max(0, started + 36 - time.monotonic()))
     learn_and_compare(workers, learner, local)
-    assert [seat.pid for seat in workers.seats] == pids
+    assert [slot.pid for slot in workers.slots] == pids

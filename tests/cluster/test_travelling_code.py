@@ -13,7 +13,7 @@ from cluster_tools import Standing, cli
 
 import oarlock
 from oarlock import InputError
-from oarlock.cluster import luggage
+from oarlock.cluster import user_files
 
 PROJECT = {
     "game/__init__.py": "",
@@ -117,11 +117,11 @@ def test_only_what_the_code_names_is_sent(tmp_path, monkeypatch, caplog):
     (tmp_path / "big.bin").write_bytes(bytes(2000))
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(sys, "path", sys.path.copy())
-    monkeypatch.setattr(luggage, "MAX_GUESSED_BYTES", 1000)
+    monkeypatch.setattr(user_files, "MAX_GUESSED_BYTES", 1000)
 
     def sent(*patterns):
-        files = luggage.Luggage(["loner.py"], {"table": "tables"}, patterns, []).read()
-        home = luggage.placed(tmp_path.resolve(), Path(luggage.ROOT))
+        files = user_files.UserFiles(["loner.py"], {"table": "tables"}, patterns, []).read()
+        home = user_files.placed(tmp_path.resolve(), Path(user_files.ROOT))
         return {
             str(Path(name).relative_to(home)) for name, data in files.items() if data is not None
         }
@@ -132,19 +132,19 @@ def test_only_what_the_code_names_is_sent(tmp_path, monkeypatch, caplog):
     assert "game/.env" not in sent("game")
     with pytest.raises(InputError, match="nothing matches 'absent'"):
         sent("absent")
-    monkeypatch.setattr(luggage, "MAX_BYTES", 1000)
+    monkeypatch.setattr(user_files, "MAX_BYTES", 1000)
     with pytest.raises(InputError, match=r"The largest is .*big\.bin"):
         sent("*.bin")
 
 
 def test_a_full_path_leads_to_the_copy_only_where_the_host_lacks_the_data(tmp_path):
     data, root = tmp_path / "data" / "map.txt", tmp_path / "job"
-    write(tmp_path, {"data/map.txt": "", str(luggage.placed(data, root)): ""})
+    write(tmp_path, {"data/map.txt": "", str(user_files.placed(data, root)): ""})
     keys = {"env": {"kwargs": {"maps": [str(data), "/", "/" + "x" * 300]}}}
-    assert luggage.relocated(keys, root) == keys
+    assert user_files.relocated(keys, root) == keys
     shutil.rmtree(data.parent)
-    assert luggage.relocated(keys, root)["env"]["kwargs"]["maps"][0] == str(
-        luggage.placed(data, root)
+    assert user_files.relocated(keys, root)["env"]["kwargs"]["maps"][0] == str(
+        user_files.placed(data, root)
     )
 
 

@@ -7,7 +7,7 @@ import numpy as np
 import paddle
 
 import oarlock
-from oarlock import device
+from oarlock.backend import device
 
 
 @contextmanager

@@ -7,9 +7,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from plain_models import NormalisedModel, PlainModel
 
-from oarlock import device
 from oarlock.agents import DDPGAgent, OffPolicyAgent
 from oarlock.algorithms import DDPG, MADDPG, MATD3, SAC, TD3
+from oarlock.backend import device
 from oarlock.envs import ActionShape, Team
 from oarlock.models import DDPGModel, MADDPGModel, SACModel
 

@@ -11,7 +11,7 @@ import oarlock
 import numpy as np
 import paddle
 
-from oarlock import device
+from oarlock.backend import device
 from oarlock.config.checking import ALGORITHMS, check
 from oarlock.training import trainer
 

@@ -11,7 +11,7 @@ import paddle
 import pytest
 
 import oarlock
-from oarlock import device
+from oarlock.backend import device
 from oarlock.config.checking import ALGORITHMS
 
 HERE = Path(__file__).parent

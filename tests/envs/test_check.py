@@ -6,7 +6,7 @@ import pytest
 from commands import refusal, succeed
 from resuming import TESTS
 
-from oarlock.watch import env_check
+from oarlock.cli import env_check
 
 ENVS = TESTS / "process_envs.py"
 

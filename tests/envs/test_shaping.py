@@ -14,7 +14,7 @@ from oarlock import InputError
 from oarlock.envs import make_envs
 from oarlock.envs.codec import Codec
 from oarlock.envs.make import names_outside_code
-from oarlock.experience import mask_absent
+from oarlock.sampling.experience import mask_absent
 
 COMINGS = [("ab", "ab", "", ""), ("abc", "abc", "", ""), ("c", "abc", "a", "b"), ("", "c", "", "c")]
 

@@ -6,7 +6,8 @@ import pytest
 from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
-from oarlock import InputError, device
+from oarlock import InputError
+from oarlock.backend import device
 from oarlock.models import ConvNet
 from oarlock.models.conv import NATURE, SMALL
 

@@ -7,7 +7,7 @@ from hypothesis import example, given, settings
 from hypothesis import strategies as st
 from plain_models import unstack
 
-from oarlock import device
+from oarlock.backend import device
 from oarlock.kernels import dense_cpu
 from oarlock.models import MLP, StackedMLP
 

@@ -9,7 +9,7 @@ import threadpoolctl
 from plain_models import NormalisedModel, assert_same_weights, dense, unstack
 
 import oarlock
-from oarlock import device
+from oarlock.backend import device
 from oarlock.models import StackedMLP
 from oarlock.optim import Adam, Muon, TargetUpdate, frozen
 

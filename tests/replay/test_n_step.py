@@ -4,8 +4,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from oarlock.envs import Observation, Step
-from oarlock.experience import Experience
 from oarlock.replay import NStepWindow
+from oarlock.sampling.experience import Experience
 
 
 @given(

@@ -8,7 +8,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import oarlock
-from oarlock import limits
+from oarlock.backend import limits
 from oarlock.config import files
 from oarlock.envs import make_envs
 from oarlock.training.start import prepared, read_source

@@ -17,7 +17,7 @@ from resuming import DDPG, cut, outcome, train
 
 import oarlock
 from oarlock.config import files
-from oarlock.training import checkpoints
+from oarlock.runs import checkpoints
 
 
 @pytest.fixture(scope="module")

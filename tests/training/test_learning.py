@@ -8,7 +8,7 @@ import pytest
 from probe_envs import Aim, Shifts
 
 import oarlock
-from oarlock import device
+from oarlock.backend import device
 
 TESTS = Path(__file__).parents[1]
 QUIET = {"eval.every": 0, "checkpoint.every": 0}

@@ -6,7 +6,7 @@ import psutil
 import pytest
 
 import oarlock
-from oarlock import limits
+from oarlock.backend import limits
 
 MIB = 2**20
 

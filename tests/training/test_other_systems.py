@@ -15,10 +15,10 @@ from commands import refusal
 from resuming import TESTS, cut, outcome, train
 
 import oarlock
-from oarlock import streams
+from oarlock.backend import streams
 from oarlock.errors import command_line
+from oarlock.runs import checkpoints, storage
 from oarlock.sampling.global_seed import seed_paddle
-from oarlock.training import checkpoints, storage
 
 
 @pytest.mark.filterwarnings("ignore:When training")

@@ -13,7 +13,7 @@ from resuming import COMMON, DDPG, DRIFT, REPLAY, TESTS, cut, outcome, train
 import oarlock
 from oarlock.config import files
 from oarlock.replay import ReplayBuffer
-from oarlock.training import journal, storage
+from oarlock.runs import journal, storage
 
 TENNIS = TESTS.parent / "examples" / "tennis_env.py"
 RICH = {"replay": {"prioritised": True, "n_step": 3}, "noise.kind": "ou"}

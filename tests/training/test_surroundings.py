@@ -15,7 +15,8 @@ from resuming import TESTS
 
 import oarlock
 from oarlock import cli
-from oarlock.training import checkpoints, signals
+from oarlock.runs import checkpoints
+from oarlock.training import signals
 
 ENVS = TESTS / "unruly_envs.py"
 KEYS = {

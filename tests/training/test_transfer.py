@@ -16,7 +16,7 @@ from oarlock.bridge.pdparams import read_pdparams
 from oarlock.config import files
 from oarlock.imports import import_attribute
 from oarlock.models import MLP
-from oarlock.training import checkpoints
+from oarlock.runs import checkpoints
 
 SACConfig = import_attribute(f"{TESTS.parent / 'examples' / 'custom_algorithm.py'}:SACConfig")
 TAG = files.merge(

@@ -16,7 +16,7 @@ import oarlock
 from oarlock.agents import DDPGAgent
 from oarlock.config import files
 from oarlock.envs import make_envs
-from oarlock.export.graph import RawInput
+from oarlock.policies.export_graph import RawInput
 
 PROBES, MODELS = TESTS / "probe_envs.py", TESTS / "plain_models.py"
 SAC = f"{TESTS.parent / 'examples' / 'custom_algorithm.py'}:SACConfig"

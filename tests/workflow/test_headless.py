@@ -6,7 +6,7 @@ import sys
 import pytest
 
 import oarlock
-from oarlock.watch import headless
+from oarlock.policies import headless
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="other systems have a display")
 

@@ -11,8 +11,8 @@ from commands import command, refusal, succeed
 from scipy import stats
 
 from oarlock.config import files
+from oarlock.runs.changes import env_difference
 from oarlock.study.table import interquartile_mean, interval
-from oarlock.training.changes import env_difference
 
 
 def fake(folder, final, seed=0, finished=True, **keys):

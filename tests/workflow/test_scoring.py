@@ -14,8 +14,8 @@ from resuming import COMMON, DDPG, REPLAY, TESTS, cut, outcome, train
 import oarlock
 from oarlock.config import files
 from oarlock.config.checking import check
+from oarlock.runs.changes import as_trained, env_difference
 from oarlock.sampling.making import build_envs
-from oarlock.training.changes import as_trained, env_difference
 
 HERE = Path(__file__)
 SAC = f"{TESTS.parent / 'examples' / 'custom_algorithm.py'}:SACConfig"

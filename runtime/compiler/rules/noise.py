@@ -10,8 +10,8 @@ from typing import Any
 
 import numpy as np
 import paddle
-from paddle import _C_ops
 
+from oarlock.backend.private import operators
 from oarlock.compiler import operations as ops
 from oarlock.compiler.graph import Graph, View
 from oarlock.compiler.rules.constants import number, require, whole
@@ -30,7 +30,7 @@ def _uniform(
     graph: Graph, shape: Sequence[int], low: float = 0, high: float = 1, seed: int = 0
 ) -> View:
     arguments = ([*shape], paddle.float32, float(low), float(high), seed, _CPU)
-    return _drawn(graph, shape, _C_ops.uniform, *arguments)
+    return _drawn(graph, shape, operators.uniform, *arguments)
 
 
 def _gumbel(like: View) -> View:
@@ -45,7 +45,7 @@ def _dropout(
     else:
         options = (None, number(p), False, "downgrade_in_infer", seed, fix_seed)
         ones = paddle.to_tensor(np.ones(x.shape, np.float32), place=_CPU)
-        kept = _drawn(x.graph, x.shape, _C_ops.dropout, ones, *options)
+        kept = _drawn(x.graph, x.shape, operators.dropout, ones, *options)
     return _dropped(kept, x, p, is_test=is_test, mode=mode), kept
 
 
@@ -72,15 +72,15 @@ def _gumbel_softmax(x: View, *, temperature: float, hard: bool, axis: int) -> Vi
 
 RULES: dict[str, Callable[..., Any]] = {
     "gaussian": lambda shape, *, mean, std, seed, out, graph: _drawn(
-        graph, out, _C_ops.gaussian, [*out], mean, std, seed, paddle.float32, _CPU
+        graph, out, operators.gaussian, [*out], mean, std, seed, paddle.float32, _CPU
     ),
     "uniform": lambda shape, low, high, *, seed, out, graph: _uniform(
         graph, out, number(low), number(high), seed
     ),
     "randint": lambda shape, *, low, high, dtype, out, graph: _drawn(
-        graph, out, _C_ops.randint, low, high, [*out], dtype, _CPU
+        graph, out, operators.randint, low, high, [*out], dtype, _CPU
     ),
-    "randperm": lambda *, n, dtype, graph: _drawn(graph, [n], _C_ops.randperm, n, dtype, _CPU),
+    "randperm": lambda *, n, dtype, graph: _drawn(graph, [n], operators.randperm, n, dtype, _CPU),
     "dropout": _dropout,
     "dropout_grad": _dropped,
     "bernoulli": lambda p: _uniform(p.graph, p.shape) < p,

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from oarlock.limits import require_memory
+from oarlock.backend.limits import require_memory
 
 TIME_STEP = 0.1
 VELOCITY_KEPT = 0.75

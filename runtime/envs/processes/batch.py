@@ -12,13 +12,13 @@ import cloudpickle
 import gymnasium
 import numpy as np
 
+from oarlock.backend.limits import require_memory
 from oarlock.envs.batch import EnvBatch, Observation, Step
 from oarlock.envs.checks import check_action
 from oarlock.envs.codec import Codec
 from oarlock.envs.processes import child
 from oarlock.envs.processes.handle import Handle
 from oarlock.errors import InputError
-from oarlock.limits import require_memory
 
 PROCESS_BYTES = 2**25  # Python with NumPy and Gymnasium, at the least
 _log = logging.getLogger("oarlock")

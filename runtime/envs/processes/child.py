@@ -19,10 +19,10 @@ import numpy as np
 import psutil
 from numpy.random.mtrand import get_bit_generator, set_bit_generator
 
+from oarlock.backend.streams import make_lenient
 from oarlock.envs.adapter import Adapter
 from oarlock.envs.batch import EnvBatch
 from oarlock.errors import InputError, env_fault
-from oarlock.streams import make_lenient
 
 CLOSING_SECONDS = 3  # that the envs get to close in
 is_child = False

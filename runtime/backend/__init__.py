@@ -1,0 +1,1 @@
+"""Devices, threads, memory, and every private call into Paddle and numba."""

@@ -1,0 +1,64 @@
+"""How Oarlock compiles a function: with numba, at first use, so installing needs no compiler."""
+
+import hashlib
+from collections.abc import Callable
+from contextlib import suppress
+from copy import copy
+from pathlib import Path
+from typing import Any
+
+import numba
+from numba.core import cgutils, codegen
+
+__all__ = ["cgutils", "compiled", "has_feature"]
+
+# Sums keep their order. If LLVM may choose one, a process that compiles a kernel rounds
+# differently from one that loads it, and a first run does not resume exactly.
+_OPTIONS = {"nogil": True, "error_model": "numpy", "fastmath": {"contract", "nsz"}}
+_SOURCES = [Path(__file__), *sorted(Path(__file__).parents[1].glob("kernels/*.py"))]
+_DIGEST = hashlib.sha256(b"".join(path.read_bytes() for path in _SOURCES)).hexdigest()
+
+
+def has_feature(name: str) -> bool:
+    """Whether the CPU that numba compiles for has it. LLVM cannot list those of every CPU."""
+    given = numba.config.CPU_FEATURES
+    return f"+{name}" in (codegen.get_host_cpu_features() if given is None else given).split(",")
+
+
+def compiled(function: Callable[..., Any]) -> Callable[..., Any]:
+    """Compiles ``function``, and keeps the machine code for later processes where it can."""
+    with suppress(RuntimeError, AttributeError):  # no writable folder, or numba has changed
+        cached = numba.njit(cache=True, **_OPTIONS)(function)
+        # numba watches only a function's own file, and kernels take in code from their neighbours.
+        index = cached._cache._cache_file
+        index._source_stamp = (index._source_stamp, _DIGEST)
+        index._load_index = _or_if_damaged(index._load_index, {})
+        cached._cache.load_overload = _or_if_damaged(cached._cache.load_overload, None)
+        cached._cache.save_overload = _or_if_damaged(cached._cache.save_overload, None)
+        return _once_for_all_constants(cached)
+    return numba.njit(**_OPTIONS)(function)
+
+
+def _or_if_damaged(method: Callable[..., Any], instead: Any) -> Callable[..., Any]:
+    """A cache that is cut short, garbled or on a full disk only means compiling again."""
+
+    def careful(*arguments: Any) -> Any:
+        try:
+            return method(*arguments)
+        except Exception:  # unpickling can raise anything
+            return copy(instead)
+
+    return careful
+
+
+def _once_for_all_constants(kernel: Any) -> Any:
+    """numba would compile a kernel again for each constant that another kernel passes to it."""
+    template = kernel.get_call_template
+    kernel.get_call_template = lambda given, named: template(tuple(map(_general, given)), named)
+    return kernel
+
+
+def _general(kind: Any) -> Any:
+    if isinstance(kind, numba.types.BaseAnonymousTuple):
+        return numba.types.BaseTuple.from_types([*map(_general, kind)])
+    return numba.types.unliteral(kind)

@@ -1,0 +1,173 @@
+"""Reads a program of Paddle's IR as a list of operators, and has Paddle differentiate it."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import paddle
+from paddle import _C_ops
+from paddle.base import core
+
+Value: Any = paddle.pir.Value  # stands for a tensor while a method is traced
+_CPU = paddle.CPUPlace()
+
+
+class Step(NamedTuple):
+    """An operator of our own. ``gradient(results, grads, wanted)`` gives each operand's."""
+
+    rule: Callable[..., Any]
+    gradient: Callable[[list[Value], list[Value], list[bool]], Sequence[Value | None]] | None
+
+
+@dataclass
+class Operator:
+    """An operand or a result is a value, a list of values, or None."""
+
+    op: Any
+    position: int
+    name: str
+    operands: list[Any]
+    results: list[Any]
+    step: Step | None = None
+
+    def line(self) -> str:
+        label = "".join(self.op.attrs().get("op_callstack", [])[:1])  # '  File "LINE", line 0'
+        return label.partition('"')[2].rpartition('"')[0]
+
+
+def flat(items: Sequence[Any]) -> Iterator[Value]:
+    for item in items:
+        yield from flat(item) if isinstance(item, list) else [] if item is None else [item]
+
+
+class Block:
+    """The operators traced so far."""
+
+    def __init__(self, program: Any) -> None:
+        self._program = program  # its values point into it, and do not keep it alive
+        self._block, self._read = program.global_block(), 0
+        self._operators: list[Operator] = []
+        self._steps: dict[int, Operator] = {}
+        self._lists: dict[int, list[Value]] = {}
+        self._flags: dict[int, list[tuple[int, bool]]] = {}  # when stop_gradient was set, to what
+
+    def placeholder(self, shape: Sequence[int], dtype: Any) -> Value:
+        return _C_ops.data("", [*shape], dtype, _CPU)
+
+    def add(
+        self, step: Step, operands: Sequence[Any], shapes: Sequence[Sequence[int]]
+    ) -> list[Value]:
+        position, operands = (
+            len(self._block),
+            [[*x] if isinstance(x, list) else x for x in operands],
+        )
+        results = [self.placeholder(shape, paddle.float32) for shape in shapes or [[]]]
+        op = results[0].get_defining_op()
+        self._steps[position] = Operator(op, position, "a step", operands, [*results], step)
+        if step.gradient and paddle.is_grad_enabled():
+            stops = all(value.stop_gradient for value in flat(operands))
+            for value in results:
+                value.stop_gradient = stops
+        return results
+
+    def note_flag(self, value: Value, stops: bool) -> None:
+        """Called before ``stop_gradient`` is set."""
+        history = self._flags.setdefault(value.hash(), [(0, value.stop_gradient)])
+        history.append((len(self._block), stops))
+
+    def _passes_gradient(self, value: Value, position: int) -> bool:
+        history = self._flags.get(value.hash())
+        stops = [x for at, x in history if at <= position][-1] if history else value.stop_gradient
+        return not stops
+
+    def operators(self) -> list[Operator]:
+        """What Paddle packs with ``combine``, or unpacks with ``split``, is here a list."""
+        ops = self._block.ops
+        for position, op in enumerate(ops[self._read :], self._read):
+            name = op.name()
+            operands = [x if x.initialized() else None for x in op.operands_source()]
+            if position in self._steps:
+                self._operators.append(self._steps[position])
+            elif name == "builtin.combine":
+                self._lists[op.result(0).hash()] = operands
+            elif name == "builtin.split":
+                self._lists[op.operand_source(0).hash()][:] = [
+                    x if x.initialized() else None for x in op.results()
+                ]
+            elif name != "pd_op.data":
+                operands = [x if x is None else self._lists.get(x.hash(), x) for x in operands]
+                results = [self._unpacked(x) if x.initialized() else None for x in op.results()]
+                name = name.partition(".")[2]
+                self._operators.append(Operator(op, position, name, operands, results))
+        self._read = len(ops)
+        return self._operators
+
+    def _unpacked(self, result: Value) -> Any:
+        return self._lists.setdefault(result.hash(), []) if result.is_combine() else result
+
+    def gradients(self, loss: Value, sources: Sequence[Value]) -> list[Value | None]:
+        """Walks back from ``loss``, and asks Paddle for each operator's gradient on the way."""
+        reached, path = {source.hash() for source in sources}, []
+        for operator in self.operators():
+            wanted = {
+                x.hash()
+                for x in flat(operator.operands)
+                if x.hash() in reached and self._passes_gradient(x, operator.position)
+            }
+            if wanted:
+                reached.update(x.hash() for x in flat(operator.results))
+                path.append((operator, wanted))
+
+        with paddle.no_grad():
+            parts = {loss.hash(): [] if loss.stop_gradient else [_full_like(loss, 1)]}
+
+            def total(value: Value) -> Value | None:
+                own = parts.get(value.hash())
+                if own and len(own) > 1:
+                    own[:] = [_C_ops.add_n(own)]
+                return own[0] if own else None
+
+            for operator, wanted in reversed(path):
+                if any(parts.get(x.hash()) for x in flat(operator.results)):
+                    for value, grad in _pull(operator, wanted, total):
+                        if grad is not None and grad.initialized() and value.hash() in wanted:
+                            parts.setdefault(value.hash(), []).append(grad)
+            return [total(source) for source in sources]
+
+
+def _full_like(value: Value, number: float) -> Value:
+    return _C_ops.full_like(value, number, paddle.float32, _CPU)
+
+
+def _pull(
+    operator: Operator, wanted: set[int], total: Callable[[Value], Value | None]
+) -> Iterator[tuple[Value, Value | None]]:
+    """Each operand with its gradient."""
+
+    def grad_of(result: Value) -> Value:
+        grad = total(result) if result.initialized() else result
+        return _full_like(result, 0) if grad is None else grad
+
+    op, step = operator.op, operator.step
+    if step is not None and step.gradient is not None:
+        operands = [*flat(operator.operands)]
+        flags = [x.hash() in wanted for x in operands]
+        grads = step.gradient(operator.results, [*map(grad_of, operator.results)], flags)
+        yield from zip(operands, grads, strict=True)
+        return
+    if step is not None or not core.has_vjp(op):
+        return
+    operands, results = (
+        [x if isinstance(x, list) else [raw] for x, raw in zip(ours, raws, strict=True)]
+        for ours, raws in (
+            (operator.operands, op.operands_source()),
+            (operator.results, op.results()),
+        )
+    )
+    smooth = [x for x, has in zip(operands, op.get_input_grad_semantics(), strict=True) if has]
+    stops = [[not (x.initialized() and x.hash() in wanted) for x in group] for group in smooth]
+    result_grads = [[*map(grad_of, group)] for group in results]
+    for group, grads in zip(
+        smooth, core.call_vjp(op, operands, results, result_grads, stops), strict=False
+    ):
+        yield from ((x, grad) for x, grad in zip(group, grads, strict=False) if x.initialized())

@@ -1,0 +1,210 @@
+"""The ``oarlock`` command. Each command imports what it needs, so that help comes at once."""
+
+import errno
+import logging
+import sys
+import traceback
+from pathlib import Path
+from typing import Annotated, Any, NoReturn
+
+import typer
+
+import oarlock
+from oarlock.backend import garbage, streams
+from oarlock.cli import cluster as cluster_cli
+from oarlock.cli import policies as policy_cli
+from oarlock.cli import study as study_cli
+from oarlock.errors import ClusterError, InputError, Interrupted, command_line
+
+_DISK_FAULTS = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG, errno.EROFS)
+_PATH_FAULTS = (errno.EACCES, errno.EPERM, errno.ENAMETOOLONG, errno.ELOOP, errno.ENOTDIR)
+_LEAVE_RUNS = ("train", "resume", "sweep")  # what they print is not their result
+
+
+class _Commands(typer.core.TyperGroup):
+    def invoke(self, context: Any) -> Any:
+        """Catches what typer would take for a Ctrl-C, a Ctrl-D or a closed pipe of our own."""
+        output = streams.make_lenient()
+        try:
+            super().invoke(context)
+        except Interrupted as error:
+            _fail(str(error), error)
+        except (EOFError, BrokenPipeError, SystemExit) as error:
+            if isinstance(error, SystemExit) and context.invoked_subcommand == "run":
+                raise  # a script may end itself; an env or a model may not end a command
+            traceback.print_exc()
+            sys.exit(1)
+        output.flush()
+        lost = output.failure
+        if lost and lost.errno in _DISK_FAULTS and context.invoked_subcommand not in _LEAVE_RUNS:
+            _fail(f"Error: The output cannot be written: {lost.strerror}.", lost)
+
+
+app = typer.Typer(
+    cls=_Commands,
+    help="Train, compare and export reinforcement-learning agents on PaddlePaddle and PARL.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+app.add_typer(cluster_cli.app, name="cluster")
+
+
+def _print_version(wanted: bool) -> None:
+    if wanted:
+        print(f"oarlock {oarlock.__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    version: Annotated[
+        bool, typer.Option("--version", help="Print the version.", callback=_print_version)
+    ] = False,
+) -> None:
+    pass
+
+
+@app.command()
+def train(
+    config: Annotated[str, typer.Argument(help="A name from `oarlock list`, or a YAML file.")],
+    overrides: Annotated[
+        list[str] | None, typer.Argument(metavar="[KEY=VALUE]...", help="Such as seed=1.")
+    ] = None,
+    out: Annotated[Path | None, typer.Option(help="A new folder. [default: under runs/]")] = None,
+) -> None:
+    """Train a config, and leave a run folder."""
+    from oarlock.config.files import parse_overrides
+
+    _print_result(oarlock.train(config, parse_overrides(overrides or []), out=out))
+
+
+@app.command()
+def resume(
+    run: Annotated[Path, typer.Argument(help="A run folder.")],
+    overrides: Annotated[
+        list[str] | None, typer.Argument(metavar="[KEY=VALUE]...", help="Such as total_steps=2e6.")
+    ] = None,
+    device: Annotated[str | None, typer.Option(help="auto, cpu or gpu:N, as device=.")] = None,
+) -> None:
+    """Go on with a run from its last checkpoint, or extend a finished one."""
+    from oarlock.config.files import parse_overrides
+
+    keys = parse_overrides(overrides or []) | ({"device": device} if device else {})
+    _print_result(oarlock.resume(run, keys))
+
+
+def _print_result(run: "oarlock.Run") -> None:
+    from oarlock.runs import own_code
+    from oarlock.runs.run import read_config
+
+    last, config = run.metrics[-1], read_config(run, trust=True, needs_env=True)
+    prefix = "eval/return/"
+    each = {key.removeprefix(prefix): last[key] for key in last if key.startswith(prefix)}
+    print(f"Trained for {last['step']:,} steps in {last['seconds']:.0f} s.")
+    score = policy_cli.describe_score(last["eval/return"], last.get("eval/standard_error"), each)
+    print(f"Score: {score}")
+    print(f"Curve: {run.path / 'curve.png'}")
+    trust = ["--trust"] if own_code.named(config) else []
+    print(f"Score it on other episodes: {command_line(*_program(), 'eval', run.path, *trust)}")
+
+
+app.command("eval")(policy_cli.evaluate)
+for _command in (study_cli.sweep, study_cli.plot, policy_cli.video, policy_cli.export):
+    app.command()(_command)
+
+
+@app.command("run", context_settings={"allow_interspersed_args": False})
+def run_script(
+    script: Annotated[Path, typer.Argument(help="A script written for PARL.")],
+    arguments: Annotated[list[str] | None, typer.Argument(metavar="[ARG]...")] = None,
+    key: cluster_cli.Key = None,
+    host: Annotated[str | None, cluster_cli.HOST] = None,
+) -> None:
+    """Run a script written for PARL, unchanged. Options go before the script."""
+    from oarlock.compat.script import run
+
+    run(script, arguments or [], key, host)
+
+
+@app.command("list")
+def list_configs() -> None:
+    """List the shipped configs."""
+    from oarlock.config.files import shipped
+
+    configs = shipped()
+    width = max(map(len, configs))
+    for name, path in configs.items():
+        summary = path.read_text(encoding="utf-8").partition("\n")[0].removeprefix("# ")
+        print(f"{name:<{width}}  {summary}")
+
+
+@app.command()
+def check(
+    env: Annotated[str, typer.Argument(help="What env.id would be, or a config.")],
+    overrides: Annotated[
+        list[str] | None, typer.Argument(metavar="[KEY=VALUE]...", help="Such as env.kwargs.N=4.")
+    ] = None,
+    seconds: Annotated[float, typer.Option(min=0, max=3600, help="The most to play for.")] = 5,
+) -> None:
+    """Play an env at random, and report its spaces, speed, faults and suitable algorithms."""
+    from oarlock.cli.env_check import report
+    from oarlock.config.files import parse_overrides
+
+    report(env, parse_overrides(overrides or []), seconds)
+
+
+@app.command()
+def doctor() -> None:
+    """Check that this installation can train, and show what it is made of."""
+    from oarlock.cli.doctor import examine
+
+    raise typer.Exit(0 if examine() else 1)
+
+
+def _program() -> list[object]:
+    """This command as the user can type it: `make demo` runs it from a venv that is not active."""
+    import shutil
+
+    path, arguments = Path(sys.argv[0]), []
+    if path.stem != "oarlock":
+        path, arguments = Path(sys.executable), ["-m", "oarlock"]
+    name = path.name.removesuffix(".exe")
+    found = shutil.which(name)
+    return [name if found and Path(found).parent == path.parent else path, *arguments]
+
+
+class _ToStandardError(logging.Handler):
+    """Looks the stream up for each record, since a live progress bar stands in for it."""
+
+    def emit(self, record: logging.LogRecord) -> None:
+        print(f"Warning: {record.getMessage()}", file=sys.stderr)
+
+
+def main() -> None:
+    garbage.relax()
+    logger = logging.getLogger("oarlock")
+    logger.handlers, logger.propagate = [_ToStandardError(logging.WARNING)], False
+    try:
+        app(prog_name="oarlock")
+    except (InputError, ClusterError, FloatingPointError) as error:
+        _fail(f"Error: {error}", error)
+    except (OSError, MemoryError) as error:
+        if hasattr(error, "env_name"):  # its author needs the traceback
+            raise
+        if isinstance(error, MemoryError):
+            _fail(f"Error: Out of memory. {error}".strip(), error)
+        if isinstance(error, ChildProcessError):
+            _fail(f"Error: {error}", error)
+        if error.errno in _DISK_FAULTS:
+            _fail(f"Error: A file cannot be written: {error.strerror}.", error)
+        if error.errno in _PATH_FAULTS and error.filename:
+            _fail(f"Error: {error.filename2 or error.filename}: {error.strerror}.", error)
+        raise
+
+
+def _fail(message: str, error: BaseException) -> NoReturn:
+    print(message, *getattr(error, "__notes__", ()), sep="\n", file=sys.stderr)
+    sys.exit(2 if isinstance(error, InputError) else 1)

@@ -1,0 +1,156 @@
+"""What runs in a cluster's job: the same Worker as in process, built from the run's config."""
+
+import os
+import sys
+import traceback
+from collections.abc import Callable, Sequence
+from contextlib import ExitStack
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+import paddle
+
+from oarlock.backend import device
+from oarlock.cluster import user_files
+from oarlock.cluster.shared_memory import SharedMemory
+from oarlock.config import Config
+from oarlock.config.checking import check
+from oarlock.errors import InputError
+from oarlock.imports import import_source
+from oarlock.sampling.global_seed import generators, global_seed, restore_generators, seed_paddle
+from oarlock.sampling.making import build_envs, env_code
+from oarlock.sampling.worker import Worker
+from oarlock.state import with_new_settings
+
+
+class JobSpec(NamedTuple):
+    """All that a job needs to build a worker. The paths are those of the learner's machine."""
+
+    keys: dict[str, Any]
+    search: list[Path]
+    folder: Path
+    import_folders: list[Path]
+    sent: bool  # whether the job has copies of the files, or shares the learner's
+
+
+class Failure(NamedTuple):
+    """An exception, returned as a value: raising one would end the job before it had answered."""
+
+    text: str
+    blames_input: bool
+
+
+def pack(config: Config, search: Sequence[Path]) -> tuple[JobSpec, dict[str, bytes | None]]:
+    """The job_spec for a run's workers, and the files that they need."""
+    names = [config.algorithm, *config.outside_code(), *env_code(config)]
+    sources = {name: name.rpartition(":")[0] for name in names if ":" in name}
+    keys = config.model_dump(exclude={"cluster"})
+    by_file = {name: _by_file(name, source, search) for name, source in sources.items()}
+    if config.cluster.address is None:
+        path = [Path(entry).absolute() for entry in sys.path]
+        return JobSpec(_renamed(keys, by_file), list(search), Path.cwd(), path, sent=False), {}
+    options = [value for key, value in keys.items() if key.endswith("kwargs")]
+    options += [wrapper.kwargs for wrapper in config.env.wrappers]
+    bag = user_files.UserFiles(
+        sources.values(), [config.env.kwargs, *options], config.cluster.files, search
+    )
+    job_spec = JobSpec(
+        _renamed(keys, by_file), list(search), Path.cwd(), bag.import_folders, sent=True
+    )
+    return job_spec, bag.read()
+
+
+def _by_file(name: str, source: str, search: Sequence[Path]) -> str:
+    """A name that another process can follow: it has another home folder, and another __main__."""
+    if source != "__main__" and not source.endswith(".py"):
+        return name
+    file = getattr(import_source(source, search), "__file__", None)
+    if file is None or not Path(file).is_file():
+        raise InputError(f"Workers cannot import {name}, which is in no file. Move it into one.")
+    return f"{Path(file).absolute()}:{name.rpartition(':')[2]}"
+
+
+def _renamed(keys: Any, names: dict[str, str]) -> Any:
+    if isinstance(keys, dict):
+        return {key: _renamed(value, names) for key, value in keys.items()}
+    if isinstance(keys, list | tuple):
+        return type(keys)(_renamed(value, names) for value in keys)
+    return names.get(keys, keys) if isinstance(keys, str) else keys
+
+
+def build_worker(config: Config, seed: np.random.SeedSequence, search: Sequence[Path]) -> Worker:
+    """Envs, and an agent to act in them, on random streams of their own."""
+    agent_seed, *others = seed.spawn(3)
+    env_seed, paddle_seed = (int(other.generate_state(1)[0]) for other in others)
+    paddle.seed(paddle_seed)
+    envs = build_envs(config, config.env.copies, search)
+    return Worker(envs, config.build_agent(envs.team, agent_seed, search), env_seed)
+
+
+class Sampler:
+    """The remote object."""
+
+    def do(self, method: str, *arguments: Any) -> Any:
+        action: Callable[..., Any] = getattr(self, f"_{method}")
+        try:
+            return action(*arguments)
+        except InputError as error:
+            return Failure(str(error), blames_input=True)
+        except (Exception, SystemExit):
+            return Failure(traceback.format_exc().rstrip(), blames_input=False)
+
+    def _start(self, job_spec: JobSpec, seed: np.random.SeedSequence, mailboxes: Any) -> Any:
+        keys, search, folder, import_folders, sent = job_spec
+        if sent:
+            root = Path.cwd() / user_files.ROOT
+            keys, folder = user_files.relocated(keys, root), user_files.placed(folder, root)
+            search = [user_files.placed(path, root) for path in search]
+            import_folders = [user_files.placed(path, root) for path in import_folders]
+        os.chdir(folder)
+        sys.path.extend(str(path) for path in import_folders if str(path) not in sys.path)
+        config = check(keys, search)
+        device.configure("cpu", 1, config.kernels, config.compile)
+        self.for_life = ExitStack()
+        self.seed, self.rollouts = int(seed.generate_state(1)[0]), 0
+        self.for_life.enter_context(global_seed(self.seed))
+        self.worker = build_worker(config, seed, search)
+        self.new_agent: Any = self.worker.agent.state_dict() | {"alg": {}}  # settings, to resume
+        self.worker.agent.exploit(self.worker.obs)  # compiles the kernels outside a rollout's time
+        self.inbox, self.outbox = map(SharedMemory.find, mailboxes)
+        return self.worker.envs.team, self.inbox.address is not None
+
+    def _collect(self, weights: Any, run_steps: int, steps: int) -> Any:
+        self.worker.agent.set_acting_weights(self.inbox.take(weights, copy=False))
+        self.worker.agent.steps = run_steps
+        self.rollouts += 1
+        seed_paddle(self.seed, self.rollouts)
+        return self.outbox.put(self.worker.collect(steps))
+
+    def _save(self) -> dict[str, Any]:
+        """The agent's state leaves out the networks, which the learner sends."""
+        agent = self.worker.agent
+        state, parts = agent.state_dict(), vars(agent.alg)
+        drawing = [name for name in state["alg"] if isinstance(parts[name], np.random.Generator)]
+        return {
+            "agent": state | {"alg": {name: state["alg"][name] for name in drawing}},
+            "new_agent": self.new_agent,
+            "worker": self.worker.state_dict(),
+            "generators": generators(),
+            "paddle": [self.seed, self.rollouts],
+        }
+
+    def _resume(self, state: dict[str, Any] | None, seed: int) -> str | None:
+        agent = self.worker.agent
+        if state is None:
+            return self.worker.resume({}, seed)
+        new = agent.state_dict()
+        saved = state["agent"] | {"alg": new["alg"] | state["agent"]["alg"]}
+        agent.load_state_dict(with_new_settings(saved, state["new_agent"], new))
+        reason = self.worker.resume(state["worker"], seed)
+        restore_generators(state["generators"])
+        self.seed, self.rollouts = state.get("paddle", (seed + self.seed, 0))
+        return reason
+
+    def _close(self) -> None:
+        self.worker.envs.close()

@@ -1,0 +1,55 @@
+"""Lays the rollouts of several workers side by side, as if one batch had held all their copies."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from oarlock.envs import Observation, Step
+from oarlock.sampling.experience import Experience
+
+
+def join_rollouts(rollouts: Sequence[list[Experience]]) -> list[Experience]:
+    if len(rollouts) == 1:
+        return rollouts[0]
+    # One observation is a step's `obs`, often its `final`, and what the next step acts on. Frames
+    # are large, so each is joined once.
+    joined: dict[tuple[int, ...], np.ndarray] = {}
+
+    def observation(parts: Sequence[Observation]) -> Observation:
+        values, alive, masks = zip(*parts, strict=True)
+        key = tuple(map(id, values))
+        if key not in joined:
+            joined[key] = np.concatenate(values)
+        states = [part.state for part in parts if part.state is not None]
+        state = np.concatenate(states) if states else None
+        return Observation(joined[key], _flags(alive, values), _flags(masks, values), state=state)
+
+    def experience(parts: Sequence[Experience]) -> Experience:
+        steps = [part.step for part in parts]
+        scored = any(step.score is not None for step in steps)
+        step = Step(
+            observation([step.obs for step in steps]),
+            np.concatenate([step.reward for step in steps]),
+            np.concatenate([step.terminated for step in steps]),
+            np.concatenate([step.ended for step in steps]),
+            observation([step.final for step in steps]),
+            np.concatenate([step.points for step in steps]) if scored else None,
+        )
+        notes = {name: np.concatenate([p.notes[name] for p in parts]) for name in parts[0].notes}
+        action = np.concatenate([part.action for part in parts])
+        return Experience(observation([part.obs for part in parts]), action, step, notes)
+
+    return [experience(parts) for parts in zip(*rollouts, strict=True)]
+
+
+def _flags(parts: Sequence[np.ndarray | None], values: Sequence[np.ndarray]) -> np.ndarray | None:
+    """None stands for all true."""
+    example = next((part for part in parts if part is not None), None)
+    if example is None:
+        return None
+    return np.concatenate(
+        [
+            np.ones((len(rows), example.shape[1]), bool) if part is None else part
+            for part, rows in zip(parts, values, strict=True)
+        ]
+    )

@@ -1,0 +1,199 @@
+"""Chooses the user's files that go to the hosts of a standing cluster.
+
+Each file keeps its whole path, under one folder of the job, so relative paths between files hold.
+"""
+
+import ast
+import glob
+import logging
+import os
+import site
+import sys
+import sysconfig
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
+from importlib.machinery import PathFinder
+from importlib.util import find_spec
+from pathlib import Path
+from typing import Any
+
+from oarlock.errors import InputError
+from oarlock.imports import import_source
+
+ROOT = "sent"
+MAX_BYTES = 1024 * 2**20
+MAX_GUESSED_BYTES = 64 * 2**20  # for a file or folder that only a string in the code points to
+
+
+class UserFiles:
+    """``sources`` are modules or files, ``settings`` may name data, and ``patterns`` are globs."""
+
+    def __init__(
+        self, sources: Iterable[str], settings: Any, patterns: Iterable[str], search: Sequence[Path]
+    ) -> None:
+        self.paths: set[Path] = set()
+        self.import_folders: list[Path] = []
+        self._search = [*search, Path.cwd()]
+        for source in sources:
+            self._add_module(import_source(source, search))
+        for text in _strings(settings):
+            self._guess(text, self._search, absolute=True)
+        for pattern in patterns:
+            self._add_pattern(pattern)
+
+    def read(self) -> dict[str, bytes | None]:
+        """The content of each file by its path in the job; None for a folder."""
+        if (size := _size(self.paths)) > MAX_BYTES:
+            largest = max(self.paths, key=lambda path: _size([path]))
+            raise InputError(
+                f"The files for the workers come to {size / 2**20:,.0f} MiB, and the limit is "
+                f"{MAX_BYTES // 2**20:,}. The largest is {largest}. Put large data on each "
+                "host, outside the package, and name it in full."
+            )
+        try:
+            return {
+                str(placed(path, Path(ROOT))): None if path.is_dir() else path.read_bytes()
+                for path in (*self.paths, *self._search)
+            }
+        except OSError as error:
+            raise InputError(f"{error.filename} cannot be sent: {error.strerror}.") from None
+
+    def _add_module(self, module: Any) -> None:
+        top = sys.modules.get(module.__name__.partition(".")[0], module)
+        for place in getattr(top, "__path__", None) or [getattr(top, "__file__", None)]:
+            if place and top.__name__ != "oarlock":
+                self._add_code(_absolute(place))
+
+    def _add_code(self, path: Path) -> None:
+        """A file, or a whole package, with what it imports and the data that it names."""
+        if _is_installed(path) or not path.exists():
+            return
+        if path.parent not in self.import_folders:
+            self.import_folders.append(path.parent)
+        self._add_files(_walk(path))
+
+    def _add_files(self, files: Iterable[Path]) -> None:
+        new = [file for file in files if file not in self.paths]
+        self.paths.update(new)
+        for file in new:
+            if file.suffix == ".py" and file.is_file():
+                with suppress(SyntaxError, ValueError, OSError):  # an unused file may be broken
+                    self._follow(ast.parse(file.read_bytes()), file)
+
+    def _follow(self, tree: ast.AST, file: Path) -> None:
+        for node in ast.walk(tree):
+            if isinstance(node, ast.Import):
+                for alias in node.names:
+                    self._add_import(alias.name)
+            elif isinstance(node, ast.ImportFrom) and node.module and not node.level:
+                self._add_import(node.module)
+            elif isinstance(node, ast.Constant) and isinstance(node.value, str):
+                self._guess(node.value, [file.parent, Path.cwd()], absolute=False)
+
+    def _add_import(self, name: str) -> None:
+        top = name.partition(".")[0]
+        if top == "oarlock" or top in sys.stdlib_module_names:
+            return
+        with suppress(ImportError, ValueError):
+            spec = find_spec(top) or PathFinder.find_spec(top, list(map(str, self._search)))
+            if spec and spec.submodule_search_locations:
+                for folder in spec.submodule_search_locations:
+                    self._add_code(_absolute(folder))
+            elif spec and spec.origin:
+                self._add_code(_absolute(spec.origin))
+
+    def _guess(self, text: str, folders: Sequence[Path], absolute: bool) -> None:
+        name = Path(text).name
+        if not name or name.startswith(".") or (Path(text).is_absolute() and not absolute):
+            return
+        for path in {_absolute(folder / text) for folder in folders}:
+            # Never a folder that holds the project: a string could name one by chance.
+            if not _exists(path) or any(folder.is_relative_to(path) for folder in folders):
+                continue
+            found, size = [], 0
+            for file in _walk(path):
+                found.append(file)
+                if (size := size + _size([file])) > MAX_GUESSED_BYTES:
+                    logging.getLogger("oarlock").warning(
+                        "%s is too large to send unasked. If workers need it from here, name it "
+                        "in cluster.files.",
+                        path,
+                    )
+                    break
+            else:
+                self._add_files(found)
+
+    def _add_pattern(self, pattern: str) -> None:
+        wanted = str(Path(pattern).expanduser())
+        found = [
+            _absolute(folder / match)
+            for folder in self._search
+            for match in glob.glob(wanted, root_dir=folder, recursive=True)  # noqa: PTH207
+        ]
+        if not found:
+            raise InputError(f"cluster.files: nothing matches {pattern!r}.")
+        self._add_files(file for path in found for file in _walk(path))
+
+
+def placed(path: Path, root: Path) -> Path:
+    """Where a file of the learner's machine lies in a job."""
+    return root / path.relative_to(path.anchor)
+
+
+def relocated(settings: Any, root: Path) -> Any:
+    """``settings`` with each full path of a file that was sent, as in /a/env.py:make, moved.
+
+    Code is always the copy. Data stays put if this host has it, for the env may write there.
+    """
+    if isinstance(settings, dict):
+        return {key: relocated(value, root) for key, value in settings.items()}
+    if isinstance(settings, list):
+        return [relocated(value, root) for value in settings]
+    if isinstance(settings, str) and Path(settings).is_absolute() and Path(settings).name:
+        path, colon, attribute = settings.partition(":")
+        moved = placed(Path(path), root)
+        if _exists(moved) and (colon or not _exists(Path(path))):
+            return f"{moved}{colon}{attribute}"
+    return settings
+
+
+def _absolute(path: str | Path) -> Path:
+    # Links are kept: the code knows a file by the name of the link.
+    return Path(os.path.abspath(path))  # noqa: PTH100
+
+
+def _exists(path: Path) -> bool:
+    return os.path.exists(path)  # noqa: PTH110 (Path.exists raises on a string that is too long)
+
+
+def _is_installed(path: Path) -> bool:
+    folders = [*site.getsitepackages(), site.getusersitepackages(), sysconfig.get_path("stdlib")]
+    return any(path.is_relative_to(folder) for folder in folders)
+
+
+def _walk(path: Path) -> Iterator[Path]:
+    """The path and all below it, bar hidden files, caches, virtual environments and runs."""
+    if path.is_file():
+        yield path
+    for folder, subfolders, names in os.walk(path, followlinks=True):
+        here = Path(folder)
+        loops = here.is_symlink() and here.parent.resolve().is_relative_to(here.resolve())
+        if loops or here.name == "__pycache__" or {"pyvenv.cfg", "run.json"} & set(names):
+            subfolders.clear()
+            continue
+        subfolders[:] = [name for name in subfolders if not name.startswith(".")]
+        yield here
+        files = (here / name for name in names if not name.startswith("."))
+        yield from (file for file in files if file.is_file())
+
+
+def _size(paths: Iterable[Path]) -> int:
+    return sum(path.stat().st_size for path in paths if path.is_file())
+
+
+def _strings(settings: Any) -> Iterator[str]:
+    if isinstance(settings, str):
+        yield settings
+    elif isinstance(settings, dict | list):
+        for value in settings.values() if isinstance(settings, dict) else settings:
+            yield from _strings(value)

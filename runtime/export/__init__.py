@@ -1,1 +1,0 @@
-"""Writes a policy as a model that runs without Oarlock."""

@@ -1,0 +1,30 @@
+"""The base of every learner."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, ClassVar
+
+from oarlock.sampling.experience import Experience
+from oarlock.state import Stateful
+
+if TYPE_CHECKING:
+    from oarlock.agents import Agent
+
+
+class Learner(Stateful, ABC):
+    """Gets ``rollout_steps`` steps of every env copy at a time, and counts its ``updates``."""
+
+    not_saved: ClassVar[Sequence[str]] = ("agent", "rollout_steps")
+    takes_any_length = False  # whether a cluster may lengthen its rollouts
+
+    def __init__(self, agent: "Agent", rollout_steps: int = 1) -> None:
+        self.agent = agent
+        self.rollout_steps = rollout_steps
+        self.updates = 0
+
+    @abstractmethod
+    def update(self, rollout: Sequence[Experience]) -> list[dict[str, float]]:
+        """Learns what it can, and returns the metrics of each update that it made."""
+
+    def regroup(self) -> None:
+        """Hears that the next rollout's copies are not the last one's: a worker left or came."""

@@ -1,0 +1,103 @@
+"""Learning from a replay of transitions."""
+
+import math
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING, Any
+
+from oarlock.algorithms.batch import Losses
+from oarlock.learners.base import Learner
+from oarlock.replay import NStepWindow, PrioritisedReplayBuffer, ReplayBuffer
+from oarlock.sampling.experience import Experience
+from oarlock.schedules import Schedule, as_schedule
+
+if TYPE_CHECKING:
+    from oarlock.agents import Agent
+
+
+class ReplayLearner(Learner):
+    """Stores every step, and after warm-up makes ``updates_per_step`` updates for each.
+
+    The agent's ``learn`` gets the replay's fields by name, and returns a dict of metrics.
+    """
+
+    not_saved = ("beta",)
+    takes_any_length = True
+
+    def __init__(
+        self,
+        agent: "Agent",
+        replay: ReplayBuffer,
+        *,
+        batch_size: int,
+        warmup_steps: int = 0,
+        updates_per_step: float = 1.0,
+        window: NStepWindow | None = None,
+        beta: float | Schedule = 1.0,
+    ) -> None:
+        super().__init__(agent)
+        self.replay, self.window = replay, window
+        self.batch_size, self.warmup_steps = batch_size, warmup_steps
+        self.updates_per_step = updates_per_step
+        self.beta = as_schedule(beta)
+
+    def update(self, rollout: Sequence[Experience]) -> list[dict[str, float]]:
+        for experience in rollout:
+            self._store(experience)
+        # The margin keeps 0.01 * 700 from counting as 6.999...
+        due = math.floor((self.agent.steps - self.warmup_steps) * self.updates_per_step + 1e-6)
+        return [self._learn() for _ in range(due - self.updates if len(self.replay) else 0)]
+
+    def regroup(self) -> None:
+        for fields in self.window.drain() if self.window else []:
+            self.replay.add(**fields)
+
+    def _store(self, experience: Experience) -> None:
+        obs, action, step, _ = experience
+        fields: dict[str, Any] = {
+            "obs": obs.values,
+            "action": action,
+            "reward": step.reward,
+            "next_obs": step.final.values,
+            "terminal": step.terminated,
+            "alive": obs.alive,
+            "mask": obs.mask,
+            "next_mask": step.final.mask,
+        }
+        if obs.state is not None and self.agent.reads_state:
+            fields |= {"state": obs.state, "next_state": step.final.state}
+        ready = self.window.push(fields, experience.breaks()) if self.window else fields
+        if ready is not None:
+            self.replay.add(**ready)
+
+    def _learn(self) -> dict[str, float]:
+        if isinstance(self.replay, PrioritisedReplayBuffer):
+            rows = self.replay.sample(self.batch_size, self.beta(self.agent.steps))
+        else:
+            rows = self.replay.sample(self.batch_size)
+        losses = self.agent.learn(**rows)
+        self.updates += 1
+        if isinstance(losses, Losses):
+            own = {"critic_loss": losses[0], "actor_loss": losses[1], "td_error": losses.td_error}
+            losses = own | losses.extras
+        if not isinstance(losses, dict | Mapping):
+            raise TypeError(f"learn() must return a dict of metrics, not {losses!r:.80}.")
+        metrics = {k: _metric(k, v) for k, v in losses.items() if v is not None and k != "td_error"}
+        for name, value in metrics.items():
+            if not math.isfinite(value):
+                raise FloatingPointError(
+                    f"The {name.replace('_', ' ')} became {value} at update {self.updates}. Try a "
+                    "lower learning rate, or smaller rewards."
+                )
+        if isinstance(self.replay, PrioritisedReplayBuffer):
+            if "td_error" not in losses:
+                raise ValueError("With prioritised replay, learn() must also return td_error.")
+            self.replay.update_priorities(losses["td_error"])
+        return metrics
+
+
+def _metric(name: str, value: Any) -> float:
+    if type(value) is float:
+        return value
+    if math.prod(getattr(value, "shape", ())) != 1:
+        raise ValueError(f"The metric {name!r} must be one number, not shaped {list(value.shape)}.")
+    return float(value.item() if hasattr(value, "item") else value)

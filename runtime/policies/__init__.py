@@ -1,0 +1,1 @@
+"""Using a trained policy: loading, scoring, cross-play, videos and export."""

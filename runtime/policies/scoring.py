@@ -1,0 +1,102 @@
+"""Playing a stored run again: what ``oarlock.evaluate``, ``eval`` and ``video`` share."""
+
+import os
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import closing, contextmanager
+from functools import partial
+from numbers import Integral
+from typing import Any, NamedTuple
+
+from pydantic import ValidationError
+
+from oarlock.backend import device as devices
+from oarlock.config import Config
+from oarlock.envs import EnvBatch
+from oarlock.errors import InputError
+from oarlock.policies.cross_play import Act, lineup
+from oarlock.policies.policy import choose_device
+from oarlock.runs.changes import as_trained
+from oarlock.runs.run import (
+    Run,
+    UntrustedCodeError,
+    code_folders,
+    read_codec,
+    read_config,
+    require_same_team,
+)
+from oarlock.sampling import evaluation
+from oarlock.sampling.making import env_code
+from oarlock.training.given_env import with_env_of
+
+
+class Match(NamedTuple):
+    config: Config
+    act: Act
+    envs: EnvBatch
+    seed: int
+
+    def score(self) -> dict[str, Any]:
+        keys = self.config.eval
+        return evaluation.evaluate(self.act, self.envs, keys.episodes, self.seed, keys.max_steps)
+
+
+def evaluate(
+    run: str | os.PathLike[str],
+    episodes: int | None = None,
+    *,
+    seed: int = 0,
+    best: bool = False,
+    sample: bool | None = None,
+    device: str = "auto",
+    trust: bool = False,
+    env: Any = None,
+) -> dict[str, Any]:
+    """Scores a run's policy, and returns what ``oarlock eval --json`` prints.
+
+    ``episodes`` and ``sample`` default to the run's ``eval`` keys. ``seed`` decides the episodes
+    played. ``best`` and ``trust`` are as for ``load``. ``env`` is as for ``train``, and a run
+    that was trained with it needs it again in another process.
+    """
+    if not (isinstance(seed, Integral) and seed >= 0):
+        raise InputError(f"seed must be a whole number from 0, not {seed!r}.")
+    stored = Run(run)
+    config = with_env_of(stored, read_config(stored, trust, needs_env=False), env)
+    if not trust and (names := env_code(config, also_given=False)):
+        raise UntrustedCodeError(stored.path, names)
+    config = with_eval_keys(config, episodes=episodes, sample=sample)
+    read = partial(read_config, trust=trust, needs_env=False)
+    with open_match(stored, config, int(seed), best, device, read) as match:
+        return match.score()
+
+
+def with_eval_keys(config: Config, **given: Any) -> Config:
+    """The config with those of its ``eval`` keys that are not None, checked as keys are."""
+    keys = config.eval.model_dump() | {k: v for k, v in given.items() if v is not None}
+    try:
+        return config.model_copy(update={"eval": type(config.eval).model_validate(keys)})
+    except ValidationError as error:
+        fault = error.errors()[0]
+        problem = fault["msg"].removeprefix("Value error, ").removeprefix("Input ").rstrip(".")
+        raise InputError(f"{fault['loc'][0]}={fault['input']!r}: {problem}.") from None
+
+
+@contextmanager
+def open_match(
+    run: Run,
+    config: Config,
+    seed: int,
+    best: bool,
+    device: str,
+    read: Callable[[Run], Config],
+    guests: Sequence[str] = (),
+    render: bool = False,
+) -> Iterator[Match]:
+    """The run's players in envs of their own. ``read`` and ``guests`` are as for ``lineup``."""
+    chosen = choose_device(run, config, device)
+    config = as_trained(config, read_codec(run).team.frame_shape)
+    with devices.configured(chosen, 1, config.kernels, config.compile), devices.seeded(seed):
+        act = lineup(run, config, guests, read, best, seed)
+        envs = evaluation.scoring_envs(config, config.eval.episodes, code_folders(run), render)
+        with closing(envs):
+            require_same_team(run, config, envs.team)
+            yield Match(config, act, envs, seed)

@@ -1,0 +1,120 @@
+"""Making a new run's folder, and being the only process that writes to one."""
+
+import os
+import secrets
+import sys
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from itertools import count
+from pathlib import Path
+
+import filelock
+
+from oarlock.config import Config, files
+from oarlock.envs.codec import Codec
+from oarlock.errors import InputError, command_line
+from oarlock.runs import own_code, storage
+from oarlock.runs.run import Run
+from oarlock.runs.versions import installed_versions
+
+LOCK = ".lock"
+# As long as the longest path that a run writes, from its folder.
+_LONGEST = ".".ljust(len("checkpoints/replay/.rows-000000000000-00000000.safetensors.partial"), "-")
+# What a process leaves if it is killed before config.yaml, the last file, makes its folder a run.
+_LEFT_OVER = {LOCK, _LONGEST, "run.json", ".run.json.partial", ".config.yaml.partial"}
+_FILE_BROWSERS = {".DS_Store", "desktop.ini", "Thumbs.db"}  # in a folder that looks empty
+
+
+@contextmanager
+def locked(folder: Path) -> Iterator[None]:
+    """The system lets go of the lock when its process ends, however that happens."""
+    lock = filelock.FileLock(folder / LOCK, blocking=False)
+    try:
+        lock.acquire()
+    except filelock.Timeout:
+        raise InputError(f"Another process is training {folder}. Let it end, or stop it.") from None
+    except OSError as error:
+        raise InputError(f"The run folder {folder} cannot be written: {error.strerror}.") from None
+    try:
+        yield
+    finally:
+        lock.release()
+
+
+def is_run(folder: Path) -> bool:
+    return {"config.yaml", "run.json"} <= _names_in(folder)
+
+
+def refuse_if_taken(folder: Path) -> None:
+    if is_run(folder):
+        raise InputError(
+            f"{folder} already holds a run, which is never overwritten. Choose another --out, or "
+            f"go on with it: {command_line('oarlock', 'resume', folder)}"
+        )
+    names = _names_in(folder) - _FILE_BROWSERS
+    if names and not (LOCK in names and names <= _LEFT_OVER):
+        raise InputError(
+            f"{folder} already exists, and is never overwritten. Choose another --out."
+        )
+
+
+def _names_in(folder: Path) -> set[str]:
+    try:
+        return {path.name for path in folder.iterdir()}
+    except (FileNotFoundError, NotADirectoryError):
+        return {"a file"} if os.path.lexists(folder) else set()
+    except OSError as error:
+        raise InputError(f"The run folder {folder} cannot be used: {error.strerror}.") from None
+
+
+@contextmanager
+def new_run(
+    out: Path | None, name: str, config: Config, codec: Codec, search: Sequence[Path]
+) -> Iterator[Run]:
+    """Claims ``out``, or else the first free one of runs/NAME-seedN, runs/NAME-seedN-2, ..."""
+    stem = f"runs/{name}-seed{config.seed}"
+    with ExitStack() as stack:
+        for attempt in count(1):
+            folder = out or Path(stem if attempt == 1 else f"{stem}-{attempt}")
+            try:
+                _claim(folder, stack)
+                break
+            except InputError:
+                if out or not os.path.lexists(folder) or attempt > 100_000:
+                    raise
+        about = {
+            "id": secrets.token_hex(8),
+            "versions": installed_versions(),
+            "spaces": codec.to_json(),
+            "code_folders": [str(path) for path in search if own_code.named(config)],
+            "code_digests": own_code.digests(config, search),
+        }
+        storage.write_json(folder / "run.json", about)
+        storage.write_whole(folder / "config.yaml", files.dump(config.model_dump()).encode())
+        yield Run(folder)
+
+
+def _claim(folder: Path, stack: ExitStack) -> None:
+    refuse_if_taken(folder)
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+    except OSError as error:
+        raise InputError(f"The run folder {folder} cannot be made: {error.strerror}.") from None
+    with ExitStack() as attempt:
+        attempt.enter_context(locked(folder))
+        refuse_if_taken(folder)  # a rival may have come and gone
+        _require_room_for_names(folder)
+        stack.enter_context(attempt.pop_all())
+
+
+def _require_room_for_names(folder: Path) -> None:
+    """Now, and not at the first checkpoint."""
+    try:
+        (folder / _LONGEST).touch()
+        (folder / _LONGEST).unlink()
+    except OSError as error:
+        advice = " Windows allows 260 characters in a path, unless long paths are turned on."
+        raise InputError(
+            f"The run folder {folder} cannot take a run's files: {error.strerror}."
+            + advice * (sys.platform == "win32")
+        ) from None

@@ -1,0 +1,149 @@
+"""A run's folder: reading one back."""
+
+import os
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+from pydantic import TypeAdapter, ValidationError
+
+from oarlock.config import Config, files
+from oarlock.config.checking import check, respelled
+from oarlock.envs import Team
+from oarlock.envs.codec import Codec
+from oarlock.envs.make import names_outside_code
+from oarlock.errors import InputError
+from oarlock.runs import storage
+from oarlock.sampling.making import env_code
+
+_PER_AGENT = ("obs_sizes", "actions")
+_LINE = TypeAdapter(dict[str, int | float])  # several times as fast as json and a check of types
+
+
+class UntrustedCodeError(InputError):
+    """A stored run names code outside Oarlock, and nobody has agreed to run it."""
+
+    def __init__(self, run: Path, names: Sequence[str]) -> None:
+        self.names = list(names)
+        self.question = f"{run} would run code that is not Oarlock's: {', '.join(names)}."
+        super().__init__(f"{self.question} If you trust it, pass --trust (in Python, trust=True).")
+
+
+class Run(os.PathLike[str]):
+    """A folder that ``train`` wrote. It can be used wherever a path can."""
+
+    def __init__(self, path: str | os.PathLike[str]) -> None:
+        self.path = Path(path)
+        try:
+            is_run = "run.json" in (file.name for file in self.path.iterdir())
+        except (FileNotFoundError, NotADirectoryError):
+            raise InputError(f"There is no run folder at {self.path}.") from None
+        except OSError as error:
+            raise InputError(f"{self.path} cannot be read: {error.strerror}.") from None
+        if not is_run:
+            inside = sorted(str(file.parent) for file in self.path.glob("*/run.json"))
+            hint = f" It holds these runs: {', '.join(inside[:5])}." if inside else ""
+            raise InputError(f"{self.path} is not a run folder: it has no run.json.{hint}")
+        self._about = storage.read_json(self.path / "run.json")
+
+    def __fspath__(self) -> str:
+        return str(self.path)
+
+    def __repr__(self) -> str:
+        return f"Run({str(self.path)!r})"
+
+    @property
+    def metrics(self) -> list[dict[str, Any]]:
+        """The lines of ``metrics.jsonl``, bar any that a crash left unfinished or damaged."""
+        return list(read_metrics(self))
+
+    @property
+    def score(self) -> float | None:
+        """The last evaluation's return, as a mean over agents."""
+        scores = [line["eval/return"] for line in self.metrics if "eval/return" in line]
+        return scores[-1] if scores else None
+
+
+def read_metrics(run: Run) -> Iterator[dict[str, Any]]:
+    """``Run.metrics``, one line at a time."""
+    path, parse = run.path / "metrics.jsonl", _LINE.validator.validate_json
+    if not path.exists():
+        return
+    with path.open("rb") as file:
+        for text in file:
+            try:
+                line = parse(text, strict=True)
+            except ValidationError:
+                continue
+            if "step" in line and text.endswith(b"\n"):
+                yield line
+
+
+def read_config(run: Run, trust: bool, needs_env: bool) -> Config:
+    """The run's config. Code that it names is imported only on trust."""
+    keys, places = files.read_with_places(run.path / "config.yaml")
+    shared = respelled(Config, keys)  # as checking will read them, which imports the algorithm
+    algorithm, env = shared.get("algorithm"), shared.get("env")
+    if not trust and isinstance(algorithm, str) and ":" in algorithm:
+        also = _env_code_as_written(env) if needs_env else []
+        raise UntrustedCodeError(run.path, [algorithm, *also])
+    config = check(keys, code_folders(run), places)
+    names = [*config.outside_code(), *(env_code(config) if needs_env else [])]
+    if names and not trust:
+        raise UntrustedCodeError(run.path, names)
+    return config
+
+
+def _env_code_as_written(env: Any) -> list[str]:
+    """``env_code``, for keys that cannot be checked until their algorithm is trusted."""
+    wrappers = env.get("wrappers") if isinstance(env, dict) else None
+    parts = [env, *(wrappers if isinstance(wrappers, list) else [])]
+    names = (str(part.get("id") if isinstance(part, dict) else part) for part in parts)
+    return list(filter(names_outside_code, names))
+
+
+def read_codec(run: Run) -> Codec:
+    return Codec.from_json(run._about.get("spaces", {}))
+
+
+def code_folders(run: Run) -> list[Path]:
+    """Where the user's own code was found when the run was trained."""
+    folders = run._about.get("code_folders", [])
+    if not (isinstance(folders, list) and all(isinstance(each, str) for each in folders)):
+        raise storage.DamagedError(run.path / "run.json", "code_folders is not a list of paths")
+    return [Path(folder) for folder in folders]
+
+
+def is_finished(run: Run) -> bool:
+    """The curve is drawn last of all, and removed when a run goes on."""
+    return (run.path / "curve.png").exists()
+
+
+def policy_file(run: Run, best: bool = False) -> Path:
+    path = run.path / ("best.safetensors" if best else "policy.safetensors")
+    if not path.exists():
+        what = "best policy: it has not been evaluated" if best else "policy: it was never saved"
+        raise InputError(f"{run.path} has no {what}.")
+    return path
+
+
+def team_difference(one: Team, other: Team) -> str | None:
+    """The first thing in which two teams differ, in words."""
+    if one.names != other.names:
+        return " against ".join(f"{len(t)} agents ({', '.join(t.names)})" for t in (one, other))
+    for index, name in enumerate(one.names):
+        sizes, actions = ([getattr(t, k)[index] for t in (one, other)] for k in _PER_AGENT)
+        if sizes[0] != sizes[1]:
+            return f"{name} observes {sizes[0]} values against {sizes[1]}"
+        if actions[0] != actions[1]:
+            kinds = [
+                f"{list(a.choices)} choices" if a.choices else f"{a.size} continuous actions"
+                for a in actions
+            ]
+            return f"{name} has {kinds[0]} against {kinds[1]}"
+    return None if one == other else f"frames are {one.frame_shape} against {other.frame_shape}"
+
+
+def require_same_team(run: Run, config: Config, team: Team) -> None:
+    if difference := team_difference(read_codec(run).team, team):
+        raise InputError(f"{config.env.id} has changed since {run.path} was trained: {difference}.")

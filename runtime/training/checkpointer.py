@@ -1,0 +1,93 @@
+"""Gathers the state of all of a run's parts into a checkpoint, and hands it back to them."""
+
+import logging
+from collections.abc import Callable
+from contextlib import suppress
+from typing import Any
+
+import numpy as np
+
+from oarlock.agents import Learner
+from oarlock.config import Config, files
+from oarlock.errors import InputError
+from oarlock.replay import ReplayBuffer
+from oarlock.runs import storage
+from oarlock.runs.checkpoints import Checkpoint, Checkpoints
+from oarlock.runs.journal import Journal
+from oarlock.runs.run import Run
+from oarlock.sampling.global_seed import generators, restore_generators
+from oarlock.training.metrics import MetricsLog
+
+
+class Checkpointer:
+    """Keeps a run on disk: its checkpoints, its latest policy and its best."""
+
+    def __init__(
+        self, run: Run, config: Config, learner: Learner, worker: Any, log: MetricsLog
+    ) -> None:
+        self.run, self.config, self.log = run, config, log
+        self.agent, self.learner, self.worker = learner.agent, learner, worker
+        self._config_text = files.dump(config.model_dump())
+        replays = {k: v for k, v in vars(learner).items() if isinstance(v, ReplayBuffer)}
+        self._replay_name = next(iter(replays), "")
+        replay = replays.get(self._replay_name)
+        folder = run.path / "checkpoints"
+        self.checkpoints = Checkpoints(
+            folder, config.checkpoint.keep, Journal(folder / "replay", replay)
+        )
+        self._best = -np.inf
+        with suppress(InputError, KeyError):
+            self._best = storage.read_arrays_and_notes(run.path / "best.safetensors")[1]["score"]
+
+    def checkpoint(self, episodes_lost: str | None = None) -> None:
+        """``episodes_lost`` is the reason, if the envs are in no state to be asked for theirs."""
+        step, weights = self.log.step, self.agent.get_weights()
+        if step == self.checkpoints.last_step:
+            return
+        for name, values in weights.items():
+            if not np.isfinite(values).all():
+                raise FloatingPointError(f"The weight {name} is no longer finite at step {step:,}.")
+        learner = self.learner.state_dict()
+        if self._replay_name:
+            learner[self._replay_name]["fields"] = {}  # the journal has the rows
+        lost: dict[str, Any] = {"envs": episodes_lost, "workers": []}
+        state = {
+            "config": self._config_text,
+            "agent": self.agent.state_dict(),
+            "learner": learner,
+            "worker": lost if episodes_lost else self.worker.state_dict(),
+            "generators": generators(),
+            "log": self.log.state_dict(),
+        }
+        self.log.sync()  # a checkpoint must not outlast the lines before it
+        self.checkpoints.add(step, state)
+        storage.write_arrays(self.run.path / "policy.safetensors", weights)
+
+    def keep_if_best(self, score: float) -> None:
+        if score > self._best:
+            self._best, path = score, self.run.path / "best.safetensors"
+            storage.write_arrays(path, self.agent.get_weights(), score=score, step=self.log.step)
+
+    def restore(self, checkpoint: Checkpoint, settle: Callable[[str, Any], Any], seed: int) -> None:
+        """``settle`` lays changed settings over a part's state. ``seed`` is for new episodes."""
+        state, journal = checkpoint.state, self.checkpoints.journal
+        learner = settle("learner", state["learner"])
+        if self._replay_name and not checkpoint.replay_is_whole:
+            learner[self._replay_name] = self.learner.state_dict()[self._replay_name]  # empty
+        try:
+            self.agent.load_state_dict(settle("agent", state["agent"]))
+            self.learner.load_state_dict(learner)
+        except ValueError as error:
+            raise InputError(f"The code has changed since the run was saved. {error}") from None
+        (journal.refill if checkpoint.replay_is_whole else journal.salvage)(state["segments"])
+        self.log.load_state_dict(state["log"])
+
+        reason = self.worker.resume(state["worker"], seed)
+        if reason:
+            self.learner.regroup()
+            logging.getLogger("oarlock").warning(
+                "The learner resumes exactly, but episodes start afresh: %s.", reason
+            )
+        restore_generators(state["generators"])  # last: replaying episodes draws from them
+        self.checkpoints.go_on_from(checkpoint.step)
+        storage.write_arrays(self.run.path / "policy.safetensors", self.agent.get_weights())

@@ -1,1 +1,0 @@
-"""Looking at a policy: in a window, or in a video."""

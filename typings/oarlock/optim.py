@@ -1,0 +1,1 @@
+../../runtime/optim.py
