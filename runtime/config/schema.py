@@ -128,6 +128,9 @@ class Config(Section):
         *("eval", "log", "checkpoint", "cluster", "wandb"),
         *("env.processes", "env.single_instance"),
     )
+    #: What a stored run that lacks a key did, where that is not the key's default. Keys may be
+    #: dotted, and a subclass's add to these.
+    when_absent: ClassVar[dict[str, Any]] = {}
 
     algorithm: str
     env: EnvSection

@@ -8,7 +8,8 @@ from typing import Any
 from pydantic import TypeAdapter, ValidationError
 
 from oarlock.config import Config, files
-from oarlock.config.checking import check, respelled
+from oarlock.config.checking import respelled
+from oarlock.config.stored import check_stored
 from oarlock.envs import Team
 from oarlock.envs.codec import Codec
 from oarlock.envs.make import names_outside_code
@@ -87,7 +88,7 @@ def read_config(run: Run, trust: bool, needs_env: bool) -> Config:
     if not trust and isinstance(algorithm, str) and ":" in algorithm:
         also = _env_code_as_written(env) if needs_env else []
         raise UntrustedCodeError(run.path, [algorithm, *also])
-    config = check(keys, code_folders(run), places)
+    config = check_stored(keys, code_folders(run), places)
     names = [*config.outside_code(), *(env_code(config) if needs_env else [])]
     if names and not trust:
         raise UntrustedCodeError(run.path, names)

@@ -8,7 +8,8 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from oarlock.config import files
-from oarlock.config.checking import ALGORITHMS, check
+from oarlock.config.checking import ALGORITHMS
+from oarlock.config.stored import check_stored
 from oarlock.errors import InputError
 from oarlock.runs.changes import COMPUTING, env_difference, flattened, is_bookkeeping
 from oarlock.runs.run import Run, is_finished, read_metrics
@@ -79,7 +80,7 @@ def _keys_of(run: Run) -> dict[str, Any]:
     keys = files.read(run.path / "config.yaml")
     if str(keys.get("algorithm")) in ALGORITHMS:
         with suppress(InputError):
-            return check(keys).model_dump()
+            return check_stored(keys).model_dump()
     return keys
 
 

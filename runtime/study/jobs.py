@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 import psutil
 
 from oarlock.config import files
-from oarlock.config.checking import check
+from oarlock.config.stored import absent_keys, check_stored
 from oarlock.errors import InputError, Interrupted
 from oarlock.runs.changes import differences, is_bookkeeping
 from oarlock.runs.claim import is_run
@@ -42,7 +42,9 @@ def plan(config: str, overrides: dict[str, Any], folder: Path) -> Job:
         return Job(folder, ["train", config, *given.values(), "--out", str(folder)])
     stored = files.read(folder / "config.yaml")
     if stored.get("algorithm") == wanted["algorithm"]:  # fills in keys that are newer than the run
-        stored = check(stored, source.search).model_dump()
+        as_before = files.merge(absent_keys(stored, source.search), source.keys)
+        wanted = prepared(source._replace(keys=as_before), overrides).model_dump()
+        stored = check_stored(stored, source.search).model_dump()
     before, now = (files.parse(files.dump(keys)) for keys in (stored, wanted))
     for key, old, new in differences(before, now):
         if not (is_bookkeeping(key) or (key == "total_steps" and new > old)):

@@ -11,6 +11,7 @@ from oarlock.backend.threads import core_count
 from oarlock.cluster.preflight import check_cluster
 from oarlock.config import Config, files
 from oarlock.config.checking import check
+from oarlock.config.stored import check_stored
 from oarlock.envs import EnvBatch
 from oarlock.envs.atari import is_atari
 from oarlock.envs.make import usual_spelling
@@ -33,6 +34,7 @@ class Source(NamedTuple):
     search: list[Path]  # the folders of the code that they name
     name: str | None = None
     shipped: bool = False
+    stored: bool = False  # whether the keys are a run's own
 
 
 @edits_ignored()
@@ -91,8 +93,8 @@ def resume(
         keys, places = files.read_with_places(stored.path / "config.yaml")
         search = code_folders(stored)
         checkpoint = checkpoints.latest(stored.path / "checkpoints")
-        was = check(files.parse(checkpoint.state["config"]) if checkpoint else keys, search)
-        config = prepared(Source(keys, places, search), overrides)
+        was = check_stored(files.parse(checkpoint.state["config"]) if checkpoint else keys, search)
+        config = prepared(Source(keys, places, search, stored=True), overrides)
         frame_shape = read_codec(stored).team.frame_shape
         was, config = as_trained(was, frame_shape), as_trained(config, frame_shape)
         check_changes(was, config, checkpoint.step if checkpoint else 0)
@@ -124,16 +126,18 @@ def read_source(config: str | os.PathLike[str] | Mapping[str, Any]) -> Source:
     shipped = path in files.shipped().values()
     if not shipped:
         search = [path.resolve().parent, *search]
-    if path.name == "config.yaml" and path.with_name("run.json").exists():
+    if stored := path.name == "config.yaml" and path.with_name("run.json").exists():
         search = [*code_folders(Run(path.parent)), *search]
-    return Source(*files.read_with_places(path), list(dict.fromkeys(search)), path.stem, shipped)
+    keys, places = files.read_with_places(path)
+    return Source(keys, places, list(dict.fromkeys(search)), path.stem, shipped, stored)
 
 
 def prepared(source: Source, overrides: Mapping[str, Any] | None) -> Config:
     """The checked config, with each "decide for me" decided, so that the run stores it."""
     overridden = _groups(overrides)
     places = {k: v for k, v in source.places.items() if k.partition(".")[0] not in overridden}
-    config = check(files.merge(source.keys, overrides or {}), source.search, places)
+    keys = files.merge(source.keys, overrides or {})
+    config = (check_stored if source.stored else check)(keys, source.search, places)
     env = config.env.model_copy(update={"id": usual_spelling(config.env.id)})
     config = config.model_copy(update={"env": env})
     files.parse(files.dump(config.model_dump()))  # refuses now what could not be stored later
