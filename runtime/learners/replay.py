@@ -45,7 +45,9 @@ class ReplayLearner(Learner):
             self._store(experience)
         # The margin keeps 0.01 * 700 from counting as 6.999...
         due = math.floor((self.agent.steps - self.warmup_steps) * self.updates_per_step + 1e-6)
-        return [self._learn() for _ in range(due - self.updates if len(self.replay) else 0)]
+        if due <= self.updates or not self.replay.added:
+            return []
+        return [self._learn() for _ in range(due - self.updates)]
 
     def regroup(self) -> None:
         for fields in self.window.drain() if self.window else []:
@@ -53,51 +55,52 @@ class ReplayLearner(Learner):
 
     def _store(self, experience: Experience) -> None:
         obs, action, step, _ = experience
+        final = step.final
         fields: dict[str, Any] = {
             "obs": obs.values,
             "action": action,
             "reward": step.reward,
-            "next_obs": step.final.values,
+            "next_obs": final.values,
             "terminal": step.terminated,
-            "alive": obs.alive,
-            "mask": obs.mask,
-            "next_mask": step.final.mask,
         }
+        if obs.alive is not None or obs.mask is not None or final.mask is not None:
+            fields |= {"alive": obs.alive, "mask": obs.mask, "next_mask": final.mask}
         if obs.state is not None and self.agent.reads_state:
-            fields |= {"state": obs.state, "next_state": step.final.state}
+            fields |= {"state": obs.state, "next_state": final.state}
         ready = self.window.push(fields, experience.breaks()) if self.window else fields
         if ready is not None:
             self.replay.add(**ready)
 
     def _learn(self) -> dict[str, float]:
-        if isinstance(self.replay, PrioritisedReplayBuffer):
-            rows = self.replay.sample(self.batch_size, self.beta(self.agent.steps))
+        replay = self.replay
+        if isinstance(replay, PrioritisedReplayBuffer):
+            rows = replay.sample(self.batch_size, self.beta(self.agent.steps))
         else:
-            rows = self.replay.sample(self.batch_size)
+            rows = replay.sample(self.batch_size)
         losses = self.agent.learn(**rows)
         self.updates += 1
         if isinstance(losses, Losses):
             own = {"critic_loss": losses[0], "actor_loss": losses[1], "td_error": losses.td_error}
             losses = own | losses.extras
-        if not isinstance(losses, dict | Mapping):
+        elif not isinstance(losses, (dict, Mapping)):
             raise TypeError(f"learn() must return a dict of metrics, not {losses!r:.80}.")
-        metrics = {k: _metric(k, v) for k, v in losses.items() if v is not None and k != "td_error"}
-        for name, value in metrics.items():
-            if not math.isfinite(value):
-                raise FloatingPointError(
-                    f"The {name.replace('_', ' ')} became {value} at update {self.updates}. Try a "
-                    "lower learning rate, or smaller rewards."
-                )
-        if isinstance(self.replay, PrioritisedReplayBuffer):
+        metrics = {}
+        for name, value in losses.items():
+            if value is not None and name != "td_error":
+                metrics[name] = value = value if type(value) is float else _metric(name, value)
+                if not math.isfinite(value):
+                    raise FloatingPointError(
+                        f"The {name.replace('_', ' ')} became {value} at update {self.updates}. "
+                        "Try a lower learning rate, or smaller rewards."
+                    )
+        if isinstance(replay, PrioritisedReplayBuffer):
             if "td_error" not in losses:
                 raise ValueError("With prioritised replay, learn() must also return td_error.")
-            self.replay.update_priorities(losses["td_error"])
+            replay.update_priorities(losses["td_error"])
         return metrics
 
 
 def _metric(name: str, value: Any) -> float:
-    if type(value) is float:
-        return value
     if math.prod(getattr(value, "shape", ())) != 1:
         raise ValueError(f"The metric {name!r} must be one number, not shaped {list(value.shape)}.")
     return float(value.item() if hasattr(value, "item") else value)

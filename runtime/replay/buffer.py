@@ -1,6 +1,7 @@
 """A ring of transitions, sampled uniformly."""
 
-from typing import Any
+from collections.abc import Sequence
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -16,6 +17,8 @@ class ReplayBuffer(Stateful):
     optional field that is None or left out stands for ones, and costs nothing until it is used.
     """
 
+    not_saved: ClassVar[Sequence[str]] = ("_checked",)
+
     def __init__(self, capacity: int, seed: int | np.random.SeedSequence | None = None) -> None:
         if capacity < 1:
             raise ValueError(f"A replay buffer's capacity must be at least 1, not {capacity}.")
@@ -23,6 +26,7 @@ class ReplayBuffer(Stateful):
         self.added = 0
         self.fields: Rows = {}
         self.rng = np.random.default_rng(seed)
+        self._checked: dict[str, tuple[int, ...]] = {}  # the shapes of the rows added last
 
     def __len__(self) -> int:
         return min(self.added, self.capacity)
@@ -37,11 +41,17 @@ class ReplayBuffer(Stateful):
         **optional: np.ndarray | None,
     ) -> np.ndarray:
         """Stores a batch of transitions, one for each env copy, and returns their indices."""
-        given = {"obs": obs, "action": action, "reward": reward, "next_obs": next_obs}
-        given |= {"terminal": terminal, **{k: v for k, v in optional.items() if v is not None}}
-        rows = {name: np.asarray(values) for name, values in given.items()}
-        count = self._check(rows)
-        return self._store(rows, count)
+        rows = {
+            "obs": np.asarray(obs),
+            "action": np.asarray(action),
+            "reward": np.asarray(reward),
+            "next_obs": np.asarray(next_obs),
+            "terminal": np.asarray(terminal),
+        }
+        for name, values in optional.items():
+            if values is not None:
+                rows[name] = np.asarray(values)
+        return self._store(rows)
 
     def _rows_between(self, first: int, stop: int) -> Rows:
         """Rows that are still held, counted from the first that was ever added."""
@@ -53,7 +63,7 @@ class ReplayBuffer(Stateful):
     def _put_back(self, first: int, rows: Rows) -> None:
         """Undoes ``_rows_between``, for a state loaded without its fields; oldest first."""
         self.added = first
-        self._store(rows, self._check(rows))
+        self._store(rows)
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
         """The state may be of another capacity, if neither has overwritten a row."""
@@ -64,33 +74,50 @@ class ReplayBuffer(Stateful):
                 f"The state is of a replay of {state['capacity']}, not {self.capacity}."
             )
         super().load_state_dict({**state, "capacity": self.capacity, "fields": {}})
+        self._checked = {}
         for name, values in state["fields"].items():
             self.fields[name] = np.zeros((self.capacity, *values.shape[1:]), values.dtype)
             self.fields[name][: len(self)] = values[: len(self)]
 
-    def _store(self, rows: Rows, count: int) -> np.ndarray:
+    def _store(self, rows: Rows) -> np.ndarray:
+        shapes = {name: values.shape for name, values in rows.items()}
+        if shapes != self._checked:
+            self._check(rows)
+            self._make_room(rows)
+            self._checked = shapes
+
+        count, start = shapes["obs"][0], self.added % self.capacity
+        if (stop := start + count) <= self.capacity:
+            indices = np.arange(start, stop)
+            where: Any = slice(start, stop)  # several times as fast as an array of indices
+        else:
+            where = indices = np.arange(start, stop)[-self.capacity :] % self.capacity
+            rows = {name: values[-self.capacity :] for name, values in rows.items()}
+        for name, storage in self.fields.items():
+            storage[where] = rows.get(name, 1)
+        self.added += count
+        return indices
+
+    def _make_room(self, rows: Rows) -> None:
         for name in [name for name in rows if name not in self.fields]:
             dtype = rows[name].dtype if rows[name].dtype in (bool, np.uint8) else np.float32
             self.fields[name] = np.zeros((self.capacity, *rows[name].shape[1:]), dtype)
             self.fields[name][: len(self)] = 1
 
-        kept = min(count, self.capacity)
-        indices = np.arange(self.added + count - kept, self.added + count) % self.capacity
-        for name, storage in self.fields.items():
-            storage[indices] = rows[name][count - kept :] if name in rows else 1
-        self.added += count
-        return indices
-
     def sample(self, batch_size: int) -> Rows:
         """Rows drawn with replacement, to pass on as ``agent.learn(**rows)``."""
         if not self.added:
             raise ValueError("The replay buffer is empty.")
-        return self._rows(self.rng.integers(len(self), size=batch_size))
+        return self._rows(self._draw(batch_size))
+
+    def _draw(self, count: int) -> np.ndarray:
+        """Indices of held rows. ``rng.integers`` takes twice as long."""
+        return (self.rng.random(count) * float(len(self))).astype(np.intp)
 
     def _rows(self, indices: np.ndarray) -> Rows:
-        return {name: storage.take(indices, axis=0) for name, storage in self.fields.items()}
+        return {name: storage.take(indices, 0) for name, storage in self.fields.items()}
 
-    def _check(self, rows: Rows) -> int:
+    def _check(self, rows: Rows) -> None:
         count = rows["obs"].shape[:1]
         for name, values in rows.items():
             row_shape = self.fields.get(name, values).shape[1:]
@@ -99,4 +126,3 @@ class ReplayBuffer(Stateful):
                     f"{name} is shaped {values.shape}, not {count + row_shape}: every field has "
                     "one row for each transition."
                 )
-        return count[0]

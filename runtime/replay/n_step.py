@@ -7,6 +7,7 @@ import numpy as np
 from oarlock.state import Stateful
 
 Fields = dict[str, Any]  # arrays [copies, ...], or None for ones
+_OF_THE_LAST_STEP = ("next_obs", "terminal", "next_mask", "next_state")
 
 
 class NStepWindow(Stateful):
@@ -36,21 +37,25 @@ class NStepWindow(Stateful):
         return [self._release_oldest() for _ in range(len(self.window))]
 
     def _release_oldest(self) -> Fields:
-        stops = np.array(self.stops)  # [steps, copies]
-        stops[-1] = True
-        last, copies = stops.argmax(axis=0), np.arange(stops.shape[1])
-        ahead = np.arange(len(stops))[:, None]
-        discounts = np.where(ahead <= last, self.gamma**ahead, 0)
-        joined = dict(self.window[0], horizon=(last + 1.0)[:, None])
-        joined["reward"] = np.einsum("tc,tc...->c...", discounts, self._stack("reward"))
-        for name in ("next_obs", "terminal", "next_mask", "next_state"):
-            if any(step.get(name) is not None for step in self.window):
-                joined[name] = self._stack(name)[last, copies]
-        del self.window[0], self.stops[0]
-        return joined
-
-    def _stack(self, name: str) -> np.ndarray:
-        """[steps, copies, ...]; None stands for ones."""
-        values = [step.get(name) for step in self.window]
-        example = next(value for value in values if value is not None)
-        return np.array([np.ones_like(example) if value is None else value for value in values])
+        window, steps = self.window, len(self.window)
+        rewards = np.array([step["reward"] for step in window], np.float64)  # [steps, copies, ...]
+        horizon = np.empty((rewards.shape[1], 1))
+        horizon.fill(steps)
+        last = {}
+        for name in _OF_THE_LAST_STEP:
+            for step in reversed(window):
+                if (values := step.get(name)) is not None:
+                    last[name] = values if step is window[-1] else np.ones_like(values)
+                    break
+        for ahead in range(steps - 2, -1, -1):  # backwards, so that a copy's first stop stands
+            if np.count_nonzero(self.stops[ahead]):
+                stop = np.flatnonzero(self.stops[ahead])
+                rewards[ahead + 1 :, stop], horizon[stop] = 0, ahead + 1
+                for name in last:
+                    values, last[name] = window[ahead].get(name), np.array(last[name])
+                    last[name][stop] = 1 if values is None else np.asarray(values)[stop]
+        reward = rewards[-1]
+        for ahead in range(steps - 2, -1, -1):
+            reward = rewards[ahead] + self.gamma * reward
+        del self.stops[0]
+        return {**window.pop(0), **last, "reward": reward, "horizon": horizon}
