@@ -14,9 +14,9 @@ import typer
 if TYPE_CHECKING:
     from oarlock.config import Config
     from oarlock.envs import EnvBatch
-    from oarlock.policies.cross_play import Act
     from oarlock.policies.scoring import Match
     from oarlock.runs.run import Run
+    from oarlock.sampling.player import Act
 
 Folder = Annotated[Path, typer.Argument(help="A run folder.")]
 Seed = Annotated[int, typer.Option(min=0, help="Decides the episodes played.")]
@@ -111,12 +111,13 @@ def export(
     config = _read_config(stored, trust, needs_env=False)
     from oarlock.backend import device
     from oarlock.policies import export as exporting
+    from oarlock.policies.export_check import CHECKED_ROWS
     from oarlock.policies.policy import build_policy
 
     exporting.require_format(kind)
     with device.configured("cpu", 1, config.kernels, config.compile):
         print(*exporting.export(build_policy(stored, config, best), kind, out), sep="\n")
-    print(f"Checked against predict on {exporting.CHECKED_ROWS} observations.")
+    print(f"Checked against predict on {CHECKED_ROWS} observations.")
     opener = "onnxruntime.InferenceSession" if kind == Format.onnx else "paddle.jit.load"
     print(f"To run a model, give its path above to {opener}().")
 
@@ -166,6 +167,7 @@ def _match(
 
 def _shown(act: "Act", envs: "EnvBatch", title: str, stack: ExitStack) -> "Act":
     from oarlock.policies.window import Window
+    from oarlock.sampling.player import Wrapped
 
     window = stack.enter_context(closing(Window(title, envs.frames_per_second)))
 
@@ -174,4 +176,4 @@ def _shown(act: "Act", envs: "EnvBatch", title: str, stack: ExitStack) -> "Act":
             window.show(envs.render())
         return act(obs)
 
-    return watched
+    return Wrapped(watched, act)

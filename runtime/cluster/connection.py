@@ -33,7 +33,7 @@ class Connection:
         seconds = max(MASTER_SECONDS, settings.timeout or 0)
         threading.Thread(target=self._watch_master, args=(seconds,), daemon=True).start()
 
-    def hire(self, cls: type, seconds: float) -> RemoteObject:
+    def new_job(self, cls: type, seconds: float) -> RemoteObject:
         self.check()
         if self._private:
             self._private.revive_host()

@@ -20,6 +20,7 @@ from oarlock.errors import InputError
 from oarlock.imports import import_source
 from oarlock.sampling.global_seed import generators, global_seed, restore_generators, seed_paddle
 from oarlock.sampling.making import build_envs, env_code
+from oarlock.sampling.player import Player
 from oarlock.sampling.worker import Worker
 from oarlock.state import with_new_settings
 
@@ -41,8 +42,8 @@ class Failure(NamedTuple):
     blames_input: bool
 
 
-def pack(config: Config, search: Sequence[Path]) -> tuple[JobSpec, dict[str, bytes | None]]:
-    """The job_spec for a run's workers, and the files that they need."""
+def prepare(config: Config, search: Sequence[Path]) -> tuple[JobSpec, dict[str, bytes | None]]:
+    """The spec for a run's workers, and the files that they need."""
     names = [config.algorithm, *config.outside_code(), *env_code(config)]
     sources = {name: name.rpartition(":")[0] for name in names if ":" in name}
     keys = config.model_dump(exclude={"cluster"})
@@ -52,13 +53,11 @@ def pack(config: Config, search: Sequence[Path]) -> tuple[JobSpec, dict[str, byt
         return JobSpec(_renamed(keys, by_file), list(search), Path.cwd(), path, sent=False), {}
     options = [value for key, value in keys.items() if key.endswith("kwargs")]
     options += [wrapper.kwargs for wrapper in config.env.wrappers]
-    bag = user_files.UserFiles(
+    own = user_files.UserFiles(
         sources.values(), [config.env.kwargs, *options], config.cluster.files, search
     )
-    job_spec = JobSpec(
-        _renamed(keys, by_file), list(search), Path.cwd(), bag.import_folders, sent=True
-    )
-    return job_spec, bag.read()
+    spec = JobSpec(_renamed(keys, by_file), list(search), Path.cwd(), own.import_folders, sent=True)
+    return spec, own.read()
 
 
 def _by_file(name: str, source: str, search: Sequence[Path]) -> str:
@@ -89,7 +88,7 @@ def build_worker(config: Config, seed: np.random.SeedSequence, search: Sequence[
 
 
 class Sampler:
-    """The remote object."""
+    """The object that lives in a job. A WorkerHandle calls its methods by name, through ``do``."""
 
     def do(self, method: str, *arguments: Any) -> Any:
         action: Callable[..., Any] = getattr(self, f"_{method}")
@@ -100,8 +99,8 @@ class Sampler:
         except (Exception, SystemExit):
             return Failure(traceback.format_exc().rstrip(), blames_input=False)
 
-    def _start(self, job_spec: JobSpec, seed: np.random.SeedSequence, mailboxes: Any) -> Any:
-        keys, search, folder, import_folders, sent = job_spec
+    def _start(self, spec: JobSpec, seed: np.random.SeedSequence, addresses: Any) -> Any:
+        keys, search, folder, import_folders, sent = spec
         if sent:
             root = Path.cwd() / user_files.ROOT
             keys, folder = user_files.relocated(keys, root), user_files.placed(folder, root)
@@ -111,13 +110,13 @@ class Sampler:
         sys.path.extend(str(path) for path in import_folders if str(path) not in sys.path)
         config = check(keys, search)
         device.configure("cpu", 1, config.kernels, config.compile)
-        self.for_life = ExitStack()
+        self.lifetime = ExitStack()
         self.seed, self.rollouts = int(seed.generate_state(1)[0]), 0
-        self.for_life.enter_context(global_seed(self.seed))
+        self.lifetime.enter_context(global_seed(self.seed))
         self.worker = build_worker(config, seed, search)
         self.new_agent: Any = self.worker.agent.state_dict() | {"alg": {}}  # settings, to resume
-        self.worker.agent.exploit(self.worker.obs)  # compiles the kernels outside a rollout's time
-        self.inbox, self.outbox = map(SharedMemory.find, mailboxes)
+        Player(self.worker.agent)(self.worker.obs)  # compiles the kernels outside a rollout's time
+        self.inbox, self.outbox = map(SharedMemory.find, addresses)
         return self.worker.envs.team, self.inbox.address is not None
 
     def _collect(self, weights: Any, run_steps: int, steps: int) -> Any:

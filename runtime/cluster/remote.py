@@ -13,9 +13,9 @@ import numpy as np
 from oarlock.backend.limits import require_memory
 from oarlock.cluster.client import JobLostError
 from oarlock.cluster.connection import Connection
-from oarlock.cluster.job import pack
+from oarlock.cluster.job import prepare
 from oarlock.cluster.joining import join_rollouts
-from oarlock.cluster.worker_slot import WorkerSlot
+from oarlock.cluster.worker_handle import WorkerHandle
 from oarlock.config import Config
 from oarlock.envs import Team
 from oarlock.errors import ClusterError, InputError
@@ -30,7 +30,7 @@ STARTING_SECONDS = 60  # more for a new job, which imports Paddle and makes its 
 WORKER_BYTES = 2**28  # a process with Paddle in it, at the least
 
 _log = logging.getLogger("oarlock")
-Round = dict[WorkerSlot, Future[Any]]
+Round = dict[WorkerHandle, Future[Any]]
 
 
 class RemoteWorkers:
@@ -55,21 +55,21 @@ class RemoteWorkers:
         if self._settings.address is None:
             needed = count * WORKER_BYTES
             require_memory(needed, f"{count} workers", "cluster.workers", in_process=False)
-        job_spec, files = pack(config, search)
+        spec, files = prepare(config, search)
         self._connection = Connection(self._settings, files)
-        self.slots = [
-            WorkerSlot(index, self._connection, job_spec, team, seed) for index in range(count)
+        self.handles = [
+            WorkerHandle(index, self._connection, spec, team, seed) for index in range(count)
         ]
         self._threads = ThreadPoolExecutor(count, thread_name_prefix="oarlock-worker")
         self._recent: deque[float] = deque(maxlen=20)
-        self._filling: Round = {}
+        self._starting: Round = {}
         self._under_way: Round = {}
         self._has_failed = False
         self.check_stop: Callable[[], None] = lambda: None  # raises to end a wait that has no end
         self._last_jobs: list[tuple[int, int]] | None = None
         try:
             seconds = self._deadline(new=True)
-            starts = [self._threads.submit(slot.fill, seconds, False) for slot in self.slots]
+            starts = [self._threads.submit(handle.start, seconds, False) for handle in self.handles]
             for start in as_completed(starts):
                 start.result()
         except BaseException:
@@ -79,11 +79,11 @@ class RemoteWorkers:
     @property
     def copies(self) -> int:
         """How many env copies the next rollout should have."""
-        return max(1, len(self.slots) - len(self._filling)) * self._config.env.copies
+        return max(1, len(self.handles) - len(self._starting)) * self._config.env.copies
 
     def collect(self, steps: int) -> tuple[list[Experience], list[np.ndarray]]:
         agent = self._learner.agent
-        results: dict[WorkerSlot, Any] = {}
+        results: dict[WorkerHandle, Any] = {}
         while not results:
             self._has_failed = True  # until the round is in
             if not self._under_way:
@@ -91,7 +91,7 @@ class RemoteWorkers:
             results = self._finish_round()
             self._has_failed = False
 
-        jobs = [(slot.index, slot.generation) for slot in results]
+        jobs = [(handle.index, handle.generation) for handle in results]
         if self._last_jobs not in (None, jobs):
             self._learner.regroup()
         self._last_jobs = jobs
@@ -109,33 +109,33 @@ class RemoteWorkers:
 
     def state_dict(self) -> dict[str, Any]:
         """Each worker's state; none while a round is under way, or a worker is missing."""
-        if self._under_way or self._filling or self._has_failed:
+        if self._under_way or self._starting or self._has_failed:
             return {"workers": []}
         try:
-            states = self._ask_all(lambda slot: slot.save(self._deadline(slot.is_new)))
+            states = self._ask_all(lambda handle: handle.save(self._deadline(handle.is_new)))
         except ClusterError:  # the next round meets the same fault, and reports it
             wait(self._under_way.values())
             self._under_way = {}
             return {"workers": []}
-        return {"workers": list(states.values()) if len(states) == len(self.slots) else []}
+        return {"workers": list(states.values()) if len(states) == len(self.handles) else []}
 
     def resume(self, state: dict[str, Any], seed: int) -> str | None:
         """As ``Worker.resume``."""
         saved, reason = state.get("workers"), None
         if saved == []:
             reason = "the workers were sampling ahead, or out of reach, when the run was saved"
-        elif saved is None or len(saved) != len(self.slots):
+        elif saved is None or len(saved) != len(self.handles):
             reason = "the number of workers has changed"
-        states: Any = [None] * len(self.slots) if reason else saved
+        states: Any = [None] * len(self.handles) if reason else saved
         seconds = self._deadline(new=True)
-        reasons = self._ask_all(lambda slot: slot.resume(seconds, states[slot.index], seed))
-        lost = "a worker was lost" if len(reasons) < len(self.slots) else None
+        reasons = self._ask_all(lambda handle: handle.resume(seconds, states[handle.index], seed))
+        lost = "a worker was lost" if len(reasons) < len(self.handles) else None
         return reason or next(filter(None, reasons.values()), lost)
 
     def close(self) -> None:
         try:
-            idle = [s for s in self.slots if s not in self._filling and s not in self._under_way]
-            wait([self._threads.submit(slot.close_envs) for slot in idle])
+            idle = set(self.handles) - {*self._starting, *self._under_way}
+            wait([self._threads.submit(handle.close_envs) for handle in idle])
         finally:
             self._release()
 
@@ -143,41 +143,45 @@ class RemoteWorkers:
         self._connection.interrupt()
         try:
             self._threads.shutdown()
-            for slot in self.slots:
-                slot.release()
+            for handle in self.handles:
+                handle.release()
         finally:
             self._connection.close()
 
     def _begin_round(self, run_steps: int, steps: int) -> None:
         self._connection.check()
-        if len(self._filling) == len(self.slots):
+        if len(self._starting) == len(self.handles):
             _log.warning("No worker is left. Waiting for one to start.")
-            while not wait(self._filling.values(), 0.2, FIRST_COMPLETED).done:
+            while not wait(self._starting.values(), 0.2, FIRST_COMPLETED).done:
                 self.check_stop()
-        for slot, filling in list(self._filling.items()):
-            if filling.done():
-                filling.result()
-                del self._filling[slot]
-                _log.warning("%s has started afresh. %s", slot.name, self._headcount())
+        for handle, starting in list(self._starting.items()):
+            if starting.done():
+                starting.result()
+                del self._starting[handle]
+                _log.warning("%s has started afresh. %s", handle.name, self._headcount())
         weights = self._learner.agent.acting_weights()
-        for slot in self.slots:
-            if slot not in self._filling:
-                order = (self._deadline(slot.is_new), weights, run_steps, steps)
-                self._under_way[slot] = self._threads.submit(slot.collect, *order)
+        for handle in self.handles:
+            if handle not in self._starting:
+                order = (self._deadline(handle.is_new), weights, run_steps, steps)
+                self._under_way[handle] = self._threads.submit(handle.collect, *order)
 
-    def _ask_all(self, question: Callable[[WorkerSlot], Any]) -> dict[WorkerSlot, Any]:
-        self._under_way = {slot: self._threads.submit(question, slot) for slot in self.slots}
+    def _ask_all(self, question: Callable[[WorkerHandle], Any]) -> dict[WorkerHandle, Any]:
+        self._under_way = {
+            handle: self._threads.submit(question, handle) for handle in self.handles
+        }
         return self._finish_round()
 
-    def _finish_round(self) -> dict[WorkerSlot, Any]:
+    def _finish_round(self) -> dict[WorkerHandle, Any]:
         results = {}
-        for slot, future in self._under_way.items():
+        for handle, future in self._under_way.items():
             try:
-                results[slot] = future.result()
+                results[handle] = future.result()
             except JobLostError as error:
-                name = slot.name
-                slot.vacate(error)
-                self._filling[slot] = self._threads.submit(slot.fill, self._deadline(True), True)
+                name = handle.name
+                handle.give_up(error)
+                self._starting[handle] = self._threads.submit(
+                    handle.start, self._deadline(True), True
+                )
                 _log.warning("%s %s, and will be replaced. %s", name, error, self._headcount())
         self._under_way = {}
         return results
@@ -192,4 +196,5 @@ class RemoteWorkers:
         return seconds + STARTING_SECONDS * new
 
     def _headcount(self) -> str:
-        return f"{len(self.slots) - len(self._filling)} of {len(self.slots)} workers are sampling."
+        count = len(self.handles)
+        return f"{count - len(self._starting)} of {count} workers are sampling."

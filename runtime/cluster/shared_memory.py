@@ -14,12 +14,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-_SMALL_BYTES = 4096  # smaller arrays travel in the shared
+_SMALL_BYTES = 4096  # smaller arrays travel in the message
 _ALIGNMENT = 64
 
 
-class SharedArray(NamedTuple):
-    """Travels through xparl in place of a value whose large arrays wait in the shared_memory."""
+class SharedValue(NamedTuple):
+    """Travels through xparl in place of a value whose large arrays wait in shared memory."""
 
     pickled: bytes
     sizes: list[int]
@@ -43,7 +43,7 @@ class SharedMemory:
 
     @classmethod
     def find(cls, address: tuple[str, str] | None) -> "SharedMemory":
-        """The other end of a shared_memory, if it is on this machine."""
+        """Opens what another process has created, if that is on this machine."""
         try:
             if address and address[1] in str(Path(address[0]).readlink()):
                 return cls(os.open(address[0], os.O_RDWR), address)
@@ -66,7 +66,7 @@ class SharedMemory:
         sizes = [buffer.nbytes for buffer in large]
         for place, buffer in zip(self._places(self._descriptor, sizes), large, strict=True):
             place[:] = np.frombuffer(buffer, np.uint8)
-        return SharedArray(pickled, sizes)
+        return SharedValue(pickled, sizes)
 
     def take(self, message: Any, copy: bool = True) -> Any:
         """Without ``copy``, large arrays are views that the next ``put`` overwrites."""

@@ -13,8 +13,8 @@ from oarlock.runs import storage
 from oarlock.runs.changes import env_difference
 from oarlock.runs.run import Run, code_folders, policy_file, read_codec, team_difference
 from oarlock.sampling.evaluation import sampling_policy
+from oarlock.sampling.player import Act, Player, Wrapped
 
-Act = Callable[[Observation], np.ndarray]
 RANDOM = "random"
 
 
@@ -31,13 +31,13 @@ def lineup(
 
     def player(source: Run, keys: Config, place: int) -> Act:
         if not config.eval.sample:
-            return build_policy(source, keys, best).agent.exploit
+            return Player(build_policy(source, keys, best).agent)
         weights = storage.read_arrays(policy_file(source, best))
         stream = np.random.SeedSequence([seed, place])  # or two runs would draw alike
         return sampling_policy(keys, team, weights, stream, code_folders(source))
 
     hosts = player(run, config, 0)
-    seated: list[tuple[np.ndarray, Act]] = []
+    visitors: list[tuple[np.ndarray, Act]] = []
     taken = np.zeros(len(team), bool)
     for place, guest in enumerate(guests, 1):
         patterns, _, source = guest.partition("=")
@@ -55,15 +55,15 @@ def lineup(
             if difference := difference or team_difference(team, read_codec(other).team):
                 raise InputError(f"{run.path} and {source} cannot play together: {difference}.")
             act = player(other, theirs, place)
-        seated.append((chosen.repeat([action.size for action in team.actions]), act))
+        visitors.append((chosen.repeat([action.size for action in team.actions]), act))
 
     def together(obs: Observation) -> np.ndarray:
         action = hosts(obs)
-        for columns, act in seated:
+        for columns, act in visitors:
             action = np.where(columns, act(obs), action)
         return action
 
-    return together
+    return Wrapped(together, hosts, *(act for _, act in visitors))
 
 
 def _matching(team: Team, patterns: list[str]) -> np.ndarray:
@@ -78,7 +78,7 @@ def _matching(team: Team, patterns: list[str]) -> np.ndarray:
 
 def at_random(team: Team, seed: int) -> Act:
     rng = np.random.default_rng(seed)
-    discrete = np.repeat([bool(a.choices) for a in team.actions], [a.size for a in team.actions])
+    discrete = np.concatenate([np.arange(a.size) >= a.continuous for a in team.actions])
 
     def act(obs: Observation) -> np.ndarray:
         scores = rng.uniform(-1, 1, (len(obs.values), team.action_size)).astype(np.float32)

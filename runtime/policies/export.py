@@ -1,6 +1,5 @@
 """Writes each agent's actor as a Paddle inference model or as ONNX, and checks what it wrote."""
 
-import copy
 import os
 import re
 import shutil
@@ -9,22 +8,22 @@ import tempfile
 import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, redirect_stdout
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import paddle
-from gymnasium import spaces
 
 from oarlock.backend import device
 from oarlock.errors import InputError
 from oarlock.extras import require
-from oarlock.policies.export_graph import ActorGraph, as_output
+from oarlock.policies.export_check import Check, Runner
+from oarlock.policies.export_graph import ActorGraph
 from oarlock.policies.policy import Policy
 
 OPSET = 17
-CHECKED_ROWS = 64
-Runner = Callable[[np.ndarray], np.ndarray]
+INPUTS = ("observation", "state")  # the second only with memory
 
 
 def require_format(kind: str) -> None:
@@ -51,16 +50,18 @@ def export(policy: Policy, kind: str, out: Path) -> list[str]:
         raise InputError(
             f"{out} is a file, and this export is a folder with a model for each agent."
         )
-    observations, lines = _observations(policy), []
+    check, lines = Check(policy), []
     with tempfile.TemporaryDirectory(dir=_ascii_folder()) as scratch:
         for index, name in enumerate(names):
             graph = ActorGraph(policy.agent, policy._codec, index)
             run = (_as_onnx if kind == "onnx" else _as_paddle)(graph, Path(scratch, f"{index}"))
-            action = _check(run, graph, policy, index, observations)
+            action = check(run, graph, index)
             path = out if one_file else out / (name + (".onnx" if kind == "onnx" else ""))
             takes = ", ".join(map(str, ["batch", *graph.raw.shape]))
             gives = ", ".join(map(str, ["batch", *action.shape[1:]]))
-            lines.append(f"{path}: {graph.raw.dtype} [{takes}] to {action.dtype} [{gives}]")
+            line = f"{path}: {graph.raw.dtype} [{takes}] to {action.dtype} [{gives}]"
+            memory = f", with a state of float32 [batch, {graph.state_size}] in and out"
+            lines.append(line + memory * bool(graph.state_size))
         try:
             (out.parent if one_file else out).mkdir(parents=True, exist_ok=True)
             for path in Path(scratch).glob("*.onnx" if kind == "onnx" else "*"):
@@ -86,33 +87,39 @@ def _file_names(names: tuple[str, ...]) -> list[str]:
 
 def _as_paddle(graph: ActorGraph, stem: Path) -> Runner:
     graph.eval()
-    spec = paddle.static.InputSpec([None, *graph.raw.shape], graph.raw.dtype, "observation")
+    inputs = [(graph.raw.shape, graph.raw.dtype, INPUTS[0])]
+    inputs += [([graph.state_size], "float32", INPUTS[1])] * bool(graph.state_size)
+    specs = [paddle.static.InputSpec([None, *shape], *rest) for shape, *rest in inputs]
     # Run as it stands, on symbolic tensors: Paddle's rewriting of source code is slow and brittle.
-    untouched = paddle.jit.not_to_static(lambda obs: graph(obs))
+    untouched = paddle.jit.not_to_static(lambda *given: graph(*given))
     try:
         with device.configured("cpu", 1, "stock"), warnings.catch_warnings(), _quiet():
             warnings.simplefilter("ignore")
-            paddle.jit.save(_Traceable(graph, untouched), str(stem), input_spec=[spec])
+            paddle.jit.save(_Traceable(graph, untouched), str(stem), input_spec=specs)
             loaded = paddle.jit.load(str(stem))
-            loaded(
-                paddle.to_tensor(np.zeros([1, *graph.raw.shape], graph.raw.dtype))
-            )  # chatters once
+            run = partial(_run_paddle, loaded)
+            run(*(np.zeros([1, *shape], dtype) for shape, dtype, _ in inputs))  # chatters once
     except Exception as error:  # tracing runs the user's own model
         cause = str(error).strip().splitlines()[-1:] or [type(error).__name__]
         raise InputError(
             f"The policy cannot be exported: {cause[0].strip()}\nThe agent's greedy() and the "
             "algorithm's predict() must use Paddle operators alone, at any batch size."
         ) from error
-    return lambda obs: loaded(paddle.to_tensor(obs, place=paddle.CPUPlace())).numpy()
+    return run
+
+
+def _run_paddle(model: Callable[..., Any], *inputs: np.ndarray) -> list[np.ndarray]:
+    outputs = model(*(paddle.to_tensor(each, place=paddle.CPUPlace()) for each in inputs))
+    return [each.numpy() for each in (outputs if len(inputs) > 1 else [outputs])]
 
 
 class _Traceable(paddle.nn.Layer):
-    def __init__(self, graph: ActorGraph, call: Callable[[Any], Any]) -> None:
+    def __init__(self, graph: ActorGraph, call: Callable[..., Any]) -> None:
         super().__init__()
         self.graph, self.call = graph, call
 
-    def forward(self, obs: paddle.Tensor) -> paddle.Tensor:
-        return self.call(obs)
+    def forward(self, obs: paddle.Tensor, state: paddle.Tensor | None = None) -> Any:
+        return self.call(obs, state)
 
 
 def _as_onnx(graph: ActorGraph, stem: Path) -> Runner:
@@ -134,7 +141,7 @@ def _as_onnx(graph: ActorGraph, stem: Path) -> Runner:
         raise InputError(
             f"paddle2onnx cannot convert this model ({error!s:.300}). Use --format paddle."
         ) from error
-    return lambda obs: session.run(None, {"observation": obs})[0]
+    return lambda *given: session.run(None, dict(zip(INPUTS, given, strict=False)))
 
 
 @contextmanager
@@ -155,55 +162,3 @@ def _quiet() -> Iterator[None]:
                 os.close(descriptor)
             said.seek(0)
             sys.stderr.write(said.read().decode(errors="replace"))
-
-
-def _observations(policy: Policy) -> list[dict[Any, Any]]:
-    """Random ones, by agent; where the run has statistics, like those that it saw."""
-    codec, rng, normaliser = policy._codec, np.random.default_rng(0), policy.agent.normaliser
-    rows: list[dict[Any, Any]] = [{} for _ in range(CHECKED_ROWS)]
-    for index, (key, columns) in enumerate(zip(codec.keys, codec.team.obs_slices, strict=True)):
-        space = copy.deepcopy(codec.spaces[key][0])
-        space.seed(0)
-        for row in rows:
-            row[key] = space.sample()
-            if isinstance(space, spaces.Box) and space.low.dtype.kind == "f":
-                mean, variance = (
-                    (normaliser.mean[columns], normaliser.variance[columns])
-                    if normaliser
-                    else (0, 1)
-                )
-                values = rng.normal(mean, np.sqrt(variance), space.low.size)
-                row[key] = values.reshape(space.shape).astype(np.float32)
-            elif codec._layouts[index].has_mask:
-                choices = codec.team.actions[index].choices
-                mask = row[key]["action_mask"] = rng.random(sum(choices)) < 0.7
-                mask[np.cumsum([0, *choices[:-1]])] = True  # each group keeps a choice
-    return rows
-
-
-def _check(
-    run: Runner, graph: ActorGraph, policy: Policy, index: int, observations: list[dict[Any, Any]]
-) -> np.ndarray:
-    key, by_name = policy._codec.keys[index], policy._codec.by_name
-    chosen = [
-        policy.predict(row)[key] if by_name else policy.predict(row[key]) for row in observations
-    ]
-    expected = np.array([as_output(graph.actions, action) for action in chosen])
-    inputs = np.array([graph.raw.of(row[key]) for row in observations])
-    actions = np.concatenate([run(inputs[:1]), run(inputs[1:])])
-    parts = [part for _, part, _ in getattr(graph.actions, "parts", ())] or [graph.actions]
-    widths = [getattr(p, "half_width", np.zeros((1, len(p.shape.choices)))) for p in parts]
-    tolerance = 1e-3 * np.hstack(widths)
-    if actions.dtype.kind == "f":  # the graph is float32, even where the env's actions are not
-        rounding = np.spacing(np.abs(expected, dtype=np.float32)).reshape(len(inputs), -1)
-        tolerance = tolerance + 4 * rounding
-    wrong = (np.abs(actions - expected).reshape(len(inputs), -1) > tolerance).any(axis=1)
-    # Two choices may be within rounding of each other.
-    ties = int(any(getattr(part, "rounded", True) for part in parts))
-    if wrong.sum() > ties or not np.isfinite(actions).all():
-        raise InputError(
-            f"The exported actor of {key!r} differs from predict() on {wrong.sum()} of "
-            f"{len(inputs)} observations, so nothing was written. It must depend on that agent's "
-            "observation alone, and the agent's greedy() must agree with its predict()."
-        )
-    return actions

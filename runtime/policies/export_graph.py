@@ -14,11 +14,11 @@ from oarlock.agents.normaliser import CLIP, EPSILON
 from oarlock.envs.actions import BoxActions, CompositeActions
 from oarlock.envs.codec import Codec
 from oarlock.envs.team import FORBIDDEN
-from oarlock.models import MADDPGModel
+from oarlock.policies.export_actor import actor_of
 
 
 class RawInput:
-    """The one input of an exported model.
+    """The observation as an exported model takes it.
 
     A Box keeps its shape, and a Discrete is one integer. A Dict or Tuple is a flat row of its
     parts' values in the order of the space, with an ``action_mask`` last.
@@ -65,24 +65,32 @@ def as_output(actions: Any, action: Any) -> np.ndarray:
 
 
 class ActorGraph(paddle.nn.Layer):
+    """With memory, it also takes and gives a state [batch, state_size]. Zeros start an episode."""
+
     def __init__(self, agent: Agent, codec: Codec, index: int) -> None:
         super().__init__()
         self.raw, self.actions, team = RawInput(codec, index), codec._actions[index], codec.team
-        columns = team.obs_slices[index]
-        model = agent.alg.model
-        if type(model) is MADDPGModel and type(agent.alg).__module__.startswith("oarlock."):
-            self.model = model._alone(index)  # the file need not hold the rest of the team
-            self.greedy, self.padding, self.own = self.model.policy, (0, 0), slice(None)
-        else:
-            self.model, self.greedy, self.own = model, agent.greedy, team.action_slices[index]
-            self.padding = (columns.start, team.obs_size - columns.stop)
-        self.statistics = None
-        if agent.normaliser is not None:
-            self.statistics = agent.normaliser.mean[columns], agent.normaliser.variance[columns]
+        self.actor = actor_of(agent, team, index)
+        self.model = self.actor.model  # as a sublayer, so that its weights are saved
+        self.state_size = self.actor.initial[self.actor.state].size
+        self.statistics, columns = None, team.obs_slices[index]
+        if (normaliser := agent.normaliser) is not None:
+            raw = getattr(normaliser, "raw", None)
+            scaled = np.ones(team.obs_size, bool) if raw is None else ~raw
+            each = (normaliser.mean, normaliser.variance, scaled)
+            self.statistics = [values[columns] for values in each]
 
-    def forward(self, obs: Tensor) -> Tensor:
+    def forward(self, obs: Tensor, state: Tensor | None = None) -> Any:
         raw = obs.astype("float32").reshape([-1, self.raw.size + self.raw.mask_size])
-        scores = self.greedy(self._row(raw))[:, self.own]
+        actor = self.actor
+        row = _padded(self._row(raw), actor.obs, actor.obs_size)
+        if state is None:
+            return self._chosen(actor.step(row)[:, actor.action], raw)
+        state, initial = _padded(state, actor.state, actor.initial.size), _constant(actor.initial)
+        scores, state = actor.step(row, state + initial)
+        return self._chosen(scores[:, actor.action], raw), (state - initial)[:, actor.state]
+
+    def _chosen(self, scores: Tensor, raw: Tensor) -> Tensor:
         if self.raw.mask_size:
             penalty = (1 - raw[:, self.raw.size :]) * FORBIDDEN
             if continuous := self.actions.shape.continuous:
@@ -99,16 +107,22 @@ class ActorGraph(paddle.nn.Layer):
             row = row.index_select(paddle.assign(self.raw.sources), axis=1)
             hit = (row == _constant(np.nan_to_num(self.raw.matches))).astype("float32")
             row = hit * _constant(one_hot) + row * _constant(~one_hot)
-        if self.statistics is not None:
-            mean, variance = self.statistics
+        if self.statistics is not None and self.statistics[2].any():
+            mean, variance, scaled = self.statistics
             # The mean goes in two parts, or a large one with a small spread would lose its digits.
             centred = row - _constant(mean) - _constant(mean - mean.astype(np.float32))
-            row = (centred * _constant(1 / np.sqrt(variance + EPSILON))).clip(-CLIP, CLIP)
-        sides = [
-            row[:, :1] * _constant(np.zeros(width)) if width else None for width in self.padding
-        ]
-        parts = [part for part in (sides[0], row, sides[1]) if part is not None]
-        return paddle.concat(parts, axis=1) if len(parts) > 1 else row
+            standard = (centred * _constant(scaled / np.sqrt(variance + EPSILON))).clip(-CLIP, CLIP)
+            row = standard if scaled.all() else standard + row * _constant(1 - scaled)
+        return row
+
+
+def _padded(own: Tensor, columns: slice, size: int) -> Tensor:
+    """[batch, size], with ``own`` in these columns and zeros in the rest."""
+    start, stop, _ = columns.indices(size)
+    before, after = (
+        [own[:, :1] * _constant(np.zeros(width))] if width else [] for width in (start, size - stop)
+    )
+    return paddle.concat([*before, own, *after], axis=1) if before or after else own
 
 
 def _action(actions: Any, scores: Tensor) -> Tensor:

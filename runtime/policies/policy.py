@@ -12,6 +12,7 @@ from oarlock.agents import Agent
 from oarlock.backend import device as devices
 from oarlock.config import Config
 from oarlock.envs.codec import Codec
+from oarlock.errors import InputError
 from oarlock.runs import storage
 from oarlock.runs.run import (
     Run,
@@ -21,6 +22,7 @@ from oarlock.runs.run import (
     read_config,
 )
 from oarlock.sampling.experience import mask_absent
+from oarlock.sampling.player import Player
 
 
 class Policy:
@@ -29,6 +31,22 @@ class Policy:
     def __init__(self, agent: Agent, codec: Codec, device: str | None = None) -> None:
         self.agent = agent
         self._codec, self._device = codec, device
+        self._player = Player(agent)
+
+    def reset(self, ended: Any = None) -> None:
+        """Starts an episode: clears a recurrent policy's memory, and does nothing to any other.
+
+        If ``predict`` is given stacks, ``ended`` may say with a flag for each row which to clear.
+        """
+        memory = self._player.memory
+        if ended is not None and memory is not None:
+            ended = np.atleast_1d(ended)
+            if ended.shape != (len(memory),) or not np.isin(ended, (0, 1)).all():
+                raise InputError(
+                    f"reset takes a flag for each of the {len(memory)} rows that predict was last "
+                    f"given, not {ended.tolist()!r:.80}."
+                )
+        self._player.reset(ended)
 
     def predict(self, obs: Any, info: Any = None, agents: Collection[Any] | None = None) -> Any:
         """The action for an observation as the env gives it: for PettingZoo, dicts by agent.
@@ -36,12 +54,22 @@ class Policy:
         Pass ``info`` too if the env puts its action masks there. A stack of Box observations of a
         Gymnasium env gives a stack of actions. If agents can leave in mid-episode, pass
         ``agents=env.agents``: PettingZoo gives a last observation to those who must not act.
+
+        A recurrent policy takes each call for the next step of an episode, until ``reset``. The
+        rows of a stack are then envs side by side, each with its own memory, and not steps.
         """
         if agents is not None:
             obs = {agent: obs[agent] for agent in agents}
         rows = self._codec.encode(obs, info)
+        memory = self._player.memory
+        if memory is not None and len(memory) != len(rows.values):
+            raise InputError(
+                f"This policy remembers {len(memory)} episodes, one for each row, and was given "
+                f"{len(rows.values)} observations. Call reset() before changing their number."
+            )
+        self._player.agent = self.agent  # a public attribute, which may have been set
         with _on(self._device):
-            action = self.agent.exploit(mask_absent(self._codec.team, rows))
+            action = self._player(mask_absent(self._codec.team, rows))
         if self._codec.is_batch(obs):
             return self._codec.decode_rows(action)
         return self._codec.decode(action, rows.alive)

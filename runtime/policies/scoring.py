@@ -13,7 +13,7 @@ from oarlock.backend import device as devices
 from oarlock.config import Config
 from oarlock.envs import EnvBatch
 from oarlock.errors import InputError
-from oarlock.policies.cross_play import Act, lineup
+from oarlock.policies.cross_play import lineup
 from oarlock.policies.policy import choose_device
 from oarlock.runs.changes import as_trained
 from oarlock.runs.run import (
@@ -26,6 +26,7 @@ from oarlock.runs.run import (
 )
 from oarlock.sampling import evaluation
 from oarlock.sampling.making import env_code
+from oarlock.sampling.player import Act
 from oarlock.training.given_env import with_env_of
 
 

@@ -1,18 +1,19 @@
 """Plays a policy with no display, and writes what happened as an MP4 or a GIF."""
 
 import tempfile
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from itertools import chain, islice
 from pathlib import Path
 
 import numpy as np
 from PIL import Image
 
-from oarlock.envs import EnvBatch, Observation
+from oarlock.envs import EnvBatch
 from oarlock.errors import InputError
 from oarlock.extras import require
 from oarlock.runs.storage import write_output
 from oarlock.sampling.experience import mask_absent
+from oarlock.sampling.player import Act, start_episodes
 
 SHORTEST_SECONDS = 8  # with no count of episodes, enough of them to fill this
 FASTEST_GIF = 50  # frames a second: browsers slow down a GIF that asks for more
@@ -26,7 +27,7 @@ def check_path(out: Path) -> None:
 
 
 def write_video(
-    act: Callable[[Observation], np.ndarray],
+    act: Act,
     envs: EnvBatch,
     out: Path,
     seed: int,
@@ -46,7 +47,7 @@ def write_video(
 
 
 def _play(
-    act: Callable[[Observation], np.ndarray],
+    act: Act,
     envs: EnvBatch,
     seed: int,
     episodes: int | None,
@@ -56,6 +57,7 @@ def _play(
     while True:
         yield envs.render()
         step = envs.step(act(mask_absent(envs.team, obs)))
+        start_episodes(act, step.ended)
         obs, frames, ended = step.obs, frames + 1, ended + step.ended[0]
         if step.ended[0] and (ended >= episodes if episodes else frames >= fewest_frames):
             return

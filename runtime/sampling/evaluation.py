@@ -1,7 +1,7 @@
 """Scores a policy over whole episodes."""
 
 import logging
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -9,10 +9,11 @@ import numpy as np
 
 from oarlock.backend.threads import core_count
 from oarlock.config.schema import MAX_EPISODE_STEPS, Config
-from oarlock.envs import EnvBatch, Observation, Team
+from oarlock.envs import EnvBatch, Team
 from oarlock.sampling.experience import mask_absent
 from oarlock.sampling.global_seed import global_seed
 from oarlock.sampling.making import build_envs
+from oarlock.sampling.player import Act, Player, start_episodes
 
 if TYPE_CHECKING:
     from oarlock.agents import Agent
@@ -37,7 +38,7 @@ def sampling_policy(
     weights: Mapping[str, Any],
     seed: np.random.SeedSequence,
     search: Sequence[Path],
-) -> Callable[[Observation], np.ndarray]:
+) -> Player:
     """Draws actions as training does at its end, by a new agent with generators of its own.
 
     An agent may also draw from Paddle's: build and play it within ``device.seeded``.
@@ -45,11 +46,11 @@ def sampling_policy(
     agent: Agent = config.build_agent(team, seed, search)
     agent.set_weights(weights)
     agent.steps = PAST_ALL_SCHEDULES
-    return lambda obs: agent.explore(obs)[0]
+    return Player(agent, explore=True)
 
 
 def evaluate(
-    act: Callable[[Observation], np.ndarray],
+    act: "Act | Agent",
     envs: EnvBatch,
     episodes: int,
     seed: int,
@@ -57,11 +58,13 @@ def evaluate(
 ) -> dict[str, Any]:
     """The mean return over agents and episodes, its standard error, and each agent's mean.
 
-    ``team_return`` is the sum of those means.
+    ``team_return`` is the sum of those means. ``act`` is a function of observations, or an Agent,
+    which takes its best actions and starts each episode with an empty memory.
 
     Each copy owes a fixed number of episodes: taking the first to finish would favour short ones.
     An episode that reaches ``max_steps`` counts as it stands.
     """
+    act = act if callable(act) else Player(act)
     with global_seed(seed):
         returns, lengths, measures, any_cut = _play(act, envs, episodes, seed, max_steps)
     if any_cut:
@@ -82,7 +85,7 @@ def evaluate(
 
 
 def _play(
-    act: Callable[[Observation], np.ndarray],
+    act: Act,
     envs: EnvBatch,
     episodes: int,
     seed: int,
@@ -95,10 +98,13 @@ def _play(
     restarts, any_cut = 0, False
     while owed.any():
         obs = envs.reset(seed + restarts)
+        start_episodes(act)
         total, length = np.zeros((envs.copies, len(envs.team))), np.zeros(envs.copies, int)
         playing = owed > 0
         while playing.any():
             step = envs.step(act(mask_absent(envs.team, obs)))
+            if step.ended.any():
+                start_episodes(act, step.ended)
             obs, total, length = step.obs, total + step.points, length + 1
             for name, values in (step.measures or {}).items():
                 measures[name] = measures.get(name, 0) + values[playing].sum()

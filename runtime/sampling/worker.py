@@ -8,6 +8,7 @@ import numpy as np
 from oarlock.envs import EnvBatch, Observation
 from oarlock.errors import InputError
 from oarlock.sampling.experience import Experience, mask_absent
+from oarlock.sampling.player import Player
 
 if TYPE_CHECKING:
     from oarlock.agents import Agent
@@ -18,6 +19,7 @@ class Worker:
 
     def __init__(self, envs: EnvBatch, agent: "Agent", seed: int) -> None:
         self.envs, self.agent, self.copies = envs, agent, envs.copies
+        self.player = Player(agent, explore=True)
         self.obs = mask_absent(envs.team, envs.reset(seed))
         self.returns = np.zeros((envs.copies, len(envs.team)))  # of the episodes under way
 
@@ -26,7 +28,7 @@ class Worker:
         rollout, finished, team = [], [], self.envs.team
         began = self.agent.steps
         for count in range(1, steps + 1):
-            action, notes = self.agent.explore(self.obs)
+            action, notes = self.player.act(self.obs)
             try:
                 step = self.envs.step(action)
             except InputError as error:
@@ -40,7 +42,7 @@ class Worker:
             if step.ended.any():
                 finished.extend(self.returns[step.ended])
                 self.returns[step.ended] = 0
-                self.agent.end_episodes(step.ended)
+                self.player.reset(step.ended)
         return rollout, finished
 
     def state_dict(self) -> dict[str, Any]:
@@ -54,6 +56,7 @@ class Worker:
             "obs": list(self.obs),
             "state": self.obs.state,
             "returns": self.returns,
+            "memory": self.player.memory,
         }
 
     def resume(self, state: dict[str, Any], seed: int) -> str | None:
@@ -67,7 +70,9 @@ class Worker:
             else:
                 self.obs = Observation(*state["obs"], state=state.get("state"))
                 self.returns = state["returns"].copy()
+                memory = state.get("memory")
+                self.player.memory = None if memory is None else memory.copy()
                 return None
         self.obs = mask_absent(self.envs.team, self.envs.reset(seed))
-        self.agent.end_episodes()
+        self.player.reset()
         return reason

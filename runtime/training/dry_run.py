@@ -10,6 +10,7 @@ import numpy as np
 from oarlock.agents import Learner, ReplayLearner
 from oarlock.envs import Observation, Team
 from oarlock.errors import InputError
+from oarlock.sampling.player import Player
 
 ROWS = 7  # few other sizes are 7, so a mixed-up axis shows
 
@@ -19,18 +20,36 @@ def dry_run(name: str, team: Team, build: Callable[[], Learner]) -> None:
     with _naming(name, "cannot be built"):
         learner = build()
     agent, rng = learner.agent, np.random.default_rng(0)
-    obs = Observation(rng.uniform(0, 2, (ROWS, team.obs_size)).astype(team.obs_dtype))
+    values = rng.uniform(0, 2, (ROWS, team.obs_size)).astype(team.obs_dtype)
+    state = rng.random((ROWS, team.state_size), np.float32) if team.state_size else None
+    obs, explorer, player = Observation(values, state=state), Player(agent, True), Player(agent)
+    with _naming(name, "cannot start an episode"):
+        initial = agent.initial_state(ROWS)
+    if initial is not None and (
+        not isinstance(initial, np.ndarray) or initial.shape[:-1] != (ROWS,)
+    ):
+        raise InputError(
+            f"algorithm: {name}: the agent's initial_state({ROWS}) must give None or a NumPy array "
+            f"shaped [{ROWS}, size], not {_described(initial)}."
+        )
     for steps in (0, 10**15):  # before warm-up, and after
         agent.steps = steps
         with _naming(name, "cannot explore"):
-            action, _ = agent.explore(obs)
+            action = explorer(obs)
         _check_actions(name, "sample() or explore()", action, team)
     with _naming(name, "cannot act"):
-        best = agent.exploit(obs)
+        best = player(obs)
     _check_actions(name, "predict() or exploit()", best, team)
+    for memory in (explorer.memory, player.memory):
+        if _described(memory) != _described(initial):
+            raise InputError(
+                f"algorithm: {name}: the agent's act() must give a next state like that of "
+                f"initial_state(), which is {_described(initial)}, not {_described(memory)}."
+            )
     if isinstance(learner, ReplayLearner):
         reward = rng.normal(size=(ROWS, len(team)))
-        learner.replay.add(obs.values, action, reward, obs.values, reward > 1)
+        states = {"state": state, "next_state": state} if agent.reads_state else {}
+        learner.replay.add(values, action, reward, values, reward > 1, **states)
         with _naming(name, "cannot learn"):
             learner._learn()
     with _naming(name, "cannot be saved"):
@@ -39,16 +58,18 @@ def dry_run(name: str, team: Team, build: Callable[[], Learner]) -> None:
 
 def _check_actions(name: str, method: str, action: Any, team: Team) -> None:
     wanted = [ROWS, team.action_size]
-    if not isinstance(action, np.ndarray):
-        given = f"a {type(action).__name__}"
-    elif list(action.shape) != wanted:
-        given = str(list(action.shape))
-    else:
-        return
-    raise InputError(
-        f"algorithm: {name}: for {ROWS} observations, the agent's {method} must give a NumPy array "
-        f"shaped {wanted}, not {given}."
-    )
+    if (given := _described(action)) != str(wanted):
+        raise InputError(
+            f"algorithm: {name}: for {ROWS} observations, the agent's {method} must give a NumPy "
+            f"array shaped {wanted}, not {given}."
+        )
+
+
+def _described(value: Any) -> str:
+    """An array's shape, or the type of anything else."""
+    if isinstance(value, np.ndarray):
+        return str(list(value.shape))
+    return "None" if value is None else f"a {type(value).__name__}"
 
 
 @contextmanager

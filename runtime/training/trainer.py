@@ -18,6 +18,7 @@ from oarlock.runs.checkpoints import Checkpoint
 from oarlock.runs.run import Run
 from oarlock.sampling.evaluation import evaluate, sampling_policy
 from oarlock.sampling.global_seed import global_seed
+from oarlock.sampling.player import Player, Wrapped
 from oarlock.sampling.single_instance import SingleInstanceWorker, envs_beside
 from oarlock.sampling.worker import Worker
 from oarlock.state import with_new_settings
@@ -149,7 +150,7 @@ def _score(
     agent: Agent, envs: EnvBatch, config: Config, search: Sequence[Path], stop: StopRequest
 ) -> dict[str, Any]:
     seed = _seed(config, EVALUATION)
-    policy: Callable[[Observation], np.ndarray] = agent.exploit
+    policy = Player(agent)
 
     def act(obs: Observation) -> np.ndarray:
         stop.check()
@@ -161,7 +162,9 @@ def _score(
             stack.enter_context(global_seed(seed))
             stream = _stream(config, SAMPLING)
             policy = sampling_policy(config, envs.team, agent.get_weights(), stream, search)
-        return evaluate(act, envs, config.eval.episodes, seed, config.eval.max_steps)
+        return evaluate(
+            Wrapped(act, policy), envs, config.eval.episodes, seed, config.eval.max_steps
+        )
 
 
 def _stream(config: Config, *key: int) -> np.random.SeedSequence:

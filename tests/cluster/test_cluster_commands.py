@@ -104,7 +104,7 @@ def test_status_shows_hosts_cpus_and_jobs_and_slots_come_back(cluster):
     with remote_workers(SMALL | cluster.keys | {"cluster.workers": 1}) as (workers, _, _):
         summary, _, host, *_ = cluster.run("status", "--port", cluster.port).splitlines()
         assert summary.endswith("1 free, 1 job running.")
-        assert host.split() == [NAMED, "2", "1", str(workers.slots[0].pid)]
+        assert host.split() == [NAMED, "2", "1", str(workers.handles[0].pid)]
         assert {host for host, _ in listeners(me) - before} == {"127.0.0.1"}
         with pytest.raises(InputError, match="has 1 free of 2 slots"):
             oarlock.train(SMALL | cluster.keys | {"cluster.workers": 2})

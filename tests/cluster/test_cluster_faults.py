@@ -38,7 +38,7 @@ def sample(workers, learner):
 def back_to_strength(workers, learner):
     def full():
         pids = sample(workers, learner)
-        return pids if len(pids) == len(workers.slots) else None
+        return pids if len(pids) == len(workers.handles) else None
 
     return eventually(full)
 

@@ -12,7 +12,7 @@ from oarlock.cluster.job import build_worker
 from oarlock.cluster.joining import join_rollouts
 from oarlock.cluster.remote import RemoteWorkers
 from oarlock.cluster.shared_memory import SharedMemory
-from oarlock.cluster.worker_slot import worker_seed
+from oarlock.cluster.worker_handle import worker_seed
 from oarlock.config import files
 from oarlock.envs import Observation, Step
 from oarlock.replay import NStepWindow
@@ -22,7 +22,7 @@ TEAM = {
     "algorithm": "maddpg",
     "env": {"id": "simple_spread", "copies": 3, "kwargs": {"continuous_actions": True}},
     "total_steps": 10**6,
-    "hidden": [128, 128],  # large enough to go through the mailbox
+    "hidden": [128, 128],  # large enough to go through shared memory
     "noise.kind": "ou",
     "warmup_steps": 100,
     "batch_size": 16,
@@ -153,15 +153,15 @@ def test_a_drained_window_gives_shorter_returns_and_starts_afresh():
     assert window.push({"reward": np.ones((5, 1))}, np.zeros(5, bool)) is None
 
 
-def test_a_mailbox_carries_large_arrays_only_on_its_own_machine():
+def test_shared_memory_carries_large_arrays_only_on_its_own_machine():
     value = {"frames": np.arange(10**6).astype(np.uint8), "turned": np.eye(300)[::2].T, "n": 3}
     here = SharedMemory.create()
     there, elsewhere = (
         SharedMemory.find(here.address),
         SharedMemory.find((here.address[0], "another's")),
     )
-    slip = here.put({"frames": value["frames"]})
-    assert len(slip.pickled) < 1000
+    message = here.put({"frames": value["frames"]})
+    assert len(message.pickled) < 1000
     taken = there.take(here.put(value))
     here.put({"frames": np.zeros(10**6, np.uint8)})  # must not change what was taken
     np.testing.assert_equal(taken, value)
@@ -198,7 +198,7 @@ def test_more_private_workers_than_memory_holds_are_refused(monkeypatch):
 def test_workers_outlast_the_heartbeats(team_on_cluster):
     """Stock PARL passes short calls, and then kills the job for want of a heartbeat."""
     workers, learner, local, started = team_on_cluster
-    pids = [slot.pid for slot in workers.slots]
+    pids = [handle.pid for handle in workers.handles]
     time.sleep(max(0, started + 36 - time.monotonic()))
     learn_and_compare(workers, learner, local)
-    assert [slot.pid for slot in workers.slots] == pids
+    assert [handle.pid for handle in workers.handles] == pids

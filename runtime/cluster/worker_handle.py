@@ -1,4 +1,4 @@
-"""One of a run's places for a worker, and the succession of jobs that fill it."""
+"""The learner's hold on one worker, through all the jobs that run it in turn."""
 
 import time
 from contextlib import suppress
@@ -24,15 +24,15 @@ def worker_seed(seed: int, index: int, generation: int = 0) -> np.random.SeedSeq
     return np.random.SeedSequence(seed, spawn_key=(index, generation))
 
 
-class WorkerSlot:
+class WorkerHandle:
     """Its methods block, and only one thread at a time may call them."""
 
     def __init__(
-        self, index: int, connection: Connection, job_spec: JobSpec, team: Team, seed: int
+        self, index: int, connection: Connection, spec: JobSpec, team: Team, seed: int
     ) -> None:
         self.index, self.generation = index, 0
         self.is_new = True  # its job has yet to deliver a rollout
-        self._connection, self._job_spec, self._team, self._seed = connection, job_spec, team, seed
+        self._connection, self._spec, self._team, self._seed = connection, spec, team, seed
         self._remote: RemoteObject | None = None
         self._outbox, self._inbox = SharedMemory(), SharedMemory()
         self._failures = 0
@@ -45,14 +45,14 @@ class WorkerSlot:
     def name(self) -> str:
         return f"Worker {self.index}" + (f" on {self._remote.host}" if self._remote else "")
 
-    def fill(self, seconds: float, patient: bool) -> None:
-        """Starts a worker. If ``patient``, waits for as long as no usable slot is free."""
+    def start(self, seconds: float, patient: bool) -> None:
+        """Starts a job. If ``patient``, waits for as long as the cluster has no free slot."""
         while True:
             try:
-                self._start(seconds)
+                self._start_job(seconds)
                 return
             except JobLostError as error:
-                self.vacate(error)
+                self.give_up(error)
             except NoSlotError:
                 if not (patient or self.generation):
                     raise InputError(
@@ -81,8 +81,8 @@ class WorkerSlot:
         own = int(worker_seed(seed, self.index).generate_state(1)[0])
         return self._call(seconds, "resume", state, own)
 
-    def vacate(self, cause: JobLostError) -> None:
-        """Gives up a job that was lost. Raises if its successors keep meeting the same end."""
+    def give_up(self, cause: JobLostError) -> None:
+        """Lets go of a job that was lost. Raises if its successors keep meeting the same end."""
         name = self.name
         self.release()
         self._failures += self.is_new
@@ -101,20 +101,20 @@ class WorkerSlot:
         if self._remote:
             self._remote.close()
         self._remote = None
-        self._close_mailboxes()
+        self._close_shared_memory()
 
-    def _close_mailboxes(self) -> None:
+    def _close_shared_memory(self) -> None:
         self._outbox.close()
         self._inbox.close()
 
-    def _start(self, seconds: float) -> None:
-        self._remote = self._connection.hire(Sampler, seconds)
+    def _start_job(self, seconds: float) -> None:
+        self._remote = self._connection.new_job(Sampler, seconds)
         self._outbox, self._inbox = SharedMemory.create(), SharedMemory.create()
-        mailboxes = (self._outbox.address, self._inbox.address)
+        addresses = (self._outbox.address, self._inbox.address)
         seed = worker_seed(self._seed, self.index, self.generation)
-        team, shares_memory = self._call(seconds, "start", self._job_spec, seed, mailboxes)
+        team, shares_memory = self._call(seconds, "start", self._spec, seed, addresses)
         if not shares_memory:
-            self._close_mailboxes()
+            self._close_shared_memory()
         if team != self._team:
             raise InputError(f"{self.name} made an env of {team}, but here it is {self._team}.")
 

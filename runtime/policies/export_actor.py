@@ -1,0 +1,43 @@
+"""Finds the least that one agent's exported file must hold."""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+import paddle
+
+from oarlock.agents import Agent
+from oarlock.envs import Team
+from oarlock.errors import InputError
+from oarlock.models import MADDPGModel
+
+ALL = slice(None)
+
+
+class Actor(NamedTuple):
+    """A function in Paddle operators, and which of its columns are one agent's."""
+
+    model: paddle.nn.Layer
+    step: Callable[..., Any]  # obs to scores; with memory, (obs, state) to (scores, next state)
+    obs_size: int
+    initial: np.ndarray  # [state size]; empty without memory
+    obs: slice = ALL
+    action: slice = ALL
+    state: slice = ALL
+
+
+def actor_of(agent: Agent, team: Team, index: int) -> Actor:
+    model, initial = agent.alg.model, agent.initial_state(1)
+    if type(model) is MADDPGModel and type(agent.alg).__module__.startswith("oarlock."):
+        alone = model._alone(index)
+        return Actor(alone, alone.policy, team.obs_sizes[index], np.zeros(0))
+    columns = team.obs_slices[index], team.action_slices[index]
+    if initial is None:
+        return Actor(model, agent.greedy, team.obs_size, np.zeros(0), *columns)
+    step, slices = getattr(agent, "greedy_step", None), getattr(agent, "state_slices", None)
+    if step is None:
+        raise InputError(
+            f"To be exported, {type(agent).__name__} needs greedy_step(obs, state), which gives "
+            "the best action rows and the next state in Paddle operators alone."
+        )
+    return Actor(model, step, team.obs_size, initial[0], *columns, slices[index] if slices else ALL)
