@@ -6,9 +6,10 @@ from oarlock.agents.ddpg import DDPGAgent, MADDPGAgent
 from oarlock.agents.noise import GaussianNoise, OUNoise
 from oarlock.agents.normaliser import Normaliser
 from oarlock.agents.off_policy import OffPolicyAgent
+from oarlock.algorithms.returns import generalised_advantages
 from oarlock.learners.base import Learner
 from oarlock.learners.replay import ReplayLearner
-from oarlock.learners.rollout import RolloutLearner, generalised_advantages
+from oarlock.learners.rollout import RolloutLearner
 
 __all__ = [
     "A2CAgent",

@@ -18,6 +18,8 @@ from oarlock.models import ConvNet
 from oarlock.models.distributions import Distribution
 from oarlock.schedules import Schedule, as_schedule
 
+Rows = dict[str, np.ndarray]
+
 
 class A2CLosses(NamedTuple):
     total_loss: float
@@ -31,7 +33,8 @@ class A2CAgent(Agent):
 
     Actions are integers ([B], or [B, groups] for MultiDiscrete) or unclipped floats [B, size].
     ``entropy_bonus`` is positive. Both schedules count the rows given to ``sample``. For a model
-    that needs its frames in shape, flat rows are reshaped to ``frame_shape``.
+    that needs its frames in shape, flat rows are reshaped to ``frame_shape``. With a team's
+    model, rows are joint, and values [B, agents]. With memory, it acts through ``act`` alone.
     """
 
     not_saved = ("learning_rate", "entropy_bonus", "trunks")
@@ -68,10 +71,12 @@ class A2CAgent(Agent):
 
     def predict(self, obs: np.ndarray, mask: np.ndarray | None = None) -> np.ndarray:
         """The most likely actions."""
-        return self._look(self._best, obs, mask)["actions"]
+        return self._look(self._best, Observation(obs, None, mask))["actions"]
 
-    def value(self, obs: np.ndarray) -> np.ndarray:
-        return self._look(self._best, obs, None)["values"]
+    def value(self, obs: np.ndarray, **team: np.ndarray) -> np.ndarray:
+        """A team's model may also need ``alive``, the env's ``state``, and its ``memory``."""
+        seen = Observation(obs, team.get("alive"), state=team.get("state"))
+        return self._look(self._value, seen, team.get("memory"))["values"]
 
     def learn(
         self,
@@ -81,25 +86,63 @@ class A2CAgent(Agent):
         target_values: np.ndarray,
         **optional: np.ndarray,
     ) -> A2CLosses:
-        """Learns from a rollout, which then feeds the normaliser. ``mask`` is optional."""
-        rows = {"actions": actions, "advantages": advantages, "target_values": target_values}
-        losses = self._learn(obs, rows | optional)
-        if self.normaliser is not None:
-            self.normaliser.update(obs)
+        """Learns from a rollout, which then feeds the normaliser.
+
+        ``mask``, the env's ``state`` and the algorithm's other arguments are optional. With
+        ``memory`` [sequences, size], the rows are one whole sequence after another.
+        """
+        rows = {"obs": obs, "actions": actions, "advantages": advantages}
+        rows |= {"target_values": target_values, **optional}
+        losses = self._learn({name: np.asarray(x) for name, x in rows.items()})
+        self._observe(obs, self._present(optional.get("alive")), optional.get("state"))
         return losses
 
+    def initial_state(self, copies: int) -> np.ndarray | None:
+        size = getattr(self.alg.model, "memory_size", 0)
+        return np.zeros((copies, size), np.float32) if size else None
+
+    def act(
+        self, obs: Observation, state: np.ndarray | None, *, explore: bool
+    ) -> tuple[np.ndarray, dict[str, np.ndarray], np.ndarray | None]:
+        if state is None:
+            return super().act(obs, state, explore=explore)
+        notes = self._look(self._drawn if explore else self._best, obs, state)
+        rows, after = (
+            notes.pop("rows"),
+            notes["next_memory"].copy(),
+        )  # the caller will clear its own
+        if obs.alive is not None:  # an agent that comes later starts afresh
+            after.reshape(len(after), 2, obs.alive.shape[1], -1)[...] *= obs.alive[:, None, :, None]
+        self.steps += len(rows) * explore
+        return rows, notes | {"memory": state.copy()} if explore else {}, after
+
     def explore(self, obs: Observation) -> tuple[np.ndarray, dict[str, np.ndarray]]:
-        notes = self._look(self._drawn, obs.values, obs.mask, record=True)
+        notes = self._look(self._drawn, obs, record=True)
         self.steps += len(obs.values)
         return notes.pop("rows"), notes
 
     def exploit(self, obs: Observation) -> np.ndarray:
-        return self._look(self._best, obs.values, obs.mask)["rows"]
+        return self._look(self._best, obs)["rows"]
 
     def greedy(self, obs: paddle.Tensor) -> paddle.Tensor:
-        shaped = obs if self.frame_shape is None else obs.reshape([-1, *self.frame_shape])
-        output, shape = self.alg.model.policy(shaped), getattr(self.alg.model, "action_shape", None)
-        return output if shape is None or not shape.continuous else output[:, : shape.size]
+        model = self.alg.model
+        output = model.policy(
+            obs if self.frame_shape is None else obs.reshape([-1, *self.frame_shape])
+        )
+        shape = getattr(model, "action_head", None) or getattr(model, "action_shape", None)
+        return output if shape is None else output[:, : shape.size]
+
+    def greedy_step(self, obs: Tensor, state: Tensor) -> tuple[Tensor, Tensor]:
+        """``greedy`` for a MAPPOModel with memory, and the state with the actors' part moved on."""
+        actors, critics = state.split(2, axis=1)
+        scores, actors = self.alg.model.actor.unroll(obs, memory=actors)
+        return scores, paddle.concat([actors, critics], axis=1)
+
+    @property
+    def state_slices(self) -> list[slice]:
+        """The columns of the state that each agent's actor uses."""
+        width = self.alg.model.actor.gru.width
+        return [slice(i * width, (i + 1) * width) for i in range(len(self.alg.model.team))]
 
     def obs_tensor(self, obs: np.ndarray) -> paddle.Tensor:
         obs = np.asarray(obs)
@@ -118,6 +161,11 @@ class A2CAgent(Agent):
         for trunk in self.trunks:
             trunk.recording = Recording(trunk.geometry, rows)
 
+    def _centre_on(self, mean_frame: np.ndarray) -> None:
+        for trunk in self.trunks:
+            trunk.centre_on(mean_frame)
+        self._forget_forward_passes()
+
     def _forget_forward_passes(self) -> None:
         for trunk in self.trunks:
             if trunk.recording is not None:
@@ -131,46 +179,67 @@ class A2CAgent(Agent):
         self._forget_forward_passes()
         super().load_state_dict(state)
 
+    def _present(self, alive: np.ndarray | None) -> np.ndarray | None:
+        """[B, obs_size]: false for absent agents."""
+        if alive is None or alive.all() or not hasattr(self.alg.model, "action_head"):
+            return None
+        return alive.repeat(self.alg.model.team.obs_sizes, axis=1)
+
+    def _seen(self, obs: np.ndarray, alive: np.ndarray | None, state: np.ndarray | None) -> Any:
+        if not hasattr(self.alg.model, "action_head"):
+            return self.obs_tensor(obs)
+        if state is None and self.reads_state:  # only the critics read it
+            state = np.zeros((len(obs), self.alg.model.team.state_size), np.float32)
+        return self._inputs(obs, self._present(alive), state)
+
     def _look(
-        self,
-        method: Any,
-        obs: np.ndarray,
-        mask: np.ndarray | None,
-        *rest: Any,
-        record: bool = False,
+        self, method: Any, obs: Observation, memory: Any = None, *rest: Any, record: bool = False
     ) -> dict[str, np.ndarray]:
+        """``method(obs, mask, memory, keep, *rest)``, as when acting."""
+        if memory is None and self.initial_state(0) is not None:
+            raise InputError("This agent has memory: call act(obs, state, explore=...).")
         kept = [
             (t.recording, t.recording.filled) for t in self.trunks if t.recording and not record
         ]
+        mask = None if obs.mask is None else np.asarray(obs.mask)
+        seen = self._seen(obs.values, obs.alive, obs.state)
         with self.acting():
-            notes = self.call(
-                method, self.obs_tensor(obs), mask if mask is None else np.asarray(mask), *rest
-            )
+            notes = self.call(method, seen, mask, memory, None, *rest)
         for recording, filled in kept:  # evaluating and bootstrapping are no part of a rollout
             recording.filled = filled
         return notes
 
-    def _best(self, obs: Tensor, mask: Tensor | None) -> dict[str, Any]:
-        policy, values = self.alg.distribution_and_value(obs, mask)
-        actions = policy.mode()
-        return {"rows": _rows(policy, actions), "values": values, "actions": actions}
+    def _value(self, *given: Any) -> dict[str, Any]:
+        return {"values": self.alg.unroll(*given)[1]}
 
-    def _drawn(self, obs: Tensor, mask: Tensor | None) -> dict[str, Any]:
-        policy, values = self.alg.distribution_and_value(obs, mask)
+    def _best(self, *given: Any) -> dict[str, Any]:
+        policy, _, memory = self.alg.unroll(*given)
+        actions = policy.mode()
+        return {"rows": _rows(policy, actions), "actions": actions, "next_memory": memory}
+
+    def _drawn(self, *given: Any) -> dict[str, Any]:
+        policy, values, memory = self.alg.unroll(*given)
         actions = policy.sample(self.rng)
-        return {"rows": _rows(policy, actions), "values": values, **self._notes(policy, actions)}
+        notes = {"rows": _rows(policy, actions), "values": values, **self._notes(policy, actions)}
+        return notes if memory is None else notes | {"next_memory": memory}
 
     def _notes(self, policy: Distribution, actions: Any) -> dict[str, Any]:
         """What ``learn`` will need to know of this moment, by its arguments' names."""
         return {"actions": actions}
 
-    def _learn(self, obs: np.ndarray, rows: dict[str, np.ndarray]) -> A2CLosses:
+    def _learn(self, rows: Rows) -> A2CLosses:
+        return self._update(
+            _of_sequences(rows, np.arange(len(rows["memory"]))) if "memory" in rows else rows
+        )
+
+    def _update(self, rows: Rows) -> A2CLosses:
+        given = {name: x for name, x in rows.items() if name not in ("obs", "state")}
         losses = self.call(
             self.alg.learn,
-            self.obs_tensor(obs),
-            learning_rate=self.learning_rate(self.steps),
-            entropy_coeff=-self.entropy_bonus(self.steps),
-            **{name: np.asarray(values) for name, values in rows.items()},
+            self._seen(rows["obs"], rows.get("alive"), rows.get("state")),
+            learning_rate=float(self.learning_rate(self.steps)),
+            entropy_coeff=-float(self.entropy_bonus(self.steps)),
+            **given,
         )
         return A2CLosses(*(loss.item() for loss in losses))
 
@@ -194,19 +263,28 @@ class PPOAgent(A2CAgent):
     def _notes(self, policy: Distribution, actions: Any) -> dict[str, Any]:
         return {"actions": actions, "log_probs": policy.log_prob(device.tensor(actions))}
 
-    def _noted(self, obs: Tensor, mask: Tensor | None, actions: Tensor) -> dict[str, Any]:
-        return self._notes(self.alg.distribution_and_value(obs, mask)[0], actions)
+    def _noted(self, *given: Any) -> dict[str, Any]:
+        return self._notes(self.alg.unroll(*given[:-1])[0], given[-1])
 
-    def _learn(self, obs: np.ndarray, rows: dict[str, np.ndarray]) -> A2CLosses:
+    def _learn(self, rows: Rows) -> A2CLosses:
         if "log_probs" not in rows:
-            rows = rows | self._look(
-                self._noted, obs, rows.get("mask"), np.asarray(rows["actions"])
+            seen = Observation(
+                rows["obs"], rows.get("alive"), rows.get("mask"), state=rows.get("state")
             )
-        losses, count = [], min(self.minibatches, len(obs))
+            rows = rows | self._look(self._noted, seen, None, rows["actions"])
+        losses, count = [], len(rows.get("memory", rows["obs"]))
         for _ in range(self.epochs):
-            for part in np.array_split(self.rng.permutation(len(obs)), count):
-                losses.append(super()._learn(obs[part], {k: v[part] for k, v in rows.items()}))
+            for part in np.array_split(self.rng.permutation(count), min(self.minibatches, count)):
+                losses.append(self._update(_of_sequences(rows, part)))
+        self.updates_made = len(losses)
         return A2CLosses(*np.mean(losses, axis=0).tolist())
+
+
+def _of_sequences(rows: Rows, chosen: np.ndarray) -> Rows:
+    """Their rows, one step's after another's. Without memory, each row is a sequence."""
+    length = len(rows["obs"]) // len(rows.get("memory", rows["obs"]))
+    steps = (chosen * length + np.arange(length)[:, None]).ravel()
+    return {name: x.take(chosen if name == "memory" else steps, axis=0) for name, x in rows.items()}
 
 
 def _rows(policy: Distribution, actions: Any) -> Tensor:

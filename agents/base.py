@@ -18,8 +18,6 @@ from oarlock.envs.team import FORBIDDEN
 from oarlock.errors import InputError
 from oarlock.state import Stateful
 
-_NORMALISER = "obs_normaliser."  # the prefix of its arrays among the weights
-
 
 class _Acting:
     """A class, and not ``contextmanager``, whose cost would show in each step."""
@@ -48,7 +46,12 @@ class Agent(bases.Agent, Stateful):
     ``act``, and keeps ``steps`` at the run's count of environment steps.
     """
 
-    not_saved: ClassVar[Sequence[str]] = ("_layers",)
+    not_saved: ClassVar[Sequence[str]] = ("_layers", "updates_made")
+    #: The notes of ``explore`` that a replay keeps, and gives to ``learn``.
+    replayed_notes: ClassVar[Sequence[str]] = ()
+    #: The gradient steps that the last ``learn`` took.
+    updates_made = 1
+    state_normaliser: Normaliser | None = None
 
     def __init__(self, algorithm: Any, normaliser: Normaliser | None = None) -> None:
         super().__init__(algorithm)
@@ -118,8 +121,8 @@ class Agent(bases.Agent, Stateful):
         """Feeds the normalisers."""
         if self.normaliser is not None:
             self.normaliser.update(obs, present)
-            if state is not None and self.reads_state:
-                self.state_normaliser.update(state)
+        if state is not None and self.state_normaliser is not None:
+            self.state_normaliser.update(state)
 
     def _inputs(
         self, obs: np.ndarray, present: np.ndarray | None = None, state: np.ndarray | None = None
@@ -130,7 +133,9 @@ class Agent(bases.Agent, Stateful):
             rows = rows * present
         if state is None or not self.reads_state:
             return rows
-        return np.hstack([rows, state if self.normaliser is None else self.state_normaliser(state)])
+        return np.hstack(
+            [rows, state if self.state_normaliser is None else self.state_normaliser(state)]
+        )
 
     def get_weights(self) -> dict[str, np.ndarray]:
         """The model's weights, and the normaliser's statistics if there is one."""
@@ -142,9 +147,10 @@ class Agent(bases.Agent, Stateful):
             if name not in weights or np.shape(weights[name]) != values.shape:
                 raise InputError(f"The weights lack {name}, shaped {list(values.shape)}.")
         super().set_weights({k: v for k, v in weights.items() if k not in statistics})
-        if self.normaliser is not None:
-            self.normaliser.load_state_dict(
-                {k.removeprefix(_NORMALISER): np.array(weights[k], np.float64) for k in statistics}
+        for prefix, normaliser in self._normalisers().items():
+            own = [name for name in statistics if name.startswith(prefix)]
+            normaliser.load_state_dict(
+                {k.removeprefix(prefix): np.array(weights[k], np.float64) for k in own}
             )
 
     def acting_weights(self) -> dict[str, np.ndarray]:
@@ -175,5 +181,13 @@ class Agent(bases.Agent, Stateful):
         return tuple(f"{name}." for name in getattr(self.alg.model, "learning_only", ()))
 
     def _statistics(self) -> dict[str, np.ndarray]:
-        state = {} if self.normaliser is None else self.normaliser.state_dict()
-        return {_NORMALISER + name: values.copy() for name, values in state.items()}
+        return {
+            prefix + name: values.copy()
+            for prefix, normaliser in self._normalisers().items()
+            for name, values in normaliser.state_dict().items()
+        }
+
+    def _normalisers(self) -> dict[str, Normaliser]:
+        """By the prefix of their arrays among the weights."""
+        both = {"obs_normaliser.": self.normaliser, "state_normaliser.": self.state_normaliser}
+        return {prefix: each for prefix, each in both.items() if each is not None}

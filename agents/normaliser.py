@@ -7,21 +7,28 @@ from oarlock.state import Stateful
 
 CLIP = 10.0  # in standard deviations
 EPSILON = 1e-8
+_EVERYONE = np.zeros((0, 0), bool)
 
 
 @compiled
 def _update(
-    obs: np.ndarray, present: np.ndarray, count: np.ndarray, mean: np.ndarray, variance: np.ndarray
+    obs: np.ndarray,
+    present: np.ndarray,
+    columns: np.ndarray,
+    count: np.ndarray,
+    mean: np.ndarray,
+    variance: np.ndarray,
 ) -> None:
     added, shift, squares = np.zeros(mean.size), np.zeros(mean.size), np.zeros(mean.size)
+    first, stop = (columns[0], columns[-1] + 1) if columns.size else (0, 0)
     for row in range(len(obs)):
-        for column in range(mean.size):
+        for column in range(max(first, 0), stop):
             weight = 1.0 if present.size == 0 or present[row, column] else 0.0
             offset = weight * (obs[row, column] - mean[column])
             added[column] += weight
             shift[column] += offset
             squares[column] += offset * offset
-    for column in range(mean.size):
+    for column in columns:
         if added[column]:
             total = count[column] + added[column]
             move = shift[column] / total
@@ -31,33 +38,43 @@ def _update(
 
 
 @compiled
-def _standardise(obs: np.ndarray, mean: np.ndarray, variance: np.ndarray) -> np.ndarray:
-    result, scale = np.empty(obs.shape, np.float32), np.empty(mean.size)
-    for column in range(mean.size):
-        scale[column] = 1 / np.sqrt(variance[column] + EPSILON)
+def _standardise(
+    obs: np.ndarray, columns: np.ndarray, mean: np.ndarray, variance: np.ndarray
+) -> np.ndarray:
+    result = np.empty(obs.shape, np.float32)
+    scale, limit = np.ones(mean.size), np.full(mean.size, np.inf)  # a raw column's mean stays 0
+    for column in columns:
+        scale[column], limit[column] = 1 / np.sqrt(variance[column] + EPSILON), CLIP
     for row in range(len(obs)):
         for column in range(mean.size):
-            value = (obs[row, column] - mean[column]) * scale[column]
-            result[row, column] = CLIP if value > CLIP else -CLIP if value < -CLIP else value
+            value, most = (obs[row, column] - mean[column]) * scale[column], limit[column]
+            result[row, column] = most if value > most else -most if value < -most else value
     return result
 
 
 class Normaliser(Stateful):
-    """The mean and variance of each of ``size`` columns, over all the rows given so far."""
+    """The mean and variance of each of ``size`` columns, over all the rows given so far.
 
-    def __init__(self, size: int) -> None:
+    The columns that are true in ``raw``, such as an image's, come out as they went in.
+    """
+
+    not_saved = ("raw", "_columns")
+
+    def __init__(self, size: int, raw: np.ndarray | None = None) -> None:
+        self.raw = raw
+        self._columns = np.arange(size) if raw is None else np.flatnonzero(~np.asarray(raw))
         self.count, self.mean, self.variance = np.zeros(size), np.zeros(size), np.ones(size)
 
     def update(self, obs: np.ndarray, present: np.ndarray | None = None) -> None:
         """Counts the entries of ``obs`` [rows, size] where ``present`` [rows, size] is true."""
         rows = self._rows(obs)
-        present = np.zeros((0, 0), bool) if present is None else np.ascontiguousarray(present, bool)
+        present = _EVERYONE if present is None else np.ascontiguousarray(present, bool)
         if present.size and present.shape != rows.shape:
             raise ValueError(f"present is shaped {present.shape}, not {rows.shape}.")
-        _update(rows, present, self.count, self.mean, self.variance)
+        _update(rows, present, self._columns, self.count, self.mean, self.variance)
 
     def __call__(self, obs: np.ndarray) -> np.ndarray:
-        return _standardise(self._rows(obs), self.mean, self.variance)
+        return _standardise(self._rows(obs), self._columns, self.mean, self.variance)
 
     def _rows(self, obs: np.ndarray) -> np.ndarray:
         rows = np.ascontiguousarray(obs, np.float32)

@@ -6,7 +6,25 @@ from oarlock.algorithms.batch import Losses
 from oarlock.algorithms.ddpg import DDPG
 from oarlock.algorithms.maddpg import MADDPG
 from oarlock.algorithms.ppo import PPO
+from oarlock.algorithms.returns import generalised_advantages, lambda_returns
 from oarlock.algorithms.sac import SAC
 from oarlock.algorithms.td3 import MATD3, TD3
 
-__all__ = ["A2C", "DDPG", "MADDPG", "MATD3", "PPO", "SAC", "TD3", "Algorithm", "Losses"]
+# isort: split
+from oarlock.algorithms.mappo import IPPO, MAPPO  # built on the names above, as a user's would be
+
+__all__ = [
+    "A2C",
+    "DDPG",
+    "IPPO",
+    "MADDPG",
+    "MAPPO",
+    "MATD3",
+    "PPO",
+    "SAC",
+    "TD3",
+    "Algorithm",
+    "Losses",
+    "generalised_advantages",
+    "lambda_returns",
+]

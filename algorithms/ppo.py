@@ -5,7 +5,7 @@ from typing import Any
 import paddle
 from paddle import Tensor
 
-from oarlock.algorithms.a2c import A2C, flat
+from oarlock.algorithms.a2c import A2C, like
 
 
 class PPO(A2C):
@@ -37,11 +37,13 @@ class PPO(A2C):
         mask: Tensor | None = None,
         *,
         log_probs: Tensor,
+        **team: Tensor,
     ) -> tuple[Tensor, Tensor, Tensor, Tensor]:
-        """One update, as A2C's. ``log_probs`` [B] are the actions' when they were taken."""
-        policy, values = self.distribution_and_value(obs, mask)
-        advantages = flat(advantages, obs, "advantages")
-        ratio = (policy.log_prob(actions) - flat(log_probs, obs, "log_probs")).exp()
+        """One update, as A2C's. ``log_probs`` are the actions' when they were taken."""
+        policy, values, _ = self.unroll(obs, mask, team.get("memory"), team.get("keep"))
+        advantages = like(advantages, values, "advantages")
+        ratio = (policy.log_prob(actions) - like(log_probs, values, "log_probs")).exp()
         clipped = ratio.clip(1 - self.clip_range, 1 + self.clip_range)
         gain = paddle.minimum(ratio * advantages, clipped * advantages)  # equation 7
-        return self._descend(gain, policy, values, target_values, learning_rate, entropy_coeff)
+        rates = (learning_rate, entropy_coeff)
+        return self._descend(gain, policy, values, target_values, *rates, **team)

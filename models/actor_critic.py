@@ -10,7 +10,8 @@ from oarlock.errors import InputError, suggest
 from oarlock.kernels.dense import Wiring
 from oarlock.models.actions import ActionHead
 from oarlock.models.base import Model
-from oarlock.models.mlp import Seed, StackedMLP
+from oarlock.models.mlp import Seed
+from oarlock.models.network import Images, Network, as_seen, copy_member, only, own_columns
 
 OBS, ACTION, OWN_ACTION = range(3)  # the critics' inputs
 
@@ -22,7 +23,8 @@ class MADDPGModel(Model):
     get a critic that sees only their own observation and action. With ``share_actor``, like agents
     (the same sizes, and the same name bar a trailing number) have one actor. With ``twin``, for
     TD3, each agent has two critics and ``value`` returns a pair. If the team has a state, central
-    critics see that in place of the observations.
+    critics see that in place of the observations. Images are flat rows unless there are
+    ``convolutions``: "auto", or (channels, kernel, stride) for each.
     """
 
     stacked = True
@@ -37,10 +39,11 @@ class MADDPGModel(Model):
         local_critics: Collection[str] = (),
         share_actor: bool = False,
         twin: bool = False,
+        convolutions: Images = None,
         seed: Seed = None,
     ) -> None:
         super().__init__()
-        _check_team(team)
+        check_team(team)
         for name in local_critics:
             if name not in team.names:
                 raise InputError(
@@ -52,24 +55,23 @@ class MADDPGModel(Model):
         self._central = [len(team) > 1 and name not in local_critics for name in team.names]
         self.has_central_critics = any(self._central)
         self.reads_state = self.has_central_critics and team.state_size > 0
-        self.actor = StackedMLP(
-            [team.obs_size],
-            [[(OBS, columns)] for columns in team.obs_slices],
-            hidden,
-            self._actor_outputs(),
+        self._convolutions, seen = convolutions, as_seen(team, hidden, convolutions)
+        self.actor = Network(
+            *(team, [seen.obs_size], own_columns(seen), hidden, self._actor_outputs()),
+            convolutions=convolutions,
             weight_sets=like_agents(team) if share_actor else None,
             output_scale=0.1,  # start near the middle of the action range, where tanh is steep
             seed=rng,
         )
 
-        widths = [team.obs_size + team.state_size * self.reads_state, team.action_size]
         layers = hidden if critic_hidden is None else critic_hidden
-        shape = (widths, self._critic_wiring(ACTION), layers, self._critic_outputs())
-        self.critic = StackedMLP(*shape, seed=rng)
-        self.twin_critic = StackedMLP(*shape, seed=rng) if twin else None
-        self._own_layout = self.critic.rewired(
-            [*widths, team.action_size], self._critic_wiring(OWN_ACTION)
-        )
+        seen = as_seen(team, layers, convolutions)
+        widths = [seen.obs_size + team.state_size * self.reads_state, team.action_size]
+        shape = (team, widths, self._critic_wiring(seen, ACTION), layers, self._critic_outputs())
+        self.critic = Network(*shape, convolutions=convolutions, seed=rng)
+        self.twin_critic = Network(*shape, convolutions=convolutions, seed=rng) if twin else None
+        own_wiring = self._critic_wiring(seen, OWN_ACTION)
+        self._own_layout = self.critic.rewired([*widths, team.action_size], own_wiring)
 
     def _actor_outputs(self) -> list[int]:
         return [action.size for action in self.team.actions]
@@ -77,8 +79,8 @@ class MADDPGModel(Model):
     def _critic_outputs(self) -> list[int]:
         return [1] * len(self.team)
 
-    def _critic_wiring(self, own_source: int) -> Wiring:
-        team, wiring = self.team, []
+    def _critic_wiring(self, team: Team, own_source: int) -> Wiring:
+        wiring = []
         for agent, central in enumerate(self._central):
             seen = range(len(team)) if central else [agent]
             views = [team.obs_slices[other] for other in seen]
@@ -116,12 +118,9 @@ class MADDPGModel(Model):
 
     def _alone(self, agent: int) -> "MADDPGModel":
         """A model of that one agent, with a copy of its actor and a critic of no use."""
-        team, layout = self.team, self.actor.layout
-        own = Team(*((each[agent],) for each in (team.names, team.obs_sizes, team.actions)))  # type: ignore[arg-type]
-        model = MADDPGModel(own, layout.widths[1:-1].tolist(), [], seed=0)
-        for new, old in zip(model.actor.parameters(), self.actor.parameters(), strict=True):
-            used = tuple(slice(size) for size in new.shape)
-            new.set_value(old.numpy()[layout.members[agent, :1]][used].copy())
+        alone, hidden = only(self.team, agent), self.actor.layout.widths[1:-1].tolist()
+        model = type(self)(alone, hidden, [], convolutions=self._convolutions, seed=0)
+        copy_member(self.actor, agent, model.actor)
         return model
 
     def get_actor_params(self) -> list[paddle.Tensor]:
@@ -143,9 +142,10 @@ class DDPGModel(MADDPGModel):
         *,
         share_actor: bool = False,
         twin: bool = False,
+        convolutions: Images = None,
         seed: Seed = None,
     ) -> None:
-        _check_team(team)
+        check_team(team)
         super().__init__(
             team,
             hidden,
@@ -153,6 +153,7 @@ class DDPGModel(MADDPGModel):
             local_critics=team.names,
             share_actor=share_actor,
             twin=twin,
+            convolutions=convolutions,
             seed=seed,
         )
 
@@ -171,26 +172,31 @@ class SACModel(DDPGModel):
         critic_hidden: Sequence[int] | None = None,
         *,
         share_actor: bool = False,
+        convolutions: Images = None,
         seed: Seed = None,
     ) -> None:
-        super().__init__(team, hidden, critic_hidden, share_actor=share_actor, twin=True, seed=seed)
+        super().__init__(
+            team,
+            hidden,
+            critic_hidden,
+            share_actor=share_actor,
+            twin=True,
+            convolutions=convolutions,
+            seed=seed,
+        )
 
     def policy(self, obs: paddle.Tensor) -> tuple[paddle.Tensor, paddle.Tensor]:
         """Means and logits, and log standard deviations: each [batch, action_size]."""
-        output = self.actor(obs)
-        if self.action_head.all_discrete:
-            return output, paddle.zeros_like(output)
-        pairs = output.reshape([-1, self.team.action_size, 2])
+        pairs = self.actor(obs).reshape([-1, self.team.action_size, 2])
         return pairs[:, :, 0], pairs[:, :, 1].clip(-20, 2)
 
     def _actor_outputs(self) -> list[int]:
-        return [size * (2 - self.action_head.all_discrete) for size in self.action_head.sizes]
+        return [2 * size for size in self.action_head.sizes]
 
     def _critic_outputs(self) -> list[int]:
         return [size if self.action_head.any_discrete else 1 for size in self.action_head.sizes]
 
-    def _critic_wiring(self, own_source: int) -> Wiring:
-        team = self.team
+    def _critic_wiring(self, team: Team, own_source: int) -> Wiring:
         return [
             [(OBS, seen), (own_source, slice(own.start, own.start + action.continuous))]
             for seen, own, action in zip(
@@ -199,7 +205,7 @@ class SACModel(DDPGModel):
         ]
 
 
-def _check_team(team: Team) -> None:
+def check_team(team: Team) -> None:
     if not isinstance(team, Team):
         raise InputError(
             f"A model's first argument is a Team, not {team!r}: make_envs(...).team, or "

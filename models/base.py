@@ -14,3 +14,5 @@ class Model(bases.Model):
     learning_only: Sequence[str] = ()
     #: True when its critics take rows that go on, after the observations, with the env's state.
     reads_state = False
+    #: The width of its memory. With any, it has ``unroll(obs, memory, keep)``, as MAPPOModel does.
+    memory_size = 0

@@ -10,7 +10,7 @@ from oarlock.compiler import fused, trace
 from oarlock.errors import InputError
 from oarlock.kernels.conv import Geometry, Recording, conv_net
 from oarlock.kernels.native import can_take
-from oarlock.models.mlp import Seed, orthogonal, rng_from
+from oarlock.models.mlp import Seed, add_weight, orthogonal, rng_from
 
 Convolutions = Sequence[Sequence[int]]  # (channels, kernel, stride) of each
 
@@ -45,6 +45,43 @@ def convolve(
     return functional.relu(functional.linear(flat, *parameters[-2:]))
 
 
+class Frames:
+    """Images of one shape, and the sizes of the layers that they go through."""
+
+    def __init__(
+        self, shape: Sequence[int], convolutions: Convolutions | None, features: int
+    ) -> None:
+        self.shape = (*shape,)
+        sides = [1, *shape][-3:]
+        self._channels_last = sides[2] < sides[0]
+        sides = [sides[2], *sides[:2]] if self._channels_last else sides
+        if convolutions is None:
+            convolutions = default_convolutions(min(sides[1:]))
+        if not convolutions or min(features, *(min(layer) for layer in convolutions)) < 1:
+            raise InputError("A ConvNet needs a convolution, and sizes of at least 1.")
+        try:
+            self.geometry = Geometry(sides, convolutions, features)
+        except ValueError as error:
+            raise InputError(f"Frames shaped {[*shape]} are too small: {error}.") from None
+
+    def initial_weights(self, rng: np.random.Generator) -> dict[str, np.ndarray]:
+        weights = {}
+        for index, size in enumerate(self.geometry.shapes):
+            values = np.zeros(size, np.float32)
+            if index % 2 == 0:
+                values[:] = orthogonal(rng, size[0], values[0].size, 2**0.5).reshape(size)
+            weights[f"{'bias' if index % 2 else 'weight'}_{index // 2}"] = values
+        return weights
+
+    def channels_first(self, frames: paddle.Tensor) -> paddle.Tensor:
+        given = list(frames.shape[1:])
+        if given not in ([*self.shape], [int(np.prod(self.shape))]):
+            raise ValueError(f"This network takes frames shaped {[*self.shape]}, not {given}.")
+        if self._channels_last:
+            return frames.reshape([-1, *self.shape]).transpose([0, 3, 1, 2])
+        return frames.reshape([-1, *self.geometry.frame_shape])
+
+
 class ConvNet(paddle.nn.Layer):
     """Unpadded convolutions and a dense layer, each with a ReLU, on frames of values 0 to 255.
 
@@ -64,43 +101,21 @@ class ConvNet(paddle.nn.Layer):
     ) -> None:
         super().__init__()
         self.frame_shape, self.frame_scale = list(frame_shape), frame_scale
-        shape = [1, *frame_shape][-3:]
-        self._channels_last = shape[2] < shape[0]
-        shape = [shape[2], *shape[:2]] if self._channels_last else shape
-        if convolutions is None:
-            convolutions = default_convolutions(min(shape[1:]))
-        if not convolutions or min(features, *(min(layer) for layer in convolutions)) < 1:
-            raise InputError("A ConvNet needs a convolution, and sizes of at least 1.")
-        try:
-            self.geometry = Geometry(shape, convolutions, features)
-        except ValueError as error:
-            raise InputError(f"Frames shaped {self.frame_shape} are too small: {error}.") from None
-
-        rng = rng_from(seed)
-        for index, size in enumerate(self.geometry.shapes):
-            values = np.zeros(size, np.float32)
-            if index % 2 == 0:
-                values[:] = orthogonal(rng, size[0], values[0].size, 2**0.5).reshape(size)
-            parameter = self.create_parameter(size, dtype="float32", is_bias=True)
-            parameter.set_value(values)
-            self.add_parameter(f"{'bias' if index % 2 else 'weight'}_{index // 2}", parameter)
-        self.register_buffer("mean_frame", paddle.zeros(shape, "float32"))
+        self._frames = Frames(frame_shape, convolutions, features)
+        self.geometry = self._frames.geometry
+        for name, values in self._frames.initial_weights(rng_from(seed)).items():
+            add_weight(self, name, values)
+        self.register_buffer("mean_frame", paddle.zeros(self.geometry.frame_shape, "float32"))
         self.recording: Recording | None = None
 
     def centre_on(self, mean: np.ndarray) -> None:
         """Sets ``mean_frame`` from one laid out as the frames are."""
-        frame = self._channels_first(paddle.to_tensor(np.asarray(mean, np.float32).reshape(1, -1)))
+        frame = self._frames.channels_first(
+            paddle.to_tensor(np.asarray(mean, np.float32).reshape(1, -1))
+        )
         self.mean_frame.set_value(np.ascontiguousarray(frame.numpy()[0]))
 
     def forward(self, frames: paddle.Tensor) -> paddle.Tensor:
         parameters, scale = list(self._parameters.values()), 1 / self.frame_scale
-        frames = self._channels_first(frames)
+        frames = self._frames.channels_first(frames)
         return convolve(self.geometry, parameters, frames, self.mean_frame, scale, self.recording)
-
-    def _channels_first(self, frames: paddle.Tensor) -> paddle.Tensor:
-        given = list(frames.shape[1:])
-        if given not in (self.frame_shape, [int(np.prod(self.frame_shape))]):
-            raise ValueError(f"This network takes frames shaped {self.frame_shape}, not {given}.")
-        if self._channels_last:
-            return frames.reshape([-1, *self.frame_shape]).transpose([0, 3, 1, 2])
-        return frames.reshape([-1, *self.geometry.frame_shape])

@@ -24,6 +24,19 @@ def orthogonal(rng: np.random.Generator, rows: int, columns: int, gain: float) -
     return np.ascontiguousarray(q if rows >= columns else q.T, np.float32)
 
 
+def add_weight(layer: paddle.nn.Layer, name: str, values: np.ndarray) -> None:
+    """Paddle would take a 3-D weight for a convolution's, and make it far too small."""
+    parameter = layer.create_parameter([*values.shape], dtype="float32", is_bias=True)
+    parameter.set_value(values)
+    layer.add_parameter(name, parameter)
+
+
+def traceable(parameter: paddle.Tensor) -> paddle.Tensor:
+    """Indexing a real tensor in an export crashes Paddle."""
+    is_export = not (paddle.in_dynamic_mode() or trace.current.get())
+    return paddle.assign(parameter) if is_export else parameter
+
+
 class StackedMLP(paddle.nn.Layer):
     """Independent networks that read columns of the same inputs and run in one call.
 
@@ -52,7 +65,6 @@ class StackedMLP(paddle.nn.Layer):
         if len(sizes) != len(set(weight_sets)):
             raise ValueError("Members that share weights must have the same inputs and outputs.")
 
-        # Paddle would take a 3-D weight for a convolution's, and make it far too small.
         rng = rng_from(seed)
         for layer, shape in enumerate(self.layout.shapes[::2]):
             weight, bias = np.zeros(shape, np.float32), np.zeros(shape[::2], np.float32)
@@ -61,10 +73,8 @@ class StackedMLP(paddle.nn.Layer):
                 bound = (output_scale if layer == len(hidden) else 1) / np.sqrt(max(fan_in, 1))
                 weight[index, :fan_in, :fan_out] = rng.uniform(-bound, bound, (fan_in, fan_out))
                 bias[index, :fan_out] = rng.uniform(-bound, bound, fan_out)
-            for name, values in (("weight", weight), ("bias", bias)):
-                parameter = self.create_parameter(list(values.shape), dtype="float32", is_bias=True)
-                parameter.set_value(values)
-                self.add_parameter(f"{name}_{layer}", parameter)
+            add_weight(self, f"weight_{layer}", weight)
+            add_weight(self, f"bias_{layer}", bias)
 
     def rewired(self, input_widths: Sequence[int], wiring: Wiring) -> Layout:
         """Another way to feed the same members, to pass to a call as ``layout``."""
@@ -88,13 +98,31 @@ class StackedMLP(paddle.nn.Layer):
         return run(layout, parameters, inputs)
 
 
+def make_orthogonal(stack: StackedMLP, last_gain: float, rng: np.random.Generator) -> None:
+    """Gives the stack's own layers orthogonal weights and zero biases."""
+    parameters, hidden = (
+        stack.parameters(include_sublayers=False),
+        stack.layout.widths[1:-1].tolist(),
+    )
+    sizes = {s: (fan_in, *hidden, out) for s, fan_in, out, _ in stack.layout.members.tolist()}
+    for layer, (weight, bias) in enumerate(zip(parameters[::2], parameters[1::2], strict=True)):
+        values, gain = (
+            np.zeros(weight.shape, np.float32),
+            2**0.5 if layer < len(hidden) else last_gain,
+        )
+        for index, widths in sorted(sizes.items()):
+            rows, columns = widths[layer : layer + 2]
+            values[index, :rows, :columns] = orthogonal(rng, rows, columns, gain)
+        weight.set_value(values)
+        bias.set_value(np.zeros(bias.shape, np.float32))
+
+
 def of_members(parameter: paddle.Tensor, sets: Sequence[int]) -> paddle.Tensor:
     """[members, ...] from [sets, ...]; a single set is left to broadcast.
 
     Not ``index_select``, whose gradient a GPU adds up in no fixed order.
     """
-    if not (paddle.in_dynamic_mode() or trace.current.get()):
-        parameter = paddle.assign(parameter)  # indexing a real tensor in an export crashes Paddle
+    parameter = traceable(parameter)
     if parameter.shape[0] == 1 or [*sets] == [*range(parameter.shape[0])]:
         return parameter
     each = paddle.unbind(parameter)

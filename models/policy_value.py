@@ -8,7 +8,7 @@ import paddle
 from oarlock.envs import ActionShape
 from oarlock.models.base import Model
 from oarlock.models.conv import ConvNet, Convolutions
-from oarlock.models.mlp import MLP, Seed, orthogonal, rng_from
+from oarlock.models.mlp import MLP, Seed, make_orthogonal, rng_from
 
 FEATURE_SPREAD = 0.25  # of normalised features: about that of a new trunk's
 
@@ -50,11 +50,8 @@ class _PolicyValueModel(Model):
         """Orthogonal weights and zero biases; the policy starts out nearly uniform."""
         self.actor = MLP(inputs, hidden, self.action_shape.size, seed=0)
         self.critic = MLP(inputs, hidden, 1, seed=0)
-        for network, last_gain in ((self.actor, 0.01), (self.critic, 1.0)):
-            parameters, gains = network.parameters(), [2**0.5] * len(hidden) + [last_gain]
-            for weight, bias, gain in zip(parameters[::2], parameters[1::2], gains, strict=True):
-                weight.set_value(orthogonal(rng, weight.shape[1], weight.shape[2], gain)[None])
-                bias.set_value(np.zeros(bias.shape, np.float32))
+        make_orthogonal(self.actor, 0.01, rng)
+        make_orthogonal(self.critic, 1.0, rng)
 
 
 class A2CModel(_PolicyValueModel):

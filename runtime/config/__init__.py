@@ -8,11 +8,20 @@ from oarlock.config.values import Count, Number, ScheduleSpec
 
 if TYPE_CHECKING:
     from oarlock.recipes.off_policy import OffPolicyConfig
+    from oarlock.recipes.on_policy import OnPolicyConfig
 
-__all__ = ["Config", "Count", "Number", "OffPolicyConfig", "ScheduleSpec", "Section"]
+__all__ = [
+    "Config",
+    "Count",
+    "Number",
+    "OffPolicyConfig",
+    "OnPolicyConfig",
+    "ScheduleSpec",
+    "Section",
+]
 
 # Imported at first use, since the recipes are built on this package.
-_RECIPES = {"OffPolicyConfig": "off_policy"}
+_RECIPES = {"OffPolicyConfig": "off_policy", "OnPolicyConfig": "on_policy"}
 
 
 def __getattr__(name: str) -> Any:

@@ -17,8 +17,10 @@ ALGORITHMS = {
     "td3": "oarlock.recipes.ddpg:TD3Config",
     "matd3": "oarlock.recipes.ddpg:MATD3Config",
     "sac": "oarlock.recipes.sac:SACConfig",
-    "a2c": "oarlock.recipes.on_policy:A2CConfig",
-    "ppo": "oarlock.recipes.on_policy:PPOConfig",
+    "a2c": "oarlock.recipes.a2c:A2CConfig",
+    "ppo": "oarlock.recipes.a2c:PPOConfig",
+    "ippo": "oarlock.recipes.mappo:IPPOConfig",
+    "mappo": "oarlock.recipes.mappo:MAPPOConfig",
 }
 MOST_FAULTS = 10
 
@@ -94,6 +96,11 @@ def _describe(kind: type[Config], fault: Any) -> str:
             key += f".{inner}"
         moved = [name for name in known if name.rpartition(".")[2] == key.rpartition(".")[2]]
         hint = f"Did you mean {moved[0]!r}?" if len(moved) == 1 else suggest(key, known)
+        others = [
+            name for name, path in ALGORITHMS.items() if key in key_names(import_attribute(path))
+        ]
+        if others and not moved:
+            hint = f"It is a key of {', '.join(others)}, and not of this algorithm. {hint}"
         return f"Unknown key {key!r}. {hint}".rstrip()
     if fault["type"] == "missing":
         return f"The key {(within or [key])[0]!r} is missing."

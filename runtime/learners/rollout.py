@@ -1,45 +1,33 @@
-"""Learning from each rollout once, as A2C and PPO do."""
+"""Learning from each rollout once, as A2C, PPO and MAPPO do."""
 
 import math
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from oarlock.algorithms.returns import generalised_advantages
+from oarlock.errors import InputError
 from oarlock.learners.base import Learner
-from oarlock.sampling.experience import Experience
+from oarlock.sampling.experience import Experience, over_time
 
 if TYPE_CHECKING:
     from oarlock.agents import A2CAgent
 
-
-def generalised_advantages(
-    rewards: np.ndarray,
-    values: np.ndarray,
-    next_values: np.ndarray,
-    terminated: np.ndarray,
-    ended: np.ndarray,
-    gamma: float,
-    gae_lambda: float,
-) -> np.ndarray:
-    """GAE (Schulman et al., 2016). All arrays are [steps, copies].
-
-    ``next_values`` are of the observations that the steps led to, before any reset. Where a step
-    ``terminated`` that value counts for nothing; where it only ``ended``, at a time limit, it does.
-    """
-    terminated = np.asarray(terminated, bool)
-    deltas = rewards + gamma * np.where(terminated, 0, next_values) - values
-    carried = gamma * gae_lambda * ~(terminated | np.asarray(ended, bool))
-    advantages, later = np.empty(deltas.shape, np.float32), 0.0
-    for step in reversed(range(len(deltas))):
-        advantages[step] = later = deltas[step] + carried[step] * later
-    return advantages
+Arrays = dict[str, np.ndarray]  # each [steps, copies, ...]
 
 
 class RolloutLearner(Learner):
-    """For the first ``centring_steps`` it learns nothing, and finds the ConvNet's mean frame."""
+    """Gives the agent's ``learn`` a rollout's rows, with their advantages and the agent's notes.
+
+    The agent notes ``values``: [copies] if it is alone, or [copies, agents]. With
+    ``normalise_values`` those are in standard deviations of each agent's returns so far. An agent
+    with memory learns from sequences of ``sequence_steps``. For the first ``centring_steps`` the
+    learner only finds the mean frame, for the agent's ConvNet.
+    """
 
     agent: "A2CAgent"
+    not_saved = ("normalise_values", "sequence_steps")
 
     def __init__(
         self,
@@ -51,35 +39,47 @@ class RolloutLearner(Learner):
         normalise_advantages: bool = False,
         reward_scale: float = 1.0,
         centring_steps: int = 0,
+        normalise_values: bool = False,
+        sequence_steps: int = 16,
     ) -> None:
         super().__init__(agent, rollout_steps)
         self.gamma, self.gae_lambda = gamma, gae_lambda
-        self.normalise_advantages = normalise_advantages
-        self.reward_scale = reward_scale
+        self.normalise_advantages, self.normalise_values = normalise_advantages, normalise_values
+        self.reward_scale, self.sequence_steps = reward_scale, sequence_steps
         self.centring_steps = centring_steps
         self.frame_sum, self.frame_count = np.zeros(1), 0
+        if normalise_values:
+            self.return_sums = np.zeros((3, 1))  # for each agent: count, sum, sum of squares
 
     def update(self, rollout: Sequence[Experience]) -> list[dict[str, float]]:
-        obs = np.concatenate([each.obs.values for each in rollout])
+        steps = over_time(rollout)
         if self.frame_count < self.centring_steps:
-            self._centre(obs)
+            self._centre(np.concatenate(steps["obs"]))
             return []
 
-        notes = {
-            name: np.stack([each.notes[name] for each in rollout]) for name in rollout[0].notes
-        }
-        values = notes.pop("values")
-        advantages = self._advantages(rollout, values).ravel()
-        target_values = advantages + values.ravel()
-        if self.normalise_advantages and len(advantages) > 1:
-            advantages = (advantages - advantages.mean()) / (advantages.std() + 1e-8)
-        rows = {name: noted.reshape(len(obs), *noted.shape[2:]) for name, noted in notes.items()}
-        if any(each.obs.mask is not None for each in rollout):
-            masks = [np.ones_like(e.action) if e.obs.mask is None else e.obs.mask for e in rollout]
-            rows["mask"] = np.concatenate(masks)
+        rows = {name: steps[name] for name in (*rollout[0].notes, "obs", "mask") if name in steps}
+        noted = rows.pop("values")
+        values = noted.reshape(*noted.shape[:2], -1)
+        if values.shape != steps["reward"].shape:
+            raise InputError(
+                f"The agent gives {values.shape[2]} values a copy, and the env has "
+                f"{steps['reward'].shape[2]} agents. Each needs its own, as MAPPOModel gives."
+            )
+        alive = steps.get("alive", np.ones(values.shape, bool))
+        advantages, targets = self._advantages_and_targets(rollout, steps, values, alive)
+        if self.normalise_advantages and len(values) * values.shape[1] > 1:
+            mean, deviation = _statistics(_sums(advantages, alive))
+            advantages = (advantages - mean) / deviation
+        rows |= {"advantages": advantages.reshape(noted.shape)}
+        rows |= {"target_values": targets.reshape(noted.shape)}
+        if noted.ndim == 3:
+            rows |= {"values": values, "alive": alive}
+        if "state" in steps and self.agent.reads_state:
+            rows["state"] = steps["state"]
 
-        losses = self.agent.learn(obs, advantages=advantages, target_values=target_values, **rows)
-        self.updates = self.agent.alg.optimizer.steps
+        flat = self._sequences(rows, steps["ended"]) if "memory" in rows else _flat(rows)
+        losses = self.agent.learn(flat.pop("obs"), **flat)
+        self.updates += self.agent.updates_made
         if not math.isfinite(losses.total_loss):
             raise FloatingPointError(
                 f"The loss became {losses.total_loss} at update {self.updates}. Try a lower "
@@ -87,34 +87,92 @@ class RolloutLearner(Learner):
             )
         return [losses._asdict()]
 
-    def _advantages(self, rollout: Sequence[Experience], values: np.ndarray) -> np.ndarray:
-        # Here the agent axis goes: on-policy algorithms train one agent.
-        rewards = self.reward_scale * np.stack([each.step.reward[:, 0] for each in rollout])
-        terminated = np.stack([each.step.terminated[:, 0] for each in rollout])
-        ended = np.stack([each.step.ended for each in rollout])
-
+    def _advantages_and_targets(
+        self, rollout: Sequence[Experience], steps: Arrays, values: np.ndarray, alive: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray]:
+        terminated = steps["terminated"]
+        ended = steps["ended"][..., None] | (alive & ~steps.get("next_alive", np.True_))
         # The next step's value is already known, except at a time limit and at the rollout's end.
         unknown = ended.copy()
         unknown[-1] = True
-        unknown &= ~terminated
+        unknown &= alive & ~terminated
         next_values = np.roll(values, -1, axis=0)
-        if unknown.any():
-            finals = [
-                each.step.final.values[rows] for each, rows in zip(rollout, unknown, strict=True)
-            ]
-            next_values[unknown] = self._values(np.concatenate(finals), values.shape[1])
-        return generalised_advantages(
-            rewards, values, next_values, terminated, ended, self.gamma, self.gae_lambda
-        )
+        if (wanted := unknown.any(axis=2)).any():
+            finals = self._final_values(rollout, steps, wanted, alive)
+            next_values[unknown] = finals[unknown[wanted]]
 
-    def _values(self, obs: np.ndarray, copies: int) -> np.ndarray:
-        """In batches of one size, which are compiled once."""
-        rows = np.resize(obs, (-(-len(obs) // copies), copies, obs.shape[1]))
-        return np.concatenate([self.agent.value(batch) for batch in rows])[: len(obs)]
+        mean, deviation = _statistics(self.return_sums) if self.normalise_values else (0, 1)
+        values, next_values = values * deviation + mean, next_values * deviation + mean
+        rewards = self.reward_scale * steps["reward"]
+        advantages = generalised_advantages(
+            rewards, values, next_values, terminated | ~alive, ended, self.gamma, self.gae_lambda
+        )
+        targets = advantages + values
+        if self.normalise_values:
+            self.return_sums = self.return_sums + _sums(targets, alive)
+            mean, deviation = _statistics(self.return_sums)
+        return advantages, (targets - mean) / deviation
+
+    def _final_values(
+        self, rollout: Sequence[Experience], steps: Arrays, wanted: np.ndarray, alive: np.ndarray
+    ) -> np.ndarray:
+        """[count, agents]: of what the ``wanted`` [steps, copies] led to."""
+        finals = [
+            (each.step.final, rows)
+            for each, rows in zip(rollout, wanted, strict=True)
+            if rows.any()
+        ]
+        given = {"obs": np.concatenate([final.values[rows] for final, rows in finals])}
+        if "state" in steps and self.agent.reads_state:
+            given["state"] = np.concatenate([final.state[rows] for final, rows in finals])  # type: ignore[index]
+        if "alive" in steps:
+            given["alive"] = alive[wanted]
+        if "next_memory" in steps:
+            given["memory"] = steps["next_memory"][wanted]
+        # In batches of one size, which are compiled once.
+        count, copies = len(given["obs"]), wanted.shape[1]
+        order = np.resize(np.arange(count), (-(-count // copies), copies))
+        batches = ({name: x[part] for name, x in given.items()} for part in order)
+        values = [self.agent.value(batch.pop("obs"), **batch) for batch in batches]
+        return np.concatenate(values)[:count].reshape(count, -1)
+
+    def _sequences(self, rows: Arrays, ended: np.ndarray) -> Arrays:
+        """One sequence's rows after another's, and the memory with which each began.
+
+        The last of a copy is filled up with steps at which no agent is alive.
+        """
+        keep = np.roll(rows["alive"] & ~ended[..., None], 1, axis=0)
+        keep[0] = True  # the memory that was noted is already cleared
+        rows = {**rows, "keep": keep}
+        del rows["next_memory"]
+        length = min(self.sequence_steps, self.rollout_steps)
+        memory = rows.pop("memory")[::length]
+        for name, x in rows.items():
+            padding = [(0, -len(x) % length)] + [(0, 0)] * (x.ndim - 1)
+            x = np.pad(x, padding, "constant" if name == "alive" else "edge")
+            rows[name] = (
+                x.reshape(-1, length, *x.shape[1:]).swapaxes(1, 2).reshape(-1, *x.shape[2:])
+            )
+        return rows | _flat({"memory": memory})
 
     def _centre(self, frames: np.ndarray) -> None:
         self.frame_sum = self.frame_sum + frames.sum(axis=0, dtype=np.float64)
         self.frame_count += len(frames)
-        for trunk in self.agent.trunks:
-            trunk.centre_on(self.frame_sum / self.frame_count)
-        self.agent._forget_forward_passes()
+        self.agent._centre_on(self.frame_sum / self.frame_count)
+
+
+def _flat(rows: Arrays) -> Arrays:
+    return {name: x.reshape(-1, *x.shape[2:]) for name, x in rows.items()}
+
+
+def _sums(x: np.ndarray, alive: np.ndarray) -> np.ndarray:
+    present = x.astype(np.float64) * alive
+    return np.array([part.sum(axis=(0, 1)) for part in (alive, present, present * present)])
+
+
+def _statistics(sums: np.ndarray) -> tuple[Any, Any]:
+    """Each agent's mean and standard deviation; 0 and 1 before it has any."""
+    count = np.maximum(sums[0], 1)
+    mean = sums[1] / count
+    deviation = np.sqrt(np.maximum(sums[2] / count - mean * mean, 0)) + 1e-8
+    return mean.astype(np.float32), np.where(sums[0], deviation, 1).astype(np.float32)

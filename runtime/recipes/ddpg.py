@@ -73,8 +73,9 @@ class ActorCriticConfig(OffPolicyConfig):
 
     def _require_networks(self, team: "Team") -> None:
         kind = self._kind()
-        seen = team.obs_size + team.action_size if kind.central_critics else max(team.obs_sizes)
-        actor = [max(team.obs_sizes), *self.hidden, max(a.size for a in team.actions)]
+        own = self._widest_input(team)
+        seen = own * len(team) + team.action_size if kind.central_critics else own
+        actor = [own, *self.hidden, max(a.size for a in team.actions)]
         critic = [
             seen + actor[-1] * (not kind.central_critics),
             *(self.critic_hidden or self.hidden),
@@ -116,8 +117,12 @@ class DDPGConfig(ActorCriticConfig):
     def build_model(self, team: "Team", seed: np.random.SeedSequence) -> Any:
         from oarlock.models import MADDPGModel
 
-        self._require_networks(team)
-        options = {"twin": self._kind().twin_critics, "seed": seed, **self._model_options(team)}
+        options = {
+            "convolutions": self._images(team),
+            "twin": self._kind().twin_critics,
+            "seed": seed,
+            **self._model_options(team),
+        }
         return MADDPGModel(team, self.hidden, self.critic_hidden, **options)
 
     def _agent(self, algorithm: Any, team: "Team", seed: np.random.SeedSequence) -> "Agent":
@@ -134,7 +139,7 @@ class DDPGConfig(ActorCriticConfig):
             warmup_steps=self.warmup_steps,
             actor_lr=self.schedule(self.actor_lr),
             critic_lr=self.schedule(self.critic_lr),
-            normaliser=self._normaliser(team) if self.normalise_obs else None,
+            normaliser=self._normaliser(team, algorithm.model) if self.normalise_obs else None,
             seed=seed,
         )
 

@@ -1,9 +1,10 @@
 """What the built-in configs share: the keys that name a user's model, and checks of fit."""
 
+import logging
 from collections.abc import Sequence
 from itertools import pairwise
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, Self
+from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Self
 
 import numpy as np
 from pydantic import Field, model_validator
@@ -14,8 +15,11 @@ from oarlock.errors import InputError
 
 if TYPE_CHECKING:
     from oarlock.envs import Team
+    from oarlock.kernels.conv import Geometry
 
 Widths = list[Annotated[Count, Field(ge=1)]]
+Convolution = Annotated[Widths, Field(min_length=3, max_length=3)]
+LEAST_SEEN = 0.95  # of a frame's side; the Nature network sees 92 of 96
 
 
 def require_networks(networks: Sequence[Sequence[int]], rows: int, rows_key: str) -> None:
@@ -26,9 +30,23 @@ def require_networks(networks: Sequence[Sequence[int]], rows: int, rows_key: str
     require_memory(4 * rows * sum(map(sum, networks)), f"An update on {rows:,} rows", rows_key)
 
 
+def _warn_of_blind_edges(geometry: "Geometry") -> None:
+    sides = zip(("rows", "columns"), geometry.frame_shape[1:], geometry.seen, strict=True)
+    for name, size, seen in sides:
+        if seen < LEAST_SEEN * size:
+            logging.getLogger("oarlock").warning(
+                f"The convolutions' strides leave the last {size - seen} of the frames' {size} "
+                f"{name} unseen. Change the frames' size, or the convolutions."
+            )
+
+
 class ModelConfig(Config):
+    when_absent: ClassVar[dict[str, Any]] = {"flatten_images": True}
+
     model: str | None = None
     model_kwargs: dict[str, Any] = Field(default_factory=dict)
+    convolutions: list[Convolution] | None = Field(None, min_length=1)  # None: by the images' size
+    flatten_images: bool = False
 
     @model_validator(mode="after")
     def _model_keys_agree(self) -> Self:
@@ -40,18 +58,64 @@ class ModelConfig(Config):
         """The Model, unless the key ``model`` names another."""
         raise NotImplementedError
 
+    def _check_convolutions(self, model: Any) -> None:
+        from oarlock.models import ConvNet
+        from oarlock.models.encoder import Encoder
+
+        kinds = [
+            x
+            for layer in model.sublayers()
+            if isinstance(layer, Encoder)
+            for x in layer.kinds.values()
+        ]
+        kinds += [layer for layer in model.sublayers() if isinstance(layer, ConvNet)]
+        for geometry in {
+            (*x.geometry.frame_shape, *x.geometry.seen): x.geometry for x in kinds
+        }.values():
+            _warn_of_blind_edges(geometry)
+
     def build_algorithm(self, model: Any, team: "Team", seed: np.random.SeedSequence) -> Any:
         raise NotImplementedError
+
+    def _model(self, team: "Team", seed: np.random.SeedSequence, search: Sequence[Path]) -> Any:
+        if self.model is not None:
+            return self._named_model(team, search)
+        if self.convolutions and not team.images:
+            raise InputError(f"convolutions need uint8 images, which {self.env.id} does not give.")
+        self._require_networks(team)
+        return self.build_model(team, seed)
+
+    def _require_networks(self, team: "Team") -> None:
+        """Refuses what would not fit in memory, before it is built."""
+
+    def _images(self, team: "Team") -> Any:
+        """A network's argument ``convolutions``."""
+        return None if self.flatten_images or not team.images else self.convolutions or "auto"
+
+    def _widest_input(self, team: "Team") -> int:
+        """Of any agent's dense layers; a convolved image counts for little."""
+        sizes = [*team.obs_sizes]
+        for image in team.images if self._images(team) else ():
+            sizes[image.agent] -= image.columns.stop - image.start - 64
+        return max(sizes)
 
     def _named_model(self, team: "Team", search: Sequence[Path]) -> Any:
         from oarlock.recipes.user_model import construct
 
         return construct(str(self.model), self.model_kwargs, team, search)
 
-    def _normaliser(self, team: "Team") -> Any:
+    def _normaliser(self, team: "Team", model: Any = None) -> Any:
+        """It leaves alone the images that the model convolves, and is None if those are all."""
         from oarlock.agents import Normaliser
+        from oarlock.models.encoder import Encoder
 
-        return Normaliser(team.obs_size)
+        raw = np.zeros(team.obs_size, bool)
+        if model and any(isinstance(layer, Encoder) for layer in model.sublayers()):
+            for image in team.images:
+                raw[team.obs_slices[image.agent]][image.columns] = True
+        if raw.all() and not team.state_size:
+            return None
+        return Normaliser(team.obs_size, raw if raw.any() else None)
 
     def outside_code(self) -> list[str]:
         return [self.model] if self.model else []

@@ -26,9 +26,13 @@ class SACConfig(ActorCriticConfig):
     def build_model(self, team: "Team", seed: np.random.SeedSequence) -> Any:
         from oarlock.models import SACModel
 
-        self._require_networks(team)
         return SACModel(
-            team, self.hidden, self.critic_hidden, share_actor=self.share_actor, seed=seed
+            team,
+            self.hidden,
+            self.critic_hidden,
+            share_actor=self.share_actor,
+            convolutions=self._images(team),
+            seed=seed,
         )
 
     def _algorithm_options(self, team: "Team") -> dict[str, Any]:

@@ -3,6 +3,7 @@
 import inspect
 import re
 from collections.abc import Callable, Mapping, Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -44,22 +45,29 @@ def check_actor_critic(
     _check_shapes(name, output, team.action_size, value, values, algorithm.twin_critics)
 
 
-def build_policy_value_model(
-    name: str, kwargs: Mapping[str, Any], team: Team, search: Sequence[Path]
-) -> paddle.nn.Layer:
-    model, shape = construct(name, kwargs, team, search), team.actions[0]
+def check_policy_value(name: str, model: paddle.nn.Layer, team: Team) -> None:
     A2C.check_model(model)
-    if (len(shape.choices) != 1 or shape.continuous) and getattr(
-        model, "action_shape", None
-    ) != shape:
+    shape, size = (
+        team.actions[0],
+        team.obs_size + team.state_size * getattr(model, "reads_state", 0),
+    )
+    is_teams = hasattr(model, "action_head")
+    if len(team) > 1 and not is_teams:
+        raise InputError(f"model: {name} has no `action_head` for a team. Subclass MAPPOModel.")
+    is_plain = len(shape.choices) == 1 and not shape.continuous
+    if not (is_plain or is_teams or getattr(model, "action_shape", None) == shape):
         raise InputError(
             f"{team.names[0]!r} has {'MultiDiscrete' if shape.choices else 'Box'} actions, and "
             f"{name} has no `action_shape` to say that it gives them. Use the built-in model."
         )
-    obs = device.tensor(np.zeros((ROWS, *(team.frame_shape or [team.obs_size]))))
-    output, value = _try(name, model, obs, lambda: model.policy_and_value(obs))
-    _check_shapes(name, output, shape.size * (2 if shape.continuous else 1), value, 1, twin=False)
-    return model
+    obs = device.tensor(np.zeros((ROWS, *([size] if is_teams else team.frame_shape or [size]))))
+    if memory := getattr(model, "memory_size", 0):
+        call = partial(model.unroll, obs, device.tensor(np.zeros((ROWS, memory))), None)
+    else:
+        call = partial(model.policy_and_value, obs)
+    output, value, *_ = _try(name, model, obs, call)
+    width = team.action_size * (1 + any(each.continuous for each in team.actions))
+    _check_shapes(name, output, width, value, len(team), twin=False)
 
 
 def construct(

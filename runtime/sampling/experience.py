@@ -1,6 +1,7 @@
 """What a worker hands to a learner."""
 
-from typing import NamedTuple
+from collections.abc import Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -32,3 +33,28 @@ def mask_absent(team: Team, obs: Observation) -> Observation:
         return obs._replace(alive=None)
     present = obs.alive.repeat([action.size for action in team.actions], axis=1)
     return obs._replace(mask=present if obs.mask is None else present & obs.mask)
+
+
+def over_time(rollout: Sequence[Experience]) -> dict[str, np.ndarray]:
+    """A rollout as named arrays [steps, copies, ...], the agent's notes among them.
+
+    ``alive``, ``next_alive`` and ``mask`` are left out if all true, and ``state`` if there is none.
+    """
+    obs, actions, steps, notes = zip(*rollout, strict=True)
+    columns: dict[str, Any] = {
+        "obs": [each.values for each in obs],
+        "alive": [each.alive for each in obs],
+        "mask": [each.mask for each in obs],
+        "state": [each.state for each in obs],
+        "action": actions,
+        "reward": [step.reward for step in steps],
+        "terminated": [step.terminated for step in steps],
+        "ended": [step.ended for step in steps],
+        "next_alive": [step.final.alive for step in steps],
+        **{name: [each[name] for each in notes] for name in notes[0]},
+    }
+    arrays = {}
+    for name, rows in columns.items():
+        if (example := next((row for row in rows if row is not None), None)) is not None:
+            arrays[name] = np.array([np.ones_like(example) if x is None else x for x in rows])
+    return arrays

@@ -1,0 +1,47 @@
+"""A gated recurrent unit (Cho et al. 2014) for each agent of a team."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import paddle
+from paddle import Tensor
+from paddle.nn.functional import sigmoid
+
+from oarlock.models.mlp import add_weight, of_members, orthogonal
+
+
+class StackedGRU(paddle.nn.Layer):
+    """The recurrent half of a GRU: the layer before gives the inputs' share of the three gates."""
+
+    def __init__(self, width: int, weight_sets: Sequence[int], rng: np.random.Generator) -> None:
+        super().__init__()
+        self.width, self.weight_sets = width, (*weight_sets,)
+        sets = range(max(weight_sets) + 1)
+        weights = [np.hstack([orthogonal(rng, width, width, 1) for _ in "rzc"]) for _ in sets]
+        add_weight(self, "weight", np.stack(weights))
+        add_weight(self, "bias", np.zeros((len(sets), width), np.float32))
+
+    def forward(self, gates: Tensor, memory: Tensor, keep: Tensor | None) -> tuple[Tensor, Tensor]:
+        """Each step's output [steps * batch, agents * width], and the memory after the last.
+
+        ``gates`` is [steps * batch, agents * 3 * width], one step's rows after another's, and
+        ``memory`` [batch, agents * width]. Where ``keep`` [steps * batch, agents] is 0, the memory
+        is cleared before that step.
+        """
+        agents, width = len(self.weight_sets), self.width
+        steps = gates.shape[0] // memory.shape[0]
+
+        def by_step(x: Tensor, size: int) -> list[Tensor]:
+            return x.reshape([steps, -1, agents, size]).transpose([0, 2, 1, 3]).unbind()
+
+        weight, bias = (of_members(x, self.weight_sets) for x in (self.weight, self.bias))
+        state, bias = memory.reshape([-1, agents, width]).transpose([1, 0, 2]), bias.unsqueeze(1)
+        kept, outputs = [None] * steps if keep is None else by_step(keep, 1), []
+        for given, share in zip(by_step(gates, 3 * width), kept, strict=True):
+            state = state if share is None else state * share  # [agents, batch, width]
+            (x_r, x_z, x_c), (h_r, h_z, h_c) = given.split(3, 2), (state @ weight).split(3, 2)
+            candidate = (x_c + sigmoid(x_r + h_r) * (h_c + bias)).tanh()
+            state = candidate + sigmoid(x_z + h_z) * (state - candidate)
+            outputs.append(state)
+        rows = paddle.stack(outputs).transpose([0, 2, 1, 3]).reshape([-1, agents * width])
+        return rows, state.transpose([1, 0, 2]).reshape([-1, agents * width])

@@ -1,0 +1,53 @@
+"""The keys of IPPO and MAPPO, and how each is put together from them."""
+
+from typing import TYPE_CHECKING, Annotated, Any, ClassVar
+
+import numpy as np
+from pydantic import Field
+
+from oarlock.config import Count, Number, OnPolicyConfig
+
+if TYPE_CHECKING:
+    from oarlock.envs import Team
+
+
+class IPPOConfig(OnPolicyConfig):
+    central: ClassVar[bool] = False
+    allows_overlap = True  # its ratio is to the policy that acted
+    may_change = ("clip_range", "value_clip", "epochs", "minibatches")
+
+    critic_hidden: list[Annotated[Count, Field(ge=1)]] | None = None
+    share_actor: bool = False
+    rollout_steps: Count = Field(256, ge=1)
+    gamma: Number = Field(0.95, ge=0, le=1)
+    normalise_advantages: bool = True
+    normalise_values: bool = True
+    clip_range: Number = Field(0.2, gt=0)
+    value_clip: Number | None = Field(0.2, gt=0)
+    epochs: Count = Field(8, ge=1)
+    minibatches: Count = Field(4, ge=1)
+
+    def build_model(self, team: "Team", seed: np.random.SeedSequence) -> Any:
+        from oarlock.models import MAPPOModel
+
+        return MAPPOModel(
+            team,
+            [64, 64] if self.hidden is None else self.hidden,
+            self.critic_hidden,
+            central=self.central,
+            share_actor=self.share_actor,
+            recurrent=self.recurrent,
+            convolutions=None if self.flatten_images else self.convolutions or "auto",
+            seed=seed,
+        )
+
+    def build_algorithm(self, model: Any, team: "Team", seed: np.random.SeedSequence) -> Any:
+        from oarlock.algorithms import IPPO, MAPPO
+
+        options = self.model_dump(include={"mean_losses", "optimizer", "epsilon", "max_grad_norm"})
+        kind = MAPPO if self.central else IPPO
+        return kind(model, self.value_weight, self.clip_range, self.value_clip, **options)
+
+
+class MAPPOConfig(IPPOConfig):
+    central = True
