@@ -128,9 +128,10 @@ class Sampler:
 
     def _save(self) -> dict[str, Any]:
         """The agent's state leaves out the networks, which the learner sends."""
-        agent = self.worker.agent
-        state, parts = agent.state_dict(), vars(agent.alg)
-        drawing = [name for name in state["alg"] if isinstance(parts[name], np.random.Generator)]
+        state = self.worker.agent.state_dict()
+        drawing = [
+            k for k, v in state["alg"].items() if isinstance(v, dict) and "bit_generator" in v
+        ]
         return {
             "agent": state | {"alg": {name: state["alg"][name] for name in drawing}},
             "new_agent": self.new_agent,
