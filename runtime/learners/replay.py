@@ -6,18 +6,24 @@ from typing import TYPE_CHECKING, Any
 
 from oarlock.algorithms.batch import Losses
 from oarlock.learners.base import Learner
-from oarlock.replay import NStepWindow, PrioritisedReplayBuffer, ReplayBuffer
+from oarlock.replay import NStepWindow, PrioritisedReplayBuffer, ReplayBuffer, SequenceReplayBuffer
 from oarlock.sampling.experience import Experience
 from oarlock.schedules import Schedule, as_schedule
 
 if TYPE_CHECKING:
     from oarlock.agents import Agent
 
+_OWN_FIELDS = {
+    *("obs", "action", "reward", "next_obs", "terminal", "alive", "mask", "next_mask"),
+    *("state", "next_state", "horizon", "weight", "ended", "valid"),
+}
+
 
 class ReplayLearner(Learner):
     """Stores every step, and after warm-up makes ``updates_per_step`` updates for each.
 
-    The agent's ``learn`` gets the replay's fields by name, and returns a dict of metrics.
+    The agent's ``learn`` gets the replay's fields by name, with the notes that it lists in
+    ``replayed_notes``, and returns a dict of metrics.
     """
 
     not_saved = ("beta",)
@@ -35,6 +41,8 @@ class ReplayLearner(Learner):
         beta: float | Schedule = 1.0,
     ) -> None:
         super().__init__(agent)
+        if window and isinstance(replay, SequenceReplayBuffer):
+            raise ValueError("Sequences are of single steps: a replay of them takes no window.")
         self.replay, self.window = replay, window
         self.batch_size, self.warmup_steps = batch_size, warmup_steps
         self.updates_per_step = updates_per_step
@@ -52,9 +60,11 @@ class ReplayLearner(Learner):
     def regroup(self) -> None:
         for fields in self.window.drain() if self.window else []:
             self.replay.add(**fields)
+        if isinstance(self.replay, SequenceReplayBuffer):
+            self.replay.regroup()
 
     def _store(self, experience: Experience) -> None:
-        obs, action, step, _ = experience
+        obs, action, step, notes = experience
         final = step.final
         fields: dict[str, Any] = {
             "obs": obs.values,
@@ -67,6 +77,10 @@ class ReplayLearner(Learner):
             fields |= {"alive": obs.alive, "mask": obs.mask, "next_mask": final.mask}
         if obs.state is not None and self.agent.reads_state:
             fields |= {"state": obs.state, "next_state": final.state}
+        for name in getattr(self.agent, "replayed_notes", ()):  # a plain parl.Agent has none
+            fields[name] = _note(name, notes)
+        if isinstance(self.replay, SequenceReplayBuffer):
+            fields["ended"] = step.ended
         ready = self.window.push(fields, experience.breaks()) if self.window else fields
         if ready is not None:
             self.replay.add(**ready)
@@ -98,6 +112,17 @@ class ReplayLearner(Learner):
                 raise ValueError("With prioritised replay, learn() must also return td_error.")
             replay.update_priorities(losses["td_error"])
         return metrics
+
+
+def _note(name: str, notes: Mapping[str, Any]) -> Any:
+    if name in _OWN_FIELDS:
+        raise ValueError(f"replayed_notes has {name!r}, which is a field of the replay: rename it.")
+    if notes.get(name) is None:
+        raise ValueError(
+            f"replayed_notes has {name!r}, but the agent noted only {sorted(notes)} as it acted. "
+            "It must note it at every step, in warm-up too."
+        )
+    return notes[name]
 
 
 def _metric(name: str, value: Any) -> float:

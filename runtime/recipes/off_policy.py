@@ -10,11 +10,13 @@ from pydantic import Field, model_validator
 
 from oarlock.backend.limits import require_memory
 from oarlock.config import Count, Number, ScheduleSpec, Section
+from oarlock.errors import InputError
 from oarlock.recipes.model_keys import ModelConfig, Widths
 
 if TYPE_CHECKING:
     from oarlock.agents import Agent, Learner
     from oarlock.envs import Team
+    from oarlock.replay import ReplayBuffer
 
 # With fewer multiplications in one matrix product, one thread that skips zeros is as fast as two.
 WORK_PER_THREAD = 2**24
@@ -72,27 +74,58 @@ class OffPolicyConfig(ModelConfig):
         self, agent: "Agent", team: "Team", seed: np.random.SeedSequence
     ) -> "Learner":
         from oarlock.agents import ReplayLearner
-        from oarlock.replay import NStepWindow, PrioritisedReplayBuffer, ReplayBuffer
+        from oarlock.replay import NStepWindow
 
-        # A run can pass total_steps by one round, and a replay cut to it must never wrap.
-        last_round = self.env.copies * (1 + self.cluster.workers * self.cluster.replay_round())
-        capacity = min(self.replay.capacity, self.total_steps + last_round)
-        row = 2 * team.obs_size * team.obs_dtype.itemsize + 4 * team.action_size + 5 * len(team)
-        row += 8 * team.state_size
-        require_memory(capacity * row, f"A replay of {capacity:,} rows", "replay.capacity")
-        require_memory(4 * self.batch_size * row, "A batch of this size", "batch_size")
         n_step = self.replay.n_step
         return ReplayLearner(
             agent,
-            PrioritisedReplayBuffer(capacity, self.replay.alpha, seed)
-            if self.replay.prioritised
-            else ReplayBuffer(capacity, seed),
+            self._build_replay(agent, team, seed),
             batch_size=self.batch_size,
             warmup_steps=self.warmup_steps,
             updates_per_step=self.updates_per_step,
             window=NStepWindow(n_step, self.gamma) if n_step > 1 else None,
             beta=self.schedule(self.replay.beta),
         )
+
+    def replayed_steps(self) -> int | None:
+        """The length of the sequences that ``learn`` gets; None for single transitions."""
+        return None
+
+    def _build_replay(
+        self, agent: "Agent", team: "Team", seed: np.random.SeedSequence
+    ) -> "ReplayBuffer":
+        from oarlock.replay import PrioritisedReplayBuffer, ReplayBuffer, SequenceReplayBuffer
+        from oarlock.replay.frames import bytes_per_step
+
+        keys, length, stack = self.replay, self.replayed_steps(), self._frame_stack(team)
+        if length is not None and (keys.prioritised or keys.n_step > 1):
+            key = "replay.prioritised" if keys.prioritised else "replay.n_step"
+            raise InputError(f"{self.algorithm} learns from sequences, so it cannot take {key}.")
+        # A run can pass total_steps by one round, and a replay cut to it must never wrap.
+        last_round = self.env.copies * (1 + self.cluster.workers * self.cluster.replay_round())
+        capacity = min(keys.capacity, self.total_steps + last_round)
+        rest = 4 * team.action_size + 5 * len(team) + 4 * (keys.n_step > 1)
+        rest += 10 * keys.prioritised + 12 * (length is not None)
+        if team.state_size and agent.reads_state:
+            rest += 8 * team.state_size
+        stored = bytes_per_step(team, stack) + rest
+        drawn = (2 * team.obs_size * team.obs_dtype.itemsize + rest) * (length or 1)
+        require_memory(capacity * stored, f"A replay of {capacity:,} rows", "replay.capacity")
+        require_memory(4 * self.batch_size * drawn, "A batch of this size", "batch_size")
+        if length is not None:
+            return SequenceReplayBuffer(capacity, length, seed, team=team, frame_stack=stack)
+        if keys.prioritised:
+            return PrioritisedReplayBuffer(capacity, keys.alpha, seed, team=team, frame_stack=stack)
+        return ReplayBuffer(capacity, seed, team=team, frame_stack=stack)
+
+    def _frame_stack(self, team: "Team") -> int:
+        from oarlock.envs.atari import is_atari, needs_plain_atari
+
+        env = self.env
+        is_game = team.frame_shape is not None and is_atari(env.id)
+        if is_game and not needs_plain_atari(env.id, env.kwargs, bool(env.wrappers), quiet=True):
+            return team.images[0].shape[0]
+        return env.frame_stack
 
     def _agent(self, algorithm: Any, team: "Team", seed: np.random.SeedSequence) -> "Agent":
         from oarlock.agents import OffPolicyAgent

@@ -1,13 +1,18 @@
 """A ring of transitions, sampled uniformly."""
 
 from collections.abc import Sequence
-from typing import Any, ClassVar
+from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
 
+from oarlock.replay import frames
 from oarlock.state import Stateful
 
+if TYPE_CHECKING:
+    from oarlock.envs import Team
+
 Rows = dict[str, np.ndarray]  # field name to [rows, ...]
+_OBSERVATIONS = ("obs", "next_obs")
 
 
 class ReplayBuffer(Stateful):
@@ -15,18 +20,32 @@ class ReplayBuffer(Stateful):
 
     Storage is made when a field first arrives, and the system commits it only as it fills. An
     optional field that is None or left out stands for ones, and costs nothing until it is used.
+
+    Given the ``team``, it holds each frame of its images once, as bytes, however many rows show it.
+    ``frame_stack`` is the number of frames in each image. Samples are the same either way.
     """
 
-    not_saved: ClassVar[Sequence[str]] = ("_checked",)
+    not_saved: ClassVar[Sequence[str]] = ("fields", "_checked", "_saves_rows", "_team", "_stack")
 
-    def __init__(self, capacity: int, seed: int | np.random.SeedSequence | None = None) -> None:
+    def __init__(
+        self,
+        capacity: int,
+        seed: int | np.random.SeedSequence | None = None,
+        *,
+        team: "Team | None" = None,
+        frame_stack: int = 1,
+    ) -> None:
+        if frame_stack < 1:
+            raise ValueError(f"frame_stack must be at least 1, not {frame_stack}.")
         if capacity < 1:
             raise ValueError(f"A replay buffer's capacity must be at least 1, not {capacity}.")
         self.capacity = int(capacity)
         self.added = 0
-        self.fields: Rows = {}
+        self.fields: dict[str, Any] = {}  # arrays [capacity, ...], or FrameRows
         self.rng = np.random.default_rng(seed)
         self._checked: dict[str, tuple[int, ...]] = {}  # the shapes of the rows added last
+        self._saves_rows = True
+        self._team, self._stack = team if team and team.images else None, frame_stack
 
     def __len__(self) -> int:
         return min(self.added, self.capacity)
@@ -54,16 +73,28 @@ class ReplayBuffer(Stateful):
         return self._store(rows)
 
     def _rows_between(self, first: int, stop: int) -> Rows:
-        """Rows that are still held, counted from the first that was ever added."""
-        start = first % self.capacity
-        if (end := start + stop - first) <= self.capacity:
-            return {name: storage[start:end].copy() for name, storage in self.fields.items()}
-        return self._rows(np.arange(first, stop) % self.capacity)
+        """Rows that are still held, counted from the first that was ever added, packed to save."""
+        return frames.packed(self.fields, np.arange(first, stop) % self.capacity)
 
-    def _put_back(self, first: int, rows: Rows) -> None:
+    def _put_back(self, first: int, arrays: Rows) -> None:
         """Undoes ``_rows_between``, for a state loaded without its fields; oldest first."""
         self.added = first
-        self._store(rows)
+        self._store(frames.unpacked(arrays))
+
+    def _add_again(self, arrays: Rows) -> None:
+        """Takes what ``_rows_between`` gave as new rows."""
+        self.add(**frames.unpacked(arrays))
+
+    def _row_bytes(self) -> int:
+        arrays = [each for each in self.fields.values() if isinstance(each, np.ndarray)]
+        images = frames.bytes_per_step(self._team, self._stack) if self._team else 0
+        return images + sum(array[0].nbytes for array in arrays)
+
+    def state_dict(self) -> dict[str, Any]:
+        fields = dict(self.fields) if self._saves_rows else {}
+        if self._team:
+            fields = frames.packed(fields, np.arange(len(self)))
+        return super().state_dict() | {"fields": fields}
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
         """The state may be of another capacity, if neither has overwritten a row."""
@@ -73,11 +104,15 @@ class ReplayBuffer(Stateful):
             raise ValueError(
                 f"The state is of a replay of {state['capacity']}, not {self.capacity}."
             )
-        super().load_state_dict({**state, "capacity": self.capacity, "fields": {}})
-        self._checked = {}
-        for name, values in state["fields"].items():
-            self.fields[name] = np.zeros((self.capacity, *values.shape[1:]), values.dtype)
-            self.fields[name][: len(self)] = values[: len(self)]
+        state = {**state, "capacity": self.capacity}
+        fields = frames.unpacked(state.pop("fields"))
+        super().load_state_dict(state)
+        self.fields, self._checked = {}, {}
+        self._make_room(fields)
+        for name, values in fields.items():
+            self.fields[name][: len(self)] = (
+                values if len(values) == len(self) else values[: len(self)]
+            )
 
     def _store(self, rows: Rows) -> np.ndarray:
         shapes = {name: values.shape for name, values in rows.items()}
@@ -92,17 +127,25 @@ class ReplayBuffer(Stateful):
             where: Any = slice(start, stop)  # several times as fast as an array of indices
         else:
             where = indices = np.arange(start, stop)[-self.capacity :] % self.capacity
-            rows = {name: values[-self.capacity :] for name, values in rows.items()}
+            if count > self.capacity:
+                rows = {name: values[-self.capacity :] for name, values in rows.items()}
         for name, storage in self.fields.items():
             storage[where] = rows.get(name, 1)
         self.added += count
         return indices
 
     def _make_room(self, rows: Rows) -> None:
+        # Both fields count their rows, so it reaches back a quarter to a half of the ring.
+        table = frames.FrameTable(self.capacity // 2)
         for name in [name for name in rows if name not in self.fields]:
             dtype = rows[name].dtype if rows[name].dtype in (bool, np.uint8) else np.float32
-            self.fields[name] = np.zeros((self.capacity, *rows[name].shape[1:]), dtype)
-            self.fields[name][: len(self)] = 1
+            shape = (self.capacity, *rows[name].shape[1:])
+            if self._team and name in _OBSERVATIONS:
+                cuts = frames.cuts_of(self._team, self._stack)
+                self.fields[name] = frames.FrameRows(shape, dtype, cuts, table)
+            else:
+                self.fields[name] = np.zeros(shape, dtype)
+                self.fields[name][: len(self)] = 1
 
     def sample(self, batch_size: int) -> Rows:
         """Rows drawn with replacement, to pass on as ``agent.learn(**rows)``."""
@@ -121,6 +164,8 @@ class ReplayBuffer(Stateful):
         count = rows["obs"].shape[:1]
         for name, values in rows.items():
             row_shape = self.fields.get(name, values).shape[1:]
+            if self._team and name in _OBSERVATIONS:
+                row_shape = (self._team.obs_size,)
             if not count or values.shape != count + row_shape:
                 raise ValueError(
                     f"{name} is shaped {values.shape}, not {count + row_shape}: every field has "

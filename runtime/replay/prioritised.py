@@ -1,12 +1,15 @@
 """Schaul et al. 2016, "Prioritized experience replay", the proportional variant."""
 
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from oarlock.backend.compiled import compiled
 from oarlock.replay.buffer import ReplayBuffer, Rows
 from oarlock.replay.sum_tree import SumTree
+
+if TYPE_CHECKING:
+    from oarlock.envs import Team
 
 SMALLEST = 1e-6  # added to each |TD error|, so that no row becomes impossible to draw
 LARGEST = 1e30  # keeps the sum finite
@@ -41,9 +44,15 @@ class PrioritisedReplayBuffer(ReplayBuffer):
     """
 
     def __init__(
-        self, capacity: int, alpha: float = 0.6, seed: int | np.random.SeedSequence | None = None
+        self,
+        capacity: int,
+        alpha: float = 0.6,
+        seed: int | np.random.SeedSequence | None = None,
+        *,
+        team: "Team | None" = None,
+        frame_stack: int = 1,
     ) -> None:
-        super().__init__(capacity, seed)
+        super().__init__(capacity, seed, team=team, frame_stack=frame_stack)
         if not 0 <= alpha <= 1:
             raise ValueError(f"alpha must lie in [0, 1], not {alpha}.")
         self.alpha = float(alpha)

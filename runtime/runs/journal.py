@@ -2,7 +2,7 @@
 
 from collections.abc import Collection, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -13,7 +13,10 @@ SEGMENT_BYTES = 2**24  # the most that is written, or held twice in memory, at a
 
 
 class Segment(NamedTuple):
-    """The rows from ``first`` up to ``stop``, counted from the first that was ever added."""
+    """The rows from ``first`` up to ``stop``, counted from the first that was ever added.
+
+    It holds every frame that its rows show, so it can be read, or lost, without the others.
+    """
 
     first: int
     stop: int
@@ -33,6 +36,17 @@ class Journal:
         self._written, self._segment_rows = 0, 0
         self._thread = ThreadPoolExecutor(1, "oarlock-journal")
         self._writing: Future[Segment] | None = None
+
+    @contextmanager
+    def rows_left_out(self) -> Iterator[None]:
+        """Within the block, the replay's state lacks its rows, which the segments hold."""
+        if self.replay is not None:
+            self.replay._saves_rows = False
+        try:
+            yield
+        finally:
+            if self.replay is not None:
+                self.replay._saves_rows = True
 
     def is_behind(self) -> bool:
         """Whether a whole segment is waiting."""
@@ -67,8 +81,7 @@ class Journal:
         if replay is None or not replay.added:
             return range(0)
         if not self._segment_rows:
-            row_bytes = sum(values[0].nbytes for values in replay.fields.values())
-            self._segment_rows = max(1, SEGMENT_BYTES // row_bytes)
+            self._segment_rows = max(1, SEGMENT_BYTES // replay._row_bytes())
         first = max(self._written, replay.added - len(replay))
         return range(first, min(replay.added, first + self._segment_rows))
 
@@ -97,7 +110,7 @@ class Journal:
             with suppress(storage.DamagedError):
                 for _, rows in self._read([segment]):
                     assert self.replay is not None
-                    self.replay.add(**rows)
+                    self.replay._add_again(rows)
 
     def prune(self, needed: Collection[Segment]) -> None:
         self.wait()
