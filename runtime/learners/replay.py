@@ -26,6 +26,7 @@ class ReplayLearner(Learner):
     ``replayed_notes``, and returns a dict of metrics.
     """
 
+    _declared_state = "replay window"
     not_saved = ("beta",)
     takes_any_length = True
 

@@ -64,10 +64,7 @@ class OffPolicyConfig(ModelConfig):
         self, team: "Team", seed: np.random.SeedSequence, search: Sequence[Path] = ()
     ) -> "Agent":
         model_seed, algorithm_seed, agent_seed = seed.spawn(3)
-        if self.model is None:
-            model = self.build_model(team, model_seed)
-        else:
-            model = self._named_model(team, search)
+        model = self._model(team, model_seed, search)
         return self._agent(self.build_algorithm(model, team, algorithm_seed), team, agent_seed)
 
     def build_learner(
@@ -135,7 +132,7 @@ class OffPolicyConfig(ModelConfig):
             team,
             warmup_steps=self.warmup_steps,
             rates=self._rates(algorithm),
-            normaliser=self._normaliser(team) if self.normalise_obs else None,
+            normaliser=self._normaliser(team, algorithm.model) if self.normalise_obs else None,
             seed=seed,
         )
 

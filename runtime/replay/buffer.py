@@ -13,6 +13,7 @@ if TYPE_CHECKING:
 
 Rows = dict[str, np.ndarray]  # field name to [rows, ...]
 _OBSERVATIONS = ("obs", "next_obs")
+_OF_EVERY_ROW = {"fields", "added", "action", "reward", "terminal", *_OBSERVATIONS}
 
 
 class ReplayBuffer(Stateful):
@@ -23,8 +24,12 @@ class ReplayBuffer(Stateful):
 
     Given the ``team``, it holds each frame of its images once, as bytes, however many rows show it.
     ``frame_stack`` is the number of frames in each image. Samples are the same either way.
+
+    A subclass's ``not_saved`` may name an optional field, which then comes back as ones, or
+    ``fields``, so that a resumed run starts with no rows.
     """
 
+    _declared_state = "capacity added rng"
     not_saved: ClassVar[Sequence[str]] = ("fields", "_checked", "_saves_rows", "_team", "_stack")
 
     def __init__(
@@ -74,7 +79,7 @@ class ReplayBuffer(Stateful):
 
     def _rows_between(self, first: int, stop: int) -> Rows:
         """Rows that are still held, counted from the first that was ever added, packed to save."""
-        return frames.packed(self.fields, np.arange(first, stop) % self.capacity)
+        return frames.packed(self._saved_fields(), np.arange(first, stop) % self.capacity)
 
     def _put_back(self, first: int, arrays: Rows) -> None:
         """Undoes ``_rows_between``, for a state loaded without its fields; oldest first."""
@@ -90,29 +95,38 @@ class ReplayBuffer(Stateful):
         images = frames.bytes_per_step(self._team, self._stack) if self._team else 0
         return images + sum(array[0].nbytes for array in arrays)
 
+    def _unsaved(self) -> set[str]:
+        bases = [base for base in type(self).__mro__ if base is not ReplayBuffer]
+        return {name for base in bases for name in vars(base).get("not_saved", ())}
+
+    def _saved_fields(self) -> dict[str, Any]:
+        unsaved = self._unsaved()
+        return {name: storage for name, storage in self.fields.items() if name not in unsaved}
+
     def state_dict(self) -> dict[str, Any]:
-        fields = dict(self.fields) if self._saves_rows else {}
+        if self._unsaved() & _OF_EVERY_ROW:
+            return super().state_dict()
+        fields = self._saved_fields() if self._saves_rows else {}
         if self._team:
             fields = frames.packed(fields, np.arange(len(self)))
         return super().state_dict() | {"fields": fields}
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
         """The state may be of another capacity, if neither has overwritten a row."""
-        if state["capacity"] != self.capacity and state["added"] > min(
-            state["capacity"], self.capacity
-        ):
-            raise ValueError(
-                f"The state is of a replay of {state['capacity']}, not {self.capacity}."
-            )
-        state = {**state, "capacity": self.capacity}
-        fields = frames.unpacked(state.pop("fields"))
-        super().load_state_dict(state)
-        self.fields, self._checked = {}, {}
+        has_rows = not self._unsaved() & _OF_EVERY_ROW
+        saved = state.get("capacity", self.capacity)
+        if has_rows and saved != self.capacity and state["added"] > min(saved, self.capacity):
+            raise ValueError(f"The state is of a replay of {saved}, not {self.capacity}.")
+        fields = frames.unpacked(state["fields"]) if has_rows else {}
+        rest = {name: value for name, value in state.items() if name != "fields"}
+        if "capacity" in rest:
+            rest["capacity"] = self.capacity
+        super().load_state_dict(rest)
+        self.fields, self._checked, self.added = {}, {}, self.added if has_rows else 0
         self._make_room(fields)
+        held = len(self)
         for name, values in fields.items():
-            self.fields[name][: len(self)] = (
-                values if len(values) == len(self) else values[: len(self)]
-            )
+            self.fields[name][:held] = values if len(values) == held else values[:held]
 
     def _store(self, rows: Rows) -> np.ndarray:
         shapes = {name: values.shape for name, values in rows.items()}

@@ -13,6 +13,8 @@ _OF_THE_LAST_STEP = ("next_obs", "terminal", "next_mask", "next_state")
 class NStepWindow(Stateful):
     """Holds each copy's last ``steps`` transitions, and lets the oldest go with its return."""
 
+    _declared_state = "window stops"
+
     def __init__(self, steps: int, gamma: float) -> None:
         if steps < 1:
             raise ValueError(f"An n-step return needs at least one step, not {steps}.")

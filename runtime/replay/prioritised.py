@@ -43,6 +43,8 @@ class PrioritisedReplayBuffer(ReplayBuffer):
     latest batch: the largest ever seen would let one spike rule every later batch.
     """
 
+    _declared_state = "tree new_priority sampled"
+
     def __init__(
         self,
         capacity: int,
@@ -59,6 +61,11 @@ class PrioritisedReplayBuffer(ReplayBuffer):
         self.tree = SumTree(self.capacity)
         self.new_priority = 1.0
         self.sampled = np.zeros(0, np.int64)
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        super().load_state_dict(state)
+        if not (self.added and self.tree.total):  # `not_saved` left out the rows, or the tree
+            self.tree.load_state_dict({"values": np.full(len(self), self.new_priority)})
 
     def add(self, *fields: Any, **named: Any) -> np.ndarray:
         indices = super().add(*fields, **named)

@@ -22,6 +22,8 @@ class SequenceReplayBuffer(ReplayBuffer):
     passes, the sequences are whole episodes.
     """
 
+    _declared_state = "places"
+
     def __init__(
         self,
         capacity: int,

@@ -109,3 +109,18 @@ def test_zero_and_infinite_errors_leave_a_buffer_that_works():
     buffer.update_priorities(np.full(8, 2.0))  # one index, eight times
     add(buffer, [3])  # the spike is over, so a new row does not inherit it
     assert buffer.tree.values == pytest.approx([2, 2, 1], abs=1e-5)
+
+
+@pytest.mark.parametrize("unsaved", ["fields", "added", "obs", "alive", "rng", "capacity", "tree"])
+def test_what_a_subclass_lists_is_not_saved_and_the_replay_still_works(unsaved):
+    kind = type("Own", (PrioritisedReplayBuffer,), {"not_saved": (unsaved,)})
+    buffer, back = kind(8, seed=0), kind(8, seed=1)
+    add(buffer, [0, 1, 2], alive=np.zeros((3, 1), bool))
+    state = buffer.state_dict()
+    assert unsaved not in {*state, *state.get("fields", ())}
+    back.load_state_dict(state)
+    add(back, [3], alive=np.ones((1, 1), bool))
+    rows = back.sample(40)
+    kept = set() if unsaved in ("fields", "added", "obs") else {0, 1, 2}
+    assert set(rows["obs"][:, 0]) == kept | {3}
+    assert set(rows["obs"][~rows["alive"][:, 0], 0]) == (set() if unsaved == "alive" else kept)
