@@ -33,7 +33,7 @@ def atari(args: argparse.Namespace) -> None:
     from oarlock.cluster.job import build_worker
     from oarlock.cluster.remote import RemoteWorkers
     from oarlock.cluster.shared_memory import SharedMemory
-    from oarlock.cluster.worker_slot import worker_seed
+    from oarlock.cluster.worker_handle import worker_seed
     from oarlock.config import files
     from oarlock.config.checking import check
 

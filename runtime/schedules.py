@@ -19,9 +19,11 @@ class Piecewise:
             raise ValueError("A schedule needs at least one point, and steps that increase.")
 
     def __call__(self, step: int) -> float:
+        if step >= self.steps[-1]:
+            return self.values[-1]
         after = bisect_right(self.steps, step)
-        if after in (0, len(self.steps)):
-            return self.values[max(after - 1, 0)]
+        if after == 0:
+            return self.values[0]
         share = (step - self.steps[after - 1]) / (self.steps[after] - self.steps[after - 1])
         return self.values[after - 1] + share * (self.values[after] - self.values[after - 1])
 

@@ -4,13 +4,14 @@ import hashlib
 from collections.abc import Callable
 from contextlib import suppress
 from copy import copy
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import numba
 from numba.core import cgutils, codegen
 
-__all__ = ["cgutils", "compiled", "has_feature"]
+__all__ = ["cgutils", "compiled", "compiled_with_gil", "has_feature", "inlined"]
 
 # Sums keep their order. If LLVM may choose one, a process that compiles a kernel rounds
 # differently from one that loads it, and a first run does not resume exactly.
@@ -25,10 +26,10 @@ def has_feature(name: str) -> bool:
     return f"+{name}" in (codegen.get_host_cpu_features() if given is None else given).split(",")
 
 
-def compiled(function: Callable[..., Any]) -> Callable[..., Any]:
+def compiled(function: Callable[..., Any], **options: Any) -> Callable[..., Any]:
     """Compiles ``function``, and keeps the machine code for later processes where it can."""
     with suppress(RuntimeError, AttributeError):  # no writable folder, or numba has changed
-        cached = numba.njit(cache=True, **_OPTIONS)(function)
+        cached = numba.njit(cache=True, **_OPTIONS | options)(function)
         # numba watches only a function's own file, and kernels take in code from their neighbours.
         index = cached._cache._cache_file
         index._source_stamp = (index._source_stamp, _DIGEST)
@@ -36,7 +37,12 @@ def compiled(function: Callable[..., Any]) -> Callable[..., Any]:
         cached._cache.load_overload = _or_if_damaged(cached._cache.load_overload, None)
         cached._cache.save_overload = _or_if_damaged(cached._cache.save_overload, None)
         return _once_for_all_constants(cached)
-    return numba.njit(**_OPTIONS)(function)
+    return numba.njit(**_OPTIONS | options)(function)
+
+
+compiled_with_gil = partial(compiled, nogil=False)
+#: For a part of one kernel. On its own, it and all that it calls would be compiled once more.
+inlined = partial(compiled, inline="always")
 
 
 def _or_if_damaged(method: Callable[..., Any], instead: Any) -> Callable[..., Any]:

@@ -1,12 +1,11 @@
 """The Python state that a method can read: attributes, globals, closures and what they hold.
 
 While the method is traced, tensors and moving numbers in it are swapped for stand-ins. Afterwards
-all is put back, what the method changed is known, and a ``Guard`` can tell if any of it has moved.
+all is put back, what the method changed is known, and a guard can tell if any of it has moved.
 """
 
 import dis
 import functools
-import operator
 from collections import deque
 from collections.abc import Callable, Iterable
 from types import CodeType, FunctionType, MethodType, ModuleType
@@ -22,7 +21,7 @@ MOST_BYTES = 2**20  # of NumPy arrays, which are compared at each call
 ABSENT = object()
 PLAIN = (type(None), bool, int, float, str, bytes, slice, range, np.generic)
 _OF_A_LAYER = (
-    *("training", "_parameters", "_buffers", "_sub_layers"),
+    *("_parameters", "_buffers", "_sub_layers"),
     *("_forward_pre_hooks", "_forward_post_hooks", "forward", "__call__"),
 )
 _UNCHANGING = ("oarlock.envs", "oarlock.kernels", "oarlock.compiler")  # shapes and tables
@@ -53,7 +52,7 @@ class Slot(NamedTuple):
 
     @property
     def place(self) -> tuple[int, Any]:
-        return id(getattr(self.holder, "owner", self.holder)), self.key
+        return id(self.holder.owner if type(self.holder) is Fields else self.holder), self.key
 
     def now(self) -> Any:
         try:
@@ -159,7 +158,7 @@ class Attributes:
             if now is not slot.value:
                 slot.holder[slot.key] = slot.value
         for x, before in self.contents:
-            if _content(x) != _content(before):
+            if content_of(x) != content_of(before):
                 other = f"it changes a Python {type(x).__name__} in place"
                 _put_back(x, before)
         return written, other
@@ -181,7 +180,7 @@ def _parts(x: Any) -> Iterable[Any]:
     return (x.fget,) if isinstance(x, property) else (type(x),)
 
 
-def _content(x: Any) -> Any:
+def content_of(x: Any) -> Any:
     return x.tobytes() if isinstance(x, np.ndarray) else [*map(id, x)]
 
 
@@ -191,40 +190,3 @@ def _put_back(x: Any, before: Any) -> None:
     else:
         x.clear()
         (x.update if isinstance(x, set) else x.extend)(before)
-
-
-def same(x: Any, y: Any) -> bool:
-    if x is y or type(x) is not type(y):
-        return x is y
-    if isinstance(x, tuple):
-        return len(x) == len(y) and all(map(same, x, y))
-    return isinstance(x, PLAIN) and bool(x == y)
-
-
-class Guard:
-    """Tells, in a few microseconds, whether all that a trace took as fixed still stands."""
-
-    def __init__(self, attributes: Attributes, moving: Iterable[Slot]) -> None:
-        skipped = {slot.place for slot in moving}
-        self.slots = [slot for slot, _ in attributes.slots if slot.place not in skipped]
-        self._holders, self._keys, self._values = ([s[i] for s in self.slots] for i in range(3))
-        self._sized = [holder for holder, _ in attributes.sizes]
-        self._sizes = [len(keys) for _, keys in attributes.sizes]
-        self._changeable = [x for x, _ in attributes.contents]
-        self._contents = [_content(x) for x in self._changeable]
-        self._kept_alive = attributes.contents  # so that no id in them is used again
-
-    def holds(self) -> bool:
-        try:
-            now = [*map(operator.getitem, self._holders, self._keys)]
-        except LookupError:
-            return False
-        if not all(map(operator.is_, now, self._values)):
-            if not all(map(same, now, self._values)):
-                return False
-            self._values = now
-        sizes, contents = [*map(len, self._sized)], [*map(_content, self._changeable)]
-        return sizes == self._sizes and contents == self._contents
-
-    def changed(self) -> list[Slot]:
-        return [slot for slot in self.slots if not same(slot.now(), slot.value)]

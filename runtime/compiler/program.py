@@ -5,14 +5,15 @@ from collections.abc import Callable, Sequence
 from functools import partial
 from itertools import groupby
 from operator import attrgetter
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import paddle
 
 from oarlock.backend import device
-from oarlock.compiler.attributes import Guard, Slot
+from oarlock.compiler.attributes import Slot
 from oarlock.compiler.graph import EXACT, Buffer, Call, View, aligned_array
+from oarlock.compiler.guard import Guard
 from oarlock.compiler.refusal import Refusal
 from oarlock.compiler.schedule import schedule
 from oarlock.compiler.stand_ins import StandIns
@@ -20,17 +21,13 @@ from oarlock.compiler.trace import Trace
 from oarlock.kernels import loop
 from oarlock.kernels.native import is_plain, values_of
 
+_address = paddle.Tensor.data_ptr
 _FLOAT32 = np.dtype(np.float32)
 _flag, _form = attrgetter("stop_gradient"), attrgetter("shape", "dtype", "stop_gradient")
 
 
-class Run(NamedTuple):
-    arrays: list[np.ndarray]  # the results, which the next run overwrites
-    numbers: list[Any]  # the tape's
-    wrap: Callable[[np.ndarray, np.dtype], Any]
-
-
-Result = Callable[[Run], Any]
+#: Builds a result from a run's arrays, the tape's numbers, and a function that copies an array out.
+Result = Callable[[list[np.ndarray], list[Any], Callable[[np.ndarray, np.dtype], Any]], Any]
 
 
 class Program:
@@ -54,14 +51,15 @@ class Program:
         used = {x.buffer: None for x in (*parts, *results) if isinstance(x, View)}
         self._tensors = [buffer.tensor for buffer in used if buffer.tensor is not None]
         self._forms = [*map(_form, self._tensors)]
-        self._flags = [*map(_flag, self._tensors)]
+        self._flags = [*map(_flag, self._tensors)] if trace.needs_flags else None
         self._inputs = [view.numpy() for view in inputs]
         self._number_slots = [(slot.holder, slot.key) for slot in stand_ins.number_slots]
         self._tensor_slots = [
             (slot, _form(slot.value), view.numpy()) for slot, view in stand_ins.tensor_slots
         ]
         self._draws = [(draw, view.numpy()) for draw, view in trace.graph.draws]
-        self._numbers = [(at, view.numpy().reshape(-1)) for at, view in trace.number_inputs]
+        self._number_places = trace.number_places
+        self._numbers = trace.number_memory.numpy()[: len(trace.number_places)]
         self._link()
 
     def accepts(self, numbers: list[Any]) -> list[Any] | None:
@@ -70,7 +68,9 @@ class Program:
             values = self.tape.replay(numbers + [holder[key] for holder, key in self._number_slots])
         except LookupError:
             return None
-        if values is None or not self.guard.holds() or [*map(_flag, self._tensors)] != self._flags:
+        if values is None or not self.guard.holds():
+            return None
+        if self._flags is not None and [*map(_flag, self._tensors)] != self._flags:
             return None
         for slot, form, _ in self._tensor_slots:
             if not isinstance(slot.now(), paddle.Tensor) or _form(slot.now()) != form:
@@ -85,8 +85,8 @@ class Program:
                 _copy_in(target, source)
         for slot, _, target in self._tensor_slots:
             _copy_in(target, slot.now())
-        for places, target in self._numbers:
-            target[:] = [numbers[place] for place in places]
+        if self._number_places:
+            self._numbers[:] = [*map(numbers.__getitem__, self._number_places)]
         for draw, target in self._draws:
             target[...] = draw()
 
@@ -96,12 +96,12 @@ class Program:
             if self._calls_paddle and not self._follow_tensors():
                 raise RuntimeError("A tensor changed its shape in the middle of a compiled method.")
         for slot, build in self._writes:
-            slot.holder[slot.key] = build(Run(self._arrays, numbers, _as_tensor))
-        return self._result(Run(self._arrays, numbers, np.array if as_arrays else _as_tensor))
+            slot.holder[slot.key] = build(self._arrays, numbers, _as_tensor)
+        return self._result(self._arrays, numbers, np.ndarray.astype if as_arrays else _as_tensor)
 
     def _follow_tensors(self) -> bool:
         """Paddle may move a tensor's values. False if one is no longer as it was traced."""
-        if [*map(paddle.Tensor.data_ptr, self._tensors)] != self._addresses:
+        if [*map(_address, self._tensors)] != self._addresses:
             if [*map(_form, self._tensors)] != self._forms or not all(map(is_plain, self._tensors)):
                 return False
             self._link()

@@ -15,6 +15,8 @@ from oarlock.compiler.numbers import Tape
 from oarlock.compiler.refusal import Refusal
 from oarlock.compiler.rules.layers import store
 
+MOST_NUMBERS = 4096
+
 current: ContextVar["Trace | None"] = ContextVar("trace", default=None)
 
 
@@ -23,7 +25,9 @@ class Trace:
         self.block, self.graph, self.tape = block, Graph(), Tape()
         self.views: dict[int, Any] = {}  # by the hash of a traced value
         self.tensors: dict[int, tuple[paddle.Tensor, Value]] = {}  # used where they lie, by id
-        self.number_inputs: list[tuple[list[int], View]] = []  # places on the tape
+        self.number_places: list[int] = []  # on the tape, of those that the program reads
+        self.number_memory = self.graph.array([MOST_NUMBERS])
+        self.needs_flags = paddle.is_grad_enabled()  # whether stop_gradient can matter
         self.learns = False
         self.calls_paddle = False  # in mid-run, so that tensors may move
 
@@ -46,12 +50,12 @@ class Trace:
 
     def numbers(self, numbers: Any) -> Value:
         """A number, or a list of them, as a float32 value that follows them from call to call."""
-        is_list = isinstance(numbers, list)
-        view = self.graph.array([len(numbers)] if is_list else [])
-        self.number_inputs.append(
-            ([*map(self.tape.place, numbers if is_list else [numbers])], view)
-        )
-        return self.value(view)
+        first, listed = len(self.number_places), numbers if isinstance(numbers, list) else [numbers]
+        self.number_places += map(self.tape.place, listed)
+        if len(self.number_places) > MOST_NUMBERS:
+            raise Refusal(f"it uses numbers that change in over {MOST_NUMBERS:,} places")
+        view = self.number_memory.slice(0, first, first + len(listed))
+        return self.value(view if listed is numbers else operations.reshape(view, []))
 
     def step(
         self,
@@ -75,7 +79,7 @@ class Trace:
         self.step(store, [target, source])
 
     def gradients(self, loss: Value, sources: Sequence[Value]) -> list[Value | None]:
-        self.learns = True
+        self.learns = self.needs_flags = True
         return self.block.gradients(loss, sources)
 
 

@@ -13,12 +13,14 @@ import paddle
 
 from oarlock.backend.ir import Value
 from oarlock.compiler import operations, patches
-from oarlock.compiler.attributes import PLAIN, Attributes, Guard
+from oarlock.compiler.attributes import PLAIN, Attributes
+from oarlock.compiler.graph import View
+from oarlock.compiler.guard import Guard
 from oarlock.compiler.lowering import lower
 from oarlock.compiler.numbers import Number
 from oarlock.compiler.program import Program, Result
 from oarlock.compiler.refusal import Refusal, blamed_line, is_library
-from oarlock.compiler.stand_ins import StandIns, input_view, parts_of, rebuilt
+from oarlock.compiler.stand_ins import StandIns, input_view, parts_of
 from oarlock.compiler.trace import OnHost, Trace
 
 # What these do is lost if it is done only once.
@@ -124,32 +126,32 @@ class _Results:
     """Turns what a trace gave into functions that build the same from a run's values."""
 
     def __init__(self, trace: Trace) -> None:
-        self.trace, self.views, self.has_gradient = trace, [], False  # type: ignore[var-annotated]
+        self.trace, self.has_gradient = trace, False
+        self.views: list[View] = []
 
     def template(self, x: Any, verb: str) -> Result:
         if type(x) is Number:
-            return lambda run: run.numbers[x.index]
+            return lambda arrays, numbers, wrap: numbers[x.index]
         if isinstance(x, PLAIN):
-            return lambda run: x
+            return lambda arrays, numbers, wrap: x
         if type(x) is OnHost:
-            index, dtype, convert = self._keep(x.value), x.value.dtype.name.lower(), x.convert
-            return lambda run: convert(run.arrays[index].astype(dtype))
+            index, dtype, convert = *self._keep(x.value), x.convert
+            return lambda arrays, numbers, wrap: convert(arrays[index].astype(dtype))
         if isinstance(x, Value):
             self.has_gradient |= paddle.is_grad_enabled() and not x.stop_gradient
-            index, dtype = self._keep(x), np.dtype(x.dtype.name.lower())
-            return lambda run: run.wrap(run.arrays[index], dtype)
+            index, dtype = self._keep(x)
+            return lambda arrays, numbers, wrap: wrap(arrays[index], dtype)
         if type(x) is dict:
             items = [(key, self.template(value, verb)) for key, value in x.items()]
-            return lambda run: {key: build(run) for key, build in items}
-        if type(x) is list:
-            parts = [self.template(each, verb) for each in x]
-            return lambda run: [build(run) for build in parts]
-        if isinstance(x, tuple):
-            parts = [self.template(each, verb) for each in parts_of(x)]
-            like = rebuilt(x, [None] * len(parts))
-            return lambda run: rebuilt(like, [build(run) for build in parts])
+            return lambda *run: {key: build(*run) for key, build in items}
+        if type(x) is list or isinstance(x, tuple):
+            kind = type(x)
+            parts = [self.template(each, verb) for each in (x if kind is list else parts_of(x))]
+            if kind in (list, tuple):
+                return lambda *run: kind([build(*run) for build in parts])
+            return lambda *run: kind(*[build(*run) for build in parts])
         raise Refusal(f"it {verb} a {type(x).__name__}, and not tensors or numbers")
 
-    def _keep(self, value: Any) -> int:
+    def _keep(self, value: Value) -> tuple[int, np.dtype]:
         self.views.append(operations.padded(self.trace.views[value.hash()]))
-        return len(self.views) - 1
+        return len(self.views) - 1, np.dtype(value.dtype.name.lower())

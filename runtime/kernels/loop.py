@@ -6,7 +6,7 @@ are addresses, sizes and strides; ``compiler/operations.py`` writes them.
 
 import numpy as np
 
-from oarlock.backend.compiled import compiled
+from oarlock.backend.compiled import compiled, inlined
 from oarlock.kernels import arrays, dense_cpu, update_cpu, vector
 from oarlock.kernels.matmul import product
 from oarlock.kernels.native import FLOAT_BYTES, floats, read
@@ -20,7 +20,7 @@ TILE = 32  # vectors of each value in a run of element-wise functions: they stay
 MAP_LENGTH = 12
 
 
-@compiled
+@inlined
 def _maps(a: np.ndarray) -> None:
     """A count of vectors, and then for each function: its code, the result's address and advance,
     and each of three operands' address, advance and step. An advance is bytes for each vector of
@@ -34,7 +34,7 @@ def _maps(a: np.ndarray) -> None:
             vector.apply(a[at], count, a[at + 1] + first * a[at + 2], starts, steps)
 
 
-@compiled
+@inlined
 def _products(a: np.ndarray) -> None:
     """Four matrices (left, right, out, other), each an address and its row and batch strides."""
     shape, transpose, finish, workspace = (a[1], a[2], a[3]), (a[4] > 0, a[5] > 0), a[6], a[8]
@@ -48,7 +48,7 @@ def _products(a: np.ndarray) -> None:
             product(transpose, shape, left, right, out, finish, other, workspace)
 
 
-@compiled
+@inlined
 def _dense(kind: int, a: np.ndarray) -> None:
     """Seven arguments, the lengths of three tables, and then ``dense_cpu``'s tables in turn."""
     batch, output, tape, keep, skip_zeros = a[0], a[1], a[2], a[3] > 0, a[4] > 0

@@ -19,6 +19,7 @@ from oarlock.kernels.tile import ADD_RELU, GATE, LANES, STORE, activate, multipl
 
 VECTORS = 8  # independent sums, enough to hide the latency of a multiply-add
 WIDTH = VECTORS * LANES  # columns of the result that are made at a time
+NARROWEST = 64  # with 16 lanes, half of that still beats the tiles
 DEPTH = 64  # rows of the right factor at a time: one mask, and a panel that fits the first cache
 ROWS = 256
 PACK_FROM = 8  # fewer rows than this read the right factor where it lies
@@ -53,45 +54,62 @@ def _non_zeros(typing_context: Any, values: Any) -> Any:
     return types.int64(types.int64), generate
 
 
-@intrinsic
-def _row(
-    typing_context: Any, mask: Any, values: Any, panel: Any, addresses: Any, finish: Any
-) -> Any:
+def _make_row(vectors: int) -> Any:
     """``out = finish(start + sum of value * panel row)``; ``addresses`` are (start, out, gate)."""
 
-    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
-        mask, values, panel, addresses, finish = arguments
-        corner, stride = cgutils.unpack_tuple(builder, panel)
-        start, out, gate = cgutils.unpack_tuple(builder, addresses)
-        sums = [
-            cgutils.alloca_once_value(builder, builder.load(_at(builder, start, index), align=4))
-            for index in range(VECTORS)
-        ]
-        left = cgutils.alloca_once_value(builder, mask)
-        test, body, done = (builder.append_basic_block() for _ in range(3))
-        builder.branch(test)
-        with builder.goto_block(test):
-            builder.cbranch(builder.icmp_unsigned("!=", builder.load(left), _WHOLE(0)), body, done)
-        with builder.goto_block(body):
-            bits = builder.load(left)
-            inner = builder.cttz(bits, cgutils.true_bit)
-            builder.store(builder.and_(bits, builder.sub(bits, _WHOLE(1))), left)
-            value = spread(builder, builder.load(_at(builder, values, inner, ir.FloatType())))
-            row = builder.add(corner, builder.mul(inner, builder.mul(stride, _WHOLE(FLOAT_BYTES))))
-            for index, total in enumerate(sums):
-                multiply_add(builder, value, builder.load(_at(builder, row, index), align=4), total)
+    def row(
+        typing_context: Any, mask: Any, values: Any, panel: Any, addresses: Any, finish: Any
+    ) -> Any:
+        def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+            mask, values, panel, addresses, finish = arguments
+            corner, stride = cgutils.unpack_tuple(builder, panel)
+            start, out, gate = cgutils.unpack_tuple(builder, addresses)
+            sums = [
+                cgutils.alloca_once_value(
+                    builder, builder.load(_at(builder, start, index), align=4)
+                )
+                for index in range(vectors)
+            ]
+            left = cgutils.alloca_once_value(builder, mask)
+            test, body, done = (builder.append_basic_block() for _ in range(3))
             builder.branch(test)
-        builder.position_at_end(done)
-        for kind in (STORE, ADD_RELU, GATE):
-            with builder.if_then(builder.icmp_signed("==", finish, _WHOLE(kind))):
+            with builder.goto_block(test):
+                builder.cbranch(
+                    builder.icmp_unsigned("!=", builder.load(left), _WHOLE(0)), body, done
+                )
+            with builder.goto_block(body):
+                bits = builder.load(left)
+                inner = builder.cttz(bits, cgutils.true_bit)
+                builder.store(builder.and_(bits, builder.sub(bits, _WHOLE(1))), left)
+                value = spread(builder, builder.load(_at(builder, values, inner, ir.FloatType())))
+                line = builder.add(
+                    corner, builder.mul(inner, builder.mul(stride, _WHOLE(FLOAT_BYTES)))
+                )
                 for index, total in enumerate(sums):
-                    y = builder.load(_at(builder, gate, index), align=4) if kind == GATE else None
-                    x = activate(builder, kind, builder.load(total), y)
-                    builder.store(x, _at(builder, out, index), align=4)
+                    multiply_add(
+                        builder, value, builder.load(_at(builder, line, index), align=4), total
+                    )
+                builder.branch(test)
+            builder.position_at_end(done)
+            for kind in (STORE, ADD_RELU, GATE):
+                with builder.if_then(builder.icmp_signed("==", finish, _WHOLE(kind))):
+                    for index, total in enumerate(sums):
+                        y = (
+                            builder.load(_at(builder, gate, index), align=4)
+                            if kind == GATE
+                            else None
+                        )
+                        x = activate(builder, kind, builder.load(total), y)
+                        builder.store(x, _at(builder, out, index), align=4)
 
-    whole = types.int64
-    pair, triple = types.UniTuple(whole, 2), types.UniTuple(whole, 3)
-    return types.void(whole, whole, pair, triple, whole), generate
+        whole = types.int64
+        pair, triple = types.UniTuple(whole, 2), types.UniTuple(whole, 3)
+        return types.void(whole, whole, pair, triple, whole), generate
+
+    return intrinsic(row)
+
+
+_row, _half_row = _make_row(VECTORS), _make_row(VECTORS // 2)
 
 
 @compiled
@@ -109,13 +127,13 @@ def _mark(left: Matrix, rows: int, depth: int, masks: np.ndarray) -> None:
 @compiled
 def add_rows(matrix: Matrix, rows: int, columns: int, total: int, ones: np.ndarray) -> None:
     """Adds the rows to the floats at ``total``, as a product with ``DEPTH`` ones."""
-    whole = columns - columns % WIDTH
-    for column in range(0, whole, WIDTH):
+    whole = columns - columns % (WIDTH // 2)
+    for column in range(0, whole, WIDTH // 2):
         sums = total + FLOAT_BYTES * column
         for top in range(0, rows, DEPTH):
             mask = -1 if rows - top >= DEPTH else (1 << rows - top) - 1
             panel = (matrix[0] + FLOAT_BYTES * (top * matrix[1] + column), matrix[1])
-            _row(mask, np.int64(ones.ctypes.data), panel, (sums, sums, sums), STORE)
+            _half_row(mask, np.int64(ones.ctypes.data), panel, (sums, sums, sums), STORE)
     for column in range(whole, columns):
         values, added = floats(matrix[0] + FLOAT_BYTES * column, rows * matrix[1]), ZERO
         for row in range(rows):
@@ -136,8 +154,8 @@ def sparse_product(
 ) -> None:
     """As ``matmul.product``, which gets the columns that do not fill a panel. One thread."""
     rows, columns, depth = shape
-    whole = columns - columns % WIDTH
-    packed, zeros = (workspace, WIDTH), workspace + FLOAT_BYTES * DEPTH * WIDTH
+    whole = columns - columns % NARROWEST
+    zeros = workspace + FLOAT_BYTES * DEPTH * WIDTH
     turned = (zeros + FLOAT_BYTES * WIDTH, DEPTH)
     masks = floats(turned[0] + FLOAT_BYTES * ROWS * DEPTH, 2 * ROWS).view(np.int64)
     floats(zeros, WIDTH).fill(0)
@@ -155,17 +173,23 @@ def sparse_product(
             kind = finish if inner + deep == depth and finish in (ADD_RELU, GATE) else STORE
             for column in range(0, whole, WIDTH):
                 panel = (right[0] + FLOAT_BYTES * (inner * across + column * down), right[1])
+                width = min(WIDTH, whole - column)
+                packed = (workspace, width)
                 if transpose[1]:
-                    transpose_into(panel, packed, WIDTH, deep)
+                    transpose_into(panel, packed, width, deep)
                     panel = packed
-                elif rows >= PACK_FROM and right[1] != WIDTH:
-                    copy_columns(panel, packed, deep, WIDTH)
+                elif rows >= PACK_FROM and (right[1] != width or panel[0] % 64):
+                    copy_columns(panel, packed, deep, width)
                     panel = packed
                 for row in range(height):
                     c = out[0] + FLOAT_BYTES * ((top + row) * out[1] + column)
                     y = other[0] + FLOAT_BYTES * ((top + row) * other[1] + column)
                     start = c if inner else zeros if finish in (STORE, GATE) else y
-                    _row(masks[row], x[0] + FLOAT_BYTES * row * x[1], panel, (start, c, y), kind)
+                    values = x[0] + FLOAT_BYTES * row * x[1]
+                    if width == WIDTH:
+                        _row(masks[row], values, panel, (start, c, y), kind)
+                    else:
+                        _half_row(masks[row], values, panel, (start, c, y), kind)
     if whole < columns:
         skip = FLOAT_BYTES * whole
         right, out = (right[0] + skip * down, right[1]), (out[0] + skip, out[1])
