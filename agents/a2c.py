@@ -37,7 +37,7 @@ class A2CAgent(Agent):
     model, rows are joint, and values [B, agents]. With memory, it acts through ``act`` alone.
     """
 
-    not_saved = ("learning_rate", "entropy_bonus", "trunks")
+    _declared_state = "rng"
 
     def __init__(
         self,
@@ -250,6 +250,8 @@ class PPOAgent(A2CAgent):
     Without the ``log_probs`` that ``explore`` notes, it takes the present policy for the one that
     acted. Other options are A2CAgent's.
     """
+
+    _declared_state = ""
 
     def __init__(
         self, algorithm: A2C, *, epochs: int = 4, minibatches: int = 4, **options: Any

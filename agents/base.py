@@ -46,7 +46,8 @@ class Agent(bases.Agent, Stateful):
     ``act``, and keeps ``steps`` at the run's count of environment steps.
     """
 
-    not_saved: ClassVar[Sequence[str]] = ("_layers", "updates_made")
+    _declared_state = "alg steps normaliser state_normaliser"
+    not_saved: ClassVar[Sequence[str]] = ("updates_made",)
     #: The notes of ``explore`` that a replay keeps, and gives to ``learn``.
     replayed_notes: ClassVar[Sequence[str]] = ()
     #: The gradient steps that the last ``learn`` took.
@@ -185,6 +186,7 @@ class Agent(bases.Agent, Stateful):
             prefix + name: values.copy()
             for prefix, normaliser in self._normalisers().items()
             for name, values in normaliser.state_dict().items()
+            if isinstance(values, np.ndarray)
         }
 
     def _normalisers(self) -> dict[str, Normaliser]:

@@ -21,7 +21,7 @@ class DDPGAgent(OffPolicyAgent):
     given to ``sample``.
     """
 
-    not_saved = ("noise_scale",)
+    _declared_state = "noise"
 
     def __init__(
         self,

@@ -10,6 +10,8 @@ from oarlock.state import Stateful
 class GaussianNoise(Stateful):
     """White noise with standard deviation ``sigma``, on actions that range over [-1, 1]."""
 
+    _declared_state = ""
+
     def __init__(self, sigma: float = 0.1) -> None:
         self.sigma = sigma
 
@@ -23,6 +25,8 @@ class GaussianNoise(Stateful):
 
 class OUNoise(GaussianNoise):
     """The Ornstein-Uhlenbeck process x += -theta x dt + sigma sqrt(dt) N(0, 1), from x = 0."""
+
+    _declared_state = "position"
 
     def __init__(self, sigma: float = 0.2, theta: float = 0.15, dt: float = 1.0) -> None:
         if not (dt > 0 and 0 <= theta * dt <= 1):

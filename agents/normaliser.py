@@ -58,7 +58,8 @@ class Normaliser(Stateful):
     The columns that are true in ``raw``, such as an image's, come out as they went in.
     """
 
-    not_saved = ("raw", "_columns")
+    _declared_state = "count mean variance"
+    not_saved = ("raw",)  # its state is arrays alone
 
     def __init__(self, size: int, raw: np.ndarray | None = None) -> None:
         self.raw = raw

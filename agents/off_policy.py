@@ -1,8 +1,7 @@
 """Acting and learning from NumPy, for any algorithm that learns from replayed transitions."""
 
 import os
-from collections.abc import Sequence
-from typing import Any, ClassVar
+from typing import Any
 
 import numpy as np
 
@@ -23,7 +22,7 @@ class OffPolicyAgent(Agent):
     optimisers with schedules, which count the rows given to ``sample``.
     """
 
-    not_saved: ClassVar[Sequence[str]] = ("_rates", "_head", "_team")
+    _declared_state = "rng"
 
     def __init__(
         self,

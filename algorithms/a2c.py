@@ -28,6 +28,7 @@ class A2C(Algorithm):
     and each agent has its own loss and its own clipping.
     """
 
+    _declared_state = "optimizer critic_optimizer"
     critic_optimizer: Adam | None = None  # where the critics are networks of their own
 
     def __init__(

@@ -22,7 +22,7 @@ class DDPG(Algorithm):
     before tanh or softmax, which keeps them from saturating.
     """
 
-    not_saved = ("head", "_update_target", "_critic_only", "_column_share")
+    _declared_state = "target_model actor_optimizer critic_optimizer rng"
     model_methods: tuple[str, ...] = ("policy", "value", "get_actor_params", "get_critic_params")
     central_critics = False
     twin_critics = False

@@ -19,6 +19,7 @@ class IPPO(PPO):
     A value's step from what it was when the agent acted pays only up to ``value_clip``.
     """
 
+    _declared_state = ""
     central_critics = False
 
     def __init__(

@@ -14,6 +14,8 @@ class PPO(A2C):
     Losses are means, and gradients are clipped at 0.5, unless A2C's options say otherwise.
     """
 
+    _declared_state = ""
+
     def __init__(
         self,
         model: paddle.nn.Layer,

@@ -29,6 +29,7 @@ class SAC(DDPG):
     is fixed, as in PARL. Other options are DDPG's.
     """
 
+    _declared_state = "log_alpha alpha_optimizer"
     twin_critics = True
 
     def __init__(

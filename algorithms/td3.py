@@ -24,6 +24,7 @@ class TD3(DDPG):
     arguments have PARL's names. Other options are DDPG's.
     """
 
+    _declared_state = ""
     model_methods = (*DDPG.model_methods, "Q1")
     twin_critics = True
 

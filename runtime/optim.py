@@ -26,7 +26,7 @@ class Adam(Stateful):
     parameter that the loss does not reach stays where it is, and so does a network of a stack.
     """
 
-    not_saved = ("parameters", "_sizes")
+    _declared_state = "steps moments"
     _moving = ("learning_rate", "steps")  # spares the compiler finding that out by a second trace
 
     def __init__(

@@ -14,6 +14,7 @@ if TYPE_CHECKING:
 class Learner(Stateful, ABC):
     """Gets ``rollout_steps`` steps of every env copy at a time, and counts its ``updates``."""
 
+    _declared_state = "updates"
     not_saved: ClassVar[Sequence[str]] = ("agent", "rollout_steps")
     takes_any_length = False  # whether a cluster may lengthen its rollouts
 

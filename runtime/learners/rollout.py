@@ -27,7 +27,7 @@ class RolloutLearner(Learner):
     """
 
     agent: "A2CAgent"
-    not_saved = ("normalise_values", "sequence_steps")
+    _declared_state = "frame_sum frame_count return_sums"
 
     def __init__(
         self,

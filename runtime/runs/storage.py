@@ -16,7 +16,7 @@ from safetensors.numpy import save
 
 from oarlock.errors import InputError
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 IN_USE_SECONDS = 10  # how long a rename waits for a reader on Windows
 _IN_USE = (5, 32)  # Windows' codes for "access is denied" and "sharing violation"
 

@@ -16,6 +16,7 @@ from oarlock.runs.checkpoints import Checkpoint, Checkpoints
 from oarlock.runs.journal import Journal
 from oarlock.runs.run import Run
 from oarlock.sampling.global_seed import generators, restore_generators
+from oarlock.state.changes import Settings, parts
 from oarlock.training.metrics import MetricsLog
 
 
@@ -28,9 +29,8 @@ class Checkpointer:
         self.run, self.config, self.log = run, config, log
         self.agent, self.learner, self.worker = learner.agent, learner, worker
         self._config_text = files.dump(config.model_dump())
-        replays = {k: v for k, v in vars(learner).items() if isinstance(v, ReplayBuffer)}
-        self._replay_name = next(iter(replays), "")
-        replay = replays.get(self._replay_name)
+        self._settings = Settings(self.agent), Settings(learner)
+        self._replay_name, replay = _journalled(learner)
         folder = run.path / "checkpoints"
         self.checkpoints = Checkpoints(
             folder, config.checkpoint.keep, Journal(folder / "replay", replay)
@@ -47,13 +47,13 @@ class Checkpointer:
         for name, values in weights.items():
             if not np.isfinite(values).all():
                 raise FloatingPointError(f"The weight {name} is no longer finite at step {step:,}.")
-        learner = self.learner.state_dict()
+        agent, learner = (each.what_changes() for each in self._settings)
         if self._replay_name:
             learner[self._replay_name]["fields"] = {}  # the journal has the rows
         lost: dict[str, Any] = {"envs": episodes_lost, "workers": []}
         state = {
             "config": self._config_text,
-            "agent": self.agent.state_dict(),
+            "agent": agent,
             "learner": learner,
             "worker": lost if episodes_lost else self.worker.state_dict(),
             "generators": generators(),
@@ -79,7 +79,8 @@ class Checkpointer:
             self.learner.load_state_dict(learner)
         except ValueError as error:
             raise InputError(f"The code has changed since the run was saved. {error}") from None
-        (journal.refill if checkpoint.replay_is_whole else journal.salvage)(state["segments"])
+        if self._replay_name:
+            (journal.refill if checkpoint.replay_is_whole else journal.salvage)(state["segments"])
         self.log.load_state_dict(state["log"])
 
         reason = self.worker.resume(state["worker"], seed)
@@ -91,3 +92,11 @@ class Checkpointer:
         restore_generators(state["generators"])  # last: replaying episodes draws from them
         self.checkpoints.go_on_from(checkpoint.step)
         storage.write_arrays(self.run.path / "policy.safetensors", self.agent.get_weights())
+
+
+def _journalled(learner: Learner) -> tuple[str, ReplayBuffer | None]:
+    """The learner's first replay whose rows are saved, and its name in the learner's state."""
+    for path, part, state in parts(learner, learner.state_dict()):
+        if len(path) == 1 and isinstance(part, ReplayBuffer) and "fields" in state:
+            return str(path[0]), part
+    return "", None

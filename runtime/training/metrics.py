@@ -13,14 +13,17 @@ import numpy as np
 from oarlock.errors import InputError
 from oarlock.runs import storage
 from oarlock.runs.run import Run
+from oarlock.state import Stateful
 from oarlock.training.progress import Progress
 from oarlock.training.trackers import Trackers
 
 RECENT_EPISODES = 100  # the moving average on the progress bar
-_SAVED = ("step", "previous_step", "episodes", "return_count", "sums", "counts", "line_step")
 
 
-class MetricsLog:
+class MetricsLog(Stateful):
+    _declared_state = "step previous_step line_step episodes return_sum return_count sums counts"
+    not_saved = ("names",)
+
     def __init__(self, run: Run, names: Sequence[str], progress: Progress) -> None:
         self.run, self.names, self.progress = run, names, progress
         self.step = self.previous_step = self.episodes = 0
@@ -103,15 +106,14 @@ class MetricsLog:
     def state_dict(self) -> dict[str, Any]:
         now = time.perf_counter()
         clocks = {"seconds": now - self._started, "line_seconds": now - self._line_time}
-        arrays = {"return_sum": self.return_sum, "recent": np.array(self.recent)}
-        return {name: getattr(self, name) for name in _SAVED} | clocks | arrays
+        return super().state_dict() | clocks | {"recent": np.array(self.recent)}
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
-        vars(self).update({name: state[name] for name in _SAVED})
-        now = time.perf_counter()
-        self._started, self._line_time = now - state["seconds"], now - state["line_seconds"]
-        self.return_sum = state["return_sum"].copy()
-        self.recent.extend(state["recent"])
+        state, now = dict(state), time.perf_counter()
+        self._started = now - state.pop("seconds")
+        self._line_time = now - state.pop("line_seconds")
+        self.recent.extend(state.pop("recent"))
+        super().load_state_dict(state)
 
     def close(self) -> None:
         self.progress.close(self.step, self._recent_return())

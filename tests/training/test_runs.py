@@ -51,7 +51,7 @@ def test_the_folder_holds_what_the_manual_says(run):
     assert steps == sorted(set(steps))
     assert (steps[-1], run.metrics[-1]["updates"]) == (1200, 7)
     about = json.loads((run.path / "run.json").read_text())
-    assert (about["format_version"], about["code_folders"]) == (1, [])
+    assert (about["format_version"], about["code_folders"]) == (2, [])
     assert about["versions"]["mpe2"]
     stored = files.read(run.path / "config.yaml")
     assert (stored["threads"], stored["log"]["every"]) == (1, 12)

@@ -14,7 +14,6 @@ from oarlock.errors import InputError
 # [2, 5]: the direction of stay, left, right, down and up.
 DIRECTIONS = np.array([[0.0, -1, 1, 0, 0], [0, 0, 0, -1, 1]])
 MOVES = DIRECTIONS.shape[1]
-MOVING_PARTS = ("position", "velocity", "message", "goal")
 
 
 class ParticleBatch(EnvBatch):
@@ -83,15 +82,19 @@ class ParticleBatch(EnvBatch):
 
     def state_dict(self) -> dict[str, Any]:
         assert self._rng is not None
-        world = {name: getattr(self.world, name) for name in MOVING_PARTS}
-        return {**world, "age": self._age, "rng": self._rng.bit_generator.state}
+        return self._moving_parts() | {"rng": self._rng.bit_generator.state}
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
-        for name in MOVING_PARTS:
-            getattr(self.world, name)[...] = state[name]
+        for name, values in self._moving_parts().items():
+            values[...] = state[name]
         self.world.measure()
-        self._age[:], self._rng = state["age"], np.random.default_rng()
+        self._rng = np.random.default_rng()
         self._rng.bit_generator.state = state["rng"]
+
+    def _moving_parts(self) -> dict[str, Any]:
+        world = self.world
+        bodies = {"position": world.position, "velocity": world.velocity}
+        return bodies | {"message": world.message, "goal": world.goal, "age": self._age}
 
     def _blend(self, action: np.ndarray) -> np.ndarray:
         """Sends continuous messages and returns directions [agents, 2, copies]."""

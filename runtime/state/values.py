@@ -1,0 +1,110 @@
+"""From an attribute to a tree of arrays and JSON values, and to a note of the types it had."""
+
+from collections import defaultdict, deque
+from contextlib import suppress
+from functools import lru_cache
+from typing import Any
+
+from oarlock.backend import optimizers
+from oarlock.state.names import PLAIN, added, declared, settings
+
+# By name, since replay and envs need no Paddle. The nearest base decides.
+_FAMILIES = {
+    ("oarlock", "Stateful"): "object",
+    ("paddle", "Tensor"): "tensor",
+    ("paddle", "Layer"): "layer",
+    ("paddle", "LRScheduler"): "scheduler",
+    ("paddle", "Optimizer"): "optimizer",
+    ("numpy", "generic"): "scalar",
+    ("numpy", "ndarray"): "array",
+    ("numpy", "Generator"): "generator",
+    ("collections", "deque"): "deque",
+    **{("builtins", name): name for name in ("list", "tuple", "dict")},
+    **{("builtins", kind.__name__): "plain" for kind in PLAIN},
+}
+SEQUENCES = ("list", "tuple", "deque")
+
+
+def family(value: Any) -> str | None:
+    """The word for how a value is saved; None if it cannot be."""
+    return _family(type(value))  # type: ignore[arg-type]
+
+
+@lru_cache(256)
+def _family(kind: type) -> str | None:
+    bases = {(base.__module__.partition(".")[0], base.__name__) for base in kind.__mro__}
+    return next((word for base, word in _FAMILIES.items() if base in bases), None)
+
+
+def capture(value: Any, path: str) -> Any:
+    match family(value):
+        case "plain":
+            return value
+        case "array" if value.dtype.kind in "biuf":
+            return value
+        case "scalar" if isinstance(value.item(), PLAIN):
+            return value.item()
+        case "object":
+            return value.state_dict()
+        case "generator":
+            return value.bit_generator.state
+        case "list" | "tuple" | "deque":
+            return [capture(item, f"{path}[{index}]") for index, item in enumerate(value)]
+        case "dict" if all(isinstance(key, str) for key in value):
+            return {key: capture(item, f"{path}.{key}") for key, item in value.items()}
+        case "tensor":
+            return value.numpy()
+        case "layer" | "scheduler":
+            return capture(dict(value.state_dict()), path)
+        case "optimizer":
+            return capture(optimizers.state_of(value), path)
+    raise TypeError(
+        f"{path} is a {type(value).__name__}, which cannot be saved. Make it Stateful, or name "
+        "the attribute in `not_saved` if the constructor rebuilds it."
+    )
+
+
+def kind_of(value: Any) -> dict[str, Any]:
+    """What ``capture`` loses of a value and its items. Empty where it loses nothing."""
+    kind = outer_kind(value)
+    if family(value) in (*SEQUENCES, "dict"):
+        items = value.items() if isinstance(value, dict) else enumerate(value)
+        if inner := {str(key): each for key, item in items if (each := kind_of(item))}:
+            kind["items"] = inner
+    if isinstance(value, tuple) and (beside := getattr(value, "__dict__", None)):
+        with suppress(TypeError):  # such as an Observation's state
+            kind["beside"] = {"values": capture(beside, ""), "kind": kind_of(beside)}
+    return kind
+
+
+def outer_kind(value: Any) -> dict[str, Any]:
+    """The same of the value alone."""
+    word, cls = family(value), type(value)
+    if word in (None, "array") or cls in (*PLAIN, list, dict):
+        return {}
+    kind: dict[str, Any] = {"is": word}
+    if word == "scalar":
+        return kind | {"dtype": value.dtype.str}
+    if word == "tensor":
+        return kind | {"stop_gradient": value.stop_gradient}
+    if word != "generator" and cls not in (tuple, deque):
+        kind |= {"class": cls.__qualname__, "module": cls.__module__}
+    if word == "deque":
+        kind["maxlen"] = value.maxlen
+    elif word == "object":
+        kind["whole"] = _is_saved_whole(value)
+    elif isinstance(value, defaultdict) and value.default_factory in (int, float, list, dict):
+        kind["factory"] = value.default_factory.__name__
+    elif hasattr(value, "_fields"):
+        kind["fields"] = list(value._fields)
+    return kind
+
+
+def _is_saved_whole(value: Any) -> bool:
+    """Whether its state alone makes it, with no constructor."""
+    changing = declared(value).values()
+    return (
+        type(value).load_state_dict.__qualname__ == "Stateful.load_state_dict"
+        and vars(value).keys() == {*changing, *added(value).values(), *settings(value)}
+        and not any(kind_of(getattr(value, name)) for name in changing)
+    )
