@@ -47,9 +47,8 @@ class Checkpointer:
         for name, values in weights.items():
             if not np.isfinite(values).all():
                 raise FloatingPointError(f"The weight {name} is no longer finite at step {step:,}.")
-        agent, learner = (each.what_changes() for each in self._settings)
-        if self._replay_name:
-            learner[self._replay_name]["fields"] = {}  # the journal has the rows
+        with self.checkpoints.journal.rows_left_out():
+            agent, learner = (each.what_changes() for each in self._settings)
         lost: dict[str, Any] = {"envs": episodes_lost, "workers": []}
         state = {
             "config": self._config_text,
