@@ -9,7 +9,7 @@ from typing import Any
 import paddle
 from paddle import Tensor
 
-from oarlock import InputError
+import oarlock
 from oarlock.algorithms import PPO
 
 
@@ -31,7 +31,7 @@ class IPPO(PPO):
         **options: Any,
     ) -> None:
         if getattr(model, "has_central_critics", False) and not self.central_critics:
-            raise InputError("This model has central critics: use MAPPO, or central=False.")
+            raise oarlock.InputError("This model has central critics: use MAPPO, or central=False.")
         super().__init__(model, vf_loss_coeff, clip_range, **options)
         self.value_clip = value_clip
 

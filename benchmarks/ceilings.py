@@ -20,16 +20,28 @@ def multiplications_a_second() -> float:
     return best
 
 
-def off_policy(actor: Sequence[int], critic: Sequence[int], rows: float, td3: bool) -> float:
+def off_policy(actor: Sequence[int], critic: Sequence[int], rows: float, algorithm: str) -> float:
     """For networks of these widths, inputs first, that learn from ``rows`` rows for each step."""
     (actor_in, *actor_rest), (critic_in, *critic_rest) = (
         [a * b for a, b in pairwise(widths)] for widths in (actor, critic)
     )
     actor_pass, critic_pass = actor_in + sum(actor_rest), critic_in + sum(critic_rest)
     # To learn is a forward pass, the weights' gradients, and those of all inputs but the first.
-    critics = actor_pass + (1 + td3) * (4 * critic_pass - critic_in)
-    actors = 3 * actor_pass - actor_in + 2 * critic_pass - critic_in + actor[-1] * critic[1]
-    return multiplications_a_second() / (rows * (critics + actors / (1 + td3)))
+    count = 1 if algorithm == "ddpg" else 2
+    critics = actor_pass + count * (4 * critic_pass - critic_in)
+    judging = 2 * critic_pass - critic_in + actor[-1] * critic[1]  # of the actor, by one critic
+    actors = 3 * actor_pass - actor_in + judging * (2 if algorithm == "sac" else 1)
+    return multiplications_a_second() / (
+        rows * (critics + actors / (2 if algorithm == "td3" else 1))
+    )
+
+
+def on_policy(widths: Sequence[int], epochs: int) -> float:
+    """For an actor and a critic of these widths, which act once and learn in each epoch."""
+    first, *rest = (a * b for a, b in pairwise(widths))
+    return multiplications_a_second() / (
+        2 * ((1 + 3 * epochs) * (first + sum(rest)) - epochs * first)
+    )
 
 
 def emulator(threads: int, copies: int = 16, steps: int = 200) -> float:

@@ -50,7 +50,16 @@ def mean_return(run: oarlock.Run, episodes: int) -> float:
 
 
 def evaluated(run: oarlock.Run, episodes: int, *flags: str) -> float:
-    command = ["-m", "oarlock", "eval", os.fspath(run), "--json", "--episodes", str(episodes)]
+    command = [
+        "-m",
+        "oarlock",
+        "eval",
+        os.fspath(run),
+        "--json",
+        "--trust",
+        "--episodes",
+        str(episodes),
+    ]
     return json.loads(subprocess.check_output([sys.executable, *command, *flags]))["return"]
 
 

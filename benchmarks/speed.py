@@ -23,6 +23,7 @@ import ceilings
 
 HERE = Path(__file__).resolve().parent
 PEERS_PYTHON = HERE.parent / ".peers" / "bin" / "python"
+EXAMPLES = HERE.parent / "examples"
 Side = Callable[[], float]  # measures steps a second
 
 
@@ -70,17 +71,36 @@ def world(copies: int, steps: int, reference: bool) -> float:
 
 
 def pendulum(algorithm: str, width: int, batch: int, steps: int, rounds: int) -> None:
-    td3, hidden = algorithm == "td3", [width, width]
-    flags = f"--width {width} --batch {batch} --steps {steps}" + " --td3" * td3
-    keys = f"algorithm={algorithm} hidden=[{width},{width}] batch_size={batch} warmup_steps=100"
-    keys += " normalise_obs=false logit_penalty=0"  # the peers do neither
+    """``steps`` are timed for the fast sides, and a tenth as many for the slow ones."""
+    hidden, name = [width, width], algorithm.upper()
+    keys = f"algorithm={algorithm} hidden=[{width},{width}] normalise_obs=false"  # no peer does
+    config, limit = "ddpg-pendulum", partial(ceilings.off_policy, [3, *hidden, 1], [4, *hidden, 1])
+    if algorithm == "ppo":
+        config, limit = "ppo-cartpole", partial(ceilings.on_policy, [3, *hidden, 1], 4)
+        keys += " env.id=Pendulum-v1 env.copies=16 rollout_steps=128 epochs=4"
+        keys += f" minibatches={2048 // batch}"
+    else:
+        config = "sac-pendulum" if algorithm == "sac" else config
+        keys += f" batch_size={batch} warmup_steps=100" + " logit_penalty=0" * (algorithm != "sac")
+        limit = partial(limit, batch, algorithm)
+    flags = f"{algorithm} --width {width} --batch {batch} --steps"
+    sides: dict[str, Side] = {"Oarlock": partial(ours, config, steps // 5, steps, keys)}
+    if algorithm != "ddpg":  # which RLtools lacks
+        sides["RLtools"] = partial(peer, "rltools_pendulum.py", f"{flags} {steps}")
+    for title, script in (("Stable-Baselines3", "sb3"), ("SBX", "sbx")):
+        sides[title] = partial(peer, f"{script}_pendulum.py", f"{flags} {max(steps // 10, 200)}")
+    compare(f"{name}, {width}x{width}, batch {batch}", sides | {"limit": limit}, rounds)
+
+
+def example(rounds: int) -> None:
+    keys = "batch_size=100 warmup_steps=100 normalise_obs=false"
+    own = f"{keys} algorithm={EXAMPLES / 'custom_algorithm.py'}:SACConfig"
     sides: dict[str, Side] = {
-        "Oarlock": partial(ours, "ddpg-pendulum", steps // 4, steps, keys),
-        "Stable-Baselines3": partial(peer, "sb3_ddpg.py", flags),
-        "SBX": partial(peer, "sbx_ddpg.py", flags),
-        "limit": partial(ceilings.off_policy, [3, *hidden, 1], [4, *hidden, 1], batch, td3),
+        "compiled": partial(ours, "sac-pendulum", 1000, 5000, own),
+        "compile=false": partial(ours, "sac-pendulum", 200, 400, f"{own} compile=false"),
+        "built-in SAC": partial(ours, "sac-pendulum", 1000, 5000, keys),
     }
-    compare(f"{algorithm.upper()}, {width}x{width}, batch {batch}", sides, rounds)
+    compare("The example algorithm, 64x64, batch 100", sides, rounds)
 
 
 def compare(title: str, sides: dict[str, Side], rounds: int) -> None:
@@ -148,7 +168,7 @@ def cases(rounds: int) -> dict[str, Callable[[], object]]:
         "PARL": partial(peer, "parl_maddpg.py", "--steps 3000", sys.executable),
         "AgileRL": partial(peer, "agilerl_maddpg.py", "--steps 3000"),
         # Three agents each learn from 1,024 rows for every 100 steps.
-        "limit": partial(ceilings.off_policy, [18, 64, 64, 5], [69, 64, 64, 1], 30.72, False),
+        "limit": partial(ceilings.off_policy, [18, 64, 64, 5], [69, 64, 64, 1], 30.72, "ddpg"),
     }
     worlds: dict[str, Side] = {
         "200 copies": partial(world, 200, 3000, False),
@@ -164,12 +184,21 @@ def cases(rounds: int) -> dict[str, Callable[[], object]]:
         "PARL": partial(peer, "parl_a2c.py", "--steps 1200", sys.executable),
         "limit": partial(ceilings.emulator, 2),
     }
+    recurrent: dict[str, Side] = {
+        "Oarlock": partial(ours, str(EXAMPLES / "memory-cartpole.yaml"), 5120, 25_600),
+        "sb3-contrib": partial(peer, "sb3_recurrent.py", "--steps 2048"),
+    }
     return {
         "a2c": lambda: compare("a2c-atari, two threads", a2c, rounds),
         "maddpg": lambda: compare("maddpg-spread-paper", maddpg, rounds),
-        "ddpg": partial(pendulum, "ddpg", 256, 256, 600, rounds),
-        "ddpg-small": partial(pendulum, "ddpg", 64, 128, 2000, rounds),
-        "td3": partial(pendulum, "td3", 256, 256, 600, rounds),
+        "ddpg": partial(pendulum, "ddpg", 256, 256, 1000, rounds),
+        "ddpg-small": partial(pendulum, "ddpg", 64, 128, 5000, rounds),
+        "td3": partial(pendulum, "td3", 256, 256, 1000, rounds),
+        "td3-small": partial(pendulum, "td3", 64, 100, 10_000, rounds),
+        "sac-small": partial(pendulum, "sac", 64, 100, 10_000, rounds),
+        "ppo-small": partial(pendulum, "ppo", 64, 256, 102_400, rounds),
+        "example": partial(example, rounds),
+        "recurrent": lambda: compare("Recurrent PPO on CartPole", recurrent, rounds),
         "world": lambda: compare("simple_spread", worlds, rounds),
         "prioritised": lambda: prioritised(rounds),
         "threads": lambda: compare("ddpg-pendulum", two_threads, rounds),
