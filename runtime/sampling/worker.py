@@ -39,7 +39,7 @@ class Worker:
             rollout.append(Experience(self.obs, action, step, notes))
             self.obs = step.obs
             self.returns += step.points
-            if step.ended.any():
+            if np.count_nonzero(step.ended):  # quicker than any()
                 finished.extend(self.returns[step.ended])
                 self.returns[step.ended] = 0
                 self.player.reset(step.ended)
