@@ -9,7 +9,7 @@ import paddle
 from oarlock.agents import Agent
 from oarlock.envs import Team
 from oarlock.errors import InputError
-from oarlock.models import MADDPGModel
+from oarlock.models import DDPGModel, MADDPGModel, MAPPOModel, SACModel
 
 ALL = slice(None)
 
@@ -28,9 +28,10 @@ class Actor(NamedTuple):
 
 def actor_of(agent: Agent, team: Team, index: int) -> Actor:
     model, initial = agent.alg.model, agent.initial_state(1)
-    if type(model) is MADDPGModel and type(agent.alg).__module__.startswith("oarlock."):
-        alone = model._alone(index)
-        return Actor(alone, alone.policy, team.obs_sizes[index], np.zeros(0))
+    ours = all(type(each).__module__.startswith("oarlock.") for each in (agent, agent.alg))
+    if ours and type(model) in (MADDPGModel, DDPGModel, SACModel, MAPPOModel):
+        alone = model._alone(index)  # the file need not hold the rest of the team
+        return Actor(alone, _step(alone), team.obs_sizes[index], np.zeros(alone.actor.memory_size))
     columns = team.obs_slices[index], team.action_slices[index]
     if initial is None:
         return Actor(model, agent.greedy, team.obs_size, np.zeros(0), *columns)
@@ -41,3 +42,13 @@ def actor_of(agent: Agent, team: Team, index: int) -> Actor:
             "the best action rows and the next state in Paddle operators alone."
         )
     return Actor(model, step, team.obs_size, initial[0], *columns, slices[index] if slices else ALL)
+
+
+def _step(model: MADDPGModel | MAPPOModel) -> Callable[..., Any]:
+    if isinstance(model, SACModel):
+        return lambda obs: model.action_head.squash(model.policy(obs)[0])
+    if isinstance(model, MADDPGModel):
+        return model.policy
+    if model.memory_size:
+        return lambda obs, state: model.actor.unroll(obs, memory=state)
+    return model.actor

@@ -75,8 +75,7 @@ class ActorGraph(paddle.nn.Layer):
         self.state_size = self.actor.initial[self.actor.state].size
         self.statistics, columns = None, team.obs_slices[index]
         if (normaliser := agent.normaliser) is not None:
-            raw = getattr(normaliser, "raw", None)
-            scaled = np.ones(team.obs_size, bool) if raw is None else ~raw
+            scaled = np.ones(team.obs_size, bool) if normaliser.raw is None else ~normaliser.raw
             each = (normaliser.mean, normaliser.variance, scaled)
             self.statistics = [values[columns] for values in each]
 

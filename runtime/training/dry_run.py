@@ -8,8 +8,9 @@ from typing import Any
 import numpy as np
 
 from oarlock.agents import Learner, ReplayLearner
-from oarlock.envs import Observation, Team
+from oarlock.envs import Observation, Step, Team
 from oarlock.errors import InputError
+from oarlock.sampling.experience import Experience
 from oarlock.sampling.player import Player
 
 ROWS = 7  # few other sizes are 7, so a mixed-up axis shows
@@ -35,7 +36,7 @@ def dry_run(name: str, team: Team, build: Callable[[], Learner]) -> None:
     for steps in (0, 10**15):  # before warm-up, and after
         agent.steps = steps
         with _naming(name, "cannot explore"):
-            action = explorer(obs)
+            action, notes = explorer.act(obs)
         _check_actions(name, "sample() or explore()", action, team)
     with _naming(name, "cannot act"):
         best = player(obs)
@@ -48,9 +49,10 @@ def dry_run(name: str, team: Team, build: Callable[[], Learner]) -> None:
             )
     if isinstance(learner, ReplayLearner):
         reward = rng.normal(size=(ROWS, len(team)))
-        states = {"state": state, "next_state": state} if agent.reads_state else {}
-        learner.replay.add(values, action, reward, values, reward > 1, **states)
+        step = Step(obs, reward, reward > 1, np.zeros(ROWS, bool), obs)
         with _naming(name, "cannot learn"):
+            learner._store(Experience(obs, action, step, notes))
+            learner.regroup()  # empties an n-step window into the replay
             learner._learn()
     with _naming(name, "cannot be saved"):
         agent.load_state_dict(agent.state_dict())

@@ -15,7 +15,7 @@ from oarlock.bridge.pdparams import read_pdparams
 from oarlock.config.schema import InitSection
 from oarlock.envs import Team
 from oarlock.errors import InputError, suggest
-from oarlock.models import MADDPGModel
+from oarlock.models import MADDPGModel, MAPPOModel
 from oarlock.models.actor_critic import like_agents
 from oarlock.runs import storage
 from oarlock.runs.run import Run, policy_file, read_codec, team_difference
@@ -23,6 +23,8 @@ from oarlock.state import Stateful
 
 Weights = dict[str, np.ndarray]
 _STATISTICS = "obs_normaliser."
+_ACTOR = ("actor.", "log_std")  # how the names of the actors' weights begin
+_STACKED = MADDPGModel | MAPPOModel  # their weights are [sets, ...], for a set of like agents each
 
 
 def start_from(agent: Agent, team: Team, init: InitSection, search: Sequence[Path]) -> None:
@@ -39,7 +41,7 @@ def start_from(agent: Agent, team: Team, init: InitSection, search: Sequence[Pat
                 raise InputError(f"No agent is {name!r}. {suggest(name, team.names)}")
         if init.agents and set(init.agents) != set(team.names):
             theirs = _some_actors(agent, team, init.agents, theirs)
-        elif isinstance(agent.alg.model, MADDPGModel) and _shapes(theirs) != _shapes(ours):
+        elif isinstance(agent.alg.model, _STACKED) and _shapes(theirs) != _shapes(ours):
             theirs = _some_actors(agent, team, team.names, theirs)
             logging.getLogger("oarlock").warning(
                 "Only the actors of %s are taken: its model is built differently.", path
@@ -104,10 +106,12 @@ def _shapes(weights: Weights) -> dict[str, tuple[int, ...]]:
 def _some_actors(agent: Agent, team: Team, names: Sequence[str], theirs: Weights) -> Weights:
     """Our weights, with these agents' actors and statistics from ``theirs``."""
     model, weights = agent.alg.model, agent.get_weights()
-    if not isinstance(model, MADDPGModel):
-        raise InputError("Only the built-in model can take some agents: leave out init.agents.")
+    if not isinstance(model, _STACKED):
+        raise InputError(
+            "Only the built-in models for teams can take some agents: leave out init.agents."
+        )
     actors = [
-        {k: v.shape[1:] for k, v in w.items() if k[:6] == "actor."} for w in (theirs, weights)
+        {k: v.shape[1:] for k, v in w.items() if k.startswith(_ACTOR)} for w in (theirs, weights)
     ]
     for key in {**actors[1], **actors[0]}:
         if actors[0].get(key) != actors[1].get(key):

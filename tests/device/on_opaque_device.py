@@ -68,6 +68,10 @@ def main(folder):
     stand_in_for_a_gpu()
     legs = {name: on_the_first_env_that_suits(name, folder / name) for name in ALGORITHMS}
     legs["frames"] = train_and_resume(small("a2c", f"{PROBES}:Spot"), folder / "frames")
+    on_device = {"device": "gpu"}
+    more = {"memory": small("mappo", ENVS[0]) | {"recurrent": 4}}
+    more["replayed frames"] = small("sac", f"{PROBES}:Spot")
+    legs |= {name: train_and_resume(keys | on_device, folder / name) for name, keys in more.items()}
     seen = {"legs": legs, "auto": []}
     watch = [lambda report: seen["auto"].append(place(report.agent))]
     for name, hidden in {"narrow": [8], "wide": [512, 512]}.items():

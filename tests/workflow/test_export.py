@@ -22,11 +22,11 @@ PROBES, MODELS = TESTS / "probe_envs.py", TESTS / "plain_models.py"
 SAC = f"{TESTS.parent / 'examples' / 'custom_algorithm.py'}:SACConfig"
 CASES = {
     "ddpg": {"env.id": "Pendulum-v1", **REPLAY},
-    "maddpg continuous": {
-        "env": {"id": "simple_tag", "kwargs": {"continuous_actions": True}},
-        **REPLAY,
+    "mappo shared": {
+        "env": {"id": "simple_adversary", "kwargs": {"continuous_actions": True}},
+        "share_actor": True,
     },
-    "maddpg discrete": {"env.id": "simple_speaker_listener", **REPLAY},
+    "td3 colour": {"env.id": f"{PROBES}:Spot", **REPLAY},
     "iddpg untidy": {"env.id": f"{PROBES}:Shifts", **REPLAY},
     "td3 far from zero": {"env.id": f"{PROBES}:Aim", **REPLAY},
     "ddpg float64": {"env.id": f"{PROBES}:Fine", **REPLAY},
@@ -109,7 +109,7 @@ def test_exported_policies_match_predict_without_oarlock(runs, tmp_path, kind):
             actions = map(policy.predict, seen)
             expected.append([action[key] if codec.by_name else action for action in actions])
     subprocess.run([sys.executable, "-c", RUNNER, json.dumps(jobs)], check=True, cwd=tmp_path)
-    assert len(jobs) == 17
+    assert len(jobs) == 15
     for (model, outputs), actions in zip(jobs, expected, strict=True):
         np.testing.assert_allclose(np.load(outputs), actions, rtol=1e-4, atol=1e-4, err_msg=model)
 

@@ -24,7 +24,10 @@ BUILT_IN = {
     },
     "sac": {**QUICK, "tau": 0.05, "actor_lr": 0.01, "critic_lr": 0.01, "updates_per_step": 1.5},
     "a2c": {**ON_POLICY, "rollout_steps": 2},
-    "ppo": {**ON_POLICY, "rollout_steps": 8, "epochs": 2, "minibatches": 2},
+    **{
+        name: {**ON_POLICY, "rollout_steps": 8, "epochs": 2, "minibatches": 2}
+        for name in ("ppo", "ippo", "mappo")
+    },
 }
 CHECKS = [
     testing.check_reward,
@@ -47,11 +50,12 @@ def sac(folder, old="", new="", source=SOURCE):
 
 
 @pytest.mark.parametrize(
-    ("name", "discrete"), [(name, bool(index % 2)) for index, name in enumerate([*BUILT_IN, "sac"])]
+    ("name", "discrete"),
+    [("sac", False), *((name, bool(i % 2)) for i, name in enumerate(BUILT_IN))],
 )
 def test_the_built_in_algorithms_pass(name, discrete):
     for check in CHECKS + [testing.check_independence] * (
-        name in ("iddpg", "maddpg", "matd3", "sac")
+        name in ("iddpg", "maddpg", "matd3", "sac", "ippo", "mappo")
     ):
         check({"algorithm": name, **BUILT_IN[name]}, discrete=discrete)
 
