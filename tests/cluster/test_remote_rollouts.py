@@ -88,10 +88,8 @@ def test_rollouts_equal_those_of_the_same_workers_in_process(team_on_cluster):
     assert not np.isclose(first, second).all(axis=1).any()  # each has its own seed stream
 
 
-@pytest.mark.parametrize("through", ["memory", "sockets"])
-def test_a2c_gets_the_same_frames_as_in_process_and_as_uint8(through, monkeypatch):
-    if through == "sockets":
-        monkeypatch.setattr(SharedMemory, "create", SharedMemory)
+def test_through_sockets_a2c_gets_the_same_frames_as_in_process_and_as_uint8(monkeypatch):
+    monkeypatch.setattr(SharedMemory, "create", SharedMemory)
     keys = files.merge(
         files.read(files.find("a2c-pong")),
         {"env.copies": 2, "centring_steps": 20, "cluster.workers": 1},

@@ -1,0 +1,223 @@
+"""Each algorithm against each capability. The table in the manual says what to expect.
+
+An algorithm trains once, with all that its row allows at the same time.
+"""
+
+import re
+import sys
+from contextlib import closing
+from functools import cache
+from types import SimpleNamespace
+from typing import NamedTuple
+from unittest import mock
+
+import numpy as np
+import paddle
+import pytest
+from commands import succeed
+from errand_env import CHOICES, LENGTH, Errand
+from resuming import TESTS, cut, outcome, train
+
+import oarlock
+from oarlock.cluster import remote
+from oarlock.cluster.connection import Connection
+from oarlock.cluster.job import Sampler, build_worker
+from oarlock.cluster.worker_handle import worker_seed
+from oarlock.config import files
+from oarlock.config.checking import ALGORITHMS, check, key_names
+from oarlock.config.schema import ClusterSection
+from oarlock.training.trainer import build_learner
+
+pytestmark = pytest.mark.xdist_group("capabilities")
+
+PAGE = (TESTS.parent / "docs" / "capabilities.md").read_text()
+_HEAD, _, *_ROWS = (
+    [cell.strip(" `") for cell in line.strip("|").split("|")]
+    for line in re.search(r"^\| algorithm .*?\n\n", PAGE, re.DOTALL | re.MULTILINE)[0].split("\n")[
+        :-2
+    ]
+)
+TABLE = {name: dict(zip(_HEAD[1:], cells, strict=True)) for name, *cells in _ROWS}
+COMMON = {
+    "env": {"id": f"{TESTS / 'capabilities' / 'errand_env.py'}:Errand", "copies": 3},
+    "total_steps": 72,
+    "threads": 1,
+    "checkpoint": {"every": 36, "keep": 9},  # step 12 of each copy, which is in mid-episode
+    "eval": {"every": 0, "episodes": 1},
+}
+WHERE_KNOWN = {
+    **{"hidden": [8], "convolutions": [[2, 4, 2]], "warmup_steps": 8, "batch_size": 8},
+    **{"updates_per_step": 0.125, "rollout_steps": 6, "epochs": 1, "minibatches": 2},
+}
+# The keys that ask for what an algorithm may lack, and what its refusal must say.
+OPTIONAL = {
+    "absent agents": ({"env.kwargs.team": True}, r"trains one agent, .* has 3 .* Use \w+"),
+    "memory": ({"recurrent": 4}, r"recurrent.*\bppo\b"),
+}
+NO_ONNX = sys.version_info >= (3, 13) or sys.platform == "win32"
+
+
+def keys_of(algorithm):
+    keys = files.merge(COMMON, {"algorithm": algorithm, "env.kwargs.team": False})
+    known = set(key_names(type(check(keys))))
+    keys = files.merge(keys, {key: value for key, value in WHERE_KNOWN.items() if key in known})
+    for capability, (more, _) in OPTIONAL.items():
+        keys = files.merge(keys, more if TABLE[algorithm][capability] == "yes" else {})
+    return keys
+
+
+class Trained(NamedTuple):
+    keys: dict
+    run: oarlock.Run
+    policy: oarlock.Policy
+    moved: dict  # each array of weights, less what it began as
+    episode: list  # its observations
+
+
+@pytest.fixture(scope="module")
+def trained(tmp_path_factory):
+    @cache
+    def once(algorithm):
+        keys = keys_of(algorithm)
+        run = train(tmp_path_factory.mktemp(algorithm), keys)
+        policy, env = oarlock.load(run), Errand(**keys["env"]["kwargs"])
+        first = build_learner(check(keys), policy._codec.team, ()).agent.get_weights()
+        moved = {name: x - first[name] for name, x in policy.agent.get_weights().items()}
+        episode, obs = [], env.reset(seed=5)[0]
+        while env.agents:
+            episode.append({agent: obs[agent] for agent in env.agents})
+            obs = env.step(policy.predict(obs, agents=env.agents))[0]
+        assert len(episode) == LENGTH
+        return Trained(keys, run, policy, moved, episode)
+
+    return once
+
+
+@pytest.fixture(scope="module")
+def one_job():
+    """Every run gets the same job of a real cluster, since each new one would import Paddle."""
+    if sys.platform == "win32":
+        pytest.skip("Windows has no clusters")
+    with closing(Connection(ClusterSection(workers=1), {})) as real:
+        job = mock.Mock(wraps=real.new_job(Sampler, 120), close=lambda: None, host="localhost")
+        lent = SimpleNamespace(check=real.check, new_job=lambda *_: job)
+        lent.interrupt = lent.close = lambda: None
+        yield lambda *_: lent
+
+
+def played(policy, *observations):
+    """The host's action at the last of these, from the start of an episode."""
+    policy.reset()
+    return [policy.predict(obs)["host"] for obs in observations][-1]
+
+
+def changed(obs, **fields):
+    return {"host": obs["host"] | fields}
+
+
+def masks(case, request):
+    """The env has also checked each action of training and evaluation."""
+    only = [changed(case.episode[0], action_mask=row) for row in np.eye(CHOICES, dtype=np.int8)]
+    assert [played(case.policy, obs)[1] for obs in only] == [*range(CHOICES)]
+
+
+def absent_agents(case, request):
+    """Those who came have learned, and the one who never did has not."""
+    assert [len(obs) for obs in case.episode] == [1, 1, 2, 2, 2, 1, 1]
+    actors = [x.reshape(3, -1) for name, x in case.moved.items() if name.startswith("actor.")]
+    assert np.hstack(actors).any(axis=1).tolist() == [True, True, False]
+    assert not case.moved["obs_normaliser.count"][-2:].any()
+
+
+def images(case, request):
+    """Convolutions have learned, pixels are not standardised, and the picture decides."""
+    filters = [x for name, x in case.moved.items() if "image_0_10x12x3" in name]
+    assert filters and all(x[0].any() for x in filters)
+    assert np.flatnonzero(case.moved["obs_normaliser.count"][:362]).tolist() == [360, 361]
+    obs = case.episode[0]
+    flipped = changed(obs, camera=obs["host"]["camera"][::-1])
+    assert played(case.policy, obs)[0] != played(case.policy, flipped)[0]
+
+
+def memory(case, request):
+    """The GRU has learned, and the past counts until a reset."""
+    assert case.moved["actor.gru.weight"][0].any()
+    first, second, last = case.episode[:3]
+    dials = [played(case.policy, past, last)[0] for past in (first, second, first)]
+    assert dials[0] == dials[2] != dials[1]
+
+
+def resume(case, request):
+    moved = cut(case.run.path, request.getfixturevalue("tmp_path") / "run", 36)
+    assert outcome(oarlock.resume(moved, progress=False)) == outcome(case.run)
+    assert not request.getfixturevalue("caplog").text
+
+
+def workers(case, request):
+    """While the weights change, a job's rollouts and notes are those of the same worker here."""
+    config, team = check(files.merge(case.keys, {"cluster.workers": 1})), case.policy._codec.team
+    learner, here = build_learner(config, team, ()), build_worker(config, worker_seed(0, 0), ())
+    with mock.patch.object(remote, "Connection", request.getfixturevalue("one_job")):
+        there = remote.RemoteWorkers(config, learner, team, seed=0)
+    with closing(there):
+        for _ in range(3):
+            here.agent.set_weights(learner.agent.get_weights())
+            here.agent.steps = learner.agent.steps
+            rollout, returns = there.collect(6)
+            np.testing.assert_equal((rollout, returns), here.collect(6))
+            learner.agent.steps += 18
+            assert learner.update(rollout)
+
+
+def export(case, request):
+    """In each format, every agent's file plays its part of an episode, and holds no critic."""
+    folder = request.getfixturevalue("tmp_path")
+    case.policy.reset()
+    actions = [case.policy.predict(obs) for obs in case.episode]
+    for kind in ["paddle"] + ["onnx"] * (not NO_ONNX):
+        said = succeed("export", case.run.path, "--format", kind, "--out", folder)
+        for agent in case.episode[2]:
+            model = opened(kind, folder / agent)
+            state = [np.zeros((1, 4), np.float32)] * ("state" in said)
+            for obs, action in zip(case.episode, actions, strict=True):
+                if agent in obs:
+                    row = [obs[agent][key].ravel() for key in ("camera", "level", "action_mask")]
+                    given, *state = model(np.hstack(row, dtype=np.float32)[None], *state)
+                    expected = np.hstack(action[agent]) if agent == "host" else action[agent]
+                    np.testing.assert_allclose(given[0], expected, rtol=1e-5)
+    held = sum(x.size for x in paddle.jit.load(str(folder / "host")).parameters())
+    assert 0 < held <= sum(x[0].size for name, x in case.moved.items() if name.startswith("actor."))
+
+
+def opened(kind, stem):
+    if kind == "onnx":
+        import onnxruntime
+
+        session = onnxruntime.InferenceSession(f"{stem}.onnx")
+        return lambda *x: session.run(None, dict(zip(("observation", "state"), x, strict=False)))
+    model = paddle.jit.load(str(stem))
+    return lambda *x: [y.numpy() for y in paddle.utils.flatten(model(*map(paddle.to_tensor, x)))]
+
+
+CHECKS = {
+    each.__name__.replace("_", " "): each
+    for each in (masks, absent_agents, images, memory, resume, workers, export)
+}
+
+
+def test_the_page_has_each_algorithm_and_each_capability():
+    assert (set(TABLE), _HEAD[1:]) == (set(ALGORITHMS), [*CHECKS])
+
+
+@pytest.mark.parametrize("capability", CHECKS)
+@pytest.mark.parametrize("algorithm", ALGORITHMS)
+def test_a_cell_works_or_is_refused_as_the_page_says(algorithm, capability, trained, request):
+    if TABLE[algorithm][capability] == "yes":
+        request.getfixturevalue("caplog")
+        CHECKS[capability](trained(algorithm), request)
+        return
+    assert TABLE[algorithm][capability] == "refused"
+    (more, message), out = OPTIONAL[capability], request.getfixturevalue("tmp_path") / "run"
+    with pytest.raises(oarlock.InputError, match=message):
+        train(out, keys_of(algorithm), more)
+    assert not out.exists()
