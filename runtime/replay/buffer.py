@@ -1,12 +1,12 @@
 """A ring of transitions, sampled uniformly."""
 
-from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from oarlock.replay import frames
 from oarlock.state import Stateful
+from oarlock.state.names import skipped
 
 if TYPE_CHECKING:
     from oarlock.envs import Team
@@ -30,7 +30,6 @@ class ReplayBuffer(Stateful):
     """
 
     _declared_state = "capacity added rng"
-    not_saved: ClassVar[Sequence[str]] = ("fields", "_checked", "_saves_rows", "_team", "_stack")
 
     def __init__(
         self,
@@ -95,16 +94,12 @@ class ReplayBuffer(Stateful):
         images = frames.bytes_per_step(self._team, self._stack) if self._team else 0
         return images + sum(array[0].nbytes for array in arrays)
 
-    def _unsaved(self) -> set[str]:
-        bases = [base for base in type(self).__mro__ if base is not ReplayBuffer]
-        return {name for base in bases for name in vars(base).get("not_saved", ())}
-
     def _saved_fields(self) -> dict[str, Any]:
-        unsaved = self._unsaved()
+        unsaved = skipped(self)
         return {name: storage for name, storage in self.fields.items() if name not in unsaved}
 
     def state_dict(self) -> dict[str, Any]:
-        if self._unsaved() & _OF_EVERY_ROW:
+        if skipped(self) & _OF_EVERY_ROW:
             return super().state_dict()
         fields = self._saved_fields() if self._saves_rows else {}
         if self._team:
@@ -113,7 +108,7 @@ class ReplayBuffer(Stateful):
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
         """The state may be of another capacity, if neither has overwritten a row."""
-        has_rows = not self._unsaved() & _OF_EVERY_ROW
+        has_rows = not skipped(self) & _OF_EVERY_ROW
         saved = state.get("capacity", self.capacity)
         if has_rows and saved != self.capacity and state["added"] > min(saved, self.capacity):
             raise ValueError(f"The state is of a replay of {saved}, not {self.capacity}.")
