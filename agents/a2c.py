@@ -234,11 +234,12 @@ class A2CAgent(Agent):
 
     def _update(self, rows: Rows) -> A2CLosses:
         given = {name: x for name, x in rows.items() if name not in ("obs", "state")}
+        began = self.steps - self.fresh_steps
         losses = self.call(
             self.alg.learn,
             self._seen(rows["obs"], rows.get("alive"), rows.get("state")),
-            learning_rate=float(self.learning_rate(self.steps)),
-            entropy_coeff=-float(self.entropy_bonus(self.steps)),
+            learning_rate=float(self.learning_rate(began)),
+            entropy_coeff=-float(self.entropy_bonus(began)),
             **given,
         )
         return A2CLosses(*(loss.item() for loss in losses))

@@ -43,11 +43,12 @@ class Agent(bases.Agent, Stateful):
     """Turns NumPy batches into tensors. A ``parl.Agent`` that can save all it holds.
 
     Hand-written loops call PARL's ``sample``, ``predict`` and ``learn``. The trainer acts through
-    ``act``, and keeps ``steps`` at the run's count of environment steps.
+    ``act``, and keeps ``steps`` at the run's count of environment steps. The last
+    ``fresh_steps`` of those are the rollout being learned, and learning's schedules leave them out.
     """
 
     _declared_state = "alg steps normaliser state_normaliser"
-    not_saved: ClassVar[Sequence[str]] = ("updates_made",)
+    not_saved: ClassVar[Sequence[str]] = ("updates_made", "fresh_steps")
     #: The notes of ``explore`` that a replay keeps, and gives to ``learn``.
     replayed_notes: ClassVar[Sequence[str]] = ()
     #: The gradient steps that the last ``learn`` took.
@@ -58,6 +59,7 @@ class Agent(bases.Agent, Stateful):
         super().__init__(algorithm)
         self.normaliser = normaliser
         self.steps = 0
+        self.fresh_steps = 0
         self._layers = algorithm.model.sublayers(include_self=True)
         if normaliser is not None and self.reads_state:
             self.state_normaliser = Normaliser(algorithm.model.team.state_size)

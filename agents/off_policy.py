@@ -74,7 +74,7 @@ class OffPolicyAgent(Agent):
         It gives what the algorithm's ``learn`` does, with arrays for tensors.
         """
         for optimizer, rate in self._rates:
-            optimizer.learning_rate = rate(self.steps)
+            optimizer.learning_rate = rate(self.steps - self.fresh_steps)
         given = {name: np.asarray(x) for name, x in optional.items() if x is not None}
         present, next_present = (
             self._present(given.get("mask")),

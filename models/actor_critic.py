@@ -216,11 +216,12 @@ def check_team(team: Team) -> None:
 def like_agents(team: Team) -> list[int]:
     """Numbers the kinds of agent. Names count, since rivals may well have the same spaces."""
     roles = [name.rstrip("0123456789") for name in team.names]
-    kinds = list(zip(roles, team.obs_sizes, team.actions, strict=True))
+    bounds = team.action_bounds or [()] * len(team)
+    kinds = list(zip(roles, team.obs_sizes, team.actions, bounds, strict=True))
     distinct = list(dict.fromkeys(kinds))
     if len(distinct) == len(team) > 1:
         raise InputError(
             f"share_actor: no two of {', '.join(team.names)} are alike. Like agents have the same "
-            "spaces, and the same name but for a trailing number."
+            "spaces and bounds, and the same name but for a trailing number."
         )
     return [distinct.index(kind) for kind in kinds]

@@ -201,6 +201,12 @@ def actions_for(space: spaces.Space) -> BoxActions | DiscreteActions | Composite
     return _leaf_actions(space)
 
 
+def bounds_of(space: spaces.Space) -> tuple[float, ...]:
+    """The lows and then the highs of each Box in an action space."""
+    boxes = (leaf for _, leaf in leaves(space) if isinstance(leaf, spaces.Box))
+    return tuple(x for box in boxes for x in np.array([box.low, box.high], "f4").ravel().tolist())
+
+
 def _leaf_actions(space: spaces.Space) -> BoxActions | DiscreteActions:
     if isinstance(space, spaces.Box):
         return BoxActions(space)

@@ -52,7 +52,8 @@ class CheckedBatch(EnvBatch):
             raise InputError(f"Env {name}: env.state needs a `state_size` in its Team.")
         state_size = envs.team.state_size * state
         self.copies, self.codec = envs.copies, envs.codec.changed(state_size=state_size)
-        self.team = replace(envs.team, state_size=state_size, images=self.codec.team.images)
+        images, bounds = self.codec.team.images, self.codec.team.action_bounds
+        self.team = replace(envs.team, state_size=state_size, images=images, action_bounds=bounds)
         self.frames_per_second = envs.frames_per_second
 
     def reset(self, seed: int) -> Observation:

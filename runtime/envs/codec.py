@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from gymnasium import spaces
 
-from oarlock.envs.actions import Packer, actions_for
+from oarlock.envs.actions import Packer, actions_for, bounds_of
 from oarlock.envs.batch import Observation
 from oarlock.envs.observations import ObservationLayout, is_image, mask_in
 from oarlock.envs.space_json import space_from_json, space_to_json
@@ -63,6 +63,7 @@ class Codec:
             first.shape if is_frames else None,
             state_size,
             tuple(images),
+            tuple(bounds_of(space) for _, space in agents.values()),
         )
         packer = Packer(self.team)
         self.pack, self._packed = packer.pack, packer.slices

@@ -1,7 +1,7 @@
 """Who acts in an env, and where each agent's numbers lie in a joint row."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import accumulate
 from typing import NamedTuple
@@ -55,7 +55,8 @@ class Team:
 
     A lone agent that sees uint8 images has their shape, as the env gives them, in ``frame_shape``.
     Its rows stay uint8; all others are float32. ``images`` lists every image of every agent.
-    ``state_size`` is the width of ``Observation.state``.
+    ``state_size`` is the width of ``Observation.state``. A Codec fills in each agent's
+    ``action_bounds``, for which -1 and 1 stand; rows are the same whatever they are.
     """
 
     names: tuple[str, ...]
@@ -64,6 +65,7 @@ class Team:
     frame_shape: tuple[int, ...] | None = None
     state_size: int = 0
     images: tuple[Image, ...] = ()
+    action_bounds: tuple[tuple[float, ...], ...] = field(default=(), compare=False, repr=False)
 
     def __post_init__(self) -> None:
         for name in ("names", "obs_sizes", "actions", "frame_shape"):  # lists would compare unequal

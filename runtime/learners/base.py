@@ -25,7 +25,10 @@ class Learner(Stateful, ABC):
 
     @abstractmethod
     def update(self, rollout: Sequence[Experience]) -> list[dict[str, float]]:
-        """Learns what it can, and returns the metrics of each update that it made."""
+        """Learns what it can, and returns the metrics of each update that it made.
+
+        If the learner's own code leaves ``updates`` alone, the trainer counts those.
+        """
 
     def regroup(self) -> None:
         """Hears that the next rollout's copies are not the last one's: a worker left or came."""

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -104,7 +105,14 @@ def _env_code_as_written(env: Any) -> list[str]:
 
 
 def read_codec(run: Run) -> Codec:
-    return Codec.from_json(run._about.get("spaces", {}))
+    codec = Codec.from_json(run._about.get("spaces", {}))
+    codec.team = as_the_run_saw(run, codec.team)
+    return codec
+
+
+def as_the_run_saw(run: Run, team: Team) -> Team:
+    """In a run that began in format 1, agents share an actor whatever their action bounds."""
+    return replace(team, action_bounds=()) if run._about["format_version"] == 1 else team
 
 
 def code_folders(run: Run) -> list[Path]:

@@ -1,13 +1,15 @@
 """The one training loop. It knows no algorithm."""
 
 import logging
-import math
 from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
 
 from oarlock.errors import ClusterError, Interrupted
+from oarlock.learners.base import Learner
+from oarlock.runs import own_code
 from oarlock.sampling.global_seed import seed_paddle
+from oarlock.state.names import assigned, methods
 from oarlock.training.callbacks import Callback, Report
 from oarlock.training.checkpointer import Checkpointer
 from oarlock.training.rescue import Rescue
@@ -28,19 +30,31 @@ def run_loop(
     )
     rescue = Rescue(checkpointer, stop)
     evaluate = partial(rescue.play, evaluate, training=False)
+    agent, total_steps, every = learner.agent, config.total_steps, config.checkpoint.every
+    counts_updates = _counts_updates(type(learner))
+    # Seeding would show in a fast step, and only a user's code draws from Paddle's generator.
+    seeds_paddle = bool(own_code.named(config)) or config.env._given is not None
+
+    def collect() -> Any:
+        steps_left = -((log.step - total_steps) // worker.copies)
+        return worker.collect(min(learner.rollout_steps, steps_left))
+
     try:
         checkpointer.checkpoint()
         # A checkpoint comes before its step's evaluation, so a resumed run may owe that first.
         while not _report(checkpointer, evaluate, callbacks):
             stop.check()
-            steps_left = math.ceil((config.total_steps - log.step) / worker.copies)
-            seed_paddle(config.seed, 2 * log.step)
-            collect = partial(worker.collect, min(learner.rollout_steps, steps_left))
+            if seeds_paddle:
+                seed_paddle(config.seed, 2 * log.step)
             rollout, returns = rescue.play(collect, training=True)
-            learner.agent.steps = step = log.step + len(rollout) * len(rollout[0].action)
-            log.add(step, returns, learner.update(rollout))
+            agent.fresh_steps = len(rollout) * len(rollout[0].action)
+            agent.steps = step = log.step + agent.fresh_steps
+            before, metrics = learner.updates, learner.update(rollout)
+            if not counts_updates and learner.updates == before:
+                learner.updates += len(metrics := list(metrics))
+            log.add(step, returns, metrics)
             checkpointer.checkpoints.keep_up()
-            if step >= config.total_steps or log.has_passed(config.checkpoint.every):
+            if step >= total_steps or log.has_passed(every):
                 checkpointer.checkpoint()
     except (Interrupted, ClusterError) as error:  # both come between whole steps
         checkpointer.checkpoint()
@@ -51,6 +65,17 @@ def run_loop(
         logging.getLogger("oarlock").warning(
             "The run ended at step %d, before warm-up did: the policy is untrained.", log.step
         )
+
+
+def _counts_updates(kind: type) -> bool:
+    """Whether a learner keeps ``updates`` itself. Such a one may give metrics with no update."""
+    for base in kind.__mro__[: kind.__mro__.index(Learner)]:
+        if "updates" in assigned(base):
+            return True
+        update = next((code for code in methods(base) if code.co_name == "update"), None)
+        if update and not {"update", "_learn"} & set(update.co_names):
+            return False  # it takes the place of any counting in its bases
+    return False
 
 
 def _report(

@@ -20,7 +20,7 @@ from oarlock.extras import require
 from oarlock.imports import edits_ignored
 from oarlock.runs import checkpoints, claim, own_code, storage
 from oarlock.runs.changes import as_trained, check_changes
-from oarlock.runs.run import Run, code_folders, read_codec, require_same_team
+from oarlock.runs.run import Run, as_the_run_saw, code_folders, read_codec, require_same_team
 from oarlock.runs.versions import installed_versions
 from oarlock.sampling.global_seed import global_seed
 from oarlock.sampling.making import build_envs, lives_in_a_process
@@ -106,6 +106,7 @@ def resume(
         own_code.warn_of_edits(stored, config, search)
         envs = _envs(config, search, stack)
         require_same_team(stored, config, envs.team)
+        envs.team = as_the_run_saw(stored, envs.team)
 
         def reopen(config: Config) -> Run:
             (stored.path / "curve.png").unlink(missing_ok=True)
