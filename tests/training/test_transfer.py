@@ -84,7 +84,7 @@ def test_the_chosen_agents_act_as_in_the_source(source, tmp_path, algorithm, age
     )
     team = ours.alg.model.team
     obs = np.random.default_rng(0).normal(size=(4, team.obs_size))
-    logits = [agent._policy(obs)[0] for agent in (ours, theirs)]
+    logits = [agent.greedy(agent.obs_tensor(obs)).numpy() for agent in (ours, theirs)]
     same = [np.array_equal(*(x[:, own] for x in logits)) for own in team.action_slices]
     assert np.flatnonzero(same).tolist() == taken
 
