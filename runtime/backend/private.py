@@ -11,7 +11,11 @@ from paddle.tensor import creation
 
 operators = paddle._C_ops  # without the checks in Python, which cost more than a small operator
 has_grad, set_has_grad = core._has_grad, core._set_has_grad
-CAN_TRACE = not paddle.__version__.startswith("2.") and framework.use_pir_api()
+# The rules follow the operators of 3.3.
+CAN_TRACE = [int(n) for n in paddle.__version__.split(".")[:2]] >= [
+    3,
+    3,
+] and framework.use_pir_api()
 #: The module, and the name in it, of what ``paddle.to_tensor`` calls while tracing.
 TO_TENSOR = (creation, "_to_tensor_static")
 

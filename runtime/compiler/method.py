@@ -53,7 +53,7 @@ _owners: dict[int, _Owner] = {}
 
 
 def compile(function: Function) -> Function:
-    """Marks a method of an Algorithm to be compiled: see docs/extending.md.
+    """Marks a method of an Algorithm to be compiled: see docs/compiler.md.
 
     It takes tensors and numbers, and gives tensors, or a tuple or dict of them. Whatever cannot be
     compiled runs as written, after one warning that names the line.

@@ -145,8 +145,10 @@ class _Results:
             items = [(key, self.template(value, verb)) for key, value in x.items()]
             return lambda *run: {key: build(*run) for key, build in items}
         if type(x) is list or isinstance(x, tuple):
-            kind = type(x)
-            parts = [self.template(each, verb) for each in (x if kind is list else parts_of(x))]
+            kind: Any = type(x)
+            parts = [
+                self.template(each, verb) for each in (parts_of(x) if isinstance(x, tuple) else x)
+            ]
             if kind in (list, tuple):
                 return lambda *run: kind([build(*run) for build in parts])
             return lambda *run: kind(*[build(*run) for build in parts])

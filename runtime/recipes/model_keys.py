@@ -104,13 +104,13 @@ class ModelConfig(Config):
 
         return construct(str(self.model), self.model_kwargs, team, search)
 
-    def _normaliser(self, team: "Team", model: Any = None) -> Any:
+    def _normaliser(self, team: "Team", model: Any) -> Any:
         """It leaves alone the images that the model convolves, and is None if those are all."""
         from oarlock.agents import Normaliser
         from oarlock.models.encoder import Encoder
 
         raw = np.zeros(team.obs_size, bool)
-        if model and any(isinstance(layer, Encoder) for layer in model.sublayers()):
+        if any(isinstance(layer, Encoder) for layer in model.sublayers()):
             for image in team.images:
                 raw[team.obs_slices[image.agent]][image.columns] = True
         if raw.all() and not team.state_size:
