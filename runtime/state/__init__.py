@@ -10,7 +10,6 @@ from oarlock.state.names import (
     TYPES,
     added,
     declared,
-    is_setting,
     layout,
     methods,
     settings,
@@ -54,7 +53,7 @@ class Stateful:
             value = getattr(self, name)
             with suppress(TypeError):  # a subclass may have put a function there
                 state[name] = capture(value, name)
-                if not (type(value) is tuple and is_setting(value)):  # as Adam's betas always are
+                if type(value) is not tuple or name in layout(self).reassigned:  # not Adam's betas
                     kinds[name] = kind_of(value)
         kinds = {name: kind for name, kind in kinds.items() if kind}
         return state | {TYPES: kinds} if kinds else state
