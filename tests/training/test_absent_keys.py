@@ -8,7 +8,7 @@ import pytest
 import oarlock
 from oarlock.config import Config, files
 from oarlock.errors import InputError
-from oarlock.recipes.on_policy import A2CConfig
+from oarlock.recipes.a2c import A2CConfig
 from oarlock.runs import storage
 from oarlock.runs.run import read_config
 from oarlock.study.groups import _keys_of
