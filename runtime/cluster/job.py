@@ -5,6 +5,7 @@ import sys
 import traceback
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -33,6 +34,7 @@ class JobSpec(NamedTuple):
     folder: Path
     import_folders: list[Path]
     sent: bool  # whether the job has copies of the files, or shares the learner's
+    action_bounds: Any = None  # of the learner's team, which decide who shares an actor
 
 
 class Failure(NamedTuple):
@@ -78,13 +80,16 @@ def _renamed(keys: Any, names: dict[str, str]) -> Any:
     return names.get(keys, keys) if isinstance(keys, str) else keys
 
 
-def build_worker(config: Config, seed: np.random.SeedSequence, search: Sequence[Path]) -> Worker:
+def build_worker(
+    config: Config, seed: np.random.SeedSequence, search: Sequence[Path], action_bounds: Any = None
+) -> Worker:
     """Envs, and an agent to act in them, on random streams of their own."""
     agent_seed, *others = seed.spawn(3)
     env_seed, paddle_seed = (int(other.generate_state(1)[0]) for other in others)
     paddle.seed(paddle_seed)
     envs = build_envs(config, config.env.copies, search)
-    return Worker(envs, config.build_agent(envs.team, agent_seed, search), env_seed)
+    team = envs.team if action_bounds is None else replace(envs.team, action_bounds=action_bounds)
+    return Worker(envs, config.build_agent(team, agent_seed, search), env_seed)
 
 
 class Sampler:
@@ -100,7 +105,7 @@ class Sampler:
             return Failure(traceback.format_exc().rstrip(), blames_input=False)
 
     def _start(self, spec: JobSpec, seed: np.random.SeedSequence, addresses: Any) -> Any:
-        keys, search, folder, import_folders, sent = spec
+        keys, search, folder, import_folders, sent, action_bounds = spec
         if sent:
             root = Path.cwd() / user_files.ROOT
             keys, folder = user_files.relocated(keys, root), user_files.placed(folder, root)
@@ -113,7 +118,7 @@ class Sampler:
         self.lifetime = ExitStack()
         self.seed, self.rollouts = int(seed.generate_state(1)[0]), 0
         self.lifetime.enter_context(global_seed(self.seed))
-        self.worker = build_worker(config, seed, search)
+        self.worker = build_worker(config, seed, search, action_bounds)
         self.new_agent: Any = self.worker.agent.state_dict() | {"alg": {}}  # settings, to resume
         Player(self.worker.agent)(self.worker.obs)  # compiles the kernels outside a rollout's time
         self.inbox, self.outbox = map(SharedMemory.find, addresses)

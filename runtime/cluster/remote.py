@@ -56,6 +56,7 @@ class RemoteWorkers:
             needed = count * WORKER_BYTES
             require_memory(needed, f"{count} workers", "cluster.workers", in_process=False)
         spec, files = prepare(config, search)
+        spec = spec._replace(action_bounds=team.action_bounds)
         self._connection = Connection(self._settings, files)
         self.handles = [
             WorkerHandle(index, self._connection, spec, team, seed) for index in range(count)

@@ -4,6 +4,8 @@ import hashlib
 import inspect
 import logging
 from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -103,6 +105,16 @@ def _shapes(weights: Weights) -> dict[str, tuple[int, ...]]:
     return {name: values.shape for name, values in weights.items()}
 
 
+def _actor_of_each_agent(team: Team, actors: int) -> Sequence[int]:
+    if actors == len(team):
+        return range(actors)
+    for seen in (replace(team, action_bounds=()), team):  # format 1 shared across unlike bounds
+        with suppress(InputError):  # no two are alike
+            if max(sets := like_agents(seen)) + 1 == actors:
+                return sets
+    raise InputError(f"It has {actors} actors, and this team has {len(team)} agents.")
+
+
 def _some_actors(agent: Agent, team: Team, names: Sequence[str], theirs: Weights) -> Weights:
     """Our weights, with these agents' actors and statistics from ``theirs``."""
     model, weights = agent.alg.model, agent.get_weights()
@@ -117,14 +129,11 @@ def _some_actors(agent: Agent, team: Team, names: Sequence[str], theirs: Weights
         if actors[0].get(key) != actors[1].get(key):
             there, here = (list(each[key]) if key in each else "absent" for each in actors)
             raise InputError(f"The actors differ in shape: {key} is {there} there and {here} here.")
-    count = len(theirs["actor.bias_0"])
-    sources = range(count) if count == len(team) else like_agents(team)
-    if count != max(sources) + 1:
-        raise InputError(f"It has {count} actors, and this team has {len(team)} agents.")
+    sources = _actor_of_each_agent(team, len(theirs["actor.bias_0"]))
 
     targets, chosen = model.actor.layout.members[:, 0], [team.names.index(name) for name in names]
     for index in chosen:
-        for other in np.flatnonzero(targets == targets[index]):
+        for other in np.flatnonzero(targets == targets[index]).tolist():
             if other not in chosen or sources[other] != sources[index]:
                 raise InputError(
                     f"{team.names[index]} would share its actor with {team.names[other]}, whose "

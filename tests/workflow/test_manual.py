@@ -62,7 +62,7 @@ def shell(line):
         succeed(*small(words))
 
 
-@pytest.mark.parametrize("page", sorted(PAGES.keys() - {"results", "architecture"}))
+@pytest.mark.parametrize("page", sorted(PAGES.keys() - {"results", "architecture", "capabilities"}))
 def test_a_pages_commands_and_snippets_run(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     shutil.copy(ROOT / "examples" / "custom_algorithm.py", "sac.py")

@@ -10,8 +10,9 @@ from resuming import COMMON, train
 
 import oarlock
 from oarlock.config import files
-from oarlock.envs import Observation
+from oarlock.envs import ActionShape, Observation, Team
 from oarlock.sampling.player import Player
+from oarlock.training.transfer import _actor_of_each_agent
 
 TAG = files.merge(
     COMMON,
@@ -78,3 +79,10 @@ def test_a_team_with_memory_plays_against_one_without(source, tmp_path):
     succeed("video", other.path, "--with", guest, "--episodes", 2, "--out", out)
     with Image.open(out) as gif:
         assert gif.n_frames > 5
+
+
+@pytest.mark.parametrize("sets", [[0, 0, 0], [0, 0, 1], [0, 1, 2]])
+def test_a_source_may_have_shared_its_actors_across_unlike_bounds(sets):
+    bounds = ((-1, 1), (-1, 1), (0, 5))
+    team = Team(["a_0", "a_1", "a_2"], [1] * 3, [ActionShape(1)] * 3, action_bounds=bounds)
+    assert [*_actor_of_each_agent(team, max(sets) + 1)] == sets
