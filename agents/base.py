@@ -9,7 +9,7 @@ import numpy as np
 import paddle
 
 from oarlock.agents.normaliser import Normaliser
-from oarlock.backend import device, private
+from oarlock.backend import device
 from oarlock.bridge import bases
 from oarlock.bridge.pdparams import read_pdparams
 from oarlock.compiler import method as compiler
@@ -30,11 +30,11 @@ class _Acting:
         self._learning = [vars(layer) for layer in self._layers if layer.training]
         for attributes in self._learning:
             attributes["training"] = False
-        self._had_grad = private.has_grad()
-        private.set_has_grad(False)
+        self._had_grad = paddle.is_grad_enabled()
+        paddle.set_grad_enabled(False)
 
     def __exit__(self, *_: object) -> None:
-        private.set_has_grad(self._had_grad)
+        paddle.set_grad_enabled(self._had_grad)
         for attributes in self._learning:
             attributes["training"] = True
 

@@ -12,7 +12,7 @@ import numpy as np
 import paddle
 
 from oarlock.backend import device, threads
-from oarlock.backend.private import CAN_TRACE, has_grad
+from oarlock.backend.private import CAN_TRACE
 from oarlock.compiler.numbers import is_number
 from oarlock.compiler.refusal import Refusal
 
@@ -137,7 +137,7 @@ def _run(
         tensors, forms = [*given], [x.shape for x in given]
     else:
         forms = [_form(x, tensors, numbers, as_arrays) for x in given]
-    signature = (*forms, *named, has_grad(), threads.count())
+    signature = (*forms, *named, paddle.is_grad_enabled(), threads.count())
     shapes = state.shapes.setdefault(function, {})
     if (shape := shapes.get(signature)) is None:
         if len(shapes) >= MOST_SHAPES:
