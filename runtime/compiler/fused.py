@@ -71,7 +71,9 @@ def stacked_mlp(
     tables = [layout.members, layout.wires, layout.widths]
 
     def instruction(kind: int, output: View, tape: View, weights: Any, *rest: Any) -> list[Any]:
-        work = [graph.new([size]) for size in (layout.workspace, layout.scratch)]
+        work = [
+            graph.new([size]) for size in (layout.workspace, layout.scratch * (kind != loop.DENSE))
+        ]
         fixed = [*map(len, tables), *np.concatenate(tables, axis=None).tolist()]
         start = [kind, batch, output, tape, keep, threads.count() == 1, *work]
         return [*start, *fixed, *map(ops.contiguous, weights), *rest, *layout.source_widths]

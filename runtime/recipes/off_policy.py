@@ -98,6 +98,7 @@ class OffPolicyConfig(ModelConfig):
         if length is not None and (keys.prioritised or keys.n_step > 1):
             key = "replay.prioritised" if keys.prioritised else "replay.n_step"
             raise InputError(f"{self.algorithm} learns from sequences, so it cannot take {key}.")
+        self._check_convolutions(agent.alg.model)
         # A run can pass total_steps by one round, and a replay cut to it must never wrap.
         last_round = self.env.copies * (1 + self.cluster.workers * self.cluster.replay_round())
         capacity = min(keys.capacity, self.total_steps + last_round)

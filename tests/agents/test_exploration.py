@@ -1,10 +1,11 @@
 """Noise against its known statistics, and the Agent's use of it."""
 
 import numpy as np
+import paddle
 import pytest
 
-from oarlock.agents import DDPGAgent, GaussianNoise, OUNoise
-from oarlock.algorithms import DDPG
+from oarlock.agents import Agent, DDPGAgent, GaussianNoise, OUNoise
+from oarlock.algorithms import DDPG, Algorithm
 from oarlock.envs import ActionShape, Team
 from oarlock.models import DDPGModel
 from oarlock.schedules import Piecewise, linear
@@ -74,3 +75,15 @@ def test_schedules_by_hand():
     assert [bent(step) for step in (0, 10, 15, 20, 35, 41)] == [2, 2, 3, 4, 1, 0]
     with pytest.raises(ValueError, match="steps that increase"):
         Piecewise([(5, 1), (5, 2)])
+
+
+def test_the_base_agents_best_action_obeys_the_mask():
+    class Scores(Algorithm):
+        def predict(self, obs):
+            return obs
+
+    agent, scores = Agent(Scores(paddle.nn.Linear(1, 1))), np.array([[-5.0, 3, -7], [-5, 3, -7]])
+    assert agent.predict(scores, np.array([[1, 0, 1], [0, 0, 1]], bool)).argmax(1).tolist() == [
+        0,
+        2,
+    ]

@@ -137,3 +137,34 @@ def test_threads_limits_every_pool_and_a_block_restores_them():
 def test_a_device_that_is_not_there_is_refused(name, message):
     with pytest.raises(oarlock.InputError, match=message):
         oarlock.configure(name)
+
+
+def test_frozen_leaves_frozen_what_was():
+    network = dense(2, 1)
+    network[0].bias.stop_gradient = True
+    with frozen(network.parameters()):
+        pass
+    assert [p.stop_gradient for p in network.parameters()] == [False, True]
+
+
+def test_muon_keeps_stacked_networks_apart(kernels):
+    grads = np.random.default_rng(0).normal(size=(2, 16, 20))
+    weights = [paddle.zeros(shape) for shape in ([2, 16, 20], [16, 20], [16, 20])]
+    for weight, grad in zip(weights, (grads, *grads), strict=True):
+        weight.stop_gradient = False
+        Muon([weight], 0.01, stacked=weight.ndim == 3).minimise(
+            (weight * device.tensor(grad)).sum()
+        )
+    np.testing.assert_allclose(weights[0].numpy(), paddle.stack(weights[1:]).numpy(), atol=1e-6)
+
+
+@pytest.mark.parametrize("kind", [Adam, Muon])
+def test_what_has_no_gradient_does_not_drift_on_momentum(kernels, kind):
+    stack, unused = (paddle.ones([2, 16, 16]) for _ in range(2))
+    stack.stop_gradient = unused.stop_gradient = False
+    optimizer = kind([stack, unused], 0.1, stacked=True)
+    optimizer.minimise((stack * unused).sum())
+    before = stack.numpy(), unused.numpy()
+    optimizer.minimise(stack[0].sum())
+    assert (stack[0].numpy() < before[0][0]).all()
+    np.testing.assert_equal((stack[1].numpy(), unused.numpy()), (before[0][1], before[1]))
