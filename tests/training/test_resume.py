@@ -104,7 +104,7 @@ def test_schedules_stretch_and_changed_settings_apply(tmp_path):
         seen[report.step] = algorithm.actor_optimizer.learning_rate, algorithm.tau
 
     oarlock.resume(run, {"total_steps": 480, "tau": 0.5}, progress=False, callbacks=[look])
-    assert seen[240] == pytest.approx((0.005, 0.5))
+    assert seen[240] == pytest.approx((0.01 * (1 - 237 / 480), 0.5))  # where its rollout began
 
 
 @pytest.mark.parametrize(

@@ -56,8 +56,8 @@ def test_an_env_on_the_global_generators_follows_the_seed_however_often_it_is_sc
     [
         ({"env.id": f"{HERE}:OneSpace"}, r"must have a method action_space\(agent\)"),
         ({"model": f"{HERE}:TuplePolicy"}, "must each give a tensor"),
-        ({"replay.capacity": 1e14, "total_steps": 1e14}, "GiB. Lower replay.capacity"),
-        ({"hidden": [10**7] * 2}, "GiB. Lower hidden"),
+        ({"replay.capacity": 1e14, "total_steps": 1e14}, "GiB.*Lower replay.capacity"),
+        ({"hidden": [10**7] * 2}, "GiB.*Lower hidden"),
     ],
 )
 def test_a_common_mistake_is_named(tmp_path, keys, message):
