@@ -4,13 +4,14 @@ env:
   id: simple_spread
   kwargs: {continuous_actions: true}
   copies: 128
-total_steps: 6_000_000
+total_steps: 20_000_000
 share_actor: true
 rollout_steps: 25
-gamma: 0.9
-gae_lambda: 0.8
-learning_rate: {start: 0.002, end: 0}
-entropy_bonus: 0
-epochs: 3
-minibatches: 4
+gamma: 0.82
+gae_lambda: 0.2
+learning_rate: {start: 0.003, end: 0}
+entropy_bonus: 0.006
+value_clip: null
+epochs: 2
+minibatches: 6
 eval: {episodes: 50}
