@@ -82,9 +82,9 @@ def test() -> None:
     with ThreadPoolExecutor() as pool:
         for job in [pool.submit(types), pool.submit(warm_up)]:
             job.result()
-    # Two processes: the cluster tests spend minutes waiting, and the rest run meanwhile.
+    # Three processes for two cores: the one with the cluster tests spends minutes waiting.
     clusters = [] if sys.platform == "linux" else ["--ignore", "tests/cluster"]
-    run("python", "-m", "pytest", "--numprocesses", 2, "--dist", "loadgroup", *clusters)
+    run("python", "-m", "pytest", "--numprocesses", 3, "--dist", "loadgroup", *clusters)
 
 
 def main() -> None:

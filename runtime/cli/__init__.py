@@ -156,8 +156,8 @@ def check(
     report(env, parse_overrides(overrides or []), seconds)
 
 
-@app.command()
-def doctor() -> None:
+@app.command("doctor")  # a function of that name would hide the module
+def run_doctor() -> None:
     """Check that this installation can train, and show what it is made of."""
     from oarlock.cli.doctor import examine
 

@@ -81,7 +81,9 @@ class ModelConfig(Config):
         if self.model is not None:
             return self._named_model(team, search)
         if self.convolutions and not team.images:
-            raise InputError(f"convolutions need images, which {self.env.id} does not give.")
+            raise InputError(
+                f"convolutions need uint8 images, or 3-D floats, and {self.env.id} gives none."
+            )
         self._require_networks(team)
         return self.build_model(team, seed)
 

@@ -1,8 +1,10 @@
 """Frames, notes and sequences in whole runs."""
 
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
+import paddle
 import pytest
 from resuming import DDPG, cut, outcome, train
 
@@ -44,5 +46,6 @@ def test_the_memory_check_counts_one_frame_for_a_step_of_a_game(monkeypatch):
     )
     config = OffPolicyConfig(algorithm="own", env={"id": "pong"}, total_steps=10**7)
     team = Team(("a",), (4 * 84 * 84,), (ActionShape(6),), (4, 84, 84))
-    config.build_learner(None, team, np.random.SeedSequence(0))
+    agent = SimpleNamespace(alg=SimpleNamespace(model=paddle.nn.Layer()))
+    config.build_learner(agent, team, np.random.SeedSequence(0))
     assert 10**6 * 84 * 84 < needs["replay.capacity"] < 1.04 * 10**6 * 84 * 84
