@@ -187,6 +187,10 @@ class A2CAgent(Agent):
 
     def _seen(self, obs: np.ndarray, alive: np.ndarray | None, state: np.ndarray | None) -> Any:
         if not hasattr(self.alg.model, "action_head"):
+            # Plain rows stay an array: making a tensor of them takes as long as a small network.
+            is_plain = self.frame_shape is None and np.asarray(obs).dtype != np.uint8
+            if is_plain and type(self).obs_tensor is A2CAgent.obs_tensor:
+                return self._inputs(obs)
             return self.obs_tensor(obs)
         if state is None and self.reads_state:  # only the critics read it
             state = np.zeros((len(obs), self.alg.model.team.state_size), np.float32)

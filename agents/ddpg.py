@@ -10,6 +10,9 @@ from oarlock.agents.off_policy import OffPolicyAgent
 from oarlock.algorithms import DDPG
 from oarlock.schedules import Schedule, as_schedule
 
+# Arrays, since NumPy takes longer to convert a Python number than to clip a row.
+_LOW, _HIGH = np.array(-1, np.float32), np.array(1, np.float32)
+
 
 class DDPGAgent(OffPolicyAgent):
     """Drives a DDPG or TD3. Observations and actions are joint rows: one, or a batch.
@@ -65,7 +68,7 @@ class DDPGAgent(OffPolicyAgent):
             noise = noise * noisy[:, head.owner]
         scale = self.noise_scale(self.steps)
         output += noise if scale == 1 else noise * scale
-        bounded = np.minimum(np.maximum(output, -1), 1)
+        bounded = np.minimum(np.maximum(output, _LOW), _HIGH)
         return np.where(head.discrete, output, bounded) if head.any_discrete else bounded
 
 

@@ -136,7 +136,7 @@ def _run(
     if as_arrays and {*map(type, given)} == {np.ndarray}:  # the usual case, in a third of the time
         tensors, forms = [*given], [x.shape for x in given]
     else:
-        forms = [_form(x, tensors, numbers, as_arrays) for x in given]
+        forms = [None if x is None else _form(x, tensors, numbers, as_arrays) for x in given]
     signature = (*forms, *named, paddle.is_grad_enabled(), threads.count())
     shapes = state.shapes.setdefault(function, {})
     if (shape := shapes.get(signature)) is None:
