@@ -2,6 +2,7 @@
 
     python benchmarks/learning.py maddpg-spread --seeds 0 1 2 3 4 --episodes 500
 
+The score is the mean return over agents; with --team, their sum.
 Runs are kept under --runs. One that is already there and finished is scored, not trained again.
 """
 
@@ -11,7 +12,9 @@ import os
 import statistics
 import subprocess
 import sys
+from functools import partial
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -43,13 +46,13 @@ def trained(config: str, seed: int, keys: list[str], runs: Path) -> tuple[oarloc
     return oarlock.Run(out), memory
 
 
-def mean_return(run: oarlock.Run, episodes: int) -> float:
+def final_return(run: oarlock.Run, episodes: int, metric: str) -> float:
     if files.read(run.path / "config.yaml")["eval"]["episodes"] == episodes:
-        return run.metrics[-1]["eval/return"]  # the run ended with just such an evaluation
-    return evaluated(run, episodes)
+        return run.metrics[-1][f"eval/{metric}"]  # the run ended with just such an evaluation
+    return evaluated(run, episodes)[metric]
 
 
-def evaluated(run: oarlock.Run, episodes: int, *flags: str) -> float:
+def evaluated(run: oarlock.Run, episodes: int, *flags: str) -> dict[str, Any]:
     command = [
         "-m",
         "oarlock",
@@ -60,7 +63,7 @@ def evaluated(run: oarlock.Run, episodes: int, *flags: str) -> float:
         "--episodes",
         str(episodes),
     ]
-    return json.loads(subprocess.check_output([sys.executable, *command, *flags]))["return"]
+    return json.loads(subprocess.check_output([sys.executable, *command, *flags]))
 
 
 def share_reached(run: oarlock.Run, episodes: int) -> float:
@@ -81,19 +84,21 @@ def main() -> None:
     parser.add_argument("keys", nargs="*", metavar="KEY=VALUE")
     parser.add_argument("--seeds", type=int, nargs="+", default=[0, 1, 2, 3, 4])
     parser.add_argument("--episodes", type=int, default=100)
+    parser.add_argument("--team", action="store_true", help="the sum over agents, not the mean")
     parser.add_argument("--reached", action="store_true", help="score speaker_listener's successes")
     parser.add_argument("--runs", type=Path, default=Path("runs/benchmarks"))
     flags = parser.parse_args()
 
-    scores = []
+    metric, scores = "team_return" if flags.team else "return", []
+    score = share_reached if flags.reached else partial(final_return, metric=metric)
     for seed in flags.seeds:
         run, memory = trained(flags.config, seed, flags.keys, flags.runs)
-        scores.append((share_reached if flags.reached else mean_return)(run, flags.episodes))
+        scores.append(score(run, flags.episodes))
         cost = "{step:,} steps, {seconds:.0f} s".format_map(run.metrics[-1])
         print(f"{run.path.name}: {scores[-1]:.3f} ({cost}{memory})", flush=True)
     print(f"median {statistics.median(scores):.3f}, worst {min(scores):.3f}")
     if not flags.reached:
-        print(f"random play {evaluated(run, flags.episodes, '--with', '*=random'):.3f}")
+        print(f"random play {evaluated(run, flags.episodes, '--with', '*=random')[metric]:.3f}")
 
 
 if __name__ == "__main__":
