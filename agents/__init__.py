@@ -3,6 +3,7 @@
 from oarlock.agents.a2c import A2CAgent, PPOAgent
 from oarlock.agents.base import Agent
 from oarlock.agents.ddpg import DDPGAgent, MADDPGAgent
+from oarlock.agents.dqn import DQNAgent
 from oarlock.agents.noise import GaussianNoise, OUNoise
 from oarlock.agents.normaliser import Normaliser
 from oarlock.agents.off_policy import OffPolicyAgent
@@ -15,6 +16,7 @@ __all__ = [
     "A2CAgent",
     "Agent",
     "DDPGAgent",
+    "DQNAgent",
     "GaussianNoise",
     "Learner",
     "MADDPGAgent",

@@ -2,29 +2,38 @@
 
 from oarlock.algorithms.a2c import A2C
 from oarlock.algorithms.base import Algorithm
-from oarlock.algorithms.batch import Losses
+from oarlock.algorithms.batch import Batch, Losses
 from oarlock.algorithms.ddpg import DDPG
+from oarlock.algorithms.dqn import DQN
 from oarlock.algorithms.maddpg import MADDPG
 from oarlock.algorithms.ppo import PPO
-from oarlock.algorithms.returns import generalised_advantages, lambda_returns
+from oarlock.algorithms.returns import generalised_advantages, lambda_returns, n_step_returns
 from oarlock.algorithms.sac import SAC
 from oarlock.algorithms.td3 import MATD3, TD3
 
 # isort: split
-from oarlock.algorithms.mappo import IPPO, MAPPO  # built on the names above, as a user's would be
+# These are built on the names above, as a user's would be.
+from oarlock.algorithms.mappo import IPPO, MAPPO
+from oarlock.algorithms.qmix import IQL, QMIX, VDN
 
 __all__ = [
     "A2C",
     "DDPG",
+    "DQN",
     "IPPO",
+    "IQL",
     "MADDPG",
     "MAPPO",
     "MATD3",
     "PPO",
+    "QMIX",
     "SAC",
     "TD3",
+    "VDN",
     "Algorithm",
+    "Batch",
     "Losses",
     "generalised_advantages",
     "lambda_returns",
+    "n_step_returns",
 ]

@@ -58,6 +58,15 @@ class Batch:
         """
         return (losses if self.alive is None else losses * self.alive).sum() / self.rows
 
+    def td_loss(self, td_error: Tensor, huber: bool = False) -> Tensor:
+        """The weighted ``average`` of the errors' squares, or of Huber's loss."""
+        if huber:  # half the square up to an error of 1, and linear beyond
+            clipped = td_error.clip(-1.0, 1.0)
+            losses = clipped * (td_error - 0.5 * clipped)
+        else:
+            losses = td_error * td_error
+        return self.average(losses if self.weight is None else losses * self.weight)
+
 
 class Losses(tuple[Any, Any]):
     """Unpacks as PARL's pair ``(critic_loss, actor_loss)``, and also carries ``td_error`` [B, N].

@@ -111,12 +111,7 @@ class DDPG(Algorithm):
         return reward + (1 - batch.terminal) * discount * batch.by_agent(next_q, "value()")
 
     def _critic_loss(self, batch: Batch, td_error: Tensor) -> Tensor:
-        if self.huber:  # half the square up to an error of 1, and linear beyond
-            clipped = td_error.clip(-1.0, 1.0)
-            losses = clipped * (td_error - 0.5 * clipped)
-        else:
-            losses = td_error * td_error
-        return batch.average(losses if batch.weight is None else losses * batch.weight)
+        return batch.td_loss(td_error, self.huber)
 
     def _learn_actor(self, batch: Batch) -> Tensor:
         """Ascends Q(s, mu(s))."""

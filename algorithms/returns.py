@@ -1,10 +1,16 @@
-"""Returns and advantages, as pure functions of arrays whose first axis is time.
+"""Returns and advantages, as pure functions whose arguments' first axis is time.
 
 ``next_values`` are of the observations that the steps led to, before any reset. Where a step
 ``terminated`` that value counts for nothing; where it only ``ended``, at a time limit, it does.
+The returns take NumPy arrays, or tensors whose flags are 0 and 1, as in a compiled method.
 """
 
+from typing import Any
+
 import numpy as np
+import paddle
+
+Steps = Any  # an array or a tensor: [steps, copies], or [steps, copies, agents]
 
 
 def generalised_advantages(
@@ -20,22 +26,41 @@ def generalised_advantages(
     terminated = np.asarray(terminated, bool)
     deltas = rewards + gamma * np.where(terminated, 0, next_values) - values
     carried = gamma * gae_lambda * ~(terminated | np.asarray(ended, bool))
-    advantages, later = np.empty(deltas.shape, np.float32), 0.0
-    for step in reversed(range(len(deltas))):
-        advantages[step] = later = deltas[step] + carried[step] * later
-    return advantages
+    return _summed_backwards(deltas, carried, 0.0)
 
 
 def lambda_returns(
-    rewards: np.ndarray,
-    next_values: np.ndarray,
-    terminated: np.ndarray,
-    ended: np.ndarray,
+    rewards: Steps,
+    next_values: Steps,
+    terminated: Steps,
+    ended: Steps,
     gamma: float,
     td_lambda: float,
-) -> np.ndarray:
+) -> Steps:
     """TD(lambda): 0 gives one-step targets, and 1 the n-step returns to the arrays' end."""
-    # They are the advantages over any values that agree with `next_values` within an episode.
-    values = np.roll(next_values, 1, axis=0)
-    given = (rewards, values, next_values, terminated, ended, gamma, td_lambda)
-    return generalised_advantages(*given) + values
+    discounts = gamma * (1 - terminated)
+    carried = discounts * td_lambda * (1 - ended)
+    return _summed_backwards(
+        rewards + (discounts - carried) * next_values, carried, next_values[-1]
+    )
+
+
+def n_step_returns(
+    rewards: Steps, next_values: Steps, terminated: Steps, ended: Steps, gamma: float, n: int
+) -> Steps:
+    """Up to ``n`` rewards, and then a value; fewer where an episode or the arrays end."""
+    concat: Any = np.concatenate if isinstance(rewards, np.ndarray) else paddle.concat
+    discounts = gamma * (1 - terminated)
+    returns = one_step = rewards + discounts * next_values
+    for _ in range(min(n, rewards.shape[0]) - 1):
+        later = concat([returns[1:], next_values[-1:]])
+        returns = one_step + discounts * (1 - ended) * (later - next_values)
+    return returns
+
+
+def _summed_backwards(terms: Steps, carried: Steps, last: Any) -> Steps:
+    """x[t] = terms[t] + carried[t] * x[t + 1], where ``last`` follows the last step."""
+    is_array = isinstance(terms, np.ndarray)
+    steps = zip(*(x if is_array else x.unbind() for x in (terms, carried)), strict=True)
+    sums = [last := term + share * last for term, share in reversed([*steps])][::-1]
+    return np.array(sums, np.float32) if is_array else paddle.stack(sums)

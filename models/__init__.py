@@ -8,6 +8,7 @@ from oarlock.models.distributions import Distribution
 from oarlock.models.mlp import MLP, StackedMLP
 from oarlock.models.network import Network
 from oarlock.models.policy_value import A2CModel, AtariModel
+from oarlock.models.q_network import DQNModel, QMIXModel
 from oarlock.models.team_policy_value import MAPPOModel
 
 __all__ = [
@@ -17,11 +18,13 @@ __all__ = [
     "AtariModel",
     "ConvNet",
     "DDPGModel",
+    "DQNModel",
     "Distribution",
     "MADDPGModel",
     "MAPPOModel",
     "Model",
     "Network",
+    "QMIXModel",
     "SACModel",
     "StackedMLP",
 ]

@@ -43,6 +43,10 @@ def gumbel(rng: np.random.Generator, shape: Sequence[int]) -> Tensor:
     return -(-device.tensor(rng.random((*shape,), np.float32)).clip(min=1e-20).log()).log()
 
 
+def _one_hot_of_largest(groups: Tensor) -> Tensor:
+    return functional.one_hot(groups.argmax(2), groups.shape[2])
+
+
 def split(x: Tensor, sizes: Sequence[int]) -> list[Tensor]:
     return x.split([*sizes], axis=1) if len(sizes) > 1 else [x]
 
@@ -113,9 +117,14 @@ class ActionHead:
             _keep_largest(action, self.groups)
         return action if mask is None else action * mask
 
+    def best(self, output: Tensor, mask: Tensor | None = None) -> Tensor:
+        """``choose``, on tensors. That has no gradient."""
+        action = self.by_span(self.masked(output, mask), _one_hot_of_largest)
+        return action if mask is None else action * mask
+
     def sample(self, output: Tensor, mask: Tensor | None, rng: np.random.Generator) -> Tensor:
         """An action with each group drawn from its softmax, one-hot. That has no gradient."""
-        return self._drawn(output, mask, rng, lambda x: functional.one_hot(x.argmax(2), x.shape[2]))
+        return self._drawn(output, mask, rng, _one_hot_of_largest)
 
     def relax(self, output: Tensor, mask: Tensor | None, rng: np.random.Generator) -> Tensor:
         """The differentiable stand-in for ``sample``: Gumbel-softmax (Jang et al., 2017).

@@ -13,6 +13,10 @@ from oarlock.models.mlp import MLP, Seed, make_orthogonal, rng_from
 FEATURE_SPREAD = 0.25  # of normalised features: about that of a new trunk's
 
 
+def standardised(features: paddle.Tensor) -> paddle.Tensor:
+    return FEATURE_SPREAD * paddle.nn.functional.layer_norm(features, features.shape[1])
+
+
 class _PolicyValueModel(Model):
     """``policy`` gives logits; with continuous actions also means, then log standard deviations."""
 
@@ -97,7 +101,4 @@ class AtariModel(_PolicyValueModel):
         self._add_networks(hidden[0], hidden[1:], rng)
 
     def _features(self, obs: paddle.Tensor) -> paddle.Tensor:
-        features = self.trunk(obs)
-        if not self.normalise_features:
-            return features
-        return FEATURE_SPREAD * paddle.nn.functional.layer_norm(features, features.shape[1])
+        return standardised(self.trunk(obs)) if self.normalise_features else self.trunk(obs)

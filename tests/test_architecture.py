@@ -25,7 +25,8 @@ LEVELS = [
     {"agents"},
     {"recipes", "cluster"},
     {"training"},
-    {"policies", "compat", "study", "testing"},
+    {"policies", "compat", "testing"},
+    {"study"},
     {"cli"},
     {"__main__"},
 ]

@@ -21,6 +21,10 @@ ALGORITHMS = {
     "ppo": "oarlock.recipes.a2c:PPOConfig",
     "ippo": "oarlock.recipes.mappo:IPPOConfig",
     "mappo": "oarlock.recipes.mappo:MAPPOConfig",
+    "dqn": "oarlock.recipes.dqn:DQNConfig",
+    "iql": "oarlock.recipes.dqn:IQLConfig",
+    "vdn": "oarlock.recipes.dqn:VDNConfig",
+    "qmix": "oarlock.recipes.dqn:QMIXConfig",
 }
 MOST_FAULTS = 10
 

@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     import numpy as np
 
     from oarlock.agents import Agent, Learner
-    from oarlock.envs import Team
+    from oarlock.envs import EnvBatch, Team
 
 MAX_EPISODE_STEPS = 10_000
 MAX_COPIES = 100_000
@@ -185,6 +185,9 @@ class Config(Section):
         self, agent: "Agent", team: "Team", seed: "np.random.SeedSequence"
     ) -> "Learner":
         raise NotImplementedError
+
+    def check_envs(self, envs: "EnvBatch") -> None:
+        """May play ``envs`` before a new run is made, and raise InputError if they do not suit."""
 
     def default_threads(self, cores: int) -> int:
         """A fixed rule, never a timing: the count of threads can change how sums are rounded."""

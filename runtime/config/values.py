@@ -81,5 +81,12 @@ def _schedule_spec(spec: Any) -> Any:
     return _non_negative(spec)
 
 
+def largest_value(spec: Any) -> float:
+    """Of a checked ``ScheduleSpec``."""
+    if isinstance(spec, dict):
+        return max(spec["start"], spec["end"])
+    return max(value for _, value in spec) if isinstance(spec, list) else spec
+
+
 #: A value that may change with the count of environment steps; ``Config.schedule`` reads it.
 ScheduleSpec = Annotated[Any, PlainValidator(_schedule_spec)]

@@ -9,7 +9,7 @@ import paddle
 from oarlock.agents import Agent
 from oarlock.envs import Team
 from oarlock.errors import InputError
-from oarlock.models import DDPGModel, MADDPGModel, MAPPOModel, SACModel
+from oarlock.models import DDPGModel, DQNModel, MADDPGModel, MAPPOModel, QMIXModel, SACModel
 
 ALL = slice(None)
 
@@ -29,7 +29,7 @@ class Actor(NamedTuple):
 def actor_of(agent: Agent, team: Team, index: int) -> Actor:
     model, initial = agent.alg.model, agent.initial_state(1)
     ours = all(type(each).__module__.startswith("oarlock.") for each in (agent, agent.alg))
-    if ours and type(model) in (MADDPGModel, DDPGModel, SACModel, MAPPOModel):
+    if ours and type(model) in (MADDPGModel, DDPGModel, SACModel, MAPPOModel, DQNModel, QMIXModel):
         alone = model._alone(index)  # the file need not hold the rest of the team
         return Actor(alone, _step(alone), team.obs_sizes[index], np.zeros(alone.actor.memory_size))
     columns = team.obs_slices[index], team.action_slices[index]
@@ -44,7 +44,9 @@ def actor_of(agent: Agent, team: Team, index: int) -> Actor:
     return Actor(model, step, team.obs_size, initial[0], *columns, slices[index] if slices else ALL)
 
 
-def _step(model: MADDPGModel | MAPPOModel) -> Callable[..., Any]:
+def _step(model: MADDPGModel | MAPPOModel | DQNModel) -> Callable[..., Any]:
+    if isinstance(model, DQNModel):
+        return model.unroll if model.memory_size else model
     if isinstance(model, SACModel):
         return lambda obs: model.action_head.squash(model.policy(obs)[0])
     if isinstance(model, MADDPGModel):

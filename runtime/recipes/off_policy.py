@@ -10,6 +10,7 @@ from pydantic import Field, model_validator
 
 from oarlock.backend.limits import require_memory
 from oarlock.config import Count, Number, ScheduleSpec, Section
+from oarlock.config.values import largest_value
 from oarlock.errors import InputError
 from oarlock.recipes.model_keys import ModelConfig, Widths
 
@@ -31,10 +32,7 @@ class ReplaySection(Section):
 
     @model_validator(mode="after")
     def _beta_is_a_share(self) -> Self:
-        spec = self.beta
-        points = spec if isinstance(spec, list) else [(0, spec)]
-        values = [spec["start"], spec["end"]] if isinstance(spec, dict) else [v for _, v in points]
-        if max(values) > 1:
+        if largest_value(self.beta) > 1:
             raise ValueError("beta should be at most 1")
         return self
 
@@ -43,6 +41,8 @@ class OffPolicyConfig(ModelConfig):
     """A subclass gives ``build_model`` and ``build_algorithm``; ``OffPolicyAgent`` drives them."""
 
     allows_overlap = True
+    #: Whether its algorithm takes `replay.n_step` on sequences, which the replay cannot do for it.
+    n_step_in_sequences: ClassVar[bool] = False
     may_change: ClassVar[tuple[str, ...]] = ("batch_size", "replay.beta")
 
     hidden: Widths = Field([128, 128])
@@ -56,7 +56,7 @@ class OffPolicyConfig(ModelConfig):
     replay: ReplaySection = ReplaySection()
 
     def default_threads(self, cores: int) -> int:
-        layers = [*pairwise(self.hidden), *pairwise(self.critic_hidden or ())]
+        layers = [*pairwise(self.hidden or ()), *pairwise(self.critic_hidden or ())]
         work = min(self.batch_size, 256) * max((a * b for a, b in layers), default=0)
         return max(1, min(cores, 4, work // WORK_PER_THREAD))
 
@@ -73,7 +73,7 @@ class OffPolicyConfig(ModelConfig):
         from oarlock.agents import ReplayLearner
         from oarlock.replay import NStepWindow
 
-        n_step = self.replay.n_step
+        n_step = self.replay.n_step if self.replayed_steps() is None else 1
         return ReplayLearner(
             agent,
             self._build_replay(agent, team, seed),
@@ -91,30 +91,36 @@ class OffPolicyConfig(ModelConfig):
     def _build_replay(
         self, agent: "Agent", team: "Team", seed: np.random.SeedSequence
     ) -> "ReplayBuffer":
-        from oarlock.replay import PrioritisedReplayBuffer, ReplayBuffer, SequenceReplayBuffer
+        from oarlock import replay
         from oarlock.replay.frames import bytes_per_step
+        from oarlock.replay.sequences import PrioritisedSequenceBuffer
 
         keys, length, stack = self.replay, self.replayed_steps(), self._frame_stack(team)
-        if length is not None and (keys.prioritised or keys.n_step > 1):
-            key = "replay.prioritised" if keys.prioritised else "replay.n_step"
-            raise InputError(f"{self.algorithm} learns from sequences, so it cannot take {key}.")
+        if length is not None and keys.n_step > 1 and not self.n_step_in_sequences:
+            raise InputError(
+                f"{self.algorithm} learns from sequences, so it cannot take replay.n_step."
+            )
         self._check_convolutions(agent.alg.model)
         # A run can pass total_steps by one round, and a replay cut to it must never wrap.
         last_round = self.env.copies * (1 + self.cluster.workers * self.cluster.replay_round())
         capacity = min(keys.capacity, self.total_steps + last_round)
         rest = 4 * team.action_size + 5 * len(team) + 4 * (keys.n_step > 1)
         rest += 10 * keys.prioritised + 12 * (length is not None)
+        rest += 4 * getattr(agent.initial_state(1), "size", 0) * ("memory" in agent.replayed_notes)
         if team.state_size and agent.reads_state:
             rest += 8 * team.state_size
         stored = bytes_per_step(team, stack) + rest
         drawn = (2 * team.obs_size * team.obs_dtype.itemsize + rest) * (length or 1)
         require_memory(capacity * stored, f"A replay of {capacity:,} rows", "replay.capacity")
         require_memory(4 * self.batch_size * drawn, "A batch of this size", "batch_size")
+        options: Any = {"seed": seed, "team": team, "frame_stack": stack}
+        if length is not None and keys.prioritised:
+            return PrioritisedSequenceBuffer(capacity, length, keys.alpha, **options)
         if length is not None:
-            return SequenceReplayBuffer(capacity, length, seed, team=team, frame_stack=stack)
+            return replay.SequenceReplayBuffer(capacity, length, **options)
         if keys.prioritised:
-            return PrioritisedReplayBuffer(capacity, keys.alpha, seed, team=team, frame_stack=stack)
-        return ReplayBuffer(capacity, seed, team=team, frame_stack=stack)
+            return replay.PrioritisedReplayBuffer(capacity, keys.alpha, **options)
+        return replay.ReplayBuffer(capacity, **options)
 
     def _frame_stack(self, team: "Team") -> int:
         from oarlock.envs.atari import is_atari, needs_plain_atari

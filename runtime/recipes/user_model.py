@@ -70,6 +70,26 @@ def check_policy_value(name: str, model: paddle.nn.Layer, team: Team) -> None:
     _check_shapes(name, output, width, value, len(team), twin=False)
 
 
+def check_q_network(name: str, model: paddle.nn.Layer, team: Team, recurrent: bool) -> None:
+    is_plain = len(team) == len(team.actions[0].choices) == 1
+    if not (is_plain or hasattr(model, "action_head")):
+        raise InputError(
+            f"model: {name} has no `action_head` to say which values are of which choices. "
+            "Subclass DQNModel."
+        )
+    memory = getattr(model, "memory_size", 0)
+    if recurrent != bool(memory):
+        fault = "has memory: set recurrent" if memory else "has no memory, and recurrent is set"
+        raise InputError(f"model: {name} {fault}.")
+    obs, state = (device.tensor(np.zeros((ROWS, n))) for n in (team.obs_size, memory))
+    q = _try(name, model, obs, lambda: model.unroll(obs, state, None)[0] if memory else model(obs))
+    if (shape := list(getattr(q, "shape", ()))) != [ROWS, team.action_size]:
+        raise InputError(
+            f"model: {name} gives {shape or type(q).__name__} for {ROWS} observations, but the env "
+            f"needs a value for each choice: {[ROWS, team.action_size]}."
+        )
+
+
 def construct(
     name: str, kwargs: Mapping[str, Any], team: Team, search: Sequence[Path]
 ) -> paddle.nn.Layer:

@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from oarlock.replay.buffer import ReplayBuffer, Rows
+from oarlock.replay.prioritised import PrioritisedReplayBuffer
 
 if TYPE_CHECKING:
     from oarlock.envs import Team
@@ -33,7 +34,7 @@ class SequenceReplayBuffer(ReplayBuffer):
         team: "Team | None" = None,
         frame_stack: int = 1,
     ) -> None:
-        super().__init__(capacity, seed, team=team, frame_stack=frame_stack)
+        super().__init__(capacity, seed=seed, team=team, frame_stack=frame_stack)
         if length < 1:
             raise ValueError(f"A sequence's length must be at least 1, not {length}.")
         self.length = int(length)
@@ -69,10 +70,15 @@ class SequenceReplayBuffer(ReplayBuffer):
         while len(starts) < batch_size:  # at least one row in `length` starts a sequence
             drawn = self._draw(batch_size * self.length) + np.int64(self.added - len(self))
             starts = np.append(starts, drawn[~self._follow(drawn, -1)[1]])
-        starts = starts[:batch_size]
+        return self._fields(*self._sequences(starts[:batch_size]))
+
+    def _sequences(self, starts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The indices of their rows, and which are valid: each [length, batch]."""
         later, linked = self._follow(starts, np.arange(self.length)[:, None])
         valid = np.logical_and.accumulate(linked)
-        indices = np.maximum.accumulate(np.where(valid, later, starts)) % self.capacity
+        return np.maximum.accumulate(np.where(valid, later, starts)) % self.capacity, valid
+
+    def _fields(self, indices: np.ndarray, valid: np.ndarray) -> Rows:
         rows = self._rows(indices.ravel())
         del rows[_PLACE]
         rows = {name: x.reshape(*indices.shape, *x.shape[1:]) for name, x in rows.items()}
@@ -94,3 +100,34 @@ class SequenceReplayBuffer(ReplayBuffer):
 
     def _add_again(self, arrays: Rows) -> None:
         self._put_back(self.added, arrays)
+
+
+class PrioritisedSequenceBuffer(SequenceReplayBuffer, PrioritisedReplayBuffer):
+    """Draws a sequence in proportion to the sum of its steps' priorities."""
+
+    _declared_state = ""
+
+    def __init__(self, capacity: int, length: int, alpha: float = 0.6, **options: Any) -> None:
+        super().__init__(capacity, length, **options)
+        self.alpha, self._valid = float(alpha), np.zeros(0, bool)
+
+    def sample(self, batch_size: int, beta: float = 1.0) -> Rows:
+        if not self.added:
+            raise ValueError("The replay buffer is empty.")
+        oldest = self.added - len(self)
+        drawn = oldest + (self.tree.draw(self.rng.random(batch_size))[0] - oldest) % self.capacity
+        earlier, linked = self._follow(drawn, -np.arange(self.length)[:, None])
+        starts = np.where(np.logical_and.accumulate(linked), earlier, drawn).min(axis=0)
+        indices, valid = self._sequences(starts)
+        self.sampled, self._valid = indices[valid], valid.ravel()
+        sums = (self.tree.values[indices] * valid).sum(axis=0)
+        weight = np.broadcast_to((sums.min() / sums) ** beta, valid.shape)[..., None]
+        return self._fields(indices, valid) | {"weight": weight.astype(np.float32)}
+
+    def update_priorities(self, td_error: np.ndarray) -> None:
+        """Takes a TD error, or one for each agent, for every step of the batch sampled last."""
+        super().update_priorities(np.reshape(td_error, (self._valid.size, -1))[self._valid])
+
+    def _add_again(self, arrays: Rows) -> None:
+        super()._add_again(arrays)
+        self.tree.set(np.arange(len(self)), np.full(len(self), self.new_priority))

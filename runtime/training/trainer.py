@@ -62,6 +62,8 @@ def train_on(
         if ":" in config.algorithm:
             dry_run(config.algorithm, envs.team, lambda: build_learner(config, envs.team, search))
         learner = build_learner(config, envs.team, search)
+        if not saved:
+            config.check_envs(envs)
         if config.init.policy and not saved:
             start_from(learner.agent, envs.team, config.init, search)
         eval_envs = envs_beside(envs, config, search, stack)

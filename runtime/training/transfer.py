@@ -17,7 +17,7 @@ from oarlock.bridge.pdparams import read_pdparams
 from oarlock.config.schema import InitSection
 from oarlock.envs import Team
 from oarlock.errors import InputError, suggest
-from oarlock.models import MADDPGModel, MAPPOModel
+from oarlock.models import DQNModel, MADDPGModel, MAPPOModel
 from oarlock.models.actor_critic import like_agents
 from oarlock.runs import storage
 from oarlock.runs.run import Run, policy_file, read_codec, team_difference
@@ -26,7 +26,13 @@ from oarlock.state import Stateful
 Weights = dict[str, np.ndarray]
 _STATISTICS = "obs_normaliser."
 _ACTOR = ("actor.", "log_std")  # how the names of the actors' weights begin
-_STACKED = MADDPGModel | MAPPOModel  # their weights are [sets, ...], for a set of like agents each
+
+
+def _is_stacked(model: Any) -> bool:
+    """Whether the actors' weights are [sets, ...], for a set of like agents each."""
+    if isinstance(model, DQNModel):
+        return model.trunk is None
+    return isinstance(model, MADDPGModel | MAPPOModel)
 
 
 def start_from(agent: Agent, team: Team, init: InitSection, search: Sequence[Path]) -> None:
@@ -43,7 +49,7 @@ def start_from(agent: Agent, team: Team, init: InitSection, search: Sequence[Pat
                 raise InputError(f"No agent is {name!r}. {suggest(name, team.names)}")
         if init.agents and set(init.agents) != set(team.names):
             theirs = _some_actors(agent, team, init.agents, theirs)
-        elif isinstance(agent.alg.model, _STACKED) and _shapes(theirs) != _shapes(ours):
+        elif _is_stacked(agent.alg.model) and _shapes(theirs) != _shapes(ours):
             theirs = _some_actors(agent, team, team.names, theirs)
             logging.getLogger("oarlock").warning(
                 "Only the actors of %s are taken: its model is built differently.", path
@@ -118,7 +124,7 @@ def _actor_of_each_agent(team: Team, actors: int) -> Sequence[int]:
 def _some_actors(agent: Agent, team: Team, names: Sequence[str], theirs: Weights) -> Weights:
     """Our weights, with these agents' actors and statistics from ``theirs``."""
     model, weights = agent.alg.model, agent.get_weights()
-    if not isinstance(model, _STACKED):
+    if not _is_stacked(model):
         raise InputError(
             "Only the built-in models for teams can take some agents: leave out init.agents."
         )

@@ -1,0 +1,185 @@
+"""The keys of DQN, IQL, VDN and QMIX, and how each is put together from them."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, ClassVar, Literal, Self
+
+import numpy as np
+from pydantic import Field, field_validator, model_validator
+
+from oarlock.config import Count, Number, OffPolicyConfig, ScheduleSpec
+from oarlock.config.values import largest_value
+from oarlock.errors import InputError
+from oarlock.recipes.model_keys import Widths, require_networks
+from oarlock.schedules import linear
+
+if TYPE_CHECKING:
+    from oarlock.agents import Agent
+    from oarlock.envs import EnvBatch, Team
+
+PROBE_STEPS = 200
+
+
+class DQNConfig(OffPolicyConfig):
+    algorithm_class: ClassVar[str] = "DQN"
+    for_a_team: ClassVar[str | None] = "iql, vdn or qmix"  # None: this one trains teams
+    n_step_in_sequences = True
+    may_change: ClassVar[tuple[str, ...]] = (
+        *("learning_rate", "epsilon", "tau", "target_every", "double", "critic_loss"),
+        "max_grad_norm",
+    )
+
+    hidden: Widths | None = None  # type: ignore[assignment]  # None: see `_widths`
+    batch_size: Count = Field(32, ge=1)
+    updates_per_step: Number = Field(0.25, gt=0)
+    learning_rate: ScheduleSpec = {"start": 1e-3, "end": 0.0}  # noqa: RUF012 (pydantic copies it)
+    epsilon: ScheduleSpec | None = None  # None: from 1 to 0.05, over a fifth of the run
+    target_every: Count = Field(1, ge=1)
+    double: bool = True
+    dueling: bool = False
+    critic_loss: Literal["squared", "huber"] = "squared"
+    max_grad_norm: Number | None = Field(10.0, gt=0)
+    normalise_rewards: bool = False
+    td_lambda: Number = Field(0.0, ge=0, le=1)
+    recurrent: Count = Field(0, ge=0)
+    sequence_steps: Count = Field(16, ge=1, le=256)
+    frame_scale: Number = Field(255.0, gt=0)
+    normalise_features: bool = False
+
+    @field_validator("epsilon")
+    @classmethod
+    def _is_a_chance(cls, spec: Any) -> Any:
+        if spec is not None and largest_value(spec) > 1:
+            raise ValueError("should be at most 1: it is the chance of a random action")
+        return spec
+
+    @model_validator(mode="after")
+    def _keys_agree(self) -> Self:
+        if self.td_lambda and self.replay.n_step > 1:
+            raise ValueError("choose td_lambda or replay.n_step: each sets a return's length")
+        if self.critic_hidden is not None:
+            raise ValueError(f"{self.algorithm} has no critic for critic_hidden: use hidden")
+        return self
+
+    def build_agent(
+        self, team: "Team", seed: np.random.SeedSequence, search: Sequence[Path] = ()
+    ) -> "Agent":
+        for name, action in zip(team.names, team.actions, strict=True):
+            if action.continuous:
+                instead = "matd3, maddpg or mappo" if len(team) > 1 else "sac, td3 or ppo"
+                whose = f"{name!r} of " * (len(team) > 1)
+                raise InputError(
+                    f"{self.algorithm} needs discrete actions, and {whose}{self.env.id} has "
+                    f"continuous ones. Use {instead}."
+                )
+        if self.for_a_team:
+            self.require_one_agent(team, self.for_a_team)
+        return super().build_agent(team, seed, search)
+
+    def build_model(self, team: "Team", seed: np.random.SeedSequence) -> Any:
+        from oarlock.models import DQNModel
+
+        return DQNModel(team, self._widths(team), seed=seed, **self._model_options(team))
+
+    def build_algorithm(self, model: Any, team: "Team", seed: np.random.SeedSequence) -> Any:
+        from oarlock import algorithms
+
+        keys = {"gamma", "tau", "target_every", "double", "td_lambda", "max_grad_norm"}
+        return getattr(algorithms, self.algorithm_class)(
+            model,
+            lr=self.schedule(self.learning_rate)(0),
+            n_step=self.replay.n_step,
+            huber=self.critic_loss == "huber",
+            **self.model_dump(include=keys),
+        )
+
+    def replayed_steps(self) -> int | None:
+        return self.sequence_steps if self.recurrent or self.td_lambda else None
+
+    def default_threads(self, cores: int) -> int:
+        from oarlock.envs.atari import is_atari
+
+        return min(cores, 4) if is_atari(self.env.id) else super().default_threads(cores)
+
+    def _widths(self, team: "Team") -> list[int]:
+        if self.hidden is not None:
+            return self.hidden
+        if team.frame_shape is not None and self._images(team):
+            return [512]
+        return [128 if self.for_a_team else 64] * (1 if self.recurrent else 2)
+
+    def _model_options(self, team: "Team") -> dict[str, Any]:
+        keys = {"dueling", "share_actor", "recurrent", "frame_scale", "normalise_features"}
+        return {"convolutions": self._images(team), **self.model_dump(include=keys)}
+
+    def _named_model(self, team: "Team", search: Sequence[Path]) -> Any:
+        from oarlock.recipes.user_model import check_q_network
+
+        model = super()._named_model(team, search)
+        check_q_network(str(self.model), model, team, bool(self.recurrent))
+        return model
+
+    def _require_networks(self, team: "Team") -> None:
+        hidden = [*self._widths(team), *[4 * self.recurrent] * bool(self.recurrent)]
+        network = [self._widest_input(team), *hidden, max(a.size for a in team.actions)]
+        rows = self.batch_size * (self.replayed_steps() or 1)
+        require_networks([network] * len(team), rows, "batch_size")
+
+    def _agent(self, algorithm: Any, team: "Team", seed: np.random.SeedSequence) -> "Agent":
+        from oarlock.agents import DQNAgent
+
+        usual = linear(1, 0.05, max(self.total_steps // 5, 1))
+        return DQNAgent(
+            algorithm,
+            team,
+            epsilon=usual if self.epsilon is None else self.schedule(self.epsilon),
+            warmup_steps=self.warmup_steps,
+            learning_rate=self.schedule(self.learning_rate),
+            normalise_rewards=self.normalise_rewards,
+            normaliser=self._normaliser(team, algorithm.model) if self.normalise_obs else None,
+            seed=seed,
+        )
+
+
+class IQLConfig(DQNConfig):
+    algorithm_class = "IQL"
+    for_a_team: ClassVar[str | None] = None
+
+    gamma: Number = Field(0.95, ge=0, le=1)
+    share_actor: bool = False
+
+
+class VDNConfig(IQLConfig):
+    algorithm_class = "VDN"
+
+    def check_envs(self, envs: "EnvBatch") -> None:
+        """Random play shows most rewards that differ. The agent refuses any that it missed."""
+        from oarlock.agents.dqn import require_one_reward
+        from oarlock.models import ActionHead
+
+        if self.env.common_reward or len(envs.team) == 1:
+            return
+        head, rng, obs = ActionHead(envs.team.actions), np.random.default_rng(0), envs.reset(0)
+        for _ in range(min(PROBE_STEPS, self.total_steps)):
+            step = envs.step(head.choose(rng.random((envs.copies, head.size)), obs.mask))
+            require_one_reward(step.reward, obs.alive, envs.team)
+            obs = step.obs
+
+
+class QMIXConfig(VDNConfig):
+    algorithm_class = "QMIX"
+
+    mixer_width: Count = Field(32, ge=1, le=4096)
+    mixer_hidden: Count = Field(64, ge=1, le=4096)
+
+    def build_model(self, team: "Team", seed: np.random.SeedSequence) -> Any:
+        from oarlock.models import QMIXModel
+
+        sizes = self.model_dump(include={"mixer_width", "mixer_hidden"})
+        return QMIXModel(team, self._widths(team), seed=seed, **sizes, **self._model_options(team))
+
+    def _named_model(self, team: "Team", search: Sequence[Path]) -> Any:
+        model = super()._named_model(team, search)
+        if not callable(getattr(model, "mixer", None)):
+            raise InputError(f"model: {self.model} has no `mixer`. Subclass QMIXModel.")
+        return model
