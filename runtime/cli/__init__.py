@@ -18,7 +18,7 @@ from oarlock.errors import ClusterError, InputError, Interrupted, command_line
 
 _DISK_FAULTS = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG, errno.EROFS)
 _PATH_FAULTS = (errno.EACCES, errno.EPERM, errno.ENAMETOOLONG, errno.ELOOP, errno.ENOTDIR)
-_LEAVE_RUNS = ("train", "resume", "sweep")  # what they print is not their result
+_LEAVE_RUNS = ("train", "resume", "sweep", "compare")  # what they print is not their result
 
 
 class _Commands(typer.core.TyperGroup):
@@ -74,11 +74,15 @@ def train(
         list[str] | None, typer.Argument(metavar="[KEY=VALUE]...", help="Such as seed=1.")
     ] = None,
     out: Annotated[Path | None, typer.Option(help="A new folder. [default: under runs/]")] = None,
+    code_in: Annotated[list[Path] | None, typer.Option(hidden=True)] = None,  # for `compare`
 ) -> None:
     """Train a config, and leave a run folder."""
     from oarlock.config.files import parse_overrides
+    from oarlock.training.start import read_source
 
-    _print_result(oarlock.train(config, parse_overrides(overrides or []), out=out))
+    keys = parse_overrides(overrides or [])
+    source = read_source(config)._replace(search=code_in) if code_in else config
+    _print_result(oarlock.train(source, keys, out=out))
 
 
 @app.command()
@@ -112,7 +116,7 @@ def _print_result(run: "oarlock.Run") -> None:
 
 
 app.command("eval")(policy_cli.evaluate)
-for _command in (study_cli.sweep, study_cli.plot, policy_cli.video, policy_cli.export):
+for _command in (*study_cli.COMMANDS, policy_cli.video, policy_cli.export):
     app.command()(_command)
 
 

@@ -1,9 +1,9 @@
-"""``oarlock sweep`` and ``oarlock plot``."""
+"""``oarlock sweep``, ``oarlock compare`` and ``oarlock plot``."""
 
 import json
 from enum import StrEnum
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
@@ -17,11 +17,20 @@ class Axis(StrEnum):
     time = "time"
 
 
+class Score(StrEnum):
+    sum = "sum"
+    mean = "mean"
+
+
+Jobs = Annotated[int | None, typer.Option(min=1, help="Runs at once. [default: cores]")]
+SEEDS_HELP = "A count (5), a range (3-7) or a list (0,4)."
+
+
 def sweep(
     arguments: Annotated[
         list[str], typer.Argument(metavar="CONFIG... [KEY=VALUE]...", help="Keys are for all runs.")
     ],
-    seeds: Annotated[str, typer.Option(help="A count (5), a range (3-7) or a list (0,4).")] = "3",
+    seeds: Annotated[str, typer.Option(help=SEEDS_HELP)] = "3",
     grid: Annotated[
         list[str] | None, typer.Option(metavar="KEY=A,B", help="Every combination is run.")
     ] = None,
@@ -30,7 +39,7 @@ def sweep(
         typer.Option(metavar="KEY=LOW..HIGH[:log]", help="Or KEY=A,B. Optuna chooses."),
     ] = None,
     trials: Annotated[int, typer.Option(min=1, max=10_000, help="For --search.")] = 20,
-    jobs: Annotated[int | None, typer.Option(min=1, help="Runs at once. [default: cores]")] = None,
+    jobs: Jobs = None,
     out: Annotated[Path | None, typer.Option(help="[default: runs/CONFIG-sweep]")] = None,
 ) -> None:
     """Train seeds and settings in parallel. Run it again to finish what is missing."""
@@ -39,8 +48,7 @@ def sweep(
     from oarlock.study.jobs import finish
     from oarlock.study.sweep import grid_jobs, parse_seeds
 
-    configs = [word for word in arguments if "=" not in word or Path(word).is_file()]
-    overrides = files.parse_overrides([word for word in arguments if word not in configs])
+    configs, overrides = _names_and_keys(arguments)
     if not configs:
         raise InputError("Name a config to sweep. `oarlock list` shows the shipped ones.")
     if "seed" in map(str.lower, overrides):
@@ -62,6 +70,13 @@ def sweep(
     raise typer.Exit(1 if failed else 0)
 
 
+def _names_and_keys(arguments: list[str]) -> tuple[list[str], dict[str, Any]]:
+    from oarlock.config.files import parse_overrides
+
+    names = [word for word in arguments if "=" not in word or Path(word).is_file()]
+    return names, parse_overrides([word for word in arguments if word not in names])
+
+
 def _search(*arguments: object) -> None:
     from oarlock.extras import require
 
@@ -77,6 +92,57 @@ def _search(*arguments: object) -> None:
         keys = (f"{key}={json.dumps(value)}" for key, value in trial.keys.items())
         print(f"{trial.score:10.2f}  {trial.folder}  {command_line(*keys)}")
     raise typer.Exit(0 if len(scored) == len(tried) else 1)
+
+
+def compare(
+    arguments: Annotated[
+        list[str],
+        typer.Argument(
+            metavar="STUDY | ALGORITHM... [KEY=VALUE]...",
+            help="A study file; or algorithms, each a name or a config. Keys are for all runs.",
+        ),
+    ],
+    task: Annotated[
+        list[str] | None,
+        typer.Option(metavar="ENV", help="Or a config, for its env. Repeat it for more tasks."),
+    ] = None,
+    seeds: Annotated[str | None, typer.Option(help=f"{SEEDS_HELP} [default: 3]")] = None,
+    episodes: Annotated[
+        int | None, typer.Option(min=1, max=10**6, help="For each final score. [default: 100]")
+    ] = None,
+    score: Annotated[Score | None, typer.Option(help="Over agents. [default: sum]")] = None,
+    train: Annotated[bool, typer.Option(help="Or only check, and report what is finished.")] = True,
+    jobs: Jobs = None,
+    out: Annotated[Path | None, typer.Option(help="[default: runs/STUDY, runs/comparison]")] = None,
+) -> None:
+    """Train algorithms on tasks over seeds, and write a table and curves. Run it again to go on."""
+    from oarlock.backend.threads import core_count
+    from oarlock.study.comparison import after_training, jobs_of, plan_cells
+    from oarlock.study.jobs import finish
+    from oarlock.study.report import write_report
+    from oarlock.study.study_file import is_study_file, read_study
+    from oarlock.study.sweep import parse_seeds
+
+    names, overrides = _names_and_keys(arguments)
+    file = next((Path(name).expanduser() for name in names if is_study_file(name)), None)
+    if not names or (file and (task or len(names) > 1)):
+        raise InputError("Give algorithms and --task, or a study file, which names its own.")
+    given = {"tasks": task, "seeds": seeds, "episodes": episodes, "score": score and score.value}
+    options = {key: value for key, value in given.items() if value is not None}
+    study = read_study(file or {"algorithms": names}, options, overrides)
+    out = out or Path("runs", file.stem if file else "comparison")
+    cells, failed = plan_cells(study, parse_seeds(study.seeds), out), []
+    if train:
+        failed = finish(jobs_of(cells), jobs or core_count())
+        cells = after_training(cells, failed)
+    if table := write_report(cells, study.episodes, out):
+        print(f"{table}\nIn {out}: table.md, table.csv, and curves and curves-by-time (.png, .pdf)")
+    if not train:
+        left = sum(not job.is_done for cell in cells for job in cell.jobs.values())
+        print(f"All is checked. Runs to finish: {left:,}.")
+    for job in failed:
+        print(f"Failed: {job.folder}")
+    raise typer.Exit(1 if failed else 0)
 
 
 def plot(
@@ -113,3 +179,6 @@ def plot(
             table, (as_csv if table.suffix.lower() == ".csv" else as_markdown)(rows).encode()
         )
     print(as_markdown(rows), end="")
+
+
+COMMANDS = (sweep, compare, plot)

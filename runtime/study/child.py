@@ -1,5 +1,6 @@
 """A sweep's run: the ``oarlock`` command, which also listens to the sweep on its standard input.
 
+Its arguments are the episodes to score the run on afterwards, the run's folder, and the command's.
 Each byte asks it to stop, as a SIGTERM would; Windows has no such signal to send. The end of the
 input means that the sweep has died.
 """
@@ -36,7 +37,18 @@ def main() -> None:
     for stream in (sys.stdout, sys.stderr):
         stream.reconfigure(encoding="utf-8", errors="backslashreplace")  # type: ignore[union-attr]
     threading.Thread(target=_listen, args=(pipe,), daemon=True).start()
-    runpy.run_module("oarlock", run_name="__main__")
+    episodes, folder, sys.argv[1:] = int(sys.argv[1]), sys.argv[2], sys.argv[3:]
+    try:
+        if sys.argv[1:]:
+            runpy.run_module("oarlock", run_name="__main__")
+    except SystemExit as end:
+        if end.code:
+            raise
+    if episodes:
+        from oarlock.runs.run import Run
+        from oarlock.study.scores import score_run
+
+        score_run(Run(folder), episodes)
 
 
 if __name__ == "__main__":

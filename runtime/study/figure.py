@@ -1,14 +1,16 @@
 """Learning curves over seeds, drawn for a paper."""
 
 import io
+import logging
 import math
+from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from matplotlib import rc_context
 from matplotlib.figure import Figure
-from matplotlib.ticker import FuncFormatter
+from matplotlib.ticker import FuncFormatter, LogLocator, NullFormatter
 
 from oarlock.errors import InputError, suggest
 from oarlock.study.groups import Group
@@ -18,6 +20,7 @@ from oarlock.study.table import interval
 COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000")
 DASHES = ("-", "--", "-.", ":")
 MOST_POINTS = 200
+LOG_RATIO = 4  # of the longest curve to the shortest, past which a linear axis would hide that one
 STYLE: Any = {
     "font.size": 9,
     "axes.titlesize": 10,
@@ -28,6 +31,16 @@ STYLE: Any = {
     "axes.spines.top": False,
     "axes.spines.right": False,
 }
+
+
+class Panel(NamedTuple):
+    """One task of a comparison."""
+
+    title: str
+    metric: str
+    unit: str
+    groups: list[Group]
+    random: float  # the score of random play
 
 
 def choose_metrics(groups: list[Group], metric: str | None, by_agent: bool) -> list[str]:
@@ -58,16 +71,11 @@ def draw(
         for place, metric in enumerate(metrics):
             axes = figure.add_subplot(rows, columns, place + 1)
             for index, group in enumerate(groups):
-                style = {"color": COLOURS[index % len(COLOURS)], "ls": DASHES[index % len(DASHES)]}
-                if line := _draw_group(
-                    axes, group, metric, "seconds" if by_time else "step", style
-                ):
+                if line := _draw_group(axes, group, metric, by_time, index):
                     drawn[index] = line
             name = metric.split("/", 2)[2] if len(metrics) > 1 else None
             axes.set(title=name, ylabel=_in_words(metric, name) if place % columns == 0 else None)
-            axes.set(xlabel="seconds" if by_time else "environment steps", xlim=(0, None))
-            axes.xaxis.set_major_formatter(FuncFormatter(_short))
-            axes.grid(alpha=0.25, linewidth=0.6)
+            _set_x_axis(axes, by_time)
         ids = (Path(group.env).name if ".py:" in group.env else group.env for group in groups)
         envs = ", ".join(dict.fromkeys(ids))
         figure.suptitle(envs if title is None else title, fontsize=10)
@@ -77,23 +85,78 @@ def draw(
             if sum(map(len, labels)) < 14 * size[0]
             else 1 + (max(map(len, labels)) < 7 * size[0])
         )
-        legend = figure.legend(
-            drawn.values(),
-            ["."] * len(drawn),
-            loc="outside lower center",
-            ncols=across,
-            frameon=False,
-            columnspacing=1.2,
-            handletextpad=0.5,
-        )
-        for text, label in zip(legend.get_texts(), labels, strict=True):
-            text.set_text(label)  # given at once, one that begins with _ would be dropped
-        figure.savefig(picture := io.BytesIO(), format=kind, dpi=300, bbox_inches="tight")
+        _add_legend(figure, list(drawn.values()), labels, across)
+        return _saved(figure, kind)
+
+
+def draw_panels(
+    panels: Sequence[Panel], labels: Sequence[str], by_time: bool, kinds: Sequence[str]
+) -> dict[str, bytes]:
+    """A picture of each kind. A group's place in ``labels`` gives its colour in every panel."""
+    columns = len(panels) if len(panels) <= 3 else math.ceil(math.sqrt(len(panels)))
+    rows, width = math.ceil(len(panels) / columns), max(3.4 * columns, 5.0)
+    across = max(1, int(width / (0.55 + 0.065 * max(map(len, [*labels, "random play"])))))
+    with rc_context(STYLE):
+        height = 2.7 * rows + 0.3 + 0.17 * math.ceil((len(labels) + 1) / across)
+        figure, drawn = Figure(figsize=(width, height), layout="constrained"), {}
+        for place, panel in enumerate(panels):
+            axes = figure.add_subplot(rows, columns, place + 1)
+            for group in panel.groups:
+                index = labels.index(group.label)
+                drawn[index] = _draw_group(axes, group, panel.metric, by_time, index)
+            ends = [np.max(line.get_xdata()) for line in axes.lines]
+            drawn[len(labels)] = axes.axhline(panel.random, color="0.4", ls=(0, (1, 3)), lw=1)
+            axes.set(title=panel.title, ylabel=panel.unit)
+            _set_x_axis(axes, by_time, logarithmic=max(ends) > LOG_RATIO * min(ends))
+        seeds = sorted({len(group.runs) for panel in panels for group in panel.groups})
+        count = " to ".join(map(str, dict.fromkeys([seeds[0], seeds[-1]])))
+        bands = f"Lines: mean of {count} seeds. Bands: 95% bootstrap interval."
+        names = [[*labels, "random play"][index] for index in sorted(drawn)]
+        handles = [drawn[index] for index in sorted(drawn)]
+        _add_legend(figure, handles, names, across, bands if seeds[-1] > 1 else "One seed")
+        return {kind: _saved(figure, kind) for kind in kinds}
+
+
+def _set_x_axis(axes: Any, by_time: bool, logarithmic: bool = False) -> None:
+    label = "seconds" if by_time else "environment steps"
+    if logarithmic:
+        axes.set(xlabel=f"{label} (log scale)", xscale="log")
+        low, high = axes.get_xlim()
+        axes.xaxis.set_major_locator(LogLocator(subs=(1, 2, 5) if high < 100 * low else (1,)))
+        axes.xaxis.set_minor_formatter(NullFormatter())
+    else:
+        axes.set(xlabel=label, xlim=(0, None))
+    axes.xaxis.set_major_formatter(FuncFormatter(_short))
+    axes.grid(alpha=0.25, linewidth=0.6)
+
+
+def _add_legend(
+    figure: Figure, lines: list[Any], labels: list[str], across: int, title: str | None = None
+) -> None:
+    legend = figure.legend(
+        lines,
+        ["."] * len(lines),
+        loc="outside lower center",
+        ncols=across,
+        title=title,
+        frameon=False,
+        columnspacing=1.2,
+        handletextpad=0.5,
+    )
+    for text, label in zip(legend.get_texts(), labels, strict=True):
+        text.set_text(label)  # given at once, one that begins with _ would be dropped
+
+
+def _saved(figure: Figure, kind: str) -> bytes:
+    # Paddle lowers the root logger to INFO, at which a PDF's fonts take hundreds of lines.
+    logging.getLogger("fontTools").setLevel(logging.WARNING)
+    figure.savefig(picture := io.BytesIO(), format=kind, dpi=300, bbox_inches="tight")
     return picture.getvalue()
 
 
-def _draw_group(axes: Any, group: Group, metric: str, over: str, style: dict[str, str]) -> Any:
-    curves = [run.select(over, metric) for run in group.runs]
+def _draw_group(axes: Any, group: Group, metric: str, by_time: bool, index: int) -> Any:
+    style = {"color": COLOURS[index % len(COLOURS)], "ls": DASHES[index % len(DASHES)]}
+    curves = [run.select("seconds" if by_time else "step", metric) for run in group.runs]
     if not (curves := [curve for curve in curves if len(curve)]):
         return None
     # Only where every seed has values: a mean over changing seeds would jump.

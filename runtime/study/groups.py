@@ -111,7 +111,7 @@ def _labels(settings: list[dict[str, str]]) -> list[str]:
         shown += [key] if kinds([*shown, key]) > kinds(shown) else []
     return [
         ", ".join(
-            _algorithm(each[key]) if key == "algorithm" else f"{key}={each[key]}"
+            algorithm_label(each[key]) if key == "algorithm" else f"{key}={each[key]}"
             for key in shown or ["algorithm"]
             if key in each
         )
@@ -119,9 +119,9 @@ def _labels(settings: list[dict[str, str]]) -> list[str]:
     ]
 
 
-def _algorithm(name: str) -> str:
+def algorithm_label(name: str) -> str:
     if ":" not in name:
-        return "independent DDPG" if name == "iddpg" else name.upper()
+        return "independent DDPG" if name.lower() == "iddpg" else name.upper()
     return name.rpartition(":")[2].removesuffix("Config") or name
 
 

@@ -19,27 +19,38 @@ from oarlock.runs.changes import differences, is_bookkeeping
 from oarlock.runs.claim import is_run
 from oarlock.runs.own_code import warn_of_edits
 from oarlock.runs.run import Run, is_finished
+from oarlock.study.scores import stored_score
 from oarlock.training.signals import end_processes, stop_requests
-from oarlock.training.start import prepared, read_source
+from oarlock.training.start import Source, prepared, read_source
 
 SAVING_SECONDS = 5  # for the runs, once the sweep has been told twice to stop
+_BEGUN = {"train": "started", "resume": "resumed", "": "scoring"}
 
 
 class Job(NamedTuple):
     folder: Path
     arguments: list[str]  # for `oarlock`; none if the run is finished
+    episodes: int = 0  # to score it on afterwards
+
+    @property
+    def is_done(self) -> bool:
+        return not (self.arguments or self.episodes)
 
 
-def plan(config: str, overrides: dict[str, Any], folder: Path) -> Job:
-    """Checks the keys, and that a run which is already there was made with the same."""
-    source = read_source(config)
+def plan(config: str, overrides: dict[str, Any], folder: Path, source: Source | None = None) -> Job:
+    """Checks the keys, and that a run which is already there was made with the same.
+
+    ``source`` is for a config that is yet to be written, away from the code that it names.
+    """
+    code = [f"--code-in={path}" for path in source.search] if source else []
+    source = source or read_source(config)
     if "threads" not in map(str.lower, source.keys):
         overrides = {"threads": 1} | overrides  # the cores go to other runs
     checked = prepared(source, overrides)
     wanted = checked.model_dump()
     given = {key: f"{key}={json.dumps(value, default=str)}" for key, value in overrides.items()}
     if not is_run(folder):
-        return Job(folder, ["train", config, *given.values(), "--out", str(folder)])
+        return Job(folder, ["train", config, *given.values(), *code, "--out", str(folder)])
     stored = files.read(folder / "config.yaml")
     if stored.get("algorithm") == wanted["algorithm"]:  # fills in keys that are newer than the run
         as_before = files.merge(absent_keys(stored, source.search), source.keys)
@@ -97,7 +108,7 @@ class _Child:
 
 def finish(jobs: Sequence[Job], at_once: int) -> list[Job]:
     """Gives those that failed. When told to stop, each run that is under way is saved."""
-    waiting, failed = deque(job for job in jobs if job.arguments), []
+    waiting, failed = deque(job for job in jobs if not job.is_done), []
     running: list[_Child] = []
     done, total = len(jobs) - len(waiting), len(jobs)
     if done:
@@ -109,9 +120,7 @@ def finish(jobs: Sequence[Job], at_once: int) -> list[Job]:
                 if waiting and len(running) < at_once:
                     job = waiting.popleft()
                     running.append(_Child(job))
-                    _say(
-                        f"{job.folder}: {'resumed' if job.arguments[0] == 'resume' else 'started'}"
-                    )
+                    _say(f"{job.folder}: {_BEGUN[''.join(job.arguments[:1])]}")
                     continue
                 time.sleep(0.1)
                 for child in [each for each in running if each.has_ended() and not stop.made]:
@@ -150,13 +159,18 @@ def _start(job: Job) -> "subprocess.Popen[bytes]":
     except OSError as error:
         raise InputError(f"{job.folder.parent} cannot be written: {error.strerror}.") from None
     with log:  # -P: a user's random.py in the working directory must not shadow Python's
-        command = [sys.executable, "-P", "-m", "oarlock.study.child", *job.arguments]
+        command = [sys.executable, "-P", "-m", "oarlock.study.child", str(job.episodes)]
+        command += [str(job.folder.absolute()), *job.arguments]
         return subprocess.Popen(command, bufsize=0, stdin=subprocess.PIPE, stdout=log, stderr=log)
 
 
 def _outcome(job: Job, status: int) -> str:
     if not status:
-        return f"scored {Run(job.folder).score:.2f}"
+        run = Run(job.folder)
+        if not (fresh := job.episodes and stored_score(run, job.episodes)):
+            return f"scored {run.score:.2f}"
+        team = f", team {fresh['team_return']:.2f}" * (len(fresh["per_agent"]) > 1)
+        return f"scored {fresh['return']:.2f}{team}"
     lines = _log_of(job).read_text(encoding="utf-8", errors="replace").splitlines()
     cause = next((line for line in reversed(lines) if "Error" in line), f"exit status {status}")
     return f"FAILED, see {_log_of(job)}. {cause}"

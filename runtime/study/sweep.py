@@ -53,7 +53,7 @@ def grid_jobs(
     jobs = []
     for seed, config, values in product(seeds, configs, product(*axes.values())):
         point = dict(zip(axes, values, strict=True))
-        folder = out / _folder_name(files.find(config).stem, point) / f"seed{seed}"
+        folder = out / folder_name(files.find(config).stem, point) / f"seed{seed}"
         jobs.append(plan(config, overrides | point | {"seed": seed}, folder))
     # Windows and macOS take names that differ only in case for the same folder.
     if len({str(job.folder).lower() for job in jobs}) < len(jobs):
@@ -61,7 +61,7 @@ def grid_jobs(
     return jobs
 
 
-def _folder_name(stem: str, point: dict[str, Any]) -> str:
+def folder_name(stem: str, point: dict[str, Any]) -> str:
     texts = {k: v if isinstance(v, str) else json.dumps(v, default=str) for k, v in point.items()}
     name = ",".join([stem, *(f"{key}={text}" for key, text in texts.items())])
     plain = re.sub(r"[^\w.,=+-]+", "_", name).rstrip("_")[:120]

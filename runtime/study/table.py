@@ -3,6 +3,7 @@
 import csv
 import io
 import re
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -22,6 +23,12 @@ def interval(samples: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return low, high
 
 
+def centre_and_interval(scores: Any) -> tuple[float, float | None, float | None]:
+    """The mean, and the ends of its interval, which one seed does not have."""
+    low, high = map(float, interval(np.asarray(scores))) if len(scores) > 1 else (None, None)
+    return float(np.mean(scores)), low, high
+
+
 def interquartile_mean(scores: np.ndarray) -> float:
     cut = len(scores) // 4
     return float(np.sort(scores)[cut : len(scores) - cut].mean())
@@ -34,29 +41,39 @@ def final_scores(groups: list[Group], metrics: list[str]) -> list[Row]:
             curves = [run.select("step", metric) for run in group.runs]
             if last := [curve[-1] for curve in curves if len(curve)]:
                 steps, scores = np.transpose(last)
-                ends = map(float, interval(scores)) if len(scores) > 1 else (None, None)
-                centres = float(scores.mean()), interquartile_mean(scores)
+                mean, *ends = centre_and_interval(scores)
+                centres = mean, interquartile_mean(scores)
                 rows.append((group.label, metric, len(scores), int(steps.min()), *centres, *ends))
     return rows
 
 
-def as_markdown(rows: list[Row]) -> str:
+def as_text(text: str) -> str:
+    """One line that Markdown shows as it is. An underscore within a word is safe."""
+    return re.sub(r"[\\`*\[\]<>|$~&]|\b_|_\b", r"\\\g<0>", " ".join(text.split()))
+
+
+def as_markdown(rows: Sequence[Row], header: Row = HEADER, aligned: bool = False) -> str:
     def cell(value: Any) -> str:
-        if isinstance(value, str):  # an underscore within a word is safe
-            return re.sub(r"[\\`*\[\]<>|$~&]|\b_|_\b", r"\\\g<0>", " ".join(value.split()))
+        if isinstance(value, str):
+            return as_text(value)
         if isinstance(value, float):
             return f"{value:,.2f}" if abs(value) >= 1 else f"{value:.3g}"
         return "" if value is None else f"{value:,}"
 
-    lines = [HEADER, ["---"] * 2 + ["---:"] * 6, *([*map(cell, row)] for row in rows)]
-    return "".join(f"| {' | '.join(line)} |\n" for line in lines)
+    columns = []
+    for name, *values in zip(header, *rows, strict=True):
+        texts = [name, *map(cell, values)]
+        width, is_text = max(map(len, texts)) * aligned, any(type(v) is str for v in values)
+        texts = [text.ljust(width) if is_text else text.rjust(width) for text in texts]
+        columns.append([texts[0], ("---" if is_text else "---:").rjust(width, "-"), *texts[1:]])
+    return "".join(f"| {' | '.join(line)} |\n" for line in zip(*columns, strict=True))
 
 
-def as_csv(rows: list[Row]) -> str:
+def as_csv(rows: Sequence[Row], header: Row = HEADER) -> str:
     def cell(value: Any) -> Any:  # a spreadsheet would run these as formulas
         risky = isinstance(value, str) and re.match(r"[\t\r]|\s*[=+@-]", value)
         return f"'{value}" if risky else value
 
     text = io.StringIO()
-    csv.writer(text).writerows([HEADER, *([*map(cell, row)] for row in rows)])
+    csv.writer(text).writerows([header, *([*map(cell, row)] for row in rows)])
     return text.getvalue()

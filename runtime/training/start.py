@@ -39,7 +39,7 @@ class Source(NamedTuple):
 
 @edits_ignored()
 def train(
-    config: str | os.PathLike[str] | Mapping[str, Any],
+    config: str | os.PathLike[str] | Mapping[str, Any] | Source,
     overrides: Mapping[str, Any] | None = None,
     *,
     out: str | os.PathLike[str] | None = None,
@@ -119,7 +119,9 @@ def resume(
         return _train(envs, config, search, reopen, saved, progress, callbacks)
 
 
-def read_source(config: str | os.PathLike[str] | Mapping[str, Any]) -> Source:
+def read_source(config: str | os.PathLike[str] | Mapping[str, Any] | Source) -> Source:
+    if isinstance(config, Source):
+        return config
     search = [Path.cwd()]
     if isinstance(config, Mapping):
         return Source(files.merge({}, config), {}, search)

@@ -42,6 +42,8 @@ def small(words):
         words += [f"{key}={value}" for key, value in SMALL.items() if f"{key}=" not in varied]
     if words[0] == "sweep" and "--seeds" not in words:
         words += ["--seeds", "1"]
+    if words[0] == "compare":
+        words += ["--no-train"]
     if words[0] == "resume":
         words = [*words[:2], *["total_steps=150"] * len(words[2:])]
     return words + ["--seconds", "0.2"] * (words[0] == "video")
@@ -80,10 +82,12 @@ def test_a_pages_commands_and_snippets_run(page, tmp_path, monkeypatch):
     monkeypatch.setattr(oarlock, "train", train_briefly)
 
     ran = 0
-    for kind, block in re.findall(r"```(\w*)\n(.*?)```", PAGES[page].read_text(), re.DOTALL):
+    for kind, block in re.findall(r"```(\w*)\n(.*?)```", PAGES[page].read_text("utf-8"), re.DOTALL):
         if kind == "sh":
             for line in re.findall(r"^oarlock .*", block, re.MULTILINE):
                 shell(line)
+        elif kind == "yaml" and "tasks:" in block:
+            Path(block.split()[1]).write_text(block, encoding="utf-8")
         elif kind == "yaml" and "algorithm:" in block:
             name = re.match(r"(?:# (\S+))?", block)[1] or "unnamed.yaml"
             Path(name).write_text(block)

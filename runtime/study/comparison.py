@@ -1,0 +1,140 @@
+"""The runs of a comparison: each algorithm, on each task, with each seed."""
+
+import logging
+from collections.abc import Sequence
+from contextlib import closing
+from pathlib import Path
+from typing import NamedTuple
+
+from oarlock.config import Config, files
+from oarlock.envs import Team
+from oarlock.errors import InputError
+from oarlock.runs import storage
+from oarlock.runs.changes import flattened, is_bookkeeping
+from oarlock.runs.run import Run
+from oarlock.sampling.evaluation import scoring_envs
+from oarlock.sampling.making import build_envs
+from oarlock.study.jobs import Job, plan
+from oarlock.study.scores import stored_score
+from oarlock.study.study_file import Study, Task
+from oarlock.study.sweep import MOST_RUNS, folder_name
+from oarlock.training.start import Source, prepared
+
+KEYS_FILE = "keys.yaml"
+
+
+class Cell(NamedTuple):
+    """An algorithm on a task."""
+
+    task: Task
+    algorithm: str
+    source: Source
+    config: Config
+    jobs: dict[int, Job]  # by seed; none if it cannot run
+    obstacle: str | None = None  # why it cannot
+
+
+def task_folder(out: Path, task: Task) -> Path:
+    return out / folder_name(task.name.lower(), {})
+
+
+def plan_cells(study: Study, seeds: Sequence[int], out: Path) -> list[Cell]:
+    """Checks every pair, and writes nothing. One that cannot run is left out, with a warning."""
+    pairs = [
+        (task, algorithm, source)
+        for task in study.tasks
+        for algorithm, source in task.pairs.items()
+        if source
+    ]
+    if not 0 < (count := len(pairs) * len(seeds)) <= MOST_RUNS:
+        raise InputError(f"This comparison has {count:,} runs, and may have 1 to {MOST_RUNS:,}.")
+    cells, faults = [], dict[str, list[str]]()
+    for task, algorithm, source in pairs:
+        folder = task_folder(out, task) / folder_name(algorithm.lower(), {})
+        try:
+            config = prepared(source, {})
+            jobs = {seed: _job(source, seed, folder, study.episodes) for seed in seeds}
+            cells.append(Cell(task, algorithm, source, config, jobs))
+        except InputError as error:
+            faults.setdefault(str(error), []).append(_name(task, algorithm))
+    if faults:
+        raise InputError("\n".join(f"{', '.join(own)}: {text}" for text, own in faults.items()))
+    cells = [_tried(cell) for cell in cells]
+    for names in ([cell.algorithm for cell in cells], [cell.task.name for cell in cells]):
+        able = {name for name, cell in zip(names, cells, strict=True) if cell.jobs}
+        if lost := [cell for name, cell in zip(names, cells, strict=True) if name not in able]:
+            raise InputError("\n".join(map(_cannot_run, lost)))
+    for cell in cells:
+        if cell.obstacle:
+            logging.getLogger("oarlock").warning("%s It is left out.", _cannot_run(cell))
+    return cells
+
+
+def jobs_of(cells: Sequence[Cell]) -> list[Job]:
+    """Writes the keys that they read. Every pair gets its first seed before any gets a second."""
+    ready = [cell for cell in cells if cell.jobs]
+    for cell in ready:
+        folder = next(iter(cell.jobs.values())).folder.parent
+        storage.write_output(folder / KEYS_FILE, files.dump(cell.source.keys).encode())
+    return [cell.jobs[seed] for seed in ready[0].jobs for cell in ready]
+
+
+def after_training(cells: Sequence[Cell], failed: Sequence[Job]) -> list[Cell]:
+    """The cells, with all their other jobs done."""
+    return [
+        cell._replace(
+            jobs={s: j if j in failed else Job(j.folder, []) for s, j in cell.jobs.items()}
+        )
+        for cell in cells
+    ]
+
+
+def _job(source: Source, seed: int, folder: Path, episodes: int) -> Job:
+    watching = {key: value for key, value in flattened(source.keys).items() if is_bookkeeping(key)}
+    job = plan(str(folder / KEYS_FILE), watching | {"seed": seed}, folder / f"seed{seed}", source)
+    is_scored = not job.arguments and stored_score(Run(job.folder), episodes)
+    return job if is_scored else job._replace(episodes=episodes)
+
+
+def _tried(cell: Cell) -> Cell:
+    """Builds what a run would. A fault in the env is the study's, and not just the pair's."""
+    if all(job.is_done for job in cell.jobs.values()):
+        return cell
+    from oarlock.backend import device
+
+    config, search = cell.config, cell.source.search
+    try:
+        device.resolve(config.device)
+        scoring_envs(config, 1, search).close()
+        envs = build_envs(config, 1 if config.cluster.workers else config.env.copies, search)
+    except InputError as error:
+        raise InputError(f"{_name(cell.task, cell.algorithm)}: {error}") from error
+    try:
+        with closing(envs), device.configured("cpu", 1, config.kernels, config.compile):
+            _build(config, envs.team, search)
+            config.check_envs(envs)
+    except InputError as error:
+        return cell._replace(jobs={}, obstacle=str(error))
+    return cell
+
+
+def _build(config: Config, team: Team, search: Sequence[Path]) -> None:
+    from oarlock.backend.limits import memory_budget
+    from oarlock.training.dry_run import dry_run
+    from oarlock.training.trainer import build_learner
+    from oarlock.training.transfer import start_from
+
+    with memory_budget():
+        if ":" in config.algorithm:
+            dry_run(config.algorithm, team, lambda: build_learner(config, team, search))
+        agent = build_learner(config, team, search).agent
+        if config.init.policy:
+            start_from(agent, team, config.init, search)
+
+
+def _name(task: Task, algorithm: str) -> str:
+    return f"{algorithm} on {task.name}"
+
+
+def _cannot_run(cell: Cell) -> str:
+    return f"{_name(cell.task, cell.algorithm)} cannot run: {cell.obstacle}"

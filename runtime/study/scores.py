@@ -1,0 +1,82 @@
+"""Final scores on episodes of the real env that no run has seen. Each is played once, and kept."""
+
+import re
+from collections.abc import Sequence
+from contextlib import closing
+from importlib import metadata
+from pathlib import Path
+from typing import Any
+
+import gymnasium
+
+from oarlock.config import Config, files
+from oarlock.envs.atari import is_atari
+from oarlock.envs.mpe import mpe_modules, scenario_name
+from oarlock.envs.registry import pettingzoo_ids, registered
+from oarlock.runs import storage
+from oarlock.runs.run import Run
+from oarlock.sampling.evaluation import evaluate, scoring_envs
+
+FILE = "score.json"
+
+
+def stored_score(run: Run, episodes: int) -> dict[str, Any] | None:
+    """None if the run has not been scored as it stands."""
+    return _kept(run.path / FILE, _terms(run, episodes))
+
+
+def score_run(run: Run, episodes: int) -> None:
+    """For a run of the user's own study, so its code is trusted. Its seed picks the episodes."""
+    from oarlock.policies import scoring
+
+    keys = files.read(run.path / "config.yaml")
+    result = scoring.evaluate(run, episodes, seed=keys["seed"], device=keys["device"], trust=True)
+    result["package"] = package_of(keys["env"]["id"])
+    storage.write_json(run.path / FILE, result | {"terms": _terms(run, episodes)})
+
+
+def random_score(
+    config: Config, search: Sequence[Path], seed: int, episodes: int, path: Path
+) -> dict[str, Any]:
+    """Random play, on the episodes that the runs of this seed are scored on."""
+    from oarlock.policies.cross_play import at_random
+
+    played = config.env.model_dump(include={"id", "kwargs", "wrappers", "time_limit"})
+    terms = [episodes, config.eval.max_steps, files.dump(played)]
+    if (result := _kept(path, terms)) is None:
+        with closing(scoring_envs(config, episodes, search)) as envs:
+            act = at_random(envs.team, seed)
+            result = evaluate(act, envs, episodes, seed, config.eval.max_steps)
+        storage.write_json(path, result | {"terms": terms})
+    return result
+
+
+def package_of(env_id: str) -> str:
+    """The installed packages behind an env that has been made, with their versions; or nothing."""
+    source, _, name = env_id.rpartition(":")
+    modules = [] if source.endswith(".py") else [source]
+    if is_atari(env_id):
+        modules = ["ale_py"]
+    elif known := registered(name):
+        entry = gymnasium.registry[known].entry_point
+        path = entry if isinstance(entry, str) else getattr(entry, "__module__", "")
+        modules = [path, *["mujoco"] * ("mujoco" in path), *["Box2D"] * ("box2d" in path)]
+    elif not source and scenario_name(name) in mpe_modules():
+        modules = ["mpe2"]
+    elif not source and re.sub(r"_(?=v\d+$)", "-", name) in pettingzoo_ids():
+        modules = ["pettingzoo"]
+    owners = metadata.packages_distributions()
+    found = [each for path in modules for each in owners.get(re.split("[.:]", path)[0], [])]
+    return ", ".join(f"{each} {metadata.version(each)}" for each in dict.fromkeys(found))
+
+
+def _terms(run: Run, episodes: int) -> list[Any]:
+    return [episodes, run.metrics[-1]["step"]]
+
+
+def _kept(path: Path, terms: list[Any]) -> dict[str, Any] | None:
+    try:
+        result = storage.read_json(path)
+    except storage.DamagedError:  # or absent: either way it can be played again
+        return None
+    return result if result.get("terms") == terms else None
