@@ -1,6 +1,6 @@
 """Oarlock's speed as a ratio to a peer's, measured in turn. Run it on a quiet machine.
 
-    python benchmarks/speed.py [CASE ...]
+    python benchmarks/speed.py [CASE ...] [--epymarl CHECKOUT]
 
 Each side runs in a process of its own, and is timed in its steady state: stepping, acting, replay
 and updates, without start-up, warm-up or evaluation. peers/requirements.txt says how to install
@@ -18,6 +18,7 @@ import time
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 import ceilings
 
@@ -34,11 +35,14 @@ def output_of(*command: object) -> str:
     return result.stdout
 
 
-def peer(script: str, flags: str, python: Path | str = PEERS_PYTHON) -> float:
+def peer_report(script: str, *flags: object, python: Path | str = PEERS_PYTHON) -> dict[str, Any]:
     if not Path(python).exists():
         raise SystemExit(f"There is no {python}. See {HERE / 'peers' / 'requirements.txt'}.")
-    lines = output_of(python, HERE / "peers" / script, *flags.split()).splitlines()
-    return json.loads(lines[-1])["steps_per_second"]
+    return json.loads(output_of(python, HERE / "peers" / script, *flags).splitlines()[-1])
+
+
+def peer(script: str, flags: str, python: Path | str = PEERS_PYTHON) -> float:
+    return peer_report(script, *flags.split(), python=python)["steps_per_second"]
 
 
 def ours(config: str, untimed: int, timed: int, keys: str = "", threads: int = 1) -> float:
@@ -92,6 +96,30 @@ def pendulum(algorithm: str, width: int, batch: int, steps: int, rounds: int) ->
     compare(f"{name}, {width}x{width}, batch {batch}", sides | {"limit": limit}, rounds)
 
 
+def foraging(algorithm: str, steps: int, checkout: Path | None, rounds: int) -> None:
+    """``steps`` are timed for EPyMARL, and more for Oarlock. peers/ has both sides' settings."""
+    title = f"{algorithm.upper()} on Foraging-8x8-2p-2f-coop-v3"
+    if checkout is None:
+        print(f"{title}: not run. Give --epymarl a checkout of github.com/uoe-agents/epymarl.")
+        return
+    config, last = str(HERE / "peers" / f"epymarl-{algorithm}.yaml"), {}
+
+    def epymarl() -> float:
+        last.update(peer_report("epymarl_foraging.py", checkout, algorithm, "--steps", steps))
+        return last["steps_per_second"]
+
+    sides: dict[str, Side] = {
+        "Oarlock": partial(ours, config, steps, 6 * steps),
+        # Any wrapper makes a run step the package's own env, and this one does nothing.
+        "on lbforaging": partial(ours, config, steps, 2 * steps, "env.wrappers=gymnasium:Wrapper"),
+        "EPyMARL": epymarl,
+    }
+    if algorithm == "mappo":  # its learner's process alone: the most that more cores could give
+        sides["EPyMARL, envs free"] = lambda: last["learner_steps_per_second"]
+    rates = compare(title, sides, rounds)
+    print(f"  on lbforaging, to EPyMARL: {ratio(rates, 1, 2)}", flush=True)
+
+
 def example(rounds: int) -> None:
     keys = "batch_size=100 warmup_steps=100 normalise_obs=false"
     own = f"{keys} algorithm={EXAMPLES / 'custom_algorithm.py'}:SACConfig"
@@ -103,17 +131,19 @@ def example(rounds: int) -> None:
     compare("The example algorithm, 64x64, batch 100", sides, rounds)
 
 
-def compare(title: str, sides: dict[str, Side], rounds: int) -> None:
+def ratio(rates: list[list[float]], one: int, other: int) -> str:
+    ratios = sorted(row[one] / row[other] for row in rates)
+    return f"ratio {statistics.median(ratios):.2f} ({ratios[0]:.2f} to {ratios[-1]:.2f})"
+
+
+def compare(title: str, sides: dict[str, Side], rounds: int) -> list[list[float]]:
+    """Gives the rates, [rounds, sides]."""
     rates = [[side() for side in sides.values()] for _ in range(rounds)]
     print(title)
     for index, name in enumerate(sides):
         line = f"  {name:<18} {statistics.median(row[index] for row in rates):>10,.0f} steps/s"
-        if index:
-            ratios = sorted(row[0] / row[index] for row in rates)
-            line += (
-                f"   ratio {statistics.median(ratios):.2f} ({ratios[0]:.2f} to {ratios[-1]:.2f})"
-            )
-        print(line, flush=True)
+        print(line + f"   {ratio(rates, 0, index)}" * bool(index), flush=True)
+    return rates
 
 
 def prioritised(rounds: int) -> None:
@@ -162,7 +192,7 @@ def prioritised(rounds: int) -> None:
         compare(f"{title}, 1M rows", sides, 7 * rounds)
 
 
-def cases(rounds: int) -> dict[str, Callable[[], object]]:
+def cases(rounds: int, epymarl: Path | None = None) -> dict[str, Callable[[], object]]:
     maddpg: dict[str, Side] = {
         "Oarlock": partial(ours, "maddpg-spread-paper", 30_000, 60_000),
         "PARL": partial(peer, "parl_maddpg.py", "--steps 3000", sys.executable),
@@ -197,6 +227,8 @@ def cases(rounds: int) -> dict[str, Callable[[], object]]:
         "td3-small": partial(pendulum, "td3", 64, 100, 10_000, rounds),
         "sac-small": partial(pendulum, "sac", 64, 100, 10_000, rounds),
         "ppo-small": partial(pendulum, "ppo", 64, 256, 102_400, rounds),
+        "mappo": partial(foraging, "mappo", 10_000, epymarl, rounds),
+        "qmix": partial(foraging, "qmix", 3000, epymarl, rounds),
         "example": partial(example, rounds),
         "recurrent": lambda: compare("Recurrent PPO on CartPole", recurrent, rounds),
         "world": lambda: compare("simple_spread", worlds, rounds),
@@ -209,8 +241,9 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description="Oarlock's speed as a ratio to a peer's.")
     parser.add_argument("cases", nargs="*", help=f"by default all: {', '.join(cases(0))}")
     parser.add_argument("--rounds", type=int, default=3)
+    parser.add_argument("--epymarl", type=Path, help="a checkout of it, for mappo and qmix")
     flags = parser.parse_args()
     for case in set(flags.cases) - cases(0).keys():
         parser.error(f"there is no case {case!r}")
     for case in flags.cases or cases(0):
-        cases(flags.rounds)[case]()
+        cases(flags.rounds, flags.epymarl)[case]()

@@ -85,7 +85,8 @@ def main() -> None:
     steps, own, envs = (last - first for first, last in zip(marks[0], marks[-1], strict=True))
     result = {
         "steps_per_second": steps / (own + envs),
-        "learner_steps_per_second": steps / own,  # if each env's process had a core and took no time
+        "learner_steps_per_second": steps
+        / own,  # if each env's process had a core and took no time
         "steps": steps,
         "cpu_seconds": own + envs,
         "versions": {package: version(package) for package in ("torch", "lbforaging", "numpy")},
