@@ -86,14 +86,25 @@ class DQNAgent(OffPolicyAgent):
             self._centre_on(rows["obs"])
         return super().learn(**rows)
 
+    def greedy(self, obs: Tensor) -> Tensor:
+        return self.alg.predict(self._in_shape(obs))
+
     def greedy_step(self, obs: Tensor, state: Tensor) -> tuple[Tensor, Tensor]:
-        return self.alg.unroll(obs, state)
+        return self.alg.unroll(self._in_shape(obs), state)
 
     @property
     def state_slices(self) -> list[slice]:
         """The columns of the state that each agent uses."""
         width = self._memory_size // len(self._head.sizes)
         return [slice(at, at + width) for at in range(0, self._memory_size, width)]
+
+    def _inputs(self, *given: Any) -> np.ndarray:  # type: ignore[override]
+        return self._in_shape(super()._inputs(*given))
+
+    def _in_shape(self, rows: Any) -> Any:
+        """A model written for PARL takes frames in their own shape."""
+        shape = self._team and self.alg.head is None and self._team.frame_shape
+        return rows.reshape([-1, *shape]) if shape else rows
 
     def _explore(self, obs: np.ndarray, mask: np.ndarray | None) -> np.ndarray:
         return self._epsilon_greedy(self._output(self.alg.predict, obs))

@@ -129,6 +129,8 @@ class DQNConfig(OffPolicyConfig):
         from oarlock.agents import DQNAgent
 
         usual = linear(1, 0.05, max(self.total_steps // 5, 1))
+        are_frames = team.frame_shape is not None and (self.model or self._images(team))
+        normalised = self.normalise_obs and not are_frames
         return DQNAgent(
             algorithm,
             team,
@@ -136,7 +138,7 @@ class DQNConfig(OffPolicyConfig):
             warmup_steps=self.warmup_steps,
             learning_rate=self.schedule(self.learning_rate),
             normalise_rewards=self.normalise_rewards,
-            normaliser=self._normaliser(team, algorithm.model) if self.normalise_obs else None,
+            normaliser=self._normaliser(team, algorithm.model) if normalised else None,
             seed=seed,
         )
 

@@ -81,11 +81,12 @@ def check_q_network(name: str, model: paddle.nn.Layer, team: Team, recurrent: bo
     if recurrent != bool(memory):
         fault = "has memory: set recurrent" if memory else "has no memory, and recurrent is set"
         raise InputError(f"model: {name} {fault}.")
-    obs, state = (device.tensor(np.zeros((ROWS, n))) for n in (team.obs_size, memory))
+    shape = (not hasattr(model, "action_head") and team.frame_shape) or [team.obs_size]
+    obs, state = device.tensor(np.zeros((ROWS, *shape))), device.tensor(np.zeros((ROWS, memory)))
     q = _try(name, model, obs, lambda: model.unroll(obs, state, None)[0] if memory else model(obs))
-    if (shape := list(getattr(q, "shape", ()))) != [ROWS, team.action_size]:
+    if (given := list(getattr(q, "shape", ()))) != [ROWS, team.action_size]:
         raise InputError(
-            f"model: {name} gives {shape or type(q).__name__} for {ROWS} observations, but the env "
+            f"model: {name} gives {given or type(q).__name__} for {ROWS} observations, but the env "
             f"needs a value for each choice: {[ROWS, team.action_size]}."
         )
 

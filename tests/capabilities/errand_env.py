@@ -18,7 +18,8 @@ class Errand(ParallelEnv):
 
     metadata: ClassVar = {"name": "errand"}
 
-    def __init__(self, team=True, render_mode=None):
+    def __init__(self, team=True, dial=True, render_mode=None):
+        self.dialling = ["host"] * dial
         self.possible_agents = ["host", "guest", "ghost"] if team else ["host"]
         self._spaces = {name: self._space(name) for name in self.possible_agents}
 
@@ -26,7 +27,7 @@ class Errand(ParallelEnv):
         return self._spaces[agent]
 
     def action_space(self, agent):
-        return DIAL_AND_BUTTON if agent == "host" else DIAL_AND_BUTTON[1]
+        return DIAL_AND_BUTTON if agent in self.dialling else DIAL_AND_BUTTON[1]
 
     def reset(self, seed=None, options=None):
         if seed is not None:
@@ -40,7 +41,7 @@ class Errand(ParallelEnv):
         rewards = dict.fromkeys(seen, 0.0)
         for agent, action in actions.items():
             assert self.action_space(agent).contains(action)
-            dial, button = action if agent == "host" else ([0], action)
+            dial, button = action if agent in self.dialling else ([0], action)
             assert button != self.forbidden
             rewards[agent] = float(dial[0] + button)
         self.steps += 1

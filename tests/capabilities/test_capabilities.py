@@ -54,11 +54,17 @@ OPTIONAL = {
     "absent agents": ({"env.kwargs.team": True}, r"trains one agent, .* has 3 .* Use \w+"),
     "memory": ({"recurrent": 4}, r"recurrent.*\bppo\b"),
 }
+# Those that take discrete actions alone, and whether they need one reward for the team.
+BY_VALUE = {"dqn": False, "iql": False, "vdn": True, "qmix": True}
 NO_ONNX = sys.version_info >= (3, 13) or sys.platform == "win32"
 
 
 def keys_of(algorithm):
     keys = files.merge(COMMON, {"algorithm": algorithm, "env.kwargs.team": False})
+    if algorithm in BY_VALUE:
+        reward = "sum" if BY_VALUE[algorithm] else None
+        keys = files.merge(keys, {"env.kwargs.dial": False, "env.common_reward": reward})
+        keys |= {"dueling": True, "sequence_steps": 3, "replay": {"prioritised": True, "n_step": 2}}
     known = set(key_names(type(check(keys))))
     keys = files.merge(keys, {key: value for key, value in WHERE_KNOWN.items() if key in known})
     for capability, (more, _) in OPTIONAL.items():
@@ -111,6 +117,17 @@ def played(policy, *observations):
     return [policy.predict(obs)["host"] for obs in observations][-1]
 
 
+def preference(policy, *observations):
+    """The host's dial at the last of these; or, where it has none, its first button's value."""
+    action = played(policy, *observations)
+    if isinstance(action, tuple):
+        return action[0]
+    agent = policy.agent
+    with mock.patch.object(agent._head, "choose", wraps=agent._head.choose) as choose:
+        played(policy, *observations)
+    return choose.call_args[0][0][0, 0]
+
+
 def changed(obs, **fields):
     return {"host": obs["host"] | fields}
 
@@ -118,7 +135,8 @@ def changed(obs, **fields):
 def masks(case, request):
     """The env has also checked each action of training and evaluation."""
     only = [changed(case.episode[0], action_mask=row) for row in np.eye(CHOICES, dtype=np.int8)]
-    assert [played(case.policy, obs)[1] for obs in only] == [*range(CHOICES)]
+    actions = [played(case.policy, obs) for obs in only]
+    assert [x[1] if isinstance(x, tuple) else x for x in actions] == [*range(CHOICES)]
 
 
 def absent_agents(case, request):
@@ -136,14 +154,14 @@ def images(case, request):
     assert np.flatnonzero(case.moved["obs_normaliser.count"][:362]).tolist() == [360, 361]
     obs = case.episode[0]
     flipped = changed(obs, camera=obs["host"]["camera"][::-1])
-    assert played(case.policy, obs)[0] != played(case.policy, flipped)[0]
+    assert preference(case.policy, obs) != preference(case.policy, flipped)
 
 
 def memory(case, request):
     """The GRU has learned, and the past counts until a reset."""
     assert case.moved["actor.gru.weight"][0].any()
     first, second, last = case.episode[:3]
-    dials = [played(case.policy, past, last)[0] for past in (first, second, first)]
+    dials = [preference(case.policy, past, last) for past in (first, second, first)]
     assert dials[0] == dials[2] != dials[1]
 
 
@@ -183,7 +201,7 @@ def export(case, request):
                 if agent in obs:
                     row = [obs[agent][key].ravel() for key in ("camera", "level", "action_mask")]
                     given, *state = model(np.hstack(row, dtype=np.float32)[None], *state)
-                    expected = np.hstack(action[agent]) if agent == "host" else action[agent]
+                    expected = np.hstack(x) if isinstance(x := action[agent], tuple) else x
                     np.testing.assert_allclose(given[0], expected, rtol=1e-5)
     held = sum(x.size for x in paddle.jit.load(str(folder / "host")).parameters())
     assert 0 < held <= sum(x[0].size for name, x in case.moved.items() if name.startswith("actor."))

@@ -1,5 +1,6 @@
 """Sequences and notes, against lists of each copy's steps."""
 
+from collections import Counter
 from types import SimpleNamespace
 
 import numpy as np
@@ -10,6 +11,7 @@ from hypothesis import strategies as st
 from oarlock.envs import Observation, Step
 from oarlock.learners.replay import ReplayLearner
 from oarlock.replay import NStepWindow, ReplayBuffer, SequenceReplayBuffer
+from oarlock.replay.sequences import PrioritisedSequenceBuffer
 from oarlock.runs import journal
 from oarlock.sampling.experience import Experience
 
@@ -110,3 +112,17 @@ def test_slips_are_named():
         learner_of(SequenceReplayBuffer(9, 3), window=NStepWindow(3, 0.5))
     with pytest.raises(ValueError, match=r"ended is shaped \(2, 1\)"):
         SequenceReplayBuffer(9, 3).add(*np.ones((5, 2, 1)), ended=np.ones((2, 1)))
+
+
+def test_a_prioritised_sequence_is_drawn_by_its_steps_errors_and_its_weight_undoes_that():
+    learner = learner_of(PrioritisedSequenceBuffer(7, 3, alpha=1, seed=0), warmup_steps=99)
+    learner.update([experience(2 * at, [at == 1, False]) for at in range(4)])
+    replay = learner.replay
+    rows = replay.sample(200)
+    replay.update_priorities(np.where(rows["valid"], rows["obs"][..., 0], 1e9).ravel())
+    sums = {(2,): 2, (4, 6): 10, (1, 3, 5): 9, (7,): 7}  # row 0 has been overwritten
+    counts = Counter(drawn(replay, 2800))
+    assert counts == pytest.approx({key: 100 * total for key, total in sums.items()}, abs=2)
+    rows = replay.sample(50)
+    totals = (rows["obs"][..., 0] * rows["valid"]).sum(axis=0)
+    np.testing.assert_allclose(rows["weight"][..., 0] * totals, 2, rtol=1e-5)
