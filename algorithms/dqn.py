@@ -125,7 +125,8 @@ class DQN(Algorithm):
         keep = None if keep is None else paddle.concat([paddle.ones_like(keep[:count]), keep])
         q = self.model.unroll(obs, memory, keep)[0]
         with paddle.no_grad():
-            return q[:-count], q[count:], self.target_model.unroll(obs, memory, keep)[0][count:]
+            target_q = self.target_model.unroll(obs, memory, keep)[0]
+        return q[:-count], q[count:], target_q[count:]
 
     def _returns(self, batch: Batch, next_values: Tensor, valid: Tensor | None) -> Tensor:
         if valid is None or not (self.td_lambda or self.n_step > 1):

@@ -238,6 +238,7 @@ def test_compiled_updates_match_paddles(kind, recurrent, options, dueling):
                 valid, reward = np.tri(4, 3, dtype=bool).T, rng.normal(size=(3, 4, 1)).repeat(2, 2)
                 result = agent.learn(**rows, reward=reward, valid=valid)
         assert not heard
+        assert agent.alg.optimizer.moments[0, 0, :24].numpy().any()  # of the first layer
         return [*result.values(), agent.alg.optimizer.moments.numpy()]
 
     for ours, paddles in zip(trained("tuned"), trained("stock"), strict=True):
