@@ -132,13 +132,15 @@ class DQN(Algorithm):
         if valid is None or not (self.td_lambda or self.n_step > 1):
             discount = self.gamma if batch.horizon is None else self.gamma**batch.horizon
             return batch.reward + (1 - batch.terminal) * discount * next_values
-        given = (batch.reward, next_values, batch.terminal, batch.alive)
-        *steps, counted = (x.reshape([*valid.shape, -1]) for x in given)  # type: ignore[union-attr]
-        ended = 1 - counted.roll(-1, axis=0)  # the last step's is not read
+        rewards, values, terminal, counted = (
+            paddle.reshape(x, [*valid.shape, -1])
+            for x in (batch.reward, next_values, batch.terminal, batch.alive)
+        )
+        ended = 1 - counted.roll(-1, axis=0)  # the last step's makes no difference
         if self.td_lambda:
-            returns = lambda_returns(*steps, ended, self.gamma, self.td_lambda)
+            returns = lambda_returns(rewards, values, terminal, ended, self.gamma, self.td_lambda)
         else:
-            returns = n_step_returns(*steps, ended, self.gamma, self.n_step)
+            returns = n_step_returns(rewards, values, terminal, ended, self.gamma, self.n_step)
         return returns.reshape(batch.reward.shape)
 
 

@@ -70,7 +70,7 @@ class SequenceReplayBuffer(ReplayBuffer):
         while len(starts) < batch_size:  # at least one row in `length` starts a sequence
             drawn = self._draw(batch_size * self.length) + np.int64(self.added - len(self))
             starts = np.append(starts, drawn[~self._follow(drawn, -1)[1]])
-        return self._fields(*self._sequences(starts[:batch_size]))
+        return self._in_order(*self._sequences(starts[:batch_size]))
 
     def _sequences(self, starts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The indices of their rows, and which are valid: each [length, batch]."""
@@ -78,7 +78,7 @@ class SequenceReplayBuffer(ReplayBuffer):
         valid = np.logical_and.accumulate(linked)
         return np.maximum.accumulate(np.where(valid, later, starts)) % self.capacity, valid
 
-    def _fields(self, indices: np.ndarray, valid: np.ndarray) -> Rows:
+    def _in_order(self, indices: np.ndarray, valid: np.ndarray) -> Rows:
         rows = self._rows(indices.ravel())
         del rows[_PLACE]
         rows = {name: x.reshape(*indices.shape, *x.shape[1:]) for name, x in rows.items()}
@@ -122,7 +122,7 @@ class PrioritisedSequenceBuffer(SequenceReplayBuffer, PrioritisedReplayBuffer):
         self.sampled, self._valid = indices[valid], valid.ravel()
         sums = (self.tree.values[indices] * valid).sum(axis=0)
         weight = np.broadcast_to((sums.min() / sums) ** beta, valid.shape)[..., None]
-        return self._fields(indices, valid) | {"weight": weight.astype(np.float32)}
+        return self._in_order(indices, valid) | {"weight": weight.astype(np.float32)}
 
     def update_priorities(self, td_error: np.ndarray) -> None:
         """Takes a TD error, or one for each agent, for every step of the batch sampled last."""

@@ -70,6 +70,7 @@ def main(folder):
     legs["frames"] = train_and_resume(small("a2c", f"{PROBES}:Spot"), folder / "frames")
     on_device = {"device": "gpu"}
     more = {"memory": small("mappo", ENVS[0]) | {"recurrent": 4}}
+    more["replayed memory"] = small("qmix", ENVS[0]) | {"recurrent": 4, "td_lambda": 0.5}
     more["replayed frames"] = small("sac", f"{PROBES}:Spot")
     legs |= {name: train_and_resume(keys | on_device, folder / name) for name, keys in more.items()}
     seen = {"legs": legs, "auto": []}

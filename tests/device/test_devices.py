@@ -43,7 +43,13 @@ def outcome(tmp_path_factory):
 
 
 def test_every_algorithm_learns_on_the_device_and_resumes_there(outcome):
-    assert set(outcome["legs"]) == {*ALGORITHMS, "frames", "memory", "replayed frames"}
+    assert set(outcome["legs"]) == {
+        *ALGORITHMS,
+        "frames",
+        "memory",
+        "replayed frames",
+        "replayed memory",
+    }
     for name, legs in outcome["legs"].items():
         places, updates = zip(*legs, strict=True)
         assert places == ("device", "device"), name
