@@ -90,9 +90,8 @@ def _result(task: Task, cells: list[Cell], episodes: int, out: Path) -> Result |
     for cell in cells:
         runs = {seed: Run(job.folder) for seed, job in cell.jobs.items() if job.is_done}
         own = [score for run in runs.values() if (score := stored_score(run, episodes))]
-        if len(own) < len(cell.jobs) or cell.obstacle:
-            finished = f"{len(own)} of {len(cell.jobs)} seeds are finished."
-            notes[cell.algorithm] = f"It cannot run. {cell.obstacle}" if cell.obstacle else finished
+        if note := _note(cell, len(own)):
+            notes[cell.algorithm] = note
         if not own:
             lines.append(Line(cell.algorithm, 0))
             continue
@@ -120,6 +119,13 @@ def _result(task: Task, cells: list[Cell], episodes: int, out: Path) -> Result |
     lines.append(Line(RANDOM, len(chance), None, *centre_and_interval(chance)))
     package = "; ".join(sorted({score["package"] for score in scores}))
     return Result(task, _described(config.env), package, convention, lines, notes, panel)
+
+
+def _note(cell: Cell, finished: int) -> str:
+    if cell.obstacle:
+        return f"It cannot run: {cell.obstacle}"
+    notes = [f"{finished} of {len(cell.jobs)} seeds are finished."] * (finished < len(cell.jobs))
+    return " ".join(notes + ["It is scored on sampled actions."] * cell.config.eval.sample)
 
 
 def _described(env: Any) -> str:

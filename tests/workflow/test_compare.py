@@ -175,6 +175,7 @@ def test_a_study_trains_what_is_missing_and_reports_known_scores(tmp_path):
     assert cells[1:7] == ["IQL", "3", "40", "4.00", "1.00", "7.00"]
     assert "trained with gamma=0.95, not 0.5" in refusal(*compare, "gamma=0.5")
     assert "Runs to finish: 1." in succeed(*compare, "--episodes", 4, "--no-train")
+    assert "IQL: 3 of 4 seeds are finished." in succeed(*compare, "--seeds", 4, "--no-train")
 
 
 def test_an_algorithm_has_one_colour_in_every_panel(monkeypatch):
