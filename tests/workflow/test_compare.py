@@ -134,7 +134,7 @@ def test_a_pair_that_cannot_run_is_named_at_once_and_left_out():
     assert (result.status, result.out) == (0, "All is checked. Runs to finish: 6.\n")
 
 
-def test_a_study_trains_what_is_missing_and_reports_known_scores(tmp_path):
+def test_a_study_trains_what_is_missing_and_reports_known_scores(tmp_path, monkeypatch):
     (folder := tmp_path / "paper").mkdir()
     (folder / "pay_env.py").write_text(ENV)
     (folder / "s.yaml").write_text(STUDY, encoding="utf-8")
@@ -154,6 +154,7 @@ def test_a_study_trains_what_is_missing_and_reports_known_scores(tmp_path):
     assert float(pole["score"]) == oarlock.evaluate(out / "cartpole-v1/vdn/seed0", 3)["return"]
     assert (out / "curves-by-time.pdf").read_bytes().startswith(b"%PDF")
 
+    monkeypatch.setattr(figure, "draw_panels", lambda *_: {})  # it takes seconds
     (run,) = out.glob("=pay/iql/seed0")
     for seed, score in ((1, 1.0), (2, 7.0)):  # finished runs of two more seeds
         other = shutil.copytree(run, run.with_name(f"seed{seed}"))
