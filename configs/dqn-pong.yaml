@@ -7,7 +7,7 @@ env:
     frame_rows: [6, 40]  # the court without the score, in rows that the strides cover
     terminal_on_point_loss: true
   copies: 16
-total_steps: 400_000
+total_steps: 160_000
 convolutions: [[16, 4, 2], [32, 4, 2]]
 hidden: [256]
 normalise_features: true
@@ -17,7 +17,7 @@ gamma: 0.98
 batch_size: 64
 updates_per_step: 0.125
 warmup_steps: 10_000
-learning_rate: [[300_000, 0.0005], [400_000, 0]]
+learning_rate: [[120_000, 0.0005], [160_000, 0]]
 epsilon: {start: 1, end: 0.01, steps: 50_000}
 tau: 1
 target_every: 200
