@@ -15,6 +15,7 @@ from oarlock.envs.adapter import Adapter
 from oarlock.envs.atari import atari_names, is_atari, make_atari, needs_plain_atari, plain_atari
 from oarlock.envs.batch import EnvBatch
 from oarlock.envs.checks import CheckedBatch, check_copies
+from oarlock.envs.grids import has_grid_world, make_grid, with_members
 from oarlock.envs.gymnasium_batch import GymnasiumBatch
 from oarlock.envs.gymnasium_team import GymnasiumTeamBatch, is_team
 from oarlock.envs.mpe import make_mpe, mpe_modules, scenario_name
@@ -38,7 +39,7 @@ from oarlock.imports import import_attribute, import_source
 # name, and the wrappers that record write where theirs say.
 _OWN_FACTORY = re.compile(
     r"mpe2\.\w+_v\d+:parallel_env|(gymnasium\.envs|oarlock\.envs)(\.(?!py:)\w+)*:[A-Z][\w-]*"
-    r"|gymnasium\.wrappers:(?!RecordVideo)[A-Z]\w*"
+    r"|gymnasium\.wrappers:(?!RecordVideo)[A-Z]\w*|lbforaging:Foraging-[\w-]+|rware:rware-[\w-]+"
 )
 
 
@@ -72,9 +73,10 @@ def make_envs(
     """Makes ``copies`` of a Gymnasium id, an MPE or Atari name, or a ``module:factory``.
 
     ``env_id`` may also be the factory itself, or an env to copy. ``kwargs`` go to the env. With
-    ``reference`` an MPE scenario runs on mpe2 itself, never on the batched world. Files and modules
-    are looked for in ``search``, then the working directory. Only Atari uses more ``threads`` than
-    one. ``render`` makes them ready to be drawn. The rest are the config's keys under ``env``.
+    ``reference`` a task runs on mpe2, lbforaging or rware itself, never on a batched world. Files
+    and modules are looked for in ``search``, then the working directory. Only Atari uses more
+    ``threads`` than one. ``render`` makes them ready to be drawn. The rest are the config's keys
+    under ``env``.
     """
     check_copies(copies)
     for key, value in (("frame_stack", frame_stack), ("time_limit", time_limit)):
@@ -148,7 +150,7 @@ def _copies_of(
             return _from_factory(env, import_attribute(env, search), options, request)
     import_benchmark(name)
     if (known := registered(name)) is not None:
-        return _adapted(known, registry_factory(known, options, request.render), request)
+        return _from_registry(known, options, request)
     if (factory := other_factory(name)) is not None:
         return _from_factory(name, factory, options, request)
     if not source and scenario_name(name) in mpe_modules():
@@ -161,6 +163,17 @@ def _copies_of(
         "that a package registers is 'package:id'."
     )
     raise InputError(f"Unknown env {env!r}. {hint}")
+
+
+def _from_registry(name: str, options: dict[str, Any], request: _Request) -> EnvBatch:
+    make = registry_factory(name, with_members(name, options), request.render)
+    if request.reference or request.render or not has_grid_world(name):
+        return _adapted(name, make, request)
+
+    def on_package(copies: int) -> Adapter:
+        return _adapted(name, make, request._replace(copies=copies))
+
+    return make_grid(name, request.copies, on_package, bool(request.wraps))
 
 
 def _from_factory(name: str, factory: Any, options: dict[str, Any], request: _Request) -> EnvBatch:

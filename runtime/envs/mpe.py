@@ -1,7 +1,6 @@
 """mpe2's scenarios by name: on the batched world where it covers them, else on mpe2 itself."""
 
 import inspect
-import logging
 import re
 from collections.abc import Mapping, Sequence
 from functools import cache
@@ -11,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from oarlock.envs.batch import EnvBatch
-from oarlock.envs.options import check_options, construct
+from oarlock.envs.options import check_options, construct, say_once
 from oarlock.envs.particles import SCENARIOS, ParticleBatch
 from oarlock.envs.particles.measures import measure
 from oarlock.envs.pettingzoo_batch import PettingZooBatch
@@ -68,7 +67,7 @@ def make_mpe(
     module = mpe_modules()[name]
     installed = module.__name__.rpartition(".")[2]
     if env_id.rpartition("/")[2] not in (name, installed):
-        _say_once(f"The installed mpe2 has no {env_id}: using {installed}.")
+        say_once(f"The installed mpe2 has no {env_id}: using {installed}.")
     options = check_options(name, module.raw_env, options)
     parameters = inspect.signature(module.raw_env.__init__).parameters
     defaults = {key: parameter.default for key, parameter in parameters.items()}
@@ -96,7 +95,7 @@ def make_mpe(
     envs = Mpe2Batch(make, copies, name, state=state)
     envs.measured = reference
     if not reference:
-        _say_once(f"The batched world does not cover {uncovered}: using mpe2, which is far slower.")
+        say_once(f"The batched world does not cover {uncovered}: using mpe2, which is far slower.")
     return envs
 
 
@@ -109,8 +108,3 @@ def _check_ranges(name: str, options: Mapping[str, Any], defaults: Mapping[str, 
             raise InputError(f"Env {name}: {key} must be at most {MOST_ENTITIES}, not {value}.")
         if key == "local_ratio" and not 0 <= value <= 1:
             raise InputError(f"Env {name}: {key} must lie between 0 and 1, not {value}.")
-
-
-@cache
-def _say_once(message: str) -> None:
-    logging.getLogger("oarlock").warning(message)

@@ -1,9 +1,11 @@
 """Checks an env's options against the signature of what makes it."""
 
 import inspect
+import logging
 from collections.abc import Callable, Collection, Mapping
 from contextlib import suppress
 from datetime import date
+from functools import cache
 from numbers import Integral, Real
 from typing import Any
 
@@ -90,6 +92,11 @@ def construct(
         raise InputError(
             f"Env {name} cannot be made with {shown}. {type(error).__name__}: {error}"
         ) from error
+
+
+@cache
+def say_once(message: str) -> None:
+    logging.getLogger("oarlock").warning(message)
 
 
 def _own_copy(value: Any) -> Any:

@@ -1,0 +1,163 @@
+"""A grid world behind the EnvBatch interface. It gives what the adapter gives over its package."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Mapping
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+
+from oarlock.backend.compiled import compiled
+from oarlock.backend.limits import require_memory
+from oarlock.envs.adapter import Adapter
+from oarlock.envs.batch import EnvBatch, Observation, Step
+from oarlock.envs.checks import check_action
+from oarlock.errors import InputError
+
+NEVER = 2**62  # as a limit on steps
+_new = tuple.__new__  # makes a NamedTuple without running any Python
+
+
+class World(ABC):
+    """The state and rules of many copies. ``settings`` are all the package's options, and ``env``
+    is its own env, made with them."""
+
+    state: dict[str, np.ndarray]  # each [copies, ...], and changed in place
+
+    @abstractmethod
+    def __init__(self, settings: Mapping[str, Any], env: Any, copies: int) -> None: ...
+
+    @staticmethod
+    @abstractmethod
+    def uncovered(settings: Mapping[str, Any], env: Any) -> list[str]:
+        """The options with whose values this world would not do as the package does."""
+
+    @abstractmethod
+    def seed(self, streams: np.ndarray) -> None:
+        """Forgets all episodes, and takes the state [copies] of each copy's random stream."""
+
+    @abstractmethod
+    def restart(self, which: np.ndarray, values: np.ndarray) -> None:
+        """Starts episodes where ``which`` [copies] is true, and writes those rows of ``values``."""
+
+    @abstractmethod
+    def step(
+        self, choices: np.ndarray, values: np.ndarray, reward: np.ndarray, over: np.ndarray
+    ) -> int:
+        """Plays ``choices`` [copies, agents] and fills the rest, of which ``reward`` comes zeroed.
+
+        ``over`` [copies] is the package's `terminated`. Returns how many are.
+        """
+
+
+def not_counts(settings: Mapping[str, Any], *keys: str) -> list[str]:
+    """The keys whose values are not whole numbers from 0, or lists of them."""
+    return [
+        key
+        for key in keys
+        if not all(isinstance(x, Integral) and 0 <= int(x) < 2**24 for x in np.ravel(settings[key]))
+    ]
+
+
+class GridBatch(EnvBatch):
+    """``sample`` is one copy on the package, and ``on_package`` makes any number of them."""
+
+    def __init__(
+        self,
+        kind: type[World],
+        settings: Mapping[str, Any],
+        sample: Adapter,
+        copies: int,
+        on_package: Callable[[int], Adapter],
+    ) -> None:
+        self.copies, self.codec, self.team = copies, sample.codec, sample.team
+        env, self._on_package = sample.envs[0], on_package
+        state = kind(settings, env.unwrapped, 1).state
+        size = sum(each.nbytes for each in state.values()) + 12 * self.team.obs_size
+        require_memory(copies * size, f"{copies:,} copies of {sample.name}", "env.copies")
+        self.world = kind(settings, env.unwrapped, copies)
+        # Any end at env.time_limit is a truncation. Gymnasium's TimeLimit yields to termination.
+        self._time_limit = sample.time_limit or NEVER
+        self._cut = min(self._time_limit, env.spec.max_episode_steps or NEVER)
+        self._choices = np.zeros((copies, len(self.team)), np.int64)
+        self._began = np.zeros(copies, np.int64)  # the step at which each copy's episode did
+        self._steps = self._next_cut = 0
+        self._shapes = (copies, self.team.action_size), (copies, self.team.obs_size)
+        self._package: Adapter | None = None  # plays in the world's place, once it is resumed
+
+    def reset(self, seed: int) -> Observation:
+        self.close()
+        self.world.seed(np.random.SeedSequence(seed).generate_state(self.copies, np.uint64))
+        self._steps = 0
+        return self._restart(np.ones(self.copies, bool), np.empty(self._shapes[1], np.float32))
+
+    def step(self, action: np.ndarray) -> Step:
+        """With few copies the time goes on Python, so a step that ends nothing does little."""
+        if self._package is not None:
+            return self._package.step(action)
+        if not self._next_cut:
+            raise RuntimeError("Call reset() before step().")
+        choices, (action_shape, obs_shape) = self._choices, self._shapes
+        if action.shape != action_shape or not _choose(action, choices):
+            check_action(action, self)
+        values, ended = np.empty(obs_shape, np.float32), np.empty(self.copies, bool)
+        reward, terminated = np.zeros(choices.shape, np.float32), np.zeros(choices.shape, bool)
+        self._steps += 1
+        if not self.world.step(choices, values, reward, ended) and self._steps < self._next_cut:
+            obs = _new(Observation, (values, None, None))
+            return _new(Step, (obs, reward, terminated, ended, obs, None, None))
+        age = self._steps - self._began
+        terminated[ended & (age < self._time_limit)] = True
+        ended |= age >= self._cut
+        obs = self._restart(ended, values.copy())
+        return Step(obs, reward, terminated, ended, self.codec.only(~terminated, values, None))
+
+    def render(self) -> np.ndarray:
+        raise InputError("To draw this task, make it with make_envs(..., render=True).")
+
+    def state_dict(self) -> dict[str, Any]:
+        if self._package is not None:
+            return self._package.state_dict()
+        world = {name: values.copy() for name, values in self.world.state.items()}
+        return {"world": world, "age": self._steps - self._began}
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        """Episodes that were saved on the package go on there, so that the run stays exact."""
+        self.close()
+        if "world" not in state:
+            self._package = self._on_package(self.copies)
+            self._package.reset(0)
+            self._package.load_state_dict(state)
+            return
+        for name, values in self.world.state.items():
+            values[...] = state["world"][name]
+        self._steps, self._began = 0, -state["age"]
+        self._next_cut = int(self._began.min()) + self._cut
+
+    def close(self) -> None:
+        if self._package is not None:
+            self._package.close()
+        self._package = None
+
+    def _restart(self, which: np.ndarray, values: np.ndarray) -> Observation:
+        self.world.restart(which, values)
+        self._began[which] = self._steps
+        self._next_cut = int(self._began.min()) + self._cut
+        return Observation(values)
+
+
+@compiled
+def _choose(scores: np.ndarray, choices: np.ndarray) -> bool:
+    """Writes each agent's first best choice. False if a score is NaN."""
+    copies, agents = choices.shape
+    count, is_sound = scores.shape[1] // agents, True
+    for copy in range(copies):
+        for agent in range(agents):
+            best, top = 0, scores[copy, agent * count]
+            for choice in range(count):
+                score = scores[copy, agent * count + choice]
+                is_sound &= score == score
+                if score > top:
+                    best, top = choice, score
+            choices[copy, agent] = best
+    return is_sound

@@ -1,0 +1,28 @@
+"""Random draws inside compiled code, from a stream for each copy: SplitMix64 (Steele et al. 2014).
+
+numba takes longer to receive a NumPy Generator than a world takes to step.
+"""
+
+import numpy as np
+
+from oarlock.backend.compiled import compiled
+
+
+@compiled
+def below(count: int, streams: np.ndarray, copy: int) -> np.int64:
+    """One of 0 to ``count - 1``. ``streams`` is [copies] uint64."""
+    streams[copy] += np.uint64(0x9E3779B97F4A7C15)
+    bits = streams[copy]
+    bits = (bits ^ (bits >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
+    bits = (bits ^ (bits >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
+    return np.int64((bits ^ (bits >> np.uint64(31))) >> np.uint64(1)) % count
+
+
+@compiled
+def shuffled(count: int, streams: np.ndarray, copy: int) -> np.ndarray:
+    order = np.empty(count, np.int64)
+    for last in range(count):
+        other = below(last + 1, streams, copy)
+        order[last] = order[other]
+        order[other] = last
+    return order

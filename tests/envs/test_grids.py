@@ -1,0 +1,209 @@
+"""The batched Foraging and Warehouse worlds, against lbforaging and rware behind the adapter."""
+
+from collections import Counter
+from types import SimpleNamespace
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from oarlock.envs import make_envs
+from oarlock.envs.grids import foraging, warehouse
+from oarlock.envs.grids.batch import GridBatch
+from oarlock.envs.grids.draws import below
+from oarlock.envs.grids.traffic import _in_set_order
+
+FORAGING, WAREHOUSE = "Foraging-8x8-2p-2f-coop-v3", "rware-tiny-2ag-v2"
+SEEDS = st.integers(0, 2**31)
+
+
+def both(env_id, kwargs, copies=1, **keys):
+    ours = make_envs(env_id, copies, kwargs, **keys)
+    theirs = make_envs(env_id, copies, kwargs, reference=True, **keys)
+    assert isinstance(ours, GridBatch)
+    assert not isinstance(theirs, GridBatch)
+    assert ours.codec.to_json() == theirs.codec.to_json()
+    return ours, theirs
+
+
+def scores(rng, envs, chances):
+    chosen = rng.choice(len(chances), (envs.copies, len(envs.team)), p=chances)
+    return np.eye(len(chances), dtype=np.float32)[chosen].reshape(envs.copies, -1)
+
+
+def assert_same_outcome(one, other):
+    for field in ("reward", "terminated", "ended"):
+        np.testing.assert_array_equal(getattr(one, field), getattr(other, field), strict=True)
+    np.testing.assert_array_equal(one.final.values, other.final.values, strict=True)
+    np.testing.assert_equal(one.final[1:], other.final[1:])
+
+
+def lay_out_field(ours, theirs):
+    """Puts each of lbforaging's copies where ours is, and gives what they then observe."""
+    state, rows = ours.world.state, []
+    for copy, env in enumerate(each.unwrapped for each in theirs.envs):
+        env.field[:] = 0
+        for row, column, level in state["foods"][copy]:
+            env.field[row, column] += level
+        for player, (row, column, level) in zip(env.players, state["players"][copy], strict=True):
+            player.position, player.level = (row, column), level
+        env._food_spawned = env.field.sum()
+        env._gen_valid_moves()
+        rows.append(np.concatenate(env._make_gym_obs()))
+    return np.array(rows)
+
+
+@st.composite
+def fields(draw):
+    players, foods, side = (draw(st.integers(*span)) for span in ((1, 7), (1, 5), (4, 8)))
+    sight = draw(st.sampled_from([0, 1, 2, side]))
+    levels = st.integers(1, 3) | st.lists(st.integers(1, 4), min_size=foods, max_size=foods)
+    return {
+        "players": players,
+        "max_num_food": foods,
+        "field_size": (side, side + draw(st.integers(0, 2)) * (2 * sight < side)),
+        "sight": sight,
+        "max_player_level": draw(st.integers(1, 3)),
+        "max_food_level": draw(st.none() | levels),
+        "max_episode_steps": draw(st.integers(5, 30)),
+        "force_coop": draw(st.booleans()),
+        "normalize_reward": draw(st.booleans()),
+        "observe_agent_levels": draw(st.booleans()),
+        "penalty": draw(st.sampled_from([0.0, 0.1])),
+    }
+
+
+def test_foraging_steps_as_lbforaging_does():
+    seen = Counter()
+
+    @settings(max_examples=40)
+    @given(fields(), st.sampled_from([None, 5, 12]), SEEDS)
+    def check(kwargs, time_limit, seed):
+        ours, theirs = both(FORAGING, kwargs, 2, time_limit=time_limit)
+        rng, obs, _ = np.random.default_rng(seed), ours.reset(seed), theirs.reset(0)
+        np.testing.assert_array_equal(obs.values, lay_out_field(ours, theirs))
+        for _ in range(25):
+            action = scores(rng, ours, [0.04, 0.14, 0.14, 0.14, 0.14, 0.4])
+            step = ours.step(action)
+            assert_same_outcome(step, theirs.step(action))
+            for copy in np.flatnonzero(step.ended):
+                one = SimpleNamespace(envs=[theirs.envs[copy]])
+                state = {key: rows[[copy]] for key, rows in ours.world.state.items()}
+                start = lay_out_field(SimpleNamespace(world=SimpleNamespace(state=state)), one)
+                np.testing.assert_array_equal(step.obs.values[copy], start[0])
+            places = ours.world.state["players"][0, :, : foraging.LEVEL]
+            seen["one cell for two"] += len(np.unique(places, axis=0)) < len(places)
+            seen["shared food"] += ((step.reward > 0).sum(axis=1) > 1).any()
+            seen["penalty"] += (step.reward < 0).any()
+            seen["cleared"] += (step.terminated & (step.reward > 0)).any()
+            seen["cut"] += (step.ended & ~step.terminated[:, 0]).any()
+
+    check()
+    assert min(seen.values()) >= 3, seen
+
+
+def lay_out_floor(ours, env):
+    """Puts rware where our first copy is, and gives what it then observes."""
+    from rware.warehouse import Direction
+
+    state, places = ours.world.state, ours.world._plan[[warehouse.X, warehouse.Y]].T
+    shelves = state["floors"][0, warehouse.SHELF]
+    by_cell = dict(zip(np.flatnonzero(shelves), env.shelfs, strict=True))
+    for cell, shelf in by_cell.items():
+        shelf.x, shelf.y = places[cell]
+    env.request_queue = [by_cell[cell] for cell in np.flatnonzero(shelves == warehouse.REQUESTED)]
+    assert len(env.request_queue) == env.request_queue_size
+    for agent, (cell, facing, loaded, paid) in zip(env.agents, state["robots"][0], strict=True):
+        (agent.x, agent.y), agent.dir, agent.has_delivered = places[cell], Direction(facing), paid
+        agent.carrying_shelf = by_cell[cell] if loaded else None
+    env._recalc_grid()
+    streams = state["streams"].copy()
+
+    def our_request(candidates):
+        """rware chooses among its own candidates, by the cells that our stream draws."""
+        by_place = {(shelf.x, shelf.y): shelf for shelf in candidates}
+        while (place := tuple(places[below(len(places), streams, 0)])) not in by_place:
+            pass
+        return by_place[place]
+
+    env.np_random = SimpleNamespace(choice=our_request)
+    return np.concatenate([env._make_obs(agent) for agent in env.agents])
+
+
+def head_start(ours):
+    """Random play seldom delivers, so robots lift the requested shelves that they start under."""
+    team, shelves = ours.world.state["robots"][0], ours.world.state["floors"][0, warehouse.SHELF]
+    team[:, warehouse.LOADED] = shelves[team[:, warehouse.CELL]] == warehouse.REQUESTED
+
+
+@st.composite
+def floors(draw):
+    layout, cells = draw(st.sampled_from([("xgx\ngxg\nxgx", 9), (".xg.\nxgxg\n.xg.\nx..x", 16)]))
+    return {
+        "layout": layout,
+        "n_agents": draw(st.sampled_from([4, 3, 5, 1, cells - 1])),
+        "request_queue_size": draw(st.sampled_from([4, 3, 4, 0])),
+        "sensor_range": draw(st.integers(0, 2)),
+        "normalised_coordinates": draw(st.booleans()),
+        "max_inactivity_steps": draw(st.sampled_from([None, 20])),
+        "max_steps": draw(st.sampled_from([None, 28])),
+        "max_episode_steps": draw(st.sampled_from([20, 28, 99])),
+    }
+
+
+@pytest.mark.parametrize("reward_type", ["global", "individual", "two_stage"])
+def test_the_warehouse_steps_as_rware_does(reward_type):
+    seen = Counter()
+
+    @settings(max_examples=12)
+    @given(floors(), st.sampled_from([None, 28]), SEEDS)
+    def check(kwargs, time_limit, seed):
+        ours, theirs = both(WAREHOUSE, kwargs | {"reward_type": reward_type}, time_limit=time_limit)
+        rng, obs, _ = np.random.default_rng(seed), ours.reset(seed), theirs.reset(0)
+        np.testing.assert_array_equal(obs.values[0], lay_out_floor(ours, theirs.envs[0].unwrapped))
+        head_start(ours)
+        lay_out_floor(ours, theirs.envs[0].unwrapped)
+        ours.world.restart = lambda *_: None  # so that its last requests can be read
+        for _ in range(30):
+            action = scores(rng, ours, [0.02, 0.48, 0.15, 0.15, 0.2])
+            step = ours.step(action)
+            assert_same_outcome(step, theirs.step(action))
+            seen["paid"] += step.reward.any()
+            if step.ended[0]:
+                seen["terminated" if step.terminated.any() else "cut"] += 1
+                break
+
+    check()
+    assert len(+seen) == 3, seen
+
+
+@pytest.mark.parametrize(("robots", "side"), [(4, 2), (4, 4), (8, 3), (9, 5), (16, 5), (24, 6)])
+def test_crowded_robots_give_way_as_in_rware(robots, side):
+    """From a new start each time, nearly all drive forward: into queues, rings and ties."""
+    layout = "\n".join(["g" + "x" * (side - 1), *["x" * side] * (side - 1)])
+    ours, theirs = both(WAREHOUSE, {"layout": layout, "n_agents": robots, "sensor_range": 0})
+    rng, env = np.random.default_rng(0), theirs.envs[0].unwrapped
+    theirs.reset(0)
+    for seed in range(ROUNDS):
+        ours.reset(seed)
+        team = ours.world.state["robots"][0]
+        on_rack = ours.world.state["floors"][0, warehouse.SHELF, team[:, warehouse.CELL]] > 0
+        team[:, warehouse.LOADED] = on_rack & (rng.random(robots) < seed % 3 / 2)
+        if seed % 4 == 0:  # those in the first four cells face clockwise round them
+            x, y = ours.world._plan[[warehouse.X, warehouse.Y]][:, team[:, warehouse.CELL]]
+            inside = (x < 2) & (y < 2)
+            team[inside, warehouse.FACING] = np.array([[3, 1], [0, 2]])[y[inside], x[inside]]
+        lay_out_floor(ours, env)
+        action = scores(rng, ours, [0.05, 0.95, 0, 0, 0])
+        assert_same_outcome(ours.step(action), theirs.step(action))
+
+
+ROUNDS = 40
+
+
+@given(st.lists(st.integers(0, 399), min_size=1, max_size=90, unique=True))
+def test_the_order_of_a_set_is_pythons(cells):
+    hashes = np.array([hash(divmod(cell, 20)) for cell in range(400)])
+    expected = [20 * x + y for x, y in {divmod(cell, 20) for cell in cells}]
+    assert _in_set_order.py_func(cells, hashes) == expected
