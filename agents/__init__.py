@@ -2,9 +2,8 @@
 
 from oarlock.agents.a2c import A2CAgent, PPOAgent
 from oarlock.agents.base import Agent
-from oarlock.agents.ddpg import DDPGAgent, MADDPGAgent
+from oarlock.agents.ddpg import DDPGAgent, GaussianNoise, MADDPGAgent, OUNoise
 from oarlock.agents.dqn import DQNAgent
-from oarlock.agents.noise import GaussianNoise, OUNoise
 from oarlock.agents.normaliser import Normaliser
 from oarlock.agents.off_policy import OffPolicyAgent
 from oarlock.algorithms.returns import generalised_advantages

@@ -61,6 +61,8 @@ class A2CAgent(Agent):
         self.frame_shape = frame_shape
         self.rng = np.random.default_rng(seed)
         self.trunks = [layer for layer in self._layers if isinstance(layer, ConvNet)]
+        self._is_team = hasattr(algorithm.model, "action_head")
+        self._memory_size = getattr(algorithm.model, "memory_size", 0)
 
     def sample(
         self, obs: np.ndarray, mask: np.ndarray | None = None
@@ -98,8 +100,7 @@ class A2CAgent(Agent):
         return losses
 
     def initial_state(self, copies: int) -> np.ndarray | None:
-        size = getattr(self.alg.model, "memory_size", 0)
-        return np.zeros((copies, size), np.float32) if size else None
+        return np.zeros((copies, self._memory_size), np.float32) if self._memory_size else None
 
     def act(
         self, obs: Observation, state: np.ndarray | None, *, explore: bool
@@ -181,12 +182,12 @@ class A2CAgent(Agent):
 
     def _present(self, alive: np.ndarray | None) -> np.ndarray | None:
         """[B, obs_size]: false for absent agents."""
-        if alive is None or alive.all() or not hasattr(self.alg.model, "action_head"):
+        if alive is None or alive.all() or not self._is_team:
             return None
         return alive.repeat(self.alg.model.team.obs_sizes, axis=1)
 
     def _seen(self, obs: np.ndarray, alive: np.ndarray | None, state: np.ndarray | None) -> Any:
-        if not hasattr(self.alg.model, "action_head"):
+        if not self._is_team:
             # Plain rows stay an array: making a tensor of them takes as long as a small network.
             is_plain = self.frame_shape is None and np.asarray(obs).dtype != np.uint8
             if is_plain and type(self).obs_tensor is A2CAgent.obs_tensor:
@@ -202,9 +203,9 @@ class A2CAgent(Agent):
         """``method(obs, mask, memory, keep, *rest)``, as when acting."""
         if memory is None and self.initial_state(0) is not None:
             raise InputError("This agent has memory: call act(obs, state, explore=...).")
-        kept = [
-            (t.recording, t.recording.filled) for t in self.trunks if t.recording and not record
-        ]
+        kept = []
+        for trunk in () if record else self.trunks:
+            kept += [(trunk.recording, trunk.recording.filled)] if trunk.recording else []
         mask = None if obs.mask is None else np.asarray(obs.mask)
         seen = self._seen(obs.values, obs.alive, obs.state)
         with self.acting():

@@ -10,6 +10,7 @@ import paddle
 
 from oarlock.agents.normaliser import Normaliser
 from oarlock.backend import device
+from oarlock.backend.private import has_grad, set_has_grad
 from oarlock.bridge import bases
 from oarlock.bridge.pdparams import read_pdparams
 from oarlock.compiler import method as compiler
@@ -24,17 +25,19 @@ class _Acting:
 
     def __init__(self, layers: Sequence[paddle.nn.Layer]) -> None:
         self._layers = layers
+        self._learning: list[dict[str, Any]] = []  # the attributes of those that were training
 
     def __enter__(self) -> None:
         # Layer.eval() walks the whole model, which would cost as much as a small forward pass.
-        self._learning = [vars(layer) for layer in self._layers if layer.training]
-        for attributes in self._learning:
-            attributes["training"] = False
-        self._had_grad = paddle.is_grad_enabled()
-        paddle.set_grad_enabled(False)
+        for layer in self._layers:
+            if (attributes := layer.__dict__)["training"]:
+                attributes["training"] = False
+                self._learning.append(attributes)
+        self._had_grad = has_grad()
+        set_has_grad(False)
 
-    def __exit__(self, *_: object) -> None:
-        paddle.set_grad_enabled(self._had_grad)
+    def __exit__(self, kind: object, error: object, traceback: object) -> None:
+        set_has_grad(self._had_grad)
         for attributes in self._learning:
             attributes["training"] = True
 

@@ -1,17 +1,61 @@
-"""Exploring by noise, for DDPG and its relatives."""
+"""Exploring by noise, for DDPG and its relatives.
 
+Continuous actions get one stream of noise for each env copy, agent and dimension.
+"""
+
+import math
 from typing import Any
 
 import numpy as np
 
-from oarlock.agents.noise import GaussianNoise
 from oarlock.agents.normaliser import Normaliser
 from oarlock.agents.off_policy import OffPolicyAgent
 from oarlock.algorithms import DDPG
-from oarlock.schedules import Schedule, as_schedule
+from oarlock.schedules import Constant, Schedule, as_schedule
+from oarlock.state import Stateful
 
 # Arrays, since NumPy takes longer to convert a Python number than to clip a row.
 _LOW, _HIGH = np.array(-1, np.float32), np.array(1, np.float32)
+
+
+class GaussianNoise(Stateful):
+    """White noise with standard deviation ``sigma``, on actions that range over [-1, 1]."""
+
+    _declared_state = ""
+
+    def __init__(self, sigma: float = 0.1) -> None:
+        self.sigma = sigma
+
+    def __call__(self, rng: np.random.Generator, shape: tuple[int, ...]) -> np.ndarray:
+        """The next noise, shaped [copies, action_size]."""
+        return self.sigma * rng.standard_normal(shape, np.float32)
+
+    def reset(self, ended: np.ndarray | None = None) -> None:
+        """Forgets the past of the copies whose episode ended; None means all."""
+
+
+class OUNoise(GaussianNoise):
+    """The Ornstein-Uhlenbeck process x += -theta x dt + sigma sqrt(dt) N(0, 1), from x = 0."""
+
+    _declared_state = "position"
+
+    def __init__(self, sigma: float = 0.2, theta: float = 0.15, dt: float = 1.0) -> None:
+        if not (dt > 0 and 0 <= theta * dt <= 1):
+            raise ValueError(f"OU noise needs dt > 0 and theta * dt in [0, 1], not {theta} * {dt}.")
+        super().__init__(sigma)
+        self.theta, self.dt = theta, dt
+        self.position = np.zeros((0, 0), np.float32)
+
+    def __call__(self, rng: np.random.Generator, shape: tuple[int, ...]) -> np.ndarray:
+        if self.position.shape != shape:
+            self.position = np.zeros(shape, np.float32)
+        kick = math.sqrt(self.dt) * super().__call__(rng, shape)
+        self.position = (1 - self.theta * self.dt) * self.position + kick
+        return self.position.copy()
+
+    def reset(self, ended: np.ndarray | None = None) -> None:
+        if self.position.size:
+            self.position[slice(None) if ended is None else np.asarray(ended, bool)] = 0
 
 
 class DDPGAgent(OffPolicyAgent):
@@ -66,7 +110,8 @@ class DDPGAgent(OffPolicyAgent):
         if self.noise_probability < 1:
             noisy = self.rng.random((len(output), len(head.sizes))) < self.noise_probability
             noise = noise * noisy[:, head.owner]
-        scale = self.noise_scale(self.steps)
+        schedule = self.noise_scale
+        scale = schedule.value if type(schedule) is Constant else schedule(self.steps)
         output += noise if scale == 1 else noise * scale
         bounded = np.minimum(np.maximum(output, _LOW), _HIGH)
         return np.where(head.discrete, output, bounded) if head.any_discrete else bounded

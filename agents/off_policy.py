@@ -10,7 +10,7 @@ from oarlock.agents.normaliser import Normaliser
 from oarlock.algorithms.batch import Losses
 from oarlock.envs import ActionShape, Team
 from oarlock.models.actions import ActionHead
-from oarlock.schedules import as_schedule
+from oarlock.schedules import Constant, as_schedule
 
 
 class OffPolicyAgent(Agent):
@@ -73,27 +73,21 @@ class OffPolicyAgent(Agent):
 
         It gives what the algorithm's ``learn`` does, with arrays for tensors.
         """
+        began = self.steps - self.fresh_steps
         for optimizer, rate in self._rates:
-            optimizer.learning_rate = rate(self.steps - self.fresh_steps)
-        given = {name: np.asarray(x) for name, x in optional.items() if x is not None}
-        present, next_present = (
-            self._present(given.get("mask")),
-            self._present(given.get("next_mask")),
-        )
-        state, next_state = given.pop("state", None), given.pop("next_state", None)
-        self._observe(obs, present, state)
-        losses = self.call(
-            self.alg.learn,
-            self._inputs(obs, present, state),
-            *map(_array, (action, reward)),
-            self._inputs(next_obs, next_present, next_state),
-            _array(terminal),
-            **given,
-        )
+            optimizer.learning_rate = rate.value if type(rate) is Constant else rate(began)
+        if optional or self.normaliser is not None:
+            obs, next_obs, optional = self._prepared(obs, next_obs, optional)
+        fields = (obs, action, reward, next_obs, terminal)
+        arrays = [x if type(x) is np.ndarray else _array(x) for x in fields]
+        losses = self.call(self.alg.learn, *arrays, **optional)
         if not isinstance(losses, Losses):
             return losses
-        actor_loss = None if losses[1] is None else losses[1].item()
-        return Losses(losses[0].item(), actor_loss, losses.td_error, losses.extras)
+        critic_loss, actor_loss = losses
+        pair = critic_loss.item(), None if actor_loss is None else actor_loss.item()
+        as_floats = tuple.__new__(Losses, pair)
+        as_floats.td_error, as_floats.extras = losses.td_error, losses.extras
+        return as_floats
 
     def restore(self, save_path: str | os.PathLike[str], model: Any = None) -> None:
         """Loads saved weights into the model and its target, so that learning can go on."""
@@ -105,15 +99,28 @@ class OffPolicyAgent(Agent):
         return self._output(self.alg.sample, obs, *(() if mask is None else (mask,)))
 
     def _output(self, method: Any, obs: np.ndarray, *rest: np.ndarray) -> np.ndarray:
+        rows = obs if type(obs) is np.ndarray and obs.ndim == 2 else np.atleast_2d(obs)
         with self.acting():
-            output = self.call(method, self._inputs(np.atleast_2d(obs)), *rest)
+            output = self.call(method, self._inputs(rows), *rest)
         if self._head is None:  # a model written for PARL: one agent, continuous actions
             self._head = ActionHead([ActionShape(output.shape[1])])
         return output
 
     def _chosen(self, output: np.ndarray, obs: np.ndarray, mask: np.ndarray | None) -> np.ndarray:
-        action = self._head.choose(output, None if mask is None else np.atleast_2d(mask))
-        return action[0] if np.ndim(obs) == 1 else action
+        if mask is not None or self._head.any_discrete:
+            output = self._head.choose(output, None if mask is None else np.atleast_2d(mask))
+        return output[0] if np.asarray(obs).ndim == 1 else output
+
+    def _prepared(
+        self, obs: np.ndarray, next_obs: np.ndarray, optional: dict[str, Any]
+    ) -> tuple[np.ndarray, np.ndarray, dict[str, Any]]:
+        """Feeds the normalisers, and gives the model's inputs and the fields that are left."""
+        given = {name: np.asarray(x) for name, x in optional.items() if x is not None}
+        present, next_present = (self._present(given.get(x)) for x in ("mask", "next_mask"))
+        state, next_state = given.pop("state", None), given.pop("next_state", None)
+        self._observe(obs, present, state)
+        inputs = self._inputs(obs, present, state)
+        return inputs, self._inputs(next_obs, next_present, next_state), given
 
     def _present(self, mask: np.ndarray | None) -> np.ndarray | None:
         """[batch, obs_size]: false for absent agents, whose mask allows them nothing at all."""

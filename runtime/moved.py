@@ -12,6 +12,7 @@ if TYPE_CHECKING:
 
 HOMES = {
     "oarlock.agents.learner": "oarlock.learners.replay",
+    "oarlock.agents.noise": "oarlock.agents.ddpg",
     "oarlock.agents.rollout_learner": "oarlock.learners.rollout",
     "oarlock.compiled": "oarlock.backend.compiled",
     "oarlock.device": "oarlock.backend.device",

@@ -210,7 +210,7 @@ class TargetUpdate:
         self._pairs = list(zip(source.parameters(), target.parameters(), strict=True))
         if any(new.shape != old.shape for new, old in self._pairs):
             raise ValueError("A target must have the shapes of its source.")
-        self._sizes = np.array([math.prod(new.shape) for new, _ in self._pairs], np.int64)
+        self._sizes = tuple(math.prod(new.shape) for new, _ in self._pairs)
         # Buffers are looked up at each call, since a model may assign new tensors to them.
         layers = (model.sublayers(include_self=True) for model in (source, target))
         self._buffers = [
@@ -228,7 +228,8 @@ class TargetUpdate:
         if tracer := trace.current.get():
             fused.blend(tracer, targets, sources, tau)
         elif tau < 1 and can_take(sources + targets):
-            update_cpu.blend(addresses(targets), addresses(sources), self._sizes, float(tau))
+            sizes = np.array(self._sizes, np.int64)
+            update_cpu.blend(addresses(targets), addresses(sources), sizes, float(tau))
         else:
             with paddle.no_grad():
                 for new, old in self._pairs:

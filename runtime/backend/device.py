@@ -13,6 +13,7 @@ import scipy.linalg.cython_blas  # noqa: F401 (loads the kernels' BLAS, so that 
 import threadpoolctl
 
 from oarlock.backend import threads as pool
+from oarlock.backend.private import CAN_TRACE
 from oarlock.errors import InputError
 
 CompileMode = Literal["auto"] | bool
@@ -25,6 +26,8 @@ _place = paddle.framework._current_expected_place()
 _on_cpu = isinstance(_place, paddle.CPUPlace)
 _tuned = True
 _compile: CompileMode = "auto"
+#: The key ``compile`` where it applies, and else False. Each call of a method reads it.
+compiling: CompileMode = CAN_TRACE and _on_cpu and _compile
 
 
 class MissingDeviceError(InputError):
@@ -88,7 +91,6 @@ def configure(
     ``threads`` limits Paddle's pools, every BLAS and our own. ``kernels="stock"`` runs on a CPU
     the stock Paddle operators that a GPU always uses. ``compile`` is as the config key.
     """
-    global _place, _on_cpu, _tuned, _compile
     if compile != "auto" and not isinstance(compile, bool):
         raise InputError(f"compile must be 'auto', True or False, not {compile!r}.")
     if kernels not in ("tuned", "stock"):
@@ -96,12 +98,17 @@ def configure(
     if threads < 1:
         raise InputError(f"threads must be at least 1, not {threads}.")
     device = resolve(device)
-    _place, _on_cpu, _tuned = paddle.set_device(device), device == "cpu", kernels == "tuned"
-    _compile = compile
+    _choose(paddle.set_device(device), device == "cpu", kernels == "tuned", compile)
     paddle.base.core.set_num_threads(threads)
     threadpoolctl.threadpool_limits(threads)
     pool.resize(threads)
     return device
+
+
+def _choose(place: object, on_cpu: bool, tuned: bool, compile: CompileMode) -> None:
+    global _place, _on_cpu, _tuned, _compile, compiling
+    _place, _on_cpu, _tuned, _compile = place, on_cpu, tuned, compile
+    compiling = CAN_TRACE and on_cpu and tuned and compile
 
 
 @contextmanager
@@ -109,14 +116,13 @@ def configured(
     device: str, threads: int, kernels: str, compile: CompileMode = "auto"
 ) -> Iterator[None]:
     """``configure`` for the length of a block."""
-    global _place, _on_cpu, _tuned, _compile
     before, name, count = (_place, _on_cpu, _tuned, _compile), paddle.get_device(), pool.count()
     with threadpoolctl.threadpool_limits(None):
         try:
             configure(device, threads, kernels, compile)
             yield
         finally:
-            _place, _on_cpu, _tuned, _compile = before
+            _choose(*before)
             paddle.set_device(name)
             pool.resize(count)
 
@@ -124,13 +130,12 @@ def configured(
 @contextmanager
 def placed(device: str) -> Iterator[None]:
     """Puts new tensors on a resolved device for the length of a block, and changes nothing else."""
-    global _place, _on_cpu
     before, name = (_place, _on_cpu), paddle.get_device()
-    _place, _on_cpu = paddle.set_device(device), device == "cpu"
+    _choose(paddle.set_device(device), device == "cpu", _tuned, _compile)
     try:
         yield
     finally:
-        _place, _on_cpu = before
+        _choose(*before, _tuned, _compile)
         paddle.set_device(name)
 
 
@@ -152,10 +157,6 @@ def seeded(seed: int) -> Iterator[None]:
 
 def uses_kernels() -> bool:
     return _tuned
-
-
-def compile_mode() -> CompileMode:
-    return _compile
 
 
 def on_cpu() -> bool:

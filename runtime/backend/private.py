@@ -10,6 +10,7 @@ from paddle.base import framework
 from paddle.tensor import creation
 
 operators = paddle._C_ops  # without the checks in Python, which cost more than a small operator
+has_grad, set_has_grad = paddle.base.core._has_grad, paddle.base.core._set_has_grad  # likewise
 # The rules follow the operators of 3.3.
 CAN_TRACE = [int(n) for n in paddle.__version__.split(".")[:2]] >= [
     3,

@@ -10,7 +10,7 @@ import threadpoolctl
 
 Result = TypeVar("Result")
 
-_count = 1
+limit = 1  # the threads that kernels may use, which ``resize`` sets
 _pool: ThreadPoolExecutor | None = None
 _blas: list[Any] = []
 
@@ -23,21 +23,21 @@ def core_count() -> int:
 
 
 def count() -> int:
-    return _count
+    return limit
 
 
 def resize(threads: int) -> None:
-    global _count, _pool, _blas
+    global limit, _pool, _blas
     if _pool is not None:
         _pool.shutdown()
-    _count = threads
+    limit = threads
     _pool = ThreadPoolExecutor(threads - 1, "oarlock") if threads > 1 else None
     _blas = threadpoolctl.ThreadpoolController().select(user_api="blas").lib_controllers
 
 
 def shares(total: int, step: int = 1) -> list[slice]:
     """Cuts ``total`` items into one run for each thread, at multiples of ``step``."""
-    size = step * -(-total // (step * _count))
+    size = step * -(-total // (step * limit))
     return [slice(first, min(first + size, total)) for first in range(0, total, max(size, 1))]
 
 
@@ -70,7 +70,7 @@ def _after_fork() -> None:
     """A forked child has none of its parent's threads."""
     global _pool
     if _pool is not None:
-        _pool = ThreadPoolExecutor(_count - 1, "oarlock")
+        _pool = ThreadPoolExecutor(limit - 1, "oarlock")
 
 
 if hasattr(os, "register_at_fork"):

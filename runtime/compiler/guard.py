@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from oarlock.compiler.attributes import PLAIN, Attributes, Fields, Slot, content_of
-from oarlock.kernels import objects
+from oarlock.kernels import loop, objects
 
 
 def same(x: Any, y: Any) -> bool:
@@ -19,6 +19,8 @@ def same(x: Any, y: Any) -> bool:
 
 
 class Guard:
+    """If ``is_tabulated``, it holds whenever ``loop.all_hold(table)`` does."""
+
     def __init__(self, attributes: Attributes, moving: Iterable[Slot]) -> None:
         skipped = {slot.place for slot in moving}
         self._slots = [slot for slot, _ in attributes.slots if slot.place not in skipped]
@@ -28,7 +30,7 @@ class Guard:
         self._tabulate()
 
     def holds(self) -> bool:
-        if not objects.all_hold(self._table):
+        if not loop.all_hold(self.table):
             if self.changed() or any(len(holder) != size for holder, size in self._sizes):
                 return False
             # Only equal numbers or words took the place of the old ones.
@@ -43,16 +45,24 @@ class Guard:
         return [slot for slot in self._slots if not same(slot.now(), slot.value)]
 
     def _tabulate(self) -> None:
-        rows = [(objects.LENGTH, id(holder), 0, size) for holder, size in self._sizes]
+        rows = [
+            (objects.LIST_SIZE if isinstance(x, list) else objects.DICT_SIZE, id(x), size, 0, 0)
+            for x, size in self._sizes
+        ]
         self._others = []  # cells of closures, and objects with slots
+        self._places: dict[int, dict[Any, tuple[int, Any]]] = {}  # keeps the keys alive, too
         for slot in self._slots:
             holder, key, value = slot
             if type(holder) is Fields and isinstance(holder.owner, type):
                 (holder,) = gc.get_referents(vars(holder.owner))  # the dict behind a class's proxy
             if isinstance(holder, list):
-                rows.append((objects.OF_LIST, id(holder), key, id(value)))
+                rows.append((objects.OF_LIST, id(holder), id(value), key, 0))
             elif isinstance(holder, dict):
-                rows.append((objects.OF_DICT, id(holder), id(key), id(value)))
+                if id(holder) not in self._places:
+                    self._places[id(holder)] = {k: (n, k) for n, k in enumerate(dict.keys(holder))}
+                place, key = self._places[id(holder)].get(key, (0, key))
+                rows.append((objects.OF_DICT, id(holder), id(value), place, id(key)))
             else:
                 self._others.append(slot)
-        self._table = np.array(rows, np.int64).reshape(-1, 4)
+        self.table = np.array(rows, np.int64).reshape(-1, 5)
+        self.is_tabulated = not (self._others or self._contents)

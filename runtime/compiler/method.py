@@ -6,15 +6,16 @@ import threading
 import weakref
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from types import MethodType
 from typing import TYPE_CHECKING, Any, TypeVar, cast
 
 import numpy as np
 import paddle
 
 from oarlock.backend import device, threads
-from oarlock.backend.private import CAN_TRACE
+from oarlock.backend.private import has_grad
 from oarlock.compiler.numbers import is_number
-from oarlock.compiler.refusal import Refusal
+from oarlock.compiler.refusal import UNSERVED, Refusal
 
 if TYPE_CHECKING:
     from oarlock.compiler.program import Program
@@ -43,7 +44,7 @@ class _Owner:
 
     def __init__(self) -> None:
         self.lock = threading.RLock()  # a program has one set of buffers
-        self.shapes: dict[Any, dict[Any, _Shape]] = {}  # by function, then by signature
+        self.shapes: dict[tuple[Any, ...], _Shape] = {}  # by the function and its signature
         self.moving: dict[tuple[int, Any], Any] = {}
         self.warned: set[Any] = set()
         self.is_built_in: bool | None = None
@@ -61,7 +62,7 @@ def compile(function: Function) -> Function:
 
     @functools.wraps(function)
     def method(self: Any, /, *args: Any, **named: Any) -> Any:
-        return _call(function, self, args, named, is_marked=True, as_arrays=False)
+        return _call(function, self, args, named, True, False)
 
     method._compiled = function  # type: ignore[attr-defined]
     return cast(Function, method)
@@ -69,25 +70,18 @@ def compile(function: Function) -> Function:
 
 def call(method: Callable[..., Any], args: tuple[Any, ...], named: dict[str, Any]) -> Any:
     """A bound method, with arrays for tensors. If not marked, it follows the key ``compile``."""
-    function, owner = getattr(method, "__func__", None), getattr(method, "__self__", None)
-    if function is None:
+    if type(method) is not MethodType:
         return _on_arrays(method, args, named)
+    function = method.__func__
     plain = getattr(function, "_compiled", function)
-    return _call(plain, owner, args, named, plain is not function, as_arrays=True)
+    return _call(plain, method.__self__, args, named, plain is not function, True)
 
 
 def _call(
     function: Any, owner: Any, args: Any, named: dict[str, Any], is_marked: bool, as_arrays: bool
 ) -> Any:
-    refusal = None
-    mode = device.compile_mode()
-    if (
-        mode
-        and CAN_TRACE
-        and device.on_cpu()
-        and device.uses_kernels()
-        and paddle.in_dynamic_mode()
-    ):
+    refusal, mode = None, device.compiling
+    if mode and paddle.in_dynamic_mode():
         state = _owners.get(id(owner)) or _new_owner(owner)
         if state.is_built_in is None and not is_marked:
             state.is_built_in = _is_built_in(owner)
@@ -132,33 +126,34 @@ def _run(
 ) -> Any:
     tensors: list[Any] = []
     numbers: list[Any] = []
-    given = (*args, *named.values())
-    if as_arrays and {*map(type, given)} == {np.ndarray}:  # the usual case, in a third of the time
-        tensors, forms = [*given], [x.shape for x in given]
-    else:
-        forms = [None if x is None else _form(x, tensors, numbers, as_arrays) for x in given]
-    signature = (*forms, *named, paddle.is_grad_enabled(), threads.count())
-    shapes = state.shapes.setdefault(function, {})
-    if (shape := shapes.get(signature)) is None:
-        if len(shapes) >= MOST_SHAPES:
+    forms = [function, has_grad(), threads.limit, len(args), *named]
+    for x in (*args, *named.values()) if named else args:
+        if type(x) is np.ndarray and as_arrays:  # the usual case, with no call
+            tensors.append(x)
+            forms.append(x.shape)
+        else:
+            forms.append(_form(x, tensors, numbers, as_arrays))
+    if (shape := state.shapes.get(signature := tuple(forms))) is None:
+        if sum(key[0] is function for key in state.shapes) >= MOST_SHAPES:
             raise Refusal(f"its arguments have come in over {MOST_SHAPES} shapes", "")
-        shape = shapes[signature] = _Shape()
+        shape = state.shapes[signature] = _Shape()
     if shape.refusal:
         raise shape.refusal.with_traceback(None)
     shape.calls += 1
     for program in shape.programs:
-        if (values := program.accepts(numbers)) is not None:
-            return program.run(tensors, values, as_arrays)
+        wrap = np.ndarray.astype if as_arrays else program.as_tensor
+        if (result := program.serve(program, tensors, numbers, wrap)) is not UNSERVED:
+            return result
     try:
         program = _trace(state, shape, function, owner, args, named)
     except Refusal as refusal:
         shape.refusal, shape.programs = Refusal(refusal.reason, refusal.line), []
         raise
     shape.programs = [program, *shape.programs[: MOST_VARIANTS - 1]]
-    values = program.accepts(numbers)
-    if values is None:
+    wrap = np.ndarray.astype if as_arrays else program.as_tensor
+    if (result := program.serve(program, tensors, numbers, wrap)) is UNSERVED:
         raise Refusal("it compares with a number that is NaN")
-    return program.run(tensors, values, as_arrays)
+    return result
 
 
 def _trace(
@@ -202,6 +197,8 @@ def _trace(
 
 def _form(x: Any, tensors: list[Any], numbers: list[Any], as_arrays: bool) -> Any:
     """What a program takes as fixed about an argument. Its tensors and numbers go to the lists."""
+    if x is None or isinstance(x, (bool, str)):
+        return x
     if as_arrays and type(x) is np.ndarray:
         tensors.append(x)
         return x.shape
@@ -210,8 +207,6 @@ def _form(x: Any, tensors: list[Any], numbers: list[Any], as_arrays: bool) -> An
             raise Refusal("it is given a tensor that carries gradients", "")
         tensors.append(x)
         return (*x.shape, x.dtype)
-    if x is None or isinstance(x, bool | str):
-        return x
     if type(x) is float or is_number(x):
         numbers.append(x)
         return type(x)

@@ -5,7 +5,7 @@ value at once, such as an ``if``, becomes a condition: the program serves only c
 """
 
 import operator
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from numbers import Real
 from typing import Any
 
@@ -40,23 +40,6 @@ class Tape:
     def settle(self, number: "Number") -> Any:
         self.conditions.append(number.index)
         return self.values[number.index]
-
-    def replay(self, inputs: Sequence[Any]) -> list[Any] | None:
-        """All the values for these inputs, or None if a condition comes out otherwise."""
-        values = self.values.copy()
-        for index, value in zip(self.inputs, inputs, strict=True):
-            if type(value) is not type(values[index]):
-                return None
-            values[index] = value
-        try:
-            for result, function, left, right in self.steps:
-                values[result] = function(values[left], values[right])
-        except ArithmeticError:  # on a path that these inputs would not have taken
-            return None
-        for index in self.conditions:
-            if values[index] != self.values[index]:
-                return None
-        return values
 
 
 def is_number(x: Any) -> bool:

@@ -16,7 +16,7 @@ from oarlock.compiler.graph import EXACT, Buffer, Call, View, aligned_array
 from oarlock.compiler.guard import Guard
 from oarlock.compiler.refusal import Refusal
 from oarlock.compiler.schedule import schedule
-from oarlock.compiler.stand_ins import StandIns
+from oarlock.compiler.serving import Serving
 from oarlock.compiler.trace import Trace
 from oarlock.kernels import loop
 from oarlock.kernels.native import is_plain, values_of
@@ -26,23 +26,23 @@ _FLOAT32 = np.dtype(np.float32)
 _flag, _form = attrgetter("stop_gradient"), attrgetter("shape", "dtype", "stop_gradient")
 
 
-#: Builds a result from a run's arrays, the tape's numbers, and a function that copies an array out.
-Result = Callable[[list[np.ndarray], list[Any], Callable[[np.ndarray, np.dtype], Any]], Any]
-
-
 class Program:
+    """It is called as ``program.serve(program, tensors, numbers, wrap)``, which calls ``run``.
+
+    ``tensor_slots`` are the attributes that are copied in at each call, as ``inputs`` are.
+    """
+
     def __init__(
         self,
         trace: Trace,
         guard: Guard,
-        stand_ins: StandIns,
+        serving: Serving,
         inputs: list[View],
-        results: list[View],
-        result: Result,
-        writes: list[tuple[Slot, Result]],
+        tensor_slots: list[tuple[Slot, View]],
     ) -> None:
         self.guard, self.tape, self._faults = guard, trace.tape, trace.graph.faults
-        self._results, self._result, self._writes = results, result, writes
+        self.serve, self._results = serving.serve, serving.results
+        results = serving.results
         self._calls_paddle = trace.calls_paddle
         self.steps, self._starts, size = schedule(trace.graph, results)
         self._memory = aligned_array(size)
@@ -53,40 +53,28 @@ class Program:
         self._forms = [*map(_form, self._tensors)]
         self._flags = [*map(_flag, self._tensors)] if trace.needs_flags else None
         self._inputs = [view.numpy() for view in inputs]
-        self._number_slots = [(slot.holder, slot.key) for slot in stand_ins.number_slots]
-        self._tensor_slots = [
-            (slot, _form(slot.value), view.numpy()) for slot, view in stand_ins.tensor_slots
-        ]
+        self._tensor_slots = [(slot, _form(slot.value), x.numpy()) for slot, x in tensor_slots]
         self._draws = [(draw, view.numpy()) for draw, view in trace.graph.draws]
-        self._number_places = trace.number_places
-        self._numbers = trace.number_memory.numpy()[: len(trace.number_places)]
         self._link()
 
-    def accepts(self, numbers: list[Any]) -> list[Any] | None:
-        """The tape's values for a call with these numbers, if this program serves it now."""
-        try:
-            values = self.tape.replay(numbers + [holder[key] for holder, key in self._number_slots])
-        except LookupError:
-            return None
-        if values is None or not self.guard.holds():
-            return None
+    def run(self, tensors: Sequence[Any]) -> bool:
+        """Fills ``results``. False, with nothing done, if what it was traced from has changed."""
+        guard = self.guard
+        if not (guard.is_tabulated and loop.all_hold(guard.table)) and not guard.holds():
+            return False
         if self._flags is not None and [*map(_flag, self._tensors)] != self._flags:
-            return None
-        for slot, form, _ in self._tensor_slots:
+            return False
+        if [*map(_address, self._tensors)] != self._addresses and not self._follow_tensors():
+            return False
+        for slot, form, target in self._tensor_slots:
             if not isinstance(slot.now(), paddle.Tensor) or _form(slot.now()) != form:
-                return None
-        return values if self._follow_tensors() else None
-
-    def run(self, tensors: Sequence[Any], numbers: list[Any], as_arrays: bool) -> Any:
-        for target, source in zip(self._inputs, tensors, strict=True):
-            if type(source) is np.ndarray:
+                return False
+            _copy_in(target, slot.now())
+        for index, target in enumerate(self._inputs):
+            if type(source := tensors[index]) is np.ndarray:
                 target[...] = source
             else:
                 _copy_in(target, source)
-        for slot, _, target in self._tensor_slots:
-            _copy_in(target, slot.now())
-        if self._number_places:
-            self._numbers[:] = [*map(numbers.__getitem__, self._number_places)]
         for draw, target in self._draws:
             target[...] = draw()
 
@@ -95,9 +83,15 @@ class Program:
                 raise ValueError(f"{self._faults[fault - 1]}.")
             if self._calls_paddle and not self._follow_tensors():
                 raise RuntimeError("A tensor changed its shape in the middle of a compiled method.")
-        for slot, build in self._writes:
-            slot.holder[slot.key] = build(self._arrays, numbers, _as_tensor)
-        return self._result(self._arrays, numbers, np.ndarray.astype if as_arrays else _as_tensor)
+        return True
+
+    @staticmethod
+    def as_tensor(array: np.ndarray, dtype: np.dtype) -> paddle.Tensor:
+        if not dtype == array.dtype == _FLOAT32:
+            return paddle.to_tensor(array.astype(dtype))
+        tensor = device.empty([*array.shape])
+        ctypes.memmove(tensor.data_ptr(), array.ctypes.data, array.nbytes)
+        return tensor
 
     def _follow_tensors(self) -> bool:
         """Paddle may move a tensor's values. False if one is no longer as it was traced."""
@@ -132,7 +126,7 @@ class Program:
                     n for kind, *rest in steps for n in (kind, len(rest) + 2, *map(number, rest))
                 ]
                 self._linked.append(partial(loop.run, np.array(code, np.int64)))
-        self._arrays = [*map(array, self._results)]
+        self.results = [*map(array, self._results)]
 
     def _memory_of(self, buffer: Buffer) -> np.ndarray:
         if buffer.tensor is not None:
@@ -149,11 +143,3 @@ def _copy_in(target: np.ndarray, tensor: paddle.Tensor) -> None:
     if values.dtype.kind == "i" and np.abs(values).max() >= EXACT:
         raise Refusal(f"it is given a whole number of {EXACT:,} or more")
     target[...] = values
-
-
-def _as_tensor(array: np.ndarray, dtype: np.dtype) -> paddle.Tensor:
-    if not dtype == array.dtype == _FLOAT32:
-        return paddle.to_tensor(array.astype(dtype))
-    tensor = device.empty([*array.shape])
-    ctypes.memmove(tensor.data_ptr(), array.ctypes.data, array.nbytes)
-    return tensor

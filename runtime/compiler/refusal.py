@@ -5,6 +5,8 @@ from collections.abc import Iterable
 from types import FrameType
 
 _LIBRARIES = {"oarlock", "paddle", "numpy", "parl", "decorator", *sys.stdlib_module_names}
+#: What a program gives, with nothing done, if it does not fit a call.
+UNSERVED = object()
 
 
 class Refusal(BaseException):

@@ -11,17 +11,14 @@ from typing import Any
 import numpy as np
 import paddle
 
-from oarlock.backend.ir import Value
-from oarlock.compiler import operations, patches
-from oarlock.compiler.attributes import PLAIN, Attributes
-from oarlock.compiler.graph import View
+from oarlock.compiler import patches
+from oarlock.compiler.attributes import Attributes
 from oarlock.compiler.guard import Guard
 from oarlock.compiler.lowering import lower
-from oarlock.compiler.numbers import Number
-from oarlock.compiler.program import Program, Result
+from oarlock.compiler.program import Program
 from oarlock.compiler.refusal import Refusal, blamed_line, is_library
-from oarlock.compiler.stand_ins import StandIns, input_view, parts_of
-from oarlock.compiler.trace import OnHost, Trace
+from oarlock.compiler.serving import Serving
+from oarlock.compiler.stand_ins import StandIns, input_view
 
 # What these do is lost if it is done only once.
 _OUTSIDE = {"time", "datetime", "random", "secrets", "os", "posix", "nt", "io", "_io", "pathlib"}
@@ -67,15 +64,11 @@ def trace_method(
         raise Refusal("it freezes or thaws a parameter for good")
 
     lower(trace.graph, trace.block.operators(), trace.views)
-    results = _Results(trace)
-    result = results.template(returned, "returns")
-    writes = [(slot, results.template(slot.value, f"sets {slot.key!r} to")) for slot in written]
-    if results.has_gradient and not trace.learns:
+    serving = Serving(trace, stand_ins.number_slots, written, returned)
+    if serving.has_gradient and not trace.learns:
         raise Refusal("it gives a tensor that carries gradients: call it under paddle.no_grad()")
     moved = [*stand_ins.number_slots, *(slot for slot, _ in stand_ins.tensor_slots)]
-    return Program(
-        trace, Guard(attributes, moved), stand_ins, inputs, results.views, result, writes
-    )
+    return Program(trace, Guard(attributes, moved), serving, inputs, stand_ins.tensor_slots)
 
 
 @contextmanager
@@ -120,40 +113,3 @@ def _watching(attributes: Attributes) -> Iterator[None]:
         random.setstate(python_state)
     if drew:
         raise Refusal("it draws from a global generator: use Paddle's, or one that is an attribute")
-
-
-class _Results:
-    """Turns what a trace gave into functions that build the same from a run's values."""
-
-    def __init__(self, trace: Trace) -> None:
-        self.trace, self.has_gradient = trace, False
-        self.views: list[View] = []
-
-    def template(self, x: Any, verb: str) -> Result:
-        if type(x) is Number:
-            return lambda arrays, numbers, wrap: numbers[x.index]
-        if isinstance(x, PLAIN):
-            return lambda arrays, numbers, wrap: x
-        if type(x) is OnHost:
-            index, dtype, convert = *self._keep(x.value), x.convert
-            return lambda arrays, numbers, wrap: convert(arrays[index].astype(dtype))
-        if isinstance(x, Value):
-            self.has_gradient |= paddle.is_grad_enabled() and not x.stop_gradient
-            index, dtype = self._keep(x)
-            return lambda arrays, numbers, wrap: wrap(arrays[index], dtype)
-        if type(x) is dict:
-            items = [(key, self.template(value, verb)) for key, value in x.items()]
-            return lambda *run: {key: build(*run) for key, build in items}
-        if type(x) is list or isinstance(x, tuple):
-            kind: Any = type(x)
-            parts = [
-                self.template(each, verb) for each in (parts_of(x) if isinstance(x, tuple) else x)
-            ]
-            if kind in (list, tuple):
-                return lambda *run: kind([build(*run) for build in parts])
-            return lambda *run: kind(*[build(*run) for build in parts])
-        raise Refusal(f"it {verb} a {type(x).__name__}, and not tensors or numbers")
-
-    def _keep(self, value: Value) -> tuple[int, np.dtype]:
-        self.views.append(operations.padded(self.trace.views[value.hash()]))
-        return len(self.views) - 1, np.dtype(value.dtype.name.lower())

@@ -53,7 +53,7 @@ class Adapter(EnvBatch):
         # With its actions, an episode's seed is enough to replay it.
         self.episode_seeds = [0] * copies
         self._generators: list[np.random.Generator] = []
-        self._history = History(copies)
+        self._history = History(copies, self.codec)
         self._measures: dict[str, np.ndarray] = {}
         self._ended: Sequence[int] = ()  # the copies whose episodes the last step ended
         self._shared = SharedState(*self.envs[:2]) if copies > 1 else None
@@ -99,7 +99,7 @@ class Adapter(EnvBatch):
             )
             for copy in range(self.copies)
         ]
-        self._history, self._ended = History(self.copies), ()
+        self._history, self._ended = History(self.copies, self.codec), ()
         try:
             self._obs = self._reset()
         except InputError as error:
@@ -115,7 +115,8 @@ class Adapter(EnvBatch):
     def step(self, action: np.ndarray) -> Step:
         if not self._generators:
             raise RuntimeError("Call reset() before step().")
-        check_action(action, self)
+        if action.shape != (self.copies, self.team.action_size) or 1 in np.isnan(action).tobytes():
+            check_action(action, self)
         try:
             step = self._advance(self.codec.pack(action))
         except InputError as error:
@@ -127,7 +128,10 @@ class Adapter(EnvBatch):
     def _advance(self, packed: np.ndarray) -> Step:
         self._measures, self._ended = {}, ()
         step = self._step(packed)
-        self._history.add(packed, self._ended)
+        self._history.actions.append(packed)
+        self._history.steps += 1
+        if self._ended:
+            self._history.end(self._ended)
         self._obs = step.obs
         return step
 
@@ -158,7 +162,7 @@ class Adapter(EnvBatch):
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
         """Plays each copy's episode again, and checks that it comes to the same observation."""
-        self._history.load_state_dict(state["history"], self.codec)
+        self._history.load_state_dict(state["history"])
         alone = [self._replay(copy, seed) for copy, seed in enumerate(state["seeds"])]
         if [digest(each._obs, 0) for each in alone] != state["digests"]:
             raise ValueError(f"the same seed and actions led {self.name} somewhere else.")
@@ -172,7 +176,7 @@ class Adapter(EnvBatch):
         alone: Any = shallow_copy(self)
         alone.envs, alone.copies, alone.episode_seeds = [self.envs[copy]], 1, [seed]
         alone._next_seed = lambda _: seed
-        alone._history, alone._ended = History(1), ()
+        alone._history, alone._ended = History(1, self.codec), ()
         alone._obs = alone._reset()
         for packed in self._history.episode(copy):
             if alone._advance(packed[None]).ended[0]:

@@ -16,7 +16,7 @@ from oarlock.envs.wrappers import action_space, method_of
 from oarlock.errors import InputError, env_fault
 
 AGENT = "agent"
-_NUMBERS = {float, int, np.float64, np.float32}
+_NUMPY_FLOATS = (np.float64, np.float32)
 _new = tuple.__new__  # makes a NamedTuple without running any Python
 
 
@@ -53,7 +53,7 @@ class GymnasiumBatch(Adapter):
         values, mask = np.zeros((copies, self.team.obs_size), self._row_dtype), None
         rows = values if self._is_flat else values.reshape(copies, *shape)
         rewards, terminated = np.empty((copies, 1), np.float32), np.zeros((copies, 1), bool)
-        ended = np.zeros(copies, bool)
+        ended, reward_cells = np.zeros(copies, bool), rewards.data
         actions, over = self._actions_of(packed), []
         dtypes, is_limited = self._plain_dtypes, self.time_limit is not None
         for copy, env in enumerate(self.envs):
@@ -64,9 +64,11 @@ class GymnasiumBatch(Adapter):
             if type(result) is not tuple or len(result) != 5:
                 result = five_values(result)
             obs, reward, terminal, truncated, info = result
-            if not (type(reward) in _NUMBERS and -LARGEST_REWARD < reward < LARGEST_REWARD):
+            if type(reward) in _NUMPY_FLOATS:
+                reward = float(reward)
+            if not (type(reward) in (float, int) and -LARGEST_REWARD < reward < LARGEST_REWARD):
                 reward = as_reward(reward, AGENT)
-            rewards[copy, 0] = reward
+            reward_cells[copy, 0] = reward
             if terminal is not False or truncated is not False:
                 terminal = as_flag(terminal, "terminated")
                 truncated = as_flag(truncated, "truncated")
@@ -86,7 +88,8 @@ class GymnasiumBatch(Adapter):
                     continue
             info = info if terminal else self._with_mask(env, info)
             mask = codec.write(0, obs, info, values, mask, copy, not (terminal or truncated))
-        codec.check_finite(values)
+        if values.itemsize > 1 and 0 in np.isfinite(values).tobytes():
+            codec.check_finite(values)
         self._ended = over
         state = self._state(range(copies)) if self.team.state_size else None
         if not over:

@@ -18,36 +18,33 @@ MOST_BYTES = 32 * 2**20
 
 
 class History:
-    def __init__(self, copies: int) -> None:
-        self._actions: deque[np.ndarray] = deque()  # each packed, [copies, width]
-        self._steps = 0
-        self._starts = [0] * copies  # the step at which each copy's episode began
-        self._room = 0  # in steps
+    """At each step its owner appends to ``actions`` and counts it in ``steps``."""
 
-    def add(self, packed: np.ndarray, ended: Sequence[int]) -> None:
-        actions = self._actions
-        actions.append(packed)
-        self._steps += 1
-        if len(actions) > self._room:
-            self._room = min(MOST_STEPS, MOST_BYTES // packed.nbytes)
-            if len(actions) > self._room:
-                actions.popleft()
-        if ended:
-            for copy in ended:
-                self._starts[copy] = self._steps
-            for _ in range(len(actions) - (self._steps - min(self._starts))):
-                actions.popleft()
+    def __init__(self, copies: int, codec: Codec) -> None:
+        self._codec = codec
+        row = codec.pack(np.zeros((1, codec.team.action_size), np.float32))
+        self._room = min(MOST_STEPS, MOST_BYTES // (copies * row.nbytes))  # in steps
+        self.actions: deque[np.ndarray] = deque(maxlen=self._room)  # each packed, [copies, width]
+        self.steps = 0
+        self._starts = [0] * copies  # the step at which each copy's episode began
+
+    def end(self, copies: Sequence[int]) -> None:
+        """Their episodes ended with the last step."""
+        for copy in copies:
+            self._starts[copy] = self.steps
+        for _ in range(len(self.actions) - (self.steps - min(self._starts))):
+            self.actions.popleft()
 
     def length(self, copy: int) -> int:
-        return self._steps - self._starts[copy]
+        return self.steps - self._starts[copy]
 
     def episode(self, copy: int) -> list[np.ndarray]:
-        first = len(self._actions) - self.length(copy)
-        return [packed[copy] for packed in islice(self._actions, first, None)]
+        first = len(self.actions) - self.length(copy)
+        return [packed[copy] for packed in islice(self.actions, first, None)]
 
     def state_dict(self, name: str) -> dict[str, Any]:
-        lengths = self._steps - np.array(self._starts)
-        if lengths.max() > len(self._actions):
+        lengths = self.steps - np.array(self._starts)
+        if lengths.max() > len(self.actions):
             reason = f"an episode of over {self._room:,} steps is too long to play again."
             warn_once(
                 self,
@@ -55,17 +52,17 @@ class History:
                 "episodes, and so is not exact. env.time_limit cuts episodes short.",
             )
             raise TypeError(reason)
-        actions = np.array(self._actions)
+        actions = np.array(self.actions)
         if actions.dtype.kind == "i" and actions.min() >= 0:
             actions = actions.astype(np.min_scalar_type(actions.max()))
         return {"actions": actions, "lengths": lengths}
 
-    def load_state_dict(self, state: dict[str, Any], codec: Codec) -> None:
-        actions = state["actions"]
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        actions, codec = state["actions"], self._codec
         if actions.shape[2:] == (codec.team.action_size,):  # a score for each choice, or no choices
             actions = map(codec.pack, actions)
-        self._actions = deque(actions)
-        self._steps, self._starts = 0, (-state["lengths"]).tolist()
+        self.actions = deque(actions, max(self._room, len(state["actions"])))
+        self.steps, self._starts = 0, (-state["lengths"]).tolist()
 
 
 def digest(obs: Observation, copy: int) -> int:

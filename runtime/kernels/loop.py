@@ -1,4 +1,4 @@
-"""The one loop that runs every compiled method.
+"""The one loop that runs every compiled method, and the check that comes before it.
 
 A program is a flat int64 array. Each instruction is its kind, its length, and its arguments, which
 are addresses, sizes and strides; ``compiler/operations.py`` writes them.
@@ -6,8 +6,8 @@ are addresses, sizes and strides; ``compiler/operations.py`` writes them.
 
 import numpy as np
 
-from oarlock.backend.compiled import compiled, inlined
-from oarlock.kernels import arrays, dense_cpu, update_cpu, vector
+from oarlock.backend.compiled import compiled, compiled_with_gil, inlined
+from oarlock.kernels import arrays, dense_cpu, objects, update_cpu, vector
 from oarlock.kernels.matmul import product
 from oarlock.kernels.native import FLOAT_BYTES, floats, read
 from oarlock.kernels.sparse import sparse_product
@@ -66,6 +66,19 @@ def _dense(kind: int, a: np.ndarray) -> None:
         dense_cpu.backward(
             members, wires, widths, weights, *grads, batch, output, tape, a[6], skip_zeros, a[5]
         )
+
+
+@compiled_with_gil
+def all_hold(checks: np.ndarray) -> bool:
+    """Each row is a kind of ``objects``, a holder's id, what is expected, a place and a key's id.
+
+    The caller keeps them all alive, and checks a list's size before its items.
+    """
+    for row in range(len(checks)):
+        found = objects.look_up(checks[row, 0], checks[row, 1], checks[row, 3], checks[row, 4])
+        if found != checks[row, 2]:
+            return False
+    return True
 
 
 @compiled

@@ -5,53 +5,65 @@ A Python loop takes ten times as long, and a compiled method asks before each ca
 
 from typing import Any
 
-import numpy as np
 from llvmlite import ir
 from numba import types
 from numba.extending import intrinsic
 
-from oarlock.backend.compiled import cgutils, compiled_with_gil
+from oarlock.backend.compiled import cgutils, inlined
 
 _WHOLE = ir.IntType(64)
 
 
-def _c_api(builder: Any, name: str, arguments: Any) -> Any:
-    kind = ir.FunctionType(_WHOLE, [_WHOLE] * len(arguments))
+def _c_api(builder: Any, name: str, arguments: Any, result: Any = _WHOLE) -> Any:
+    kind = ir.FunctionType(result, [argument.type for argument in arguments])
     return builder.call(cgutils.get_or_insert_function(builder.module, kind, name), arguments)
 
 
+def _calling(name: str) -> Any:
+    return lambda context, builder, signature, arguments: _c_api(builder, name, arguments)
+
+
 @intrinsic
-def _length(typing_context: Any, holder: Any) -> Any:
-    return types.int64(types.int64), lambda _, b, __, given: _c_api(b, "PyObject_Length", given)
+def _list_size(typing_context: Any, holder: Any) -> Any:
+    return types.int64(types.int64), _calling("PyList_Size")
+
+
+@intrinsic
+def _dict_size(typing_context: Any, holder: Any) -> Any:
+    return types.int64(types.int64), _calling("PyDict_Size")
 
 
 @intrinsic
 def _of_list(typing_context: Any, holder: Any, index: Any) -> Any:
-    kind = types.int64(types.int64, types.int64)
-    return kind, lambda _, builder, __, given: _c_api(builder, "PyList_GetItem", given)
+    return types.int64(types.int64, types.int64), _calling("PyList_GetItem")
 
 
 @intrinsic
 def _of_dict(typing_context: Any, holder: Any, key: Any) -> Any:
-    kind = types.int64(types.int64, types.int64)
-    return kind, lambda _, builder, __, given: _c_api(builder, "PyDict_GetItem", given)
+    return types.int64(types.int64, types.int64), _calling("PyDict_GetItem")
 
 
-LENGTH, OF_LIST, OF_DICT = range(3)
+@intrinsic
+def _entry(typing_context: Any, holder: Any, place: Any) -> Any:
+    """The ids of a dict's first key and value from that place on; zeros if there is none."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        cells = [cgutils.alloca_once_value(builder, x) for x in (arguments[1], *[_WHOLE(0)] * 2)]
+        _c_api(builder, "PyDict_Next", [arguments[0], *cells], ir.IntType(32))
+        return context.make_tuple(builder, signature.return_type, [*map(builder.load, cells[1:])])
+
+    return types.UniTuple(types.int64, 2)(types.int64, types.int64), generate
 
 
-@compiled_with_gil
-def all_hold(checks: np.ndarray) -> bool:
-    """Each row is a kind, a holder's id, an index or a key's id, and the length or id expected.
+LIST_SIZE, DICT_SIZE, OF_LIST, OF_DICT = range(4)
 
-    The caller keeps them all alive, and checks a list's length before its items.
-    """
-    for row in range(len(checks)):
-        kind, holder, key = checks[row, 0], checks[row, 1], checks[row, 2]
-        if kind == LENGTH:
-            found = _length(holder)
-        else:
-            found = _of_list(holder, key) if kind == OF_LIST else _of_dict(holder, key)
-        if found != checks[row, 3]:
-            return False
-    return True
+
+@inlined
+def look_up(kind: int, holder: int, place: int, key: int) -> int:
+    """A size, or an item's id. In a dict ``place`` is only a guess, which spares hashing."""
+    if kind == OF_DICT:
+        found, value = _entry(holder, place)
+        return value if found == key else _of_dict(holder, key)
+    if kind == OF_LIST:
+        return _of_list(holder, place)
+    return _dict_size(holder) if kind == DICT_SIZE else _list_size(holder)

@@ -4,6 +4,8 @@ import math
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
+
 from oarlock.algorithms.batch import Losses
 from oarlock.learners.base import Learner
 from oarlock.replay import NStepWindow, PrioritisedReplayBuffer, ReplayBuffer, SequenceReplayBuffer
@@ -95,8 +97,8 @@ class ReplayLearner(Learner):
         losses = self.agent.learn(**rows)
         self.updates += 1
         if isinstance(losses, Losses):
-            own = {"critic_loss": losses[0], "actor_loss": losses[1], "td_error": losses.td_error}
-            losses = own | losses.extras
+            (critic, actor), error, extras = losses, losses.td_error, losses.extras
+            losses = {"critic_loss": critic, "actor_loss": actor, "td_error": error, **extras}
         elif not isinstance(losses, (dict, Mapping)):
             raise TypeError(f"learn() must return a dict of metrics, not {losses!r:.80}.")
         metrics = {}
@@ -127,6 +129,8 @@ def _note(name: str, notes: Mapping[str, Any]) -> Any:
 
 
 def _metric(name: str, value: Any) -> float:
+    if type(value) is np.ndarray and value.size == 1:
+        return float(value.item())
     if math.prod(getattr(value, "shape", ())) != 1:
         raise ValueError(f"The metric {name!r} must be one number, not shaped {list(value.shape)}.")
     return float(value.item() if hasattr(value, "item") else value)

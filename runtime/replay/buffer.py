@@ -164,7 +164,8 @@ class ReplayBuffer(Stateful):
 
     def _draw(self, count: int) -> np.ndarray:
         """Indices of held rows. ``rng.integers`` takes twice as long."""
-        return (self.rng.random(count) * float(len(self))).astype(np.intp)
+        held = self.added if self.added < self.capacity else self.capacity
+        return (self.rng.random(count) * float(held)).astype(np.intp)
 
     def _rows(self, indices: np.ndarray) -> Rows:
         return {name: storage.take(indices, 0) for name, storage in self.fields.items()}

@@ -75,7 +75,7 @@ class Checkpoints:
                     self._segments[other] = [Segment(*each) for each in state["segments"]]
 
     def keep_up(self) -> None:
-        """Cheap enough to call at every step."""
+        """Writes the replay's whole segments as they come, so that a checkpoint has few left."""
         while self.journal.is_behind():
             self._prune()
             self.journal.write_next()

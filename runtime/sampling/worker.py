@@ -13,6 +13,8 @@ from oarlock.sampling.player import Player
 if TYPE_CHECKING:
     from oarlock.agents import Agent
 
+MOST_WAITING = 64  # steps whose points are not yet in the returns
+
 
 class Worker:
     check_stop: Callable[[], None]  # for a worker that can wait without end; this one never does
@@ -22,13 +24,15 @@ class Worker:
         self.player = Player(agent, explore=True)
         self.obs = mask_absent(envs.team, envs.reset(seed))
         self.returns = np.zeros((envs.copies, len(envs.team)))  # of the episodes under way
+        self._points: list[np.ndarray] = []  # yet to be added to them, which is quicker in a run
 
     def collect(self, steps: int) -> tuple[list[Experience], list[np.ndarray]]:
         """``steps`` steps of every copy, and the returns [agents] of each episode that ended."""
         rollout, finished, team = [], [], self.envs.team
-        began = self.agent.steps
+        agent, player, began = self.agent, self.player, self.agent.steps
         for count in range(1, steps + 1):
-            action, notes = self.player.act(self.obs)
+            memory = agent.initial_state(self.copies) if player.memory is None else player.memory
+            action, notes, player.memory = agent.act(self.obs, memory, explore=True)
             try:
                 step = self.envs.step(action)
             except InputError as error:
@@ -36,17 +40,26 @@ class Worker:
             if step.obs.alive is not None or step.final.alive is not None:
                 obs, final = mask_absent(team, step.obs), mask_absent(team, step.final)
                 step = step._replace(obs=obs, final=final)
-            rollout.append(Experience(self.obs, action, step, notes))
+            rollout.append(tuple.__new__(Experience, (self.obs, action, step, notes)))
             self.obs = step.obs
-            self.returns += step.points
-            if np.count_nonzero(step.ended):  # quicker than any()
+            self._points.append((step.reward if step.score is None else step.score).copy())
+            any_ended = 1 in step.ended.tobytes()  # quicker than any()
+            if any_ended or len(self._points) >= MOST_WAITING:
+                self._add_points()
+            if any_ended:
                 finished.extend(self.returns[step.ended])
                 self.returns[step.ended] = 0
-                self.player.reset(step.ended)
+                player.reset(step.ended)
         return rollout, finished
+
+    def _add_points(self) -> None:
+        for points in self._points:
+            self.returns += points
+        self._points = []
 
     def state_dict(self) -> dict[str, Any]:
         """``envs`` is the reason in words, if they cannot be saved."""
+        self._add_points()
         try:
             envs: dict[str, Any] | str = self.envs.state_dict()
         except TypeError as error:
@@ -61,6 +74,7 @@ class Worker:
 
     def resume(self, state: dict[str, Any], seed: int) -> str | None:
         """Goes on with the saved episodes. If it cannot, starts new ones and gives the reason."""
+        self._add_points()
         reason = state.get("envs", "they were on a cluster's workers")
         if not isinstance(reason, str):
             try:

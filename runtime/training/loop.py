@@ -1,6 +1,7 @@
 """The one training loop. It knows no algorithm."""
 
 import logging
+import time
 from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
@@ -15,6 +16,8 @@ from oarlock.training.checkpointer import Checkpointer
 from oarlock.training.rescue import Rescue
 from oarlock.training.signals import StopRequest
 
+CHORE_SECONDS = 0.05  # between looks at the progress bar and the replay's journal
+
 
 def run_loop(
     checkpointer: Checkpointer,
@@ -22,39 +25,48 @@ def run_loop(
     stop: StopRequest,
     callbacks: Sequence[Callback],
 ) -> None:
-    config, worker, learner, log = (
-        checkpointer.config,
-        checkpointer.worker,
-        checkpointer.learner,
-        checkpointer.log,
-    )
+    config, learner, log = checkpointer.config, checkpointer.learner, checkpointer.log
     rescue = Rescue(checkpointer, stop)
-    evaluate = partial(rescue.play, evaluate, training=False)
-    agent, total_steps, every = learner.agent, config.total_steps, config.checkpoint.every
+    evaluate = partial(rescue.evaluate, evaluate)
+    agent, worker, total_steps = learner.agent, checkpointer.worker, config.total_steps
+    intervals = [x.every for x in (config.log, config.eval, config.checkpoint) if x.every]
     counts_updates = _counts_updates(type(learner))
     # Seeding would show in a fast step, and only a user's code draws from Paddle's generator.
     seeds_paddle = bool(own_code.named(config)) or config.env._given is not None
 
-    def collect() -> Any:
-        steps_left = -((log.step - total_steps) // worker.copies)
-        return worker.collect(min(learner.rollout_steps, steps_left))
-
-    try:
-        checkpointer.checkpoint()
-        # A checkpoint comes before its step's evaluation, so a resumed run may owe that first.
-        while not _report(checkpointer, evaluate, callbacks):
-            stop.check()
+    def train(until: int, deadline: float) -> None:
+        """One rollout and its updates, and more of them while nothing else is due."""
+        while True:
             if seeds_paddle:
                 seed_paddle(config.seed, 2 * log.step)
-            rollout, returns = rescue.play(collect, training=True)
+            steps_left = -((log.step - total_steps) // worker.copies)
+            try:
+                rescue.learning.release()
+                try:
+                    rollout, returns = worker.collect(min(learner.rollout_steps, steps_left))
+                finally:
+                    rescue.learning.acquire()
+            except BaseException as error:
+                rescue.fail(error, training=True)
             agent.fresh_steps = len(rollout) * len(rollout[0].action)
             agent.steps = step = log.step + agent.fresh_steps
             before, metrics = learner.updates, learner.update(rollout)
             if not counts_updates and learner.updates == before:
                 learner.updates += len(metrics := list(metrics))
             log.add(step, returns, metrics)
+            if step >= until or stop.made or time.monotonic() >= deadline:
+                return
+
+    try:
+        checkpointer.checkpoint()
+        # A checkpoint comes before its step's evaluation, so a resumed run may owe that first.
+        while not _report(checkpointer, evaluate, callbacks):
+            stop.check()
+            due = [log.step - log.step % every + every for every in intervals]
+            train(min([total_steps, *due]), time.monotonic() + CHORE_SECONDS)
+            log.show_progress()
             checkpointer.checkpoints.keep_up()
-            if step >= total_steps or log.has_passed(every):
+            if log.step >= total_steps or log.has_passed(config.checkpoint.every):
                 checkpointer.checkpoint()
     except (Interrupted, ClusterError) as error:  # both come between whole steps
         checkpointer.checkpoint()

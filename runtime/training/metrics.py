@@ -53,8 +53,10 @@ class MetricsLog(Stateful):
             for name, value in update.items():
                 self.sums[name] = self.sums.get(name, 0.0) + float(value)
                 self.counts[name] = self.counts.get(name, 0) + 1
+
+    def show_progress(self) -> None:
         if self.progress.wants_update():
-            self.progress.update(step, self._recent_return())
+            self.progress.update(self.step, self._recent_return())
 
     def has_passed(self, every: int | None) -> bool:
         """Whether the last rollout reached a multiple of ``every`` steps."""

@@ -3,7 +3,7 @@
 import threading
 import traceback
 from collections.abc import Callable
-from typing import TypeVar
+from typing import NoReturn, TypeVar
 
 from oarlock.envs import EnvBatch
 from oarlock.errors import ClusterError, InputError, Interrupted, command_line, env_fault
@@ -19,35 +19,39 @@ class Rescue:
 
     def __init__(self, checkpointer: Checkpointer, stop: StopRequest) -> None:
         self._keeper, self._stop = checkpointer, stop
-        self._learning = threading.Lock()  # the loop holds it, except while it plays
-        self._learning.acquire()
+        self.learning = threading.Lock()  # the loop holds it, except while it plays
+        self.learning.acquire()
         stop.last_resort = self._save_from_another_thread
 
-    def play(self, call: Callable[[], Result], training: bool) -> Result:
-        """Calls what steps the ``training`` envs, or else those of evaluation."""
+    def evaluate(self, call: Callable[[], Result]) -> Result:
+        """Calls what steps the envs of evaluation."""
         try:
-            self._learning.release()
+            self.learning.release()
             try:
                 return call()
             finally:
-                self._learning.acquire()
-        except (Interrupted, ClusterError, InputError, FloatingPointError):
-            raise
+                self.learning.acquire()
         except BaseException as error:
-            # A rollout that broke off left the copies at different steps.
-            saved = self._save("a rollout was cut short" if training else None)
-            if self._stop.made:  # Ctrl-C also reaches an env's own processes
-                raise Interrupted from None
-            frames = (frame for frame, _ in traceback.walk_tb(error.__traceback__))
-            in_env = any(isinstance(frame.f_locals.get("self"), EnvBatch) for frame in frames)
-            if in_env and not isinstance(error, ChildProcessError):  # a death has no traceback
-                error = env_fault(error, self._keeper.config.env.id)
-            error.add_note(saved)
+            self.fail(error, training=False)
+
+    def fail(self, error: BaseException, training: bool) -> NoReturn:
+        """Raises what came of playing the ``training`` envs, or else those of evaluation."""
+        if isinstance(error, Interrupted | ClusterError | InputError | FloatingPointError):
             raise error
+        # A rollout that broke off left the copies at different steps.
+        saved = self._save("a rollout was cut short" if training else None)
+        if self._stop.made:  # Ctrl-C also reaches an env's own processes
+            raise Interrupted from None
+        frames = (frame for frame, _ in traceback.walk_tb(error.__traceback__))
+        in_env = any(isinstance(frame.f_locals.get("self"), EnvBatch) for frame in frames)
+        if in_env and not isinstance(error, ChildProcessError):  # a death has no traceback
+            error = env_fault(error, self._keeper.config.env.id)
+        error.add_note(saved)
+        raise error
 
     def _save_from_another_thread(self) -> None:
         """Keeps the lock, so that a loop that wakes up goes no further."""
-        if self._learning.acquire(timeout=UPDATE_SECONDS):
+        if self.learning.acquire(timeout=UPDATE_SECONDS):
             say(f"The env {self._keeper.config.env.id} has not answered.")
             say(self._save("the run was stopped while it waited for the env"))
         say(f"To go on: {command_line('oarlock', 'resume', self._keeper.run.path)}")
