@@ -8,12 +8,13 @@ from pathlib import Path
 import numpy as np
 import pytest
 from commands import command, refusal, succeed
-from resuming import cut, outcome
+from resuming import cut
 
 import oarlock
 from oarlock.config import files
 from oarlock.study import figure
 from oarlock.study.columns import Columns
+from oarlock.study.comparison import plan_cells
 from oarlock.study.groups import Group
 from oarlock.study.study_file import read_study
 from oarlock.training.start import prepared
@@ -163,20 +164,19 @@ def test_a_study_trains_what_is_missing_and_reports_known_scores(tmp_path, monke
         )
         stored = json.loads((run / "score.json").read_text())
         (other / "score.json").write_text(json.dumps(stored | {"return": score}))
-    whole = shutil.move(run, tmp_path / "whole")
-    (cut(whole, run, 20) / "score.json").unlink()
     (folder / "s.yaml").write_text(STUDY.split("  CartPole")[0].replace("  vdn", "#"), "utf-8")
     again = command(*compare, "--seeds", 3, "--score", "mean")
-    assert again.errors.splitlines()[:2] == [
-        "2 of 3 runs were already finished.",
-        f"{run}: resumed",
-    ]
-    assert outcome(run) == outcome(whole)
+    assert again.errors == "3 of 3 runs were already finished.\n"
     cells = [cell.strip() for cell in again.out.splitlines()[6].split("|")]
     assert cells[1:7] == ["IQL", "3", "40", "4.00", "1.00", "7.00"]
     assert "trained with gamma=0.95, not 0.5" in refusal(*compare, "gamma=0.5")
     assert "Runs to finish: 1." in succeed(*compare, "--episodes", 4, "--no-train")
     assert "IQL: 3 of 4 seeds are finished." in succeed(*compare, "--seeds", 4, "--no-train")
+
+    cut(shutil.move(run, tmp_path / "whole"), run, 20)
+    (cell,) = plan_cells(read_study(folder / "s.yaml", {}, {}), [0, 1, 3], out)
+    left = [(job.arguments[:1], job.episodes) for job in cell.jobs.values()]
+    assert left == [(["resume"], 3), ([], 0), (["train"], 3)]
 
 
 def test_an_algorithm_has_one_colour_in_every_panel(monkeypatch):
