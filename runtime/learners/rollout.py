@@ -117,11 +117,7 @@ class RolloutLearner(Learner):
         self, rollout: Sequence[Experience], steps: Arrays, wanted: np.ndarray, alive: np.ndarray
     ) -> np.ndarray:
         """[count, agents]: of what the ``wanted`` [steps, copies] led to."""
-        finals = [
-            (each.step.final, rows)
-            for each, rows in zip(rollout, wanted, strict=True)
-            if rows.any()
-        ]
+        finals = [(rollout[at].step.final, wanted[at]) for at in np.flatnonzero(wanted.any(axis=1))]
         given = {"obs": np.concatenate([final.values[rows] for final, rows in finals])}
         if "state" in steps and self.agent.reads_state:
             given["state"] = np.concatenate([final.state[rows] for final, rows in finals])  # type: ignore[index]
