@@ -19,6 +19,7 @@ from oarlock.models.distributions import Distribution
 from oarlock.schedules import Schedule, as_schedule
 
 Rows = dict[str, np.ndarray]
+_BYTES = np.dtype(np.uint8)
 
 
 class A2CLosses(NamedTuple):
@@ -62,6 +63,8 @@ class A2CAgent(Agent):
         self.rng = np.random.default_rng(seed)
         self.trunks = [layer for layer in self._layers if isinstance(layer, ConvNet)]
         self._is_team = hasattr(algorithm.model, "action_head")
+        # A tensor takes as long to make as a small network to run, so plain rows stay an array.
+        self._takes_arrays = type(self).obs_tensor is A2CAgent.obs_tensor
         self._memory_size = getattr(algorithm.model, "memory_size", 0)
 
     def sample(
@@ -188,9 +191,7 @@ class A2CAgent(Agent):
 
     def _seen(self, obs: np.ndarray, alive: np.ndarray | None, state: np.ndarray | None) -> Any:
         if not self._is_team:
-            # Plain rows stay an array: making a tensor of them takes as long as a small network.
-            is_plain = self.frame_shape is None and np.asarray(obs).dtype != np.uint8
-            if is_plain and type(self).obs_tensor is A2CAgent.obs_tensor:
+            if self._takes_arrays and self.frame_shape is None and np.asarray(obs).dtype != _BYTES:
                 return self._inputs(obs)
             return self.obs_tensor(obs)
         if state is None and self.reads_state:  # only the critics read it
@@ -247,7 +248,7 @@ class A2CAgent(Agent):
             entropy_coeff=-float(self.entropy_bonus(began)),
             **given,
         )
-        return A2CLosses(*(loss.item() for loss in losses))
+        return A2CLosses._make([loss.item() for loss in losses])
 
 
 class PPOAgent(A2CAgent):
@@ -290,7 +291,9 @@ class PPOAgent(A2CAgent):
 
 def _of_sequences(rows: Rows, chosen: np.ndarray) -> Rows:
     """Their rows, one step's after another's. Without memory, each row is a sequence."""
-    length = len(rows["obs"]) // len(rows.get("memory", rows["obs"]))
+    if "memory" not in rows:
+        return {name: x.take(chosen, 0) for name, x in rows.items()}
+    length = len(rows["obs"]) // len(rows["memory"])
     steps = (chosen * length + np.arange(length)[:, None]).ravel()
     return {name: x.take(chosen if name == "memory" else steps, axis=0) for name, x in rows.items()}
 

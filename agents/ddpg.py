@@ -11,11 +11,18 @@ import numpy as np
 from oarlock.agents.normaliser import Normaliser
 from oarlock.agents.off_policy import OffPolicyAgent
 from oarlock.algorithms import DDPG
+from oarlock.backend.compiled import compiled
 from oarlock.schedules import Constant, Schedule, as_schedule
 from oarlock.state import Stateful
 
-# Arrays, since NumPy takes longer to convert a Python number than to clip a row.
-_LOW, _HIGH = np.array(-1, np.float32), np.array(1, np.float32)
+
+@compiled
+def _add_noise(output: np.ndarray, noise: np.ndarray, scale: float, discrete: np.ndarray) -> None:
+    """In place. Continuous actions are then clipped to [-1, 1], and a NaN stays."""
+    noise, discrete = np.broadcast_to(noise, output.shape), np.broadcast_to(discrete, output.shape)
+    for at in np.ndindex(output.shape):
+        value = output[at] + np.float32(noise[at] * scale)
+        output[at] = np.sign(value) if abs(value) > 1 and not discrete[at] else value
 
 
 class GaussianNoise(Stateful):
@@ -112,9 +119,8 @@ class DDPGAgent(OffPolicyAgent):
             noise = noise * noisy[:, head.owner]
         schedule = self.noise_scale
         scale = schedule.value if type(schedule) is Constant else schedule(self.steps)
-        output += noise if scale == 1 else noise * scale
-        bounded = np.minimum(np.maximum(output, _LOW), _HIGH)
-        return np.where(head.discrete, output, bounded) if head.any_discrete else bounded
+        _add_noise(output, np.asarray(noise), float(scale), head.discrete)
+        return output
 
 
 class MADDPGAgent(DDPGAgent):

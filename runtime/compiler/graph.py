@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from oarlock.compiler.refusal import Refusal
 from oarlock.kernels import tile, vector
 
 EXACT = 2**24  # float32 holds every whole number up to this
@@ -123,6 +124,14 @@ class Graph:
 
 def dense(shape: Sequence[int]) -> tuple[int, ...]:
     return tuple(math.prod(shape[axis + 1 :]) * (n != 1) for axis, n in enumerate(shape))
+
+
+def exact_values(tensor: Any) -> np.ndarray:
+    """A tensor's values, unless float32 would round its whole numbers."""
+    values = tensor.numpy()
+    if values.dtype.kind == "i" and np.abs(values).max(initial=0) >= EXACT:
+        raise Refusal(f"it is given a whole number of {EXACT:,} or more")
+    return values
 
 
 def aligned_array(size: int, dtype: Any = np.float32) -> np.ndarray:

@@ -14,6 +14,7 @@ import paddle
 
 from oarlock.backend import device, threads
 from oarlock.backend.private import has_grad
+from oarlock.compiler.graph import exact_values
 from oarlock.compiler.numbers import is_number
 from oarlock.compiler.refusal import UNSERVED, Refusal
 
@@ -46,6 +47,7 @@ class _Owner:
         self.lock = threading.RLock()  # a program has one set of buffers
         self.shapes: dict[tuple[Any, ...], _Shape] = {}  # by the function and its signature
         self.moving: dict[tuple[int, Any], Any] = {}
+        self.memory = np.zeros(0, np.float32)  # which its programs share, so it stays in cache
         self.warned: set[Any] = set()
         self.is_built_in: bool | None = None
 
@@ -185,7 +187,10 @@ def _trace(
 
             return _mapped(leaf, (args, named))
 
-        return trace_method(function, owner, arguments, {} if fix_numbers else state.moving)
+        moving = {} if fix_numbers else state.moving
+        program = trace_method(function, owner, arguments, moving, state.memory)
+        state.memory = program.memory
+        return program
 
     try:
         return attempt(fix_numbers=False)
@@ -205,7 +210,7 @@ def _form(x: Any, tensors: list[Any], numbers: list[Any], as_arrays: bool) -> An
     if isinstance(x, paddle.Tensor):
         if not x.stop_gradient and paddle.is_grad_enabled():
             raise Refusal("it is given a tensor that carries gradients", "")
-        tensors.append(x)
+        tensors.append(exact_values(x))
         return (*x.shape, x.dtype)
     if type(x) is float or is_number(x):
         numbers.append(x)

@@ -12,9 +12,8 @@ import paddle
 
 from oarlock.backend import device
 from oarlock.compiler.attributes import Slot
-from oarlock.compiler.graph import EXACT, Buffer, Call, View, aligned_array
+from oarlock.compiler.graph import Buffer, Call, View, aligned_array, exact_values
 from oarlock.compiler.guard import Guard
-from oarlock.compiler.refusal import Refusal
 from oarlock.compiler.schedule import schedule
 from oarlock.compiler.serving import Serving
 from oarlock.compiler.trace import Trace
@@ -39,13 +38,15 @@ class Program:
         serving: Serving,
         inputs: list[View],
         tensor_slots: list[tuple[Slot, View]],
+        memory: np.ndarray,
     ) -> None:
         self.guard, self.tape, self._faults = guard, trace.tape, trace.graph.faults
         self.serve, self._results = serving.serve, serving.results
         results = serving.results
         self._calls_paddle = trace.calls_paddle
         self.steps, self._starts, size = schedule(trace.graph, results)
-        self._memory = aligned_array(size)
+        # With room for the method's next program, which is often a little larger.
+        self.memory = memory if memory.size > size else aligned_array(size + size // 4)
 
         parts = [x for step in self.steps for x in (step[1] if isinstance(step, Call) else step)]
         used = {x.buffer: None for x in (*parts, *results) if isinstance(x, View)}
@@ -57,7 +58,7 @@ class Program:
         self._draws = [(draw, view.numpy()) for draw, view in trace.graph.draws]
         self._link()
 
-    def run(self, tensors: Sequence[Any]) -> bool:
+    def run(self, tensors: Sequence[np.ndarray]) -> bool:
         """Fills ``results``. False, with nothing done, if what it was traced from has changed."""
         guard = self.guard
         if not (guard.is_tabulated and loop.all_hold(guard.table)) and not guard.holds():
@@ -69,12 +70,9 @@ class Program:
         for slot, form, target in self._tensor_slots:
             if not isinstance(slot.now(), paddle.Tensor) or _form(slot.now()) != form:
                 return False
-            _copy_in(target, slot.now())
-        for index, target in enumerate(self._inputs):
-            if type(source := tensors[index]) is np.ndarray:
-                target[...] = source
-            else:
-                _copy_in(target, source)
+            target[...] = exact_values(slot.now())
+        for target, source in zip(self._inputs, tensors):  # noqa: B905 (a keyword is slow)
+            target[...] = source
         for draw, target in self._draws:
             target[...] = draw()
 
@@ -131,15 +129,8 @@ class Program:
     def _memory_of(self, buffer: Buffer) -> np.ndarray:
         if buffer.tensor is not None:
             return values_of(buffer.tensor).reshape(-1)
-        return self._memory[self._starts[buffer] :] if buffer.array is None else buffer.array
+        return self.memory[self._starts[buffer] :] if buffer.array is None else buffer.array
 
 
 def _without_result(call: Callable[[], Any]) -> None:
     call()
-
-
-def _copy_in(target: np.ndarray, tensor: paddle.Tensor) -> None:
-    values = tensor.numpy()
-    if values.dtype.kind == "i" and np.abs(values).max() >= EXACT:
-        raise Refusal(f"it is given a whole number of {EXACT:,} or more")
-    target[...] = values

@@ -32,8 +32,12 @@ def trace_method(
     owner: Any,
     arguments: Callable[[Callable[[Any], Any]], tuple[Any, Any]],
     moving: dict[tuple[int, Any], Any],
+    memory: np.ndarray,
 ) -> Program:
-    """``arguments(convert)`` gives the call's arguments, with each tensor and number converted."""
+    """``arguments(convert)`` gives the call's arguments, with each tensor and number converted.
+
+    The program works in ``memory`` if that is large enough.
+    """
     with patches.tracing() as trace:
         stand_ins, inputs = StandIns(trace, moving), []
         attributes = Attributes(stand_ins)
@@ -68,7 +72,8 @@ def trace_method(
     if serving.has_gradient and not trace.learns:
         raise Refusal("it gives a tensor that carries gradients: call it under paddle.no_grad()")
     moved = [*stand_ins.number_slots, *(slot for slot, _ in stand_ins.tensor_slots)]
-    return Program(trace, Guard(attributes, moved), serving, inputs, stand_ins.tensor_slots)
+    guard = Guard(attributes, moved)
+    return Program(trace, guard, serving, inputs, stand_ins.tensor_slots, memory)
 
 
 @contextmanager

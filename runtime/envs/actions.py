@@ -57,7 +57,6 @@ class BoxActions:
 
     def __init__(self, space: spaces.Box) -> None:
         self.space = space
-        # [1, size]: NumPy is quicker on a single row when it has nothing to broadcast.
         self.low = space.low.astype(np.float64).reshape(1, -1)
         self.high = space.high.astype(np.float64).reshape(1, -1)
         if not space.is_bounded() or (np.abs([self.low, self.high]) > _LARGEST_BOUND).any():
@@ -73,11 +72,14 @@ class BoxActions:
         # One product of float32s rounds as it would by way of float64, and needs no casts.
         exact = np.float32 if space.dtype == np.float32 and not self._shifted else np.float64
         self._limits = [each.astype(exact) for each in (self.half_width, self.low, self.high)]
+        self._tiled = self._limits  # with a row for each of the last call's
         self._dtype, self._shape = space.dtype, (-1, *space.shape)
 
     def decode(self, packed: np.ndarray) -> np.ndarray:
         """[rows, size] to [rows, *space.shape]."""
-        half_width, low, high = self._limits
+        half_width, low, high = self._tiled
+        if len(low) != len(packed):  # NumPy is twice as quick with nothing to broadcast
+            half_width, low, high = self._tiled = [x.repeat(len(packed), 0) for x in self._limits]
         values = packed * half_width
         if self._shifted:
             values += self.centre

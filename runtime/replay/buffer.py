@@ -4,6 +4,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from oarlock.backend.compiled import compiled
 from oarlock.replay import frames
 from oarlock.state import Stateful
 from oarlock.state.names import skipped
@@ -14,6 +15,12 @@ if TYPE_CHECKING:
 Rows = dict[str, np.ndarray]  # field name to [rows, ...]
 _OBSERVATIONS = ("obs", "next_obs")
 _OF_EVERY_ROW = {"fields", "added", "action", "reward", "terminal", *_OBSERVATIONS}
+
+
+@compiled
+def _round_down(shares: np.ndarray, total: int, indices: np.ndarray) -> None:
+    for at in range(len(shares)):
+        indices[at] = shares[at] * total
 
 
 class ReplayBuffer(Stateful):
@@ -165,7 +172,9 @@ class ReplayBuffer(Stateful):
     def _draw(self, count: int) -> np.ndarray:
         """Indices of held rows. ``rng.integers`` takes twice as long."""
         held = self.added if self.added < self.capacity else self.capacity
-        return (self.rng.random(count) * float(held)).astype(np.intp)
+        indices = np.empty(count, np.intp)
+        _round_down(self.rng.random(count), held, indices)
+        return indices
 
     def _rows(self, indices: np.ndarray) -> Rows:
         return {name: storage.take(indices, 0) for name, storage in self.fields.items()}
