@@ -55,8 +55,9 @@ class Team:
 
     A lone agent that sees uint8 images has their shape, as the env gives them, in ``frame_shape``.
     Its rows stay uint8; all others are float32. ``images`` lists every image of every agent.
-    ``state_size`` is the width of ``Observation.state``. A Codec fills in each agent's
-    ``action_bounds``, for which -1 and 1 stand; rows are the same whatever they are.
+    ``state_size`` is the width of ``Observation.state``. Its last ``fixed_size`` columns are what
+    agents outside the team, which do not learn, see and are about to do. A Codec fills in each
+    agent's ``action_bounds``, for which -1 and 1 stand; rows are the same whatever they are.
     """
 
     names: tuple[str, ...]
@@ -66,6 +67,7 @@ class Team:
     state_size: int = 0
     images: tuple[Image, ...] = ()
     action_bounds: tuple[tuple[float, ...], ...] = field(default=(), compare=False, repr=False)
+    fixed_size: int = 0
 
     def __post_init__(self) -> None:
         for name in ("names", "obs_sizes", "actions", "frame_shape"):  # lists would compare unequal

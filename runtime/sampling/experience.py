@@ -29,7 +29,8 @@ def mask_absent(team: Team, obs: Observation) -> Observation:
     """Folds ``alive`` into ``mask``, so that an absent agent's action is zero wherever it goes."""
     if obs.alive is None:
         return obs
-    if len(team) == 1 or obs.alive.all():  # a lone agent is absent only once nothing follows
+    # With nobody else in its env, an agent is absent only once nothing follows.
+    if (len(team) == 1 and not team.fixed_size) or obs.alive.all():
         return obs._replace(alive=None)
     present = obs.alive.repeat([action.size for action in team.actions], axis=1)
     return obs._replace(mask=present if obs.mask is None else present & obs.mask)
