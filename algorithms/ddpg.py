@@ -85,7 +85,7 @@ class DDPG(Algorithm):
         batch = Batch(obs, action, reward, next_obs, terminal, **optional)
         with paddle.no_grad():
             next_action = self._action(self.target_model.policy(next_obs), batch.next_mask)
-            target = self._td_target(batch, self.target_model.value(next_obs, next_action))
+            target = self._td_target(batch, self._next_value(batch, next_action))
 
         td_error = batch.by_agent(self.model.value(obs, action), "value()") - target
         critic_loss = self._critic_loss(batch, td_error)
@@ -103,6 +103,9 @@ class DDPG(Algorithm):
         if self.head is not None:
             return (self.head.relax if relaxed else self.head.sample)(output, mask, self.rng)
         return output if mask is None else output * mask
+
+    def _next_value(self, batch: Batch, next_action: Tensor) -> Any:
+        return self.target_model.value(batch.next_obs, next_action)
 
     def _td_target(self, batch: Batch, next_q: Tensor) -> Tensor:
         """y = r + gamma^n (1 - terminal) Q'(s', mu'(s'))"""

@@ -62,7 +62,7 @@ class TD3(DDPG):
         with paddle.no_grad():
             smoothed = self._smooth(self.target_model.policy(next_obs))
             next_action = self._action(smoothed, batch.next_mask)
-            next_q1, next_q2 = self.target_model.value(next_obs, next_action)
+            next_q1, next_q2 = self._next_value(batch, next_action)
             target = self._td_target(batch, next_q1.minimum(next_q2))
 
         error1, error2 = (
