@@ -19,15 +19,15 @@ FOLDERS = {
 }
 
 # Each lower bound has been installed and run (docs/install.md). Paddle and numba have upper bounds
-# because we call their private functions, and lbforaging and rware because the batched worlds
-# follow their rules. parl is absent: its pins cannot be resolved beside any Paddle (docs/parl.md).
+# because we call their private functions. parl is absent: its pins cannot be resolved beside any
+# Paddle (docs/parl.md).
 PADDLE = {"cpu": "paddlepaddle>=3.0,<3.4", "gpu": "paddlepaddle-gpu>=2.6.2,<3.4"}
 DEPENDENCIES = [
     "ale-py>=0.12",
     "cloudpickle>=2.1",
     "filelock>=3.14",
     "gymnasium>=1.1",
-    "lbforaging>=2.0,<2.1",
+    "lbforaging>=2.0",
     "matplotlib>=3.8",
     "mpe2>=1.2",
     "numba>=0.61,<0.69",
@@ -38,7 +38,7 @@ DEPENDENCIES = [
     "pydantic>=2.7",
     "rich>=13",
     "ruamel.yaml>=0.18",
-    "rware>=2.0,<2.1",
+    "rware>=2.0",
     "safetensors>=0.4",
     "scipy>=1.12",
     "setuptools",  # Paddle imports it without declaring it

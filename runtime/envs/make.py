@@ -15,7 +15,7 @@ from oarlock.envs.adapter import Adapter
 from oarlock.envs.atari import atari_names, is_atari, make_atari, needs_plain_atari, plain_atari
 from oarlock.envs.batch import EnvBatch
 from oarlock.envs.checks import CheckedBatch, check_copies
-from oarlock.envs.grids import has_grid_world, make_grid, with_members
+from oarlock.envs.grids import grid_factory, has_grid_world, make_grid
 from oarlock.envs.gymnasium_batch import GymnasiumBatch
 from oarlock.envs.gymnasium_team import GymnasiumTeamBatch, is_team
 from oarlock.envs.mpe import make_mpe, mpe_modules, scenario_name
@@ -33,6 +33,7 @@ from oarlock.envs.shaping import ShapedBatch
 from oarlock.envs.vectors import single_envs
 from oarlock.envs.wrappers import Wrap, layers, made_ready, read_wrappers
 from oarlock.errors import InputError, env_fault, suggest
+from oarlock.extras import require
 from oarlock.imports import import_attribute, import_source
 
 # Envs and wrappers only: a function such as gymnasium's `make` would import whatever its options
@@ -40,6 +41,7 @@ from oarlock.imports import import_attribute, import_source
 _OWN_FACTORY = re.compile(
     r"mpe2\.\w+_v\d+:parallel_env|(gymnasium\.envs|oarlock\.envs)(\.(?!py:)\w+)*:[A-Z][\w-]*"
     r"|gymnasium\.wrappers:(?!RecordVideo)[A-Z]\w*|lbforaging:Foraging-[\w-]+|rware:rware-[\w-]+"
+    r"|gymnasium_robotics\.mamujoco_v1:parallel_env"
 )
 
 
@@ -141,6 +143,8 @@ def _copies_of(
     if not isinstance(env, str):
         return _from_factory(_name_of(env), env, options, request)
     source, _, name = env.rpartition(":")
+    if source.partition(".")[0] == "gymnasium_robotics":
+        require("gymnasium_robotics", "mamujoco", f"Env {env}")
     if source:
         module = import_source(source, search)
         is_attribute = all(part.isidentifier() for part in name.split("."))
@@ -166,8 +170,10 @@ def _copies_of(
 
 
 def _from_registry(name: str, options: dict[str, Any], request: _Request) -> EnvBatch:
-    make = registry_factory(name, with_members(name, options), request.render)
-    if request.reference or request.render or not has_grid_world(name):
+    if not has_grid_world(name):
+        return _adapted(name, registry_factory(name, options, request.render), request)
+    make = grid_factory(name, options, request.render)
+    if request.reference or request.render:
         return _adapted(name, make, request)
 
     def on_package(copies: int) -> Adapter:

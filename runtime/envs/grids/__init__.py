@@ -1,28 +1,50 @@
 """Level-Based Foraging and the robot warehouse, rewritten to step all copies in one call."""
 
 import inspect
+import zlib
 from collections.abc import Callable, Mapping
 from contextlib import closing
+from pathlib import Path
 from typing import Any
 
 import gymnasium
+from gymnasium.envs.registration import load_env_creator
 
 from oarlock.envs.adapter import Adapter
 from oarlock.envs.batch import EnvBatch
 from oarlock.envs.options import say_once
+from oarlock.envs.registry import registry_factory
 from oarlock.errors import InputError
 
 _FORAGING, _WAREHOUSE = "lbforaging.foraging:ForagingEnv", "rware.warehouse:Warehouse"
+# The CRC-32 of each env's source in 2.0.0. Forks that change the rules often keep the version.
+_SOURCES = {_FORAGING: 0x60B5BACE, _WAREHOUSE: 0x16DA762D}
+
+
+class _AsNew(gymnasium.Wrapper):
+    """lbforaging keeps players off the cells where its last episode ended. Here the seed alone
+    decides an episode, as in a new env, so that runs resume and evaluations repeat."""
+
+    def reset(self, *, seed: int | None = None, options: Any = None) -> Any:
+        for player in self.get_wrapper_attr("players"):
+            player.position = None
+        return self.env.reset(seed=seed, options=options)
 
 
 def has_grid_world(env_id: str) -> bool:
     return gymnasium.registry[env_id].entry_point in (_FORAGING, _WAREHOUSE)
 
 
-def with_members(env_id: str, options: Mapping[str, Any]) -> dict[str, Any]:
+def grid_factory(env_id: str, options: dict[str, Any], render: bool) -> Callable[[], Any]:
+    """What makes one copy on the package."""
+    if gymnasium.registry[env_id].entry_point == _WAREHOUSE:
+        return registry_factory(env_id, _with_members(env_id, options), render)
+    make = registry_factory(env_id, options, render)
+    return lambda: _AsNew(make())
+
+
+def _with_members(env_id: str, options: Mapping[str, Any]) -> dict[str, Any]:
     """rware's options with its enums for their names or numbers, which it would silently ignore."""
-    if gymnasium.registry[env_id].entry_point != _WAREHOUSE:
-        return dict(options)
     from rware.warehouse import ImageLayer, ObservationType, RewardType
 
     kinds = {
@@ -56,19 +78,23 @@ def make_grid(
     from oarlock.envs.grids.warehouse import Warehouse
 
     entry = str(gymnasium.registry[env_id].entry_point)
-    uncovered = ["env.wrappers"]
-    if not is_wrapped:
+    package, creator = entry.partition(".")[0], load_env_creator(entry)
+    if zlib.crc32(Path(inspect.getfile(creator)).read_text("utf-8").encode()) != _SOURCES[entry]:
+        uncovered = [f"{package}, whose code is not that of 2.0.0"]
+    elif is_wrapped:
+        uncovered = ["env.wrappers"]
+    else:
         with closing(on_package(1)) as sample:
-            env, kind = sample.envs[0], Foraging if entry == _FORAGING else Warehouse
-            parameters = inspect.signature(type(env.unwrapped).__init__).parameters
+            env, kind = sample.envs[0].unwrapped, Foraging if entry == _FORAGING else Warehouse
+            parameters = inspect.signature(type(env).__init__).parameters
             settings = {key: each.default for key, each in parameters.items()} | env.spec.kwargs
-            uncovered = kind.uncovered(settings, env.unwrapped)
+            uncovered = kind.uncovered(settings, env)
             uncovered += ["render_mode"] * (settings["render_mode"] is not None)
             if not uncovered:
                 return GridBatch(kind, settings, sample, copies, on_package)
     envs = on_package(copies)
     say_once(
         f"The batched world does not cover {env_id} with this {', '.join(uncovered)}: using "
-        f"{entry.partition('.')[0]}, which is far slower."
+        f"{package}, which is far slower."
     )
     return envs

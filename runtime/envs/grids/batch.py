@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from oarlock.backend.compiled import compiled
+from oarlock.backend.borrowing import borrowing
 from oarlock.backend.limits import require_memory
 from oarlock.envs.adapter import Adapter
 from oarlock.envs.batch import EnvBatch, Observation, Step
@@ -22,7 +22,7 @@ class World(ABC):
     """The state and rules of many copies. ``settings`` are all the package's options, and ``env``
     is its own env, made with them."""
 
-    state: dict[str, np.ndarray]  # each [copies, ...], and changed in place
+    state: dict[str, np.ndarray]  # each [copies, ...] and changed in place; "streams" is for draws
 
     @abstractmethod
     def __init__(self, settings: Mapping[str, Any], env: Any, copies: int) -> None: ...
@@ -31,10 +31,6 @@ class World(ABC):
     @abstractmethod
     def uncovered(settings: Mapping[str, Any], env: Any) -> list[str]:
         """The options with whose values this world would not do as the package does."""
-
-    @abstractmethod
-    def seed(self, streams: np.ndarray) -> None:
-        """Forgets all episodes, and takes the state [copies] of each copy's random stream."""
 
     @abstractmethod
     def restart(self, which: np.ndarray, values: np.ndarray) -> None:
@@ -87,9 +83,12 @@ class GridBatch(EnvBatch):
 
     def reset(self, seed: int) -> Observation:
         self.close()
-        self.world.seed(np.random.SeedSequence(seed).generate_state(self.copies, np.uint64))
-        self._steps = 0
-        return self._restart(np.ones(self.copies, bool), np.empty(self._shapes[1], np.float32))
+        streams = np.random.SeedSequence(seed).generate_state(self.copies, np.uint64)
+        self.world.state["streams"][:] = streams
+        self._began[:], self._steps, self._next_cut = 0, 0, self._cut
+        values = np.empty(self._shapes[1], np.float32)
+        self.world.restart(np.ones(self.copies, bool), values)
+        return Observation(values)
 
     def step(self, action: np.ndarray) -> Step:
         """With few copies the time goes on Python, so a step that ends nothing does little."""
@@ -106,11 +105,13 @@ class GridBatch(EnvBatch):
         if not self.world.step(choices, values, reward, ended) and self._steps < self._next_cut:
             obs = _new(Observation, (values, None, None))
             return _new(Step, (obs, reward, terminated, ended, obs, None, None))
-        age = self._steps - self._began
-        terminated[ended & (age < self._time_limit)] = True
-        ended |= age >= self._cut
-        obs = self._restart(ended, values.copy())
-        return Step(obs, reward, terminated, ended, self.codec.only(~terminated, values, None))
+        obs_values, limits = values.copy(), (self._time_limit, self._cut)
+        oldest, any_over = _end(self._began, self._steps, limits, ended, terminated, values)
+        self._next_cut = oldest + self._cut
+        self.world.restart(ended, obs_values)
+        obs = _new(Observation, (obs_values, None, None))
+        final = _new(Observation, (values, ~terminated if any_over else None, None))
+        return _new(Step, (obs, reward, terminated, ended, final, None, None))
 
     def render(self) -> np.ndarray:
         raise InputError("To draw this task, make it with make_envs(..., render=True).")
@@ -139,14 +140,8 @@ class GridBatch(EnvBatch):
             self._package.close()
         self._package = None
 
-    def _restart(self, which: np.ndarray, values: np.ndarray) -> Observation:
-        self.world.restart(which, values)
-        self._began[which] = self._steps
-        self._next_cut = int(self._began.min()) + self._cut
-        return Observation(values)
 
-
-@compiled
+@borrowing
 def _choose(scores: np.ndarray, choices: np.ndarray) -> bool:
     """Writes each agent's first best choice. False if a score is NaN."""
     copies, agents = choices.shape
@@ -161,3 +156,29 @@ def _choose(scores: np.ndarray, choices: np.ndarray) -> bool:
                     best, top = choice, score
             choices[copy, agent] = best
     return is_sound
+
+
+@borrowing
+def _end(
+    began: np.ndarray,
+    steps: int,
+    limits: tuple[int, int],
+    ended: np.ndarray,
+    terminated: np.ndarray,
+    values: np.ndarray,
+) -> tuple[int, bool]:
+    """Adds the limits to ``ended``, which comes as the world's own ends. Agents that terminate see
+    nothing. Gives the step at which the oldest episode then began, and whether any terminated."""
+    (time_limit, cut), oldest, any_over = limits, steps, False
+    for copy in range(len(began)):
+        age = steps - began[copy]
+        if ended[copy] and age < time_limit:
+            any_over = True
+            for agent in range(terminated.shape[1]):
+                terminated[copy, agent] = True
+            for column in range(values.shape[1]):
+                values[copy, column] = 0
+        if ended[copy] or age >= cut:
+            ended[copy], began[copy] = True, steps
+        oldest = min(oldest, began[copy])
+    return oldest, any_over

@@ -5,10 +5,10 @@ numba takes longer to receive a NumPy Generator than a world takes to step.
 
 import numpy as np
 
-from oarlock.backend.compiled import compiled
+from oarlock.backend.borrowing import borrowing, inner
 
 
-@compiled
+@borrowing
 def below(count: int, streams: np.ndarray, copy: int) -> np.int64:
     """One of 0 to ``count - 1``. ``streams`` is [copies] uint64."""
     streams[copy] += np.uint64(0x9E3779B97F4A7C15)
@@ -18,11 +18,10 @@ def below(count: int, streams: np.ndarray, copy: int) -> np.int64:
     return np.int64((bits ^ (bits >> np.uint64(31))) >> np.uint64(1)) % count
 
 
-@compiled
-def shuffled(count: int, streams: np.ndarray, copy: int) -> np.ndarray:
-    order = np.empty(count, np.int64)
-    for last in range(count):
+@inner
+def draw_order(order: np.ndarray, streams: np.ndarray, copy: int) -> None:
+    """Fills ``order`` with its own indices, shuffled."""
+    for last in range(len(order)):
         other = below(last + 1, streams, copy)
         order[last] = order[other]
         order[other] = last
-    return order

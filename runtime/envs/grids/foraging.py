@@ -9,9 +9,9 @@ from typing import Any
 
 import numpy as np
 
-from oarlock.backend.compiled import compiled
+from oarlock.backend.borrowing import borrowing, inner
 from oarlock.envs.grids.batch import World, not_counts
-from oarlock.envs.grids.draws import below, shuffled
+from oarlock.envs.grids.draws import below, draw_order
 
 ROW, COLUMN, LEVEL = range(3)  # of a player or a food. A food that is gone has level 0
 STEPS, SPAWNED = range(2)  # of an episode: its length, and the sum of its foods' levels
@@ -33,9 +33,10 @@ class Foraging(World):
         numbers = (settings[key] for key in ("sight", "max_episode_steps", "penalty"))
         flags = (settings[k] for k in ("force_coop", "normalize_reward", "observe_agent_levels"))
         self._rules = np.array([(*env.field_size, *numbers, *flags, top is not None)], RULES)
-        self._player_levels = np.empty((2, players), np.int64)  # the least, and the most
+        # The least and the most of each, and room for the order in which they are dealt.
+        self._player_levels = np.empty((3, players), np.int64)
         self._player_levels[0], self._player_levels[1] = env.min_player_level, env.max_player_level
-        self._food_levels = np.empty((2, foods), np.int64)
+        self._food_levels = np.empty((3, foods), np.int64)
         self._food_levels[0], self._food_levels[1] = env.min_food_level, 0 if top is None else top
         self.state = {
             "players": np.zeros((copies, players, 3), np.int64),
@@ -55,7 +56,7 @@ class Foraging(World):
         rows, columns = env.field_size
         drawn_up_to_team = settings["max_food_level"] is None and not settings["force_coop"]
         weakest = np.sort(env.min_player_level)[:STRONG_ENOUGH].sum()
-        # But for the first two, these are where lbforaging raises in some episodes.
+        # With the last two, lbforaging raises in some episodes.
         found = {
             "grid_observation": settings["grid_observation"],
             "players": 2 * settings["players"] > rows * columns,
@@ -65,9 +66,6 @@ class Foraging(World):
             "min_food_level": drawn_up_to_team and np.any(env.min_food_level > weakest),
         }
         return [key for key, is_so in found.items() if is_so]
-
-    def seed(self, streams: np.ndarray) -> None:
-        self._streams[:], self._players[:] = streams, -1
 
     def restart(self, which: np.ndarray, values: np.ndarray) -> None:
         state = self._players, self._foods, self._episodes, self._streams
@@ -82,7 +80,7 @@ class Foraging(World):
         )
 
 
-@compiled
+@borrowing
 def _step(
     all_rules: np.ndarray,
     players: np.ndarray,
@@ -106,7 +104,7 @@ def _step(
     return ends
 
 
-@compiled
+@inner
 def _walk(
     rules: Any, players: np.ndarray, foods: np.ndarray, choices: np.ndarray, targets: np.ndarray
 ) -> None:
@@ -127,7 +125,7 @@ def _walk(
             players[player, ROW], players[player, COLUMN] = row, column
 
 
-@compiled
+@inner
 def _load(
     rules: Any,
     players: np.ndarray,
@@ -157,7 +155,7 @@ def _load(
     return left
 
 
-@compiled
+@inner
 def _observe(rules: Any, players: np.ndarray, foods: np.ndarray, values: np.ndarray) -> None:
     """For each player: the foods in sight, itself, and the others in sight. Places count from the
     corner of its view, and what is out of sight leaves (-1, -1, 0) at the end of its list."""
@@ -183,7 +181,7 @@ def _observe(rules: Any, players: np.ndarray, foods: np.ndarray, values: np.ndar
             at = _write(values, at, width, -1, -1, 0)
 
 
-@compiled
+@borrowing
 def _restart(
     all_rules: np.ndarray,
     player_levels: np.ndarray,
@@ -204,23 +202,23 @@ def _restart(
             _observe(rules, players[copy], foods[copy], values[copy])
 
 
-@compiled
+@inner
 def _place_players(
     rules: Any, levels: np.ndarray, players: np.ndarray, streams: np.ndarray, copy: int
 ) -> None:
-    """Each takes a free cell. Until it has, it still holds the one where its last episode ended."""
-    order = shuffled(len(players), streams, copy)
+    order = levels[2]
+    draw_order(order, streams, copy)
     for player in range(len(players)):
         while True:
             row, column = below(rules.rows, streams, copy), below(rules.columns, streams, copy)
-            if not _count_at(players, row, column):
+            if not _count_at(players[:player], row, column):
                 break
         least, most = levels[0, order[player]], levels[1, order[player]]
         players[player, ROW], players[player, COLUMN] = row, column
         players[player, LEVEL] = least + below(most - least + 1, streams, copy)
 
 
-@compiled
+@inner
 def _place_foods(
     rules: Any,
     levels: np.ndarray,
@@ -230,7 +228,8 @@ def _place_foods(
     copy: int,
 ) -> int:
     """Off the edge, and three steps or more from each other. Returns the sum of their levels."""
-    order, team_level = shuffled(len(foods), streams, copy), 0
+    order, team_level = levels[2], 0
+    draw_order(order, streams, copy)
     for player in range(len(players)):
         own, weaker = players[player, LEVEL], 0
         for other in range(len(players)):
@@ -263,7 +262,7 @@ def _place_foods(
     return spawned
 
 
-@compiled
+@inner
 def _count_at(places: np.ndarray, row: int, column: int) -> int:
     count = 0
     for index in range(len(places)):
@@ -271,12 +270,12 @@ def _count_at(places: np.ndarray, row: int, column: int) -> int:
     return count
 
 
-@compiled
+@inner
 def _distance(these: np.ndarray, one: int, those: np.ndarray, other: int) -> int:
     return abs(these[one, ROW] - those[other, ROW]) + abs(these[one, COLUMN] - those[other, COLUMN])
 
 
-@compiled
+@inner
 def _write(values: np.ndarray, at: int, width: int, row: int, column: int, level: int) -> int:
     values[at], values[at + 1] = row, column
     if width == 3:

@@ -6,13 +6,17 @@ that lead to one free cell, only the longest moves. Any other robot stays.
 
 import numpy as np
 
-from oarlock.backend.compiled import compiled
+from oarlock.backend.borrowing import borrowing, inner
 
-SCRATCH_ROWS = 3
 STUCK, RING = -1, -2  # in place of the free cell that a robot's queue leads to
 
 
-@compiled
+def scratch_shape(robots: int) -> tuple[int, int]:
+    """Rows are as long as the table of a set of one more cell than there are robots can be."""
+    return 6, 8 * (robots + 1)
+
+
+@inner
 def give_way(
     cells: np.ndarray,
     targets: np.ndarray,
@@ -27,7 +31,8 @@ def give_way(
     """
     count = len(cells)
     behind, exits, is_first = scratch[0], scratch[1], scratch[2]
-    behind[:] = 0  # the length of the longest queue behind each robot
+    for robot in range(count):
+        behind[robot] = 0  # the length of the longest queue behind it
     for robot in range(count):
         exits[robot], front = STUCK, robot
         for length in range(1, count + 1):
@@ -48,7 +53,7 @@ def give_way(
             if rival == robot or targets[rival] != targets[robot] or behind[rival] < behind[robot]:
                 continue
             if behind[rival] > behind[robot] or _wins_tie(
-                cells[rival], cells[robot], cells, targets, exits, exits[robot], hashes
+                cells[rival], cells[robot], cells, targets, exits, exits[robot], hashes, scratch[3:]
             ):
                 is_first[robot] = False
     for robot in range(count):
@@ -59,7 +64,7 @@ def give_way(
             targets[robot] = cells[robot]
 
 
-@compiled
+@inner
 def _wins_tie(
     one: int,
     other: int,
@@ -68,6 +73,7 @@ def _wins_tie(
     exits: np.ndarray,
     free: int,
     hashes: np.ndarray,
+    room: np.ndarray,
 ) -> bool:
     """Whether the robot in cell ``one`` goes before that in ``other``, with as long a queue.
 
@@ -75,51 +81,78 @@ def _wins_tie(
     It lists them as the robots name them, or if they are under half of all the cells named, in the
     order of a set that is filled from another, which a breadth-first search has filled.
     """
-    named, joined = [cells[0]][:0], [cells[0]][:0]
+    named, joined, found = room[0], room[1], room[2]
+    names = joins = 0
     for robot in range(len(cells)):
         for cell in (cells[robot], targets[robot]):
-            if cell not in named:
-                named.append(cell)
-                if exits[robot] == free:
-                    joined.append(cell)
-    if 2 * len(joined) < len(named):
-        found, searched = joined[:1], 0
-        while searched < len(found):
-            for starts, stops in ((cells, targets), (targets, cells)):
-                for robot in range(len(cells)):
-                    if starts[robot] == found[searched] and stops[robot] not in found:
-                        found.append(stops[robot])
-            searched += 1
-        joined = _in_set_order(_in_set_order(found, hashes), hashes)
-    return joined.index(one) < joined.index(other)
+            names = _add(named, names, cell)
+            if exits[robot] == free:
+                joins = _add(joined, joins, cell)
+    if 2 * joins < names:
+        finds = _add(found, 0, joined[0])
+        for searched in range(joins):
+            for robot in range(len(cells)):
+                if cells[robot] == found[searched]:
+                    finds = _add(found, finds, targets[robot])
+            for robot in range(len(cells)):
+                if targets[robot] == found[searched]:
+                    finds = _add(found, finds, cells[robot])
+        for _ in range(2):
+            _put_in_set_order(found[:joins], hashes, named, joined)
+        joined = found
+    for cell in joined[:joins]:
+        if cell == one or cell == other:  # noqa: SIM109
+            return cell == one
+    return False
 
 
-@compiled
-def _in_set_order(cells: list[int], hashes: np.ndarray) -> list[int]:
-    """The order in which CPython's set gives back items with these hashes, added one by one."""
-    table = [-1] * 8
-    for used, cell in enumerate(cells, 1):
-        _insert(table, cell, hashes)
-        if 5 * used >= 3 * (len(table) - 1):
-            old, size = table, 8
+@inner
+def _add(items: np.ndarray, count: int, item: int) -> int:
+    """Puts ``item`` after the first ``count``, unless it is among them. Gives their new number."""
+    for index in range(count):
+        if items[index] == item:
+            return count
+    items[count] = item
+    return count + 1
+
+
+@borrowing
+def _put_in_set_order(
+    cells: np.ndarray, hashes: np.ndarray, table: np.ndarray, spare: np.ndarray
+) -> None:
+    """As CPython's set gives back items with these hashes, if they are added one by one."""
+    size = 8
+    for slot in range(len(table)):
+        table[slot] = -1
+    for used in range(1, len(cells) + 1):
+        _insert(table, size, cells[used - 1], hashes)
+        if 5 * used >= 3 * (size - 1):
+            _empty_into(spare, table)
             while size <= 4 * used:
                 size *= 2
-            table = [-1] * size
-            for each in old:
-                if each >= 0:
-                    _insert(table, each, hashes)
-    return [cell for cell in table if cell >= 0]
+            for index in range(used):
+                _insert(table, size, spare[index], hashes)
+    _empty_into(cells, table)
 
 
-@compiled
-def _insert(table: list[int], cell: int, hashes: np.ndarray) -> None:
+@inner
+def _empty_into(cells: np.ndarray, table: np.ndarray) -> None:
+    count = 0
+    for slot in range(len(table)):
+        if table[slot] >= 0:
+            cells[count], table[slot] = table[slot], -1
+            count += 1
+
+
+@inner
+def _insert(table: np.ndarray, size: int, cell: int, hashes: np.ndarray) -> None:
     """Tries ten slots in a row where they fit, and then jumps by the hash's higher bits."""
-    mask, bits = len(table) - 1, hashes[cell]
-    start = bits & mask
+    bits = hashes[cell]
+    start = bits & (size - 1)
     while True:
-        for slot in range(start, start + (10 if start + 9 <= mask else 1)):
+        for slot in range(start, start + (10 if start + 10 <= size else 1)):
             if table[slot] < 0:
                 table[slot] = cell
                 return
         bits = (bits >> 5) & (2**59 - 1)  # as if unsigned
-        start = (5 * start + 1 + bits) & mask
+        start = (5 * start + 1 + bits) & (size - 1)

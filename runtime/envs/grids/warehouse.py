@@ -9,10 +9,10 @@ from typing import Any
 
 import numpy as np
 
-from oarlock.backend.compiled import compiled
+from oarlock.backend.borrowing import borrowing, inner
 from oarlock.envs.grids.batch import NEVER, World, not_counts
 from oarlock.envs.grids.draws import below
-from oarlock.envs.grids.traffic import SCRATCH_ROWS, give_way
+from oarlock.envs.grids.traffic import give_way, scratch_shape
 
 CELL, FACING, LOADED, HAS_DELIVERED = range(4)  # of a robot
 STEPS, IDLE_STEPS = range(2)  # of an episode
@@ -50,14 +50,15 @@ class Warehouse(World):
             "streams": np.zeros(copies, np.uint64),
         }
         self._state = tuple(self.state.values())
-        self._scratch = np.zeros((3 + SCRATCH_ROWS, env.n_agents), np.int64)
+        rows, length = scratch_shape(env.n_agents)
+        self._scratch = np.zeros((3 + rows, length), np.int64)
 
     @staticmethod
     def uncovered(settings: Mapping[str, Any], env: Any) -> list[str]:
         limits = [key for key in ("max_steps", "max_inactivity_steps") if settings[key]]
         if odd := not_counts(settings, "sensor_range", "request_queue_size", *limits):
             return odd
-        # But for the first two, these are where rware raises sooner or later.
+        # With the last three, rware raises sooner or later.
         found = {
             "msg_bits": settings["msg_bits"],
             "observation_type": settings["observation_type"].name != "FLATTENED",
@@ -66,9 +67,6 @@ class Warehouse(World):
             "normalised_coordinates": settings["normalised_coordinates"] and 1 in env.grid_size,
         }
         return [key for key, is_so in found.items() if is_so]
-
-    def seed(self, streams: np.ndarray) -> None:
-        self.state["streams"][:] = streams
 
     def restart(self, which: np.ndarray, values: np.ndarray) -> None:
         _restart(self._rules, self._plan, *self._state, which, values)
@@ -80,7 +78,7 @@ class Warehouse(World):
         return _step(rules, plan, goals, scratch, *self._state, choices, values, reward, over)
 
 
-@compiled
+@borrowing
 def _step(
     all_rules: np.ndarray,
     plan: np.ndarray,
@@ -114,7 +112,7 @@ def _step(
     return ends
 
 
-@compiled
+@inner
 def _drive(
     rules: Any,
     plan: np.ndarray,
@@ -124,7 +122,7 @@ def _drive(
     scratch: np.ndarray,
 ) -> None:
     """A wall stops any robot, and a standing shelf stops a loaded one."""
-    cells, targets, ahead = scratch[0], scratch[1], scratch[2]
+    cells, targets, ahead = scratch[0][: len(robots)], scratch[1], scratch[2]
     for robot in range(len(robots)):
         cell = target = robots[robot, CELL]
         if choices[robot] == FORWARD:
@@ -146,7 +144,7 @@ def _drive(
             floor[SHELF, targets[robot]] = loads[robot]
 
 
-@compiled
+@inner
 def _turn_and_lift(
     rules: Any,
     plan: np.ndarray,
@@ -168,7 +166,7 @@ def _turn_and_lift(
             robots[robot, LOADED] = robots[robot, HAS_DELIVERED] = 0
 
 
-@compiled
+@inner
 def _pay(rules: Any, robots: np.ndarray, robot: int, reward: np.ndarray) -> None:
     """In two stages, the other half comes when the shelf is put down."""
     if rules.payment == GLOBAL:
@@ -181,7 +179,7 @@ def _pay(rules: Any, robots: np.ndarray, robot: int, reward: np.ndarray) -> None
         robots[robot, HAS_DELIVERED] = 1
 
 
-@compiled
+@inner
 def _request(floor: np.ndarray, streams: np.ndarray, copy: int) -> None:
     """Any shelf that is not requested yet is as likely as another."""
     while True:
@@ -191,13 +189,14 @@ def _request(floor: np.ndarray, streams: np.ndarray, copy: int) -> None:
             return
 
 
-@compiled
+@inner
 def _observe(
     rules: Any, plan: np.ndarray, robots: np.ndarray, floor: np.ndarray, values: np.ndarray
 ) -> None:
     """For each robot: x, y, loaded, facing (one-hot) and on a highway. Then for each cell around
     it: a robot, its facing (up if there is none), a shelf, and whether that is requested."""
-    values[:] = 0
+    for column in range(len(values)):
+        values[column] = 0
     at, reach = 0, rules.reach
     for robot in range(len(robots)):
         cell = robots[robot, CELL]
@@ -215,7 +214,7 @@ def _observe(
                 at += CELL_VALUES
 
 
-@compiled
+@borrowing
 def _restart(
     all_rules: np.ndarray,
     plan: np.ndarray,
