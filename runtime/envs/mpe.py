@@ -4,6 +4,7 @@ import inspect
 import re
 from collections.abc import Mapping, Sequence
 from functools import cache
+from numbers import Real
 from types import ModuleType
 from typing import Any
 
@@ -11,8 +12,9 @@ import numpy as np
 
 from oarlock.envs.batch import EnvBatch
 from oarlock.envs.options import check_options, construct, say_once
-from oarlock.envs.particles import SCENARIOS, ParticleBatch
+from oarlock.envs.particles import LIMITED_SIGHT, SCENARIOS, ParticleBatch
 from oarlock.envs.particles.measures import measure
+from oarlock.envs.particles.sight import Sight
 from oarlock.envs.pettingzoo_batch import PettingZooBatch
 from oarlock.envs.wrappers import Wrap
 from oarlock.errors import InputError
@@ -76,12 +78,14 @@ def make_mpe(
     uncovered = name
     if name in SCENARIOS and not reference:
         own = inspect.signature(SCENARIOS[name]).parameters
-        covered = (*own, *_EPISODE_OPTIONS, *_NO_EFFECT)
+        limits = inspect.signature(Sight).parameters if name in LIMITED_SIGHT else ()
+        covered = (*own, *limits, *_EPISODE_OPTIONS, *_NO_EFFECT)
         others = [key for key in options if key not in covered and options[key] != defaults[key]]
         others += ["env.wrappers"] * bool(wraps)
         if not others:
             settings = {**defaults, **options}
             scenario = SCENARIOS[name](**{key: settings[key] for key in own})
+            scenario.sight = Sight(**{key: settings[key] for key in limits})
             max_cycles, continuous = (settings[key] for key in _EPISODE_OPTIONS)
             return ParticleBatch(scenario, copies, max_cycles, continuous, state)
         uncovered = f"{name} with {', '.join(others)}"
@@ -108,3 +112,19 @@ def _check_ranges(name: str, options: Mapping[str, Any], defaults: Mapping[str, 
             raise InputError(f"Env {name}: {key} must be at most {MOST_ENTITIES}, not {value}.")
         if key == "local_ratio" and not 0 <= value <= 1:
             raise InputError(f"Env {name}: {key} must lie between 0 and 1, not {value}.")
+        if wanted := _wanted_of_sight(key, value):
+            raise InputError(f"Env {name}: {key} must be {wanted}, not {value!r}.")
+
+
+def _wanted_of_sight(key: str, value: Any) -> str | None:
+    """What an option of ``Sight`` must be, if it is not."""
+    if key == "knn_mode" and value not in ("compact", "masked"):
+        return "compact or masked"
+    if value is None:
+        return None
+    if key.endswith("_neighbors") and not (type(value) is int and 1 <= value <= MOST_ENTITIES):
+        return f"a whole number from 1 to {MOST_ENTITIES}"
+    is_number = isinstance(value, Real) and not isinstance(value, bool)
+    return (
+        "a number above 0" if key == "radius" and not (is_number and 0 < value < np.inf) else None
+    )

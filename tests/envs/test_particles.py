@@ -7,7 +7,8 @@ from hypothesis import strategies as st
 from scipy.stats import ks_2samp
 
 from oarlock.envs import make_envs
-from oarlock.envs.particles import SCENARIOS, ParticleBatch
+from oarlock.envs.particles import LIMITED_SIGHT, SCENARIOS, ParticleBatch
+from oarlock.errors import InputError
 
 RATIO = st.floats(0, 1)
 CHASE = {
@@ -25,6 +26,12 @@ OPTIONS = {
     "simple_reference": {"local_ratio": RATIO},
     "simple_tag": {**CHASE, "terminate_on_success": st.booleans()},
     "simple_world_comm": {**CHASE, "num_food": st.integers(1, 3), "num_forests": st.integers(0, 3)},
+}
+SIGHT = {
+    "num_agent_neighbors": st.none() | st.integers(1, 4),
+    "num_landmark_neighbors": st.none() | st.integers(1, 4),
+    "radius": st.none() | st.floats(0.2, 2),
+    "knn_mode": st.sampled_from(["compact", "masked"]),
 }
 
 
@@ -69,6 +76,32 @@ def assert_same_step(mine, truth):
 def test_steps_as_mpe2_does(name, continuous, data, seed, max_cycles):
     options = data.draw(st.fixed_dictionaries({}, optional=OPTIONS.get(name, {})))
     options |= {"continuous_actions": continuous, "max_cycles": max_cycles}
+    steps_alike(name, options, seed)
+
+
+@pytest.mark.parametrize("name", LIMITED_SIGHT)
+@settings(max_examples=20, derandomize=True, deadline=None, database=None)
+@given(data=st.data(), seed=st.integers(0, 2**32))
+def test_sees_its_neighbours_as_in_mpe2(name, data, seed):
+    options = data.draw(st.fixed_dictionaries(SIGHT, optional=OPTIONS.get(name, {})))
+    steps_alike(name, options, seed, steps=2)
+
+
+def test_a_crowd_steps_as_in_mpe2():
+    options = {"N": 24, "num_agent_neighbors": 5, "num_landmark_neighbors": 3}
+    steps_alike("simple_spread", options, seed=0, steps=2)
+
+
+@pytest.mark.parametrize(
+    "option",
+    [{"num_agent_neighbors": 0}, {"num_landmark_neighbors": 1.5}, {"radius": 0}, {"knn_mode": "x"}],
+)
+def test_a_bad_limit_of_sight_is_refused(option):
+    with pytest.raises(InputError, match=f"{next(iter(option))} must be"):
+        make_envs("simple_spread", 1, option)
+
+
+def steps_alike(name, options, seed, steps=8):
     # A crowded copy for collisions, an ordinary one, and one that reaches outside the arena.
     scales = (0.12, 1.0, 2.5)
     ours, theirs = pair(name, len(scales), options)
@@ -83,7 +116,7 @@ def test_steps_as_mpe2_does(name, continuous, data, seed, max_cycles):
             entity.state.p_vel = rng.normal(size=2) * entity.movable
         copy_state(name, theirs, ours, copy)
 
-    for _ in range(8):
+    for _ in range(steps):
         action = rng.uniform(-1.3, 1.3, (ours.copies, ours.team.action_size)).astype(np.float32)
         if rng.random() < 0.2:
             action[0] = -1  # silence, which simple_crypto treats apart

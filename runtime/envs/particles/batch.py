@@ -51,6 +51,11 @@ class ParticleBatch(EnvBatch):
         ]
         self._backward = np.add.outer(first, [1, 3])
         self._forward = self._backward + 1
+        # [agents, most choices]: each agent's columns, with its last one repeated to fill the row.
+        starts, stops = np.array([[own.start, own.stop] for own in self.team.action_slices]).T
+        self._choices = np.minimum(
+            np.add.outer(starts, range(max(stops - starts))), stops[:, None] - 1
+        )
 
     def reset(self, seed: int) -> Observation:
         self._rng = np.random.default_rng(np.random.SeedSequence(seed))
@@ -107,7 +112,7 @@ class ParticleBatch(EnvBatch):
 
     def _choose(self, action: np.ndarray) -> np.ndarray:
         """Sends discrete messages and returns directions [agents, 2, copies]."""
-        choice = np.array([action[:, own].argmax(axis=1) for own in self.team.action_slices])
+        choice = action.take(self._choices, axis=1).argmax(axis=2).T
         for agent in self._speakers:
             word = choice[agent] // (MOVES if self.scenario.agents[agent].moves else 1)
             self.world.message[agent] = np.arange(self.scenario.words)[:, None] == word
@@ -120,12 +125,12 @@ class ParticleBatch(EnvBatch):
         return self._observe()
 
     def _observe(self) -> Observation:
-        parts = [
-            part.reshape(-1, self.copies)
-            for agent in range(len(self.team))
-            for part in self.scenario.observe(self.world, agent)
-        ]
-        values = np.concatenate(parts).T.astype(np.float32, order="C")
+        count = len(self.team)
+        groups: Any = [slice(count)] if self.scenario.alike else range(count)
+        shape = (count if self.scenario.alike else 1, -1, self.copies)
+        parts = [x.reshape(shape) for own in groups for x in self.scenario.observe(self.world, own)]
+        columns = np.concatenate(parts, axis=1, dtype=np.float32).reshape(-1, self.copies)
+        values = np.ascontiguousarray(columns.T)
         return Observation(values, state=values.copy() if self.team.state_size else None)
 
     def _observation_space(self, agent: int) -> spaces.Space:

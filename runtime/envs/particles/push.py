@@ -2,11 +2,13 @@
 
 import numpy as np
 
+from oarlock.envs.particles.sight import of_slots
 from oarlock.envs.particles.world import Agent, Scenario, World
 
 ADVERSARY, AGENT = 0, 1
 GOAL_COLOURS = np.array([[0.25, 0.75, 0.25], [0.25, 0.25, 0.75]]).T  # [channels, landmarks]
-LANDMARK_COLOURS = np.array([0.1, 0.9, 0.1, 0.1, 0.1, 0.9])
+# [entities, channels, 1]: only those of the landmarks are observed.
+COLOURS = np.array([[0, 0, 0], [0, 0, 0], [0.1, 0.9, 0.1], [0.1, 0.1, 0.9]])[..., None]
 
 
 class Push(Scenario):
@@ -23,7 +25,7 @@ class Push(Scenario):
             world.to_goal(agent),
             GOAL_COLOURS.take(world.goal[0], axis=1),
             world.to_landmarks(agent),
-            LANDMARK_COLOURS.repeat(world.copies),
+            of_slots(COLOURS, world.seen_landmarks.slots[agent]),
             world.to_others(agent),
         ]
 

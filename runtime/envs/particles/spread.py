@@ -2,13 +2,15 @@
 
 import numpy as np
 
+from oarlock.envs.particles.pairs import gaps
 from oarlock.envs.particles.world import Agent, Scenario, World
 
 COVERED_WITHIN = 0.1
 
 
 class Spread(Scenario):
-    words = 2  # nobody speaks, but the others' silence is part of each observation
+    words = 2
+    alike = True
 
     def __init__(self, N: int, local_ratio: float, terminate_on_success: bool) -> None:
         self.agents = [Agent(f"agent_{index}", radius=0.15) for index in range(N)]
@@ -22,12 +24,11 @@ class Spread(Scenario):
             world.position[agent],
             world.to_landmarks(agent),
             world.to_others(agent),
-            world.message[1:],
+            np.zeros_like(world.to_others(agent)),  # the others' messages: nobody speaks
         ]
 
     def reward(self, world: World) -> np.ndarray:
-        team = slice(world.agents)
-        bumps = world.touching(team, team).sum(axis=1) - 1
+        bumps = world.contacts[1]
         return (self.local_ratio - 1) * _gaps(world).sum(axis=0) - self.local_ratio * bumps
 
     def succeeded(self, world: World) -> np.ndarray | None:
@@ -35,5 +36,4 @@ class Spread(Scenario):
 
 
 def _gaps(world: World) -> np.ndarray:
-    """[landmarks, copies]: how far each landmark is from its nearest agent."""
-    return world.distance[:, world.agents :].min(axis=0)
+    return gaps(world.position, world.agents)

@@ -2,6 +2,8 @@
 
 import numpy as np
 
+from oarlock.envs.particles.pairs import EMPTY
+from oarlock.envs.particles.sight import of_slots
 from oarlock.envs.particles.world import Agent, Scenario, World
 
 CATCH = 10.0
@@ -23,13 +25,15 @@ class Tag(Scenario):
         self.terminate_on_success = terminate_on_success
 
     def observe(self, world: World, agent: int) -> list[np.ndarray]:
-        others = world.others[agent]
+        slots = world.seen_agents.slots[agent]
+        if not world.near_agents.is_sorted:  # hunters then have no slot for a velocity
+            slots = slots[self.prey.start - (agent < self.prey.start) :]
         return [
             world.velocity[agent],
             world.position[agent],
             world.to_landmarks(agent),
             world.to_others(agent),
-            world.velocity.take(others[others >= self.prey.start], axis=0),
+            of_slots(world.velocity, np.where(slots < self.prey.start, EMPTY, slots)),
         ]
 
     def reward(self, world: World) -> np.ndarray:

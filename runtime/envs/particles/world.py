@@ -7,15 +7,17 @@ the agents followed by the landmarks.
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
 from oarlock.backend.limits import require_memory
+from oarlock.envs.particles import pairs
+from oarlock.envs.particles.sight import Neighbours, Sight
 
 TIME_STEP = 0.1
 VELOCITY_KEPT = 0.75
-CONTACT_STIFFNESS = 100.0
-CONTACT_SOFTNESS = 1e-3
 
 
 @dataclass(frozen=True)
@@ -37,6 +39,8 @@ class Scenario(ABC):
     solid = 0  # this many entities, from the first, collide: none, or all agents and then some
     words = 0  # the width of a message
     goals = 0  # how many landmarks are drawn, with replacement, for each episode
+    sight = Sight()
+    alike = False  # whether ``observe`` also takes a slice of agents, and gives [agents, ...]
 
     @abstractmethod
     def observe(self, world: "World", agent: int) -> list[np.ndarray]:
@@ -51,30 +55,40 @@ class Scenario(ABC):
         return None
 
 
+class Seen(NamedTuple):
+    slots: np.ndarray  # [agents, slots, copies]: indices of entities, or pairs.EMPTY
+    ways: np.ndarray  # [agents, slots, 2, copies]: from the agent to each
+
+
 class World:
-    offset: np.ndarray  # [agents, entities, 2, copies]: from each agent to each entity
-    distance: np.ndarray  # [agents, entities, copies]
+    """What follows from the positions is worked out when a scenario first asks for it."""
 
     def __init__(self, scenario: Scenario, copies: int) -> None:
         self.scenario, self.copies = scenario, copies
         self.agents = agents = len(scenario.agents)
         radii = np.array([*(agent.radius for agent in scenario.agents), *scenario.landmark_radii])
+        sight, landmarks = scenario.sight, range(agents, len(radii))
+        self.near_agents = Neighbours(
+            agents, range(agents), sight.num_agent_neighbors, sight, copies
+        )
+        self.near_landmarks = Neighbours(
+            agents, landmarks, sight.num_landmark_neighbors, sight, copies
+        )
         # Offsets, distances, their temporaries and the observations, for each pair.
-        needed = copies * agents * len(radii) * 12 * 8
+        seen = self.near_agents.count + self.near_landmarks.count
+        needed = copies * agents * (seen if scenario.alike else max(seen, len(radii))) * 12 * 8
         require_memory(needed, f"{copies:,} worlds of {agents} agents", "env.copies")
         self.position = np.zeros((len(radii), 2, copies))
         self.velocity = np.zeros((agents, 2, copies))
         self.message = np.zeros((agents, scenario.words, copies))
         self.goal = np.zeros((scenario.goals, copies), np.intp)  # indices among the landmarks
-        self.reach = (radii[:agents, None] + radii)[..., None]  # the distance at which two touch
-        self.others = [np.delete(np.arange(agents), agent) for agent in range(agents)]
+        self.radii = radii
 
         self._start_range = np.full((len(radii), 1, 1), scenario.landmark_range)
         self._start_range[:agents] = 1
         self._top_speed = np.array([[agent.top_speed] for agent in scenario.agents])
         self._has_top_speed = bool(np.isfinite(self._top_speed).any())
         self._each_copy = np.arange(copies)
-        self.measure()
 
     def scatter(self, copies: np.ndarray, rng: np.random.Generator) -> None:
         """Starts new episodes in the copies with these indices."""
@@ -90,7 +104,7 @@ class World:
     def advance(self, force: np.ndarray) -> None:
         """One time step under the agents' own ``force`` [agents, 2, copies]. Masses are 1."""
         if self.scenario.solid:
-            force = force - self._contact_pull()
+            force = force + self.contacts[0][: self.agents]
         self.position[: self.agents] += self.velocity * TIME_STEP  # by the old velocity
         self.velocity *= VELOCITY_KEPT
         self.velocity += force * TIME_STEP
@@ -100,38 +114,55 @@ class World:
         self.measure()
 
     def measure(self) -> None:
-        """Brings ``offset`` and ``distance`` up to date with ``position``."""
-        self.offset = self.position - self.position[: self.agents, None]
-        squares = np.square(self.offset)
-        self.distance = np.sqrt(squares[:, :, 0] + squares[:, :, 1])
+        """To be called when ``position`` has changed."""
+        for name in ("distance", "contacts", "seen_agents", "seen_landmarks"):
+            vars(self).pop(name, None)
+
+    @cached_property
+    def distance(self) -> np.ndarray:
+        """[agents, entities, copies]."""
+        squares = np.square(self.position - self.position[: self.agents, None])
+        return np.sqrt(squares[:, :, 0] + squares[:, :, 1])
+
+    @cached_property
+    def contacts(self) -> tuple[np.ndarray, np.ndarray]:
+        """The force on each solid entity, and how many others it touches."""
+        return pairs.contacts(self.position, self.radii[: self.scenario.solid], self.agents)
+
+    @cached_property
+    def seen_agents(self) -> Seen:
+        return self._seen(self.near_agents)
+
+    @cached_property
+    def seen_landmarks(self) -> Seen:
+        return self._seen(self.near_landmarks)
 
     def touching(self, agents: slice, entities: slice) -> np.ndarray:
         """[agents, entities, copies] bool. An agent touches itself."""
-        return self.distance[agents, entities] < self.reach[agents, entities]
+        reach = self.radii[: self.agents][agents, None] + self.radii[entities]
+        return self.distance[agents, entities] < reach[..., None]
+
+    def others(self, agent: int) -> np.ndarray:
+        each = np.arange(self.agents)
+        return each[each != agent]
 
     def to_landmarks(self, agent: int) -> np.ndarray:
-        """[landmarks, 2, copies]."""
-        return self.offset[agent, self.agents :]
+        """[slots, 2, copies]."""
+        return self.seen_landmarks.ways[agent]
 
     def to_others(self, agent: int) -> np.ndarray:
-        """[agents - 1, 2, copies]."""
-        return self.offset[agent].take(self.others[agent], axis=0)
+        """[slots, 2, copies]."""
+        return self.seen_agents.ways[agent]
 
     def to_goal(self, agent: int) -> np.ndarray:
         """[2, copies]: the way to the first goal."""
-        return self.offset[agent, self.agents + self.goal[0], :, self._each_copy].T
+        goal = self.position[self.agents + self.goal[0], :, self._each_copy].T
+        return goal - self.position[agent]
 
     def goal_distance(self, goal: int = 0) -> np.ndarray:
         """[agents, copies]."""
         return self.distance[:, self.agents + self.goal[goal], self._each_copy]
 
-    def _contact_pull(self) -> np.ndarray:
-        """Minus the contact force on each agent: a spring on the softplus of each overlap."""
-        solid = self.scenario.solid
-        distance = self.distance[:, :solid]
-        overlap = (self.reach[:, :solid] - distance) / CONTACT_SOFTNESS
-        # The floor spares exp its slow underflow. No radius is large enough to overflow it.
-        depth = np.log(1 + np.exp(np.maximum(overlap, -40)))
-        # An agent's offset from itself is zero, so with a finite divisor it adds nothing.
-        strength = depth * (CONTACT_STIFFNESS * CONTACT_SOFTNESS) / np.maximum(distance, 1e-12)
-        return (self.offset[:, :solid] * strength[:, :, None]).sum(axis=1)
+    def _seen(self, neighbours: Neighbours) -> Seen:
+        slots = neighbours.slots(self.position)
+        return Seen(slots, pairs.offsets(self.position, slots))

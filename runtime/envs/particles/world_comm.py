@@ -34,7 +34,7 @@ class WorldComm(Scenario):
         self.forests = slice(self.food.stop, None)
 
     def observe(self, world: World, agent: int) -> list[np.ndarray]:
-        others = world.others[agent]
+        others = world.others(agent)
         inside = world.touching(slice(None), self.forests)  # [agents, forests, copies]
         # Two agents see each other when they share a forest or are both in the open.
         share = (inside & inside[agent]).any(axis=1)
