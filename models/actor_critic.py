@@ -1,6 +1,8 @@
 """An actor and a critic for each agent, with the methods that PARL's DDPG and TD3 expect."""
 
 from collections.abc import Collection, Sequence
+from functools import partial
+from typing import Any
 
 import numpy as np
 import paddle
@@ -12,6 +14,7 @@ from oarlock.models.actions import ActionHead
 from oarlock.models.base import Model
 from oarlock.models.mlp import Seed
 from oarlock.models.network import Images, Network, as_seen, copy_member, only, own_columns
+from oarlock.models.pooled import Critic, PooledCritic, is_pooled, kinds_of
 
 OBS, ACTION, OWN_ACTION = range(3)  # the critics' inputs
 
@@ -24,7 +27,8 @@ class MADDPGModel(Model):
     (the same sizes, and the same name bar a trailing number) have one actor. With ``twin``, for
     TD3, each agent has two critics and ``value`` returns a pair. If the team has a state, central
     critics see that in place of the observations. Images are flat rows unless there are
-    ``convolutions``: "auto", or (channels, kernel, stride) for each.
+    ``convolutions``: "auto", or (channels, kernel, stride) for each. ``critic="pooled"`` gives
+    like agents one ``PooledCritic``.
     """
 
     stacked = True
@@ -36,6 +40,7 @@ class MADDPGModel(Model):
         hidden: Sequence[int] = (64, 64),
         critic_hidden: Sequence[int] | None = None,
         *,
+        critic: Critic = "joint",
         local_critics: Collection[str] = (),
         share_actor: bool = False,
         twin: bool = False,
@@ -49,10 +54,15 @@ class MADDPGModel(Model):
                 raise InputError(
                     f"local_critics: no agent is {name!r}. {suggest(name, team.names)}"
                 )
+        if (pooled := is_pooled(critic)) and local_critics:
+            raise InputError(
+                "A pooled critic sees the whole team: local_critics need critic=joint."
+            )
         rng = None if seed is None else np.random.default_rng(seed)
         self.team = team
         self.action_head = ActionHead(team.actions)
-        self._central = [len(team) > 1 and name not in local_critics for name in team.names]
+        has_others = len(team) > 1 or team.fixed_size > 0
+        self._central = [has_others and name not in local_critics for name in team.names]
         self.has_central_critics = any(self._central)
         self.reads_state = self.has_central_critics and team.state_size > 0
         self._convolutions, seen = convolutions, as_seen(team, hidden, convolutions)
@@ -65,13 +75,18 @@ class MADDPGModel(Model):
         )
 
         layers = hidden if critic_hidden is None else critic_hidden
-        seen = as_seen(team, layers, convolutions)
-        widths = [seen.obs_size + team.state_size * self.reads_state, team.action_size]
-        shape = (team, widths, self._critic_wiring(seen, ACTION), layers, self._critic_outputs())
-        self.critic = Network(*shape, convolutions=convolutions, seed=rng)
-        self.twin_critic = Network(*shape, convolutions=convolutions, seed=rng) if twin else None
-        own_wiring = self._critic_wiring(seen, OWN_ACTION)
-        self._own_layout = self.critic.rewired([*widths, team.action_size], own_wiring)
+        seen, state_size = as_seen(team, layers, convolutions), team.state_size * self.reads_state
+        widths = [seen.obs_size + state_size, team.action_size]
+        build: Any = partial(PooledCritic, team, layers, takes_actions=True, state_size=state_size)
+        if not pooled:
+            wiring = self._critic_wiring(seen, ACTION)
+            build = partial(Network, team, widths, wiring, layers, self._critic_outputs())
+        self.critic = build(convolutions=convolutions, seed=rng)
+        self.twin_critic = build(convolutions=convolutions, seed=rng) if twin else None
+        self._own_layout = None
+        if not pooled:
+            wiring = self._critic_wiring(seen, OWN_ACTION)
+            self._own_layout = self.critic.rewired([*widths, team.action_size], wiring)
 
     def _actor_outputs(self) -> list[int]:
         return [action.size for action in self.team.actions]
@@ -84,7 +99,8 @@ class MADDPGModel(Model):
         for agent, central in enumerate(self._central):
             seen = range(len(team)) if central else [agent]
             views = [team.obs_slices[other] for other in seen]
-            views = [slice(team.obs_size, None)] if central and self.reads_state else views
+            if central and self.reads_state:  # fixed agents' columns alone do not replace the rest
+                views = [*views * (team.state_size == team.fixed_size), slice(team.obs_size, None)]
             wiring.append(
                 [(OBS, columns) for columns in views]
                 + [(own_source if i == agent else ACTION, team.action_slices[i]) for i in seen]
@@ -114,6 +130,8 @@ class MADDPGModel(Model):
         self, obs: paddle.Tensor, action: paddle.Tensor, own_action: paddle.Tensor
     ) -> paddle.Tensor:
         """Column i is agent i's first Q, with its part of ``action`` taken from ``own_action``."""
+        if self._own_layout is None:
+            return self.critic(obs, action, own_action)
         return self.critic(obs, action, own_action, layout=self._own_layout)
 
     def _alone(self, agent: int) -> "MADDPGModel":
@@ -214,14 +232,11 @@ def check_team(team: Team) -> None:
 
 
 def like_agents(team: Team) -> list[int]:
-    """Numbers the kinds of agent. Names count, since rivals may well have the same spaces."""
-    roles = [name.rstrip("0123456789") for name in team.names]
-    bounds = team.action_bounds or [()] * len(team)
-    kinds = list(zip(roles, team.obs_sizes, team.actions, bounds, strict=True))
-    distinct = list(dict.fromkeys(kinds))
-    if len(distinct) == len(team) > 1:
+    """``kinds_of``, for a team that is to share its actors."""
+    kinds = kinds_of(team)
+    if max(kinds) + 1 == len(team) > 1 and not team.fixed_size:
         raise InputError(
             f"share_actor: no two of {', '.join(team.names)} are alike. Like agents have the same "
             "spaces and bounds, and the same name but for a trailing number."
         )
-    return [distinct.index(kind) for kind in kinds]
+    return kinds

@@ -135,8 +135,9 @@ def _in_stock_operators(
     """What the kernels compute: for a GPU, for an export, and as their oracle."""
     sets, fan_ins, outputs, _ = layout.members.T.tolist()
     pieces: list[list[paddle.Tensor]] = [[] for _ in sets]
+    columns = [_columns(x, layout.wires[layout.wires[:, 1] == i]) for i, x in enumerate(sources)]
     for member, source, first, count, _ in layout.wires.tolist():
-        pieces[member].append(sources[source][:, first : first + count])
+        pieces[member].append(columns[source][first, count])
     for own, fan_in in zip(pieces, fan_ins, strict=True):
         if fan_in < max(fan_ins):
             own.append(paddle.zeros_like(sources[0][:, :1]).tile([1, max(fan_ins) - fan_in]))
@@ -144,7 +145,21 @@ def _in_stock_operators(
     for layer, (weight, bias) in enumerate(zip(parameters[::2], parameters[1::2], strict=True)):
         x = paddle.nn.functional.relu(x) if layer else x
         x = x @ of_members(weight, sets) + of_members(bias, sets).unsqueeze(1)
+    if len(outputs) > 1 and min(outputs) == max(outputs):
+        return x.transpose([1, 0, 2]).flatten(1)
     return paddle.concat([x[member, :, :count] for member, count in enumerate(outputs)], axis=1)
+
+
+def _columns(source: paddle.Tensor, wires: np.ndarray) -> dict[tuple[int, int], paddle.Tensor]:
+    """The pieces that the wires read, by their first column and their count of columns.
+
+    Each slice's gradient is as large as the source, so pieces that tile it come from one split.
+    """
+    spans = sorted({(first, count) for first, count in wires[:, 2:4].tolist()})
+    ends = [0, *(first + count for first, count in spans)]
+    if len(spans) > 1 and ends == [*(first for first, _ in spans), source.shape[1]]:
+        return dict(zip(spans, source.split([count for _, count in spans], axis=1), strict=True))
+    return {(first, count): source[:, first : first + count] for first, count in spans}
 
 
 class MLP(StackedMLP):

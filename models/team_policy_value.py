@@ -8,11 +8,13 @@ import paddle
 from paddle import Tensor
 
 from oarlock.envs import Team
+from oarlock.errors import InputError
 from oarlock.models.actions import ActionHead, joined
 from oarlock.models.actor_critic import check_team, like_agents
 from oarlock.models.base import Model
 from oarlock.models.mlp import Seed, add_weight, make_orthogonal, rng_from, traceable
 from oarlock.models.network import Images, Network, as_seen, copy_member, only, own_columns
+from oarlock.models.pooled import Critic, PooledCritic, is_pooled
 
 
 class MAPPOModel(Model):
@@ -21,6 +23,7 @@ class MAPPOModel(Model):
     A ``central`` critic sees its own agent first, and then the others, or the env's state if the
     team has one. With ``share_actor``, like agents have one actor and one critic. With
     ``recurrent``, both have a GRU of that width, and the memory is the actors', then the critics'.
+    ``critic="pooled"`` makes the central critics a ``PooledCritic``.
     """
 
     stacked = True
@@ -32,6 +35,7 @@ class MAPPOModel(Model):
         critic_hidden: Sequence[int] | None = None,
         *,
         central: bool = True,
+        critic: Critic = "joint",
         share_actor: bool = False,
         recurrent: int = 0,
         convolutions: Images = "auto",
@@ -39,8 +43,10 @@ class MAPPOModel(Model):
     ) -> None:
         super().__init__()
         check_team(team)
+        if is_pooled(critic) and not central:
+            raise InputError("A pooled critic sees the whole team: it needs central=True.")
         self.team, self.action_head = team, ActionHead(team.actions)
-        self.has_central_critics = central and len(team) > 1
+        self.has_central_critics = central and (len(team) > 1 or team.fixed_size > 0)
         self.reads_state = central and team.state_size > 0
         self.weight_sets = (*(like_agents(team) if share_actor else range(len(team))),)
         rng, critic_hidden = rng_from(seed), hidden if critic_hidden is None else critic_hidden
@@ -51,16 +57,25 @@ class MAPPOModel(Model):
         self.actor = Network(team, [seen.obs_size], own_columns(seen), hidden, sizes, **options)
         seen = as_seen(team, critic_hidden, convolutions)
         width, wiring = seen.obs_size + team.state_size * self.reads_state, own_columns(seen)
-        if self.reads_state:
+        if central and team.state_size > team.fixed_size:
             wiring = [[*own, (0, slice(seen.obs_size, None))] for own in wiring]
         elif central:
+            end, fixed = seen.obs_size, (0, slice(seen.obs_size, None))
             wiring = [
-                [(0, slice(own.start, None)), (0, slice(own.start))] for own in seen.obs_slices
+                [(0, slice(x.start, end)), (0, slice(x.start)), fixed] for x in seen.obs_slices
             ]
-        self.critic = Network(team, [width], wiring, critic_hidden, [1] * len(team), **options)
+        self.critic: Any
+        if is_pooled(critic):
+            self.critic = PooledCritic(
+                team, critic_hidden, state_size=team.state_size, seed=rng, **self._built_with
+            )
+            make_orthogonal(self.critic.embedding, 2**0.5, rng)
+        else:
+            self.critic = Network(team, [width], wiring, critic_hidden, [1] * len(team), **options)
         self.memory_size = 2 * self.actor.memory_size
 
-        for network, last_gain in ((self.actor, 0.01), (self.critic, 1.0)):
+        values = self.critic.values if is_pooled(critic) else self.critic
+        for network, last_gain in ((self.actor, 0.01), (values, 1.0)):
             make_orthogonal(network, 1.0 if recurrent else last_gain, rng)
             if network.head is not None:
                 make_orthogonal(network.head, last_gain, rng)

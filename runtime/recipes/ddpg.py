@@ -73,16 +73,15 @@ class ActorCriticConfig(OffPolicyConfig):
 
     def _require_networks(self, team: "Team") -> None:
         kind = self._kind()
-        own = self._widest_input(team)
-        seen = own * len(team) + team.action_size if kind.central_critics else own
-        actor = [own, *self.hidden, max(a.size for a in team.actions)]
-        critic = [
-            seen + actor[-1] * (not kind.central_critics),
-            *(self.critic_hidden or self.hidden),
-            1,
-        ]
+        actor = [self._widest_input(team), *self.hidden, max(a.size for a in team.actions)]
+        critic = [self._critic_inputs(team), *(self.critic_hidden or self.hidden), 1]
         networks = [actor, *[critic] * (1 + kind.twin_critics)] * len(team)
         require_networks(networks, self.batch_size, "batch_size")
+
+    def _critic_inputs(self, team: "Team") -> int:
+        if self._kind().central_critics:
+            return self._widest_input(team) * len(team) + team.action_size
+        return self._widest_input(team) + max(a.size for a in team.actions)
 
     def _rates(self, algorithm: Any) -> list[tuple[Any, Any]]:
         return [
@@ -166,10 +165,26 @@ class IDDPGConfig(DDPGConfig):
 class MADDPGConfig(IDDPGConfig):
     algorithm_class = "MADDPG"
 
+    critic: Literal["joint", "pooled"] = "joint"
     local_critics: list[str] = Field(default_factory=list)
 
+    @model_validator(mode="after")
+    def _critic_keys_agree(self) -> Self:
+        if self.critic == "pooled" and self.local_critics:
+            raise ValueError("a pooled critic sees the whole team: local_critics need critic=joint")
+        self._require_built_in_model("critic")
+        return self
+
     def _model_options(self, team: "Team") -> dict[str, Any]:
-        return {"local_critics": self.local_critics, "share_actor": self.share_actor}
+        return self.model_dump(include={"critic", "local_critics", "share_actor"})
+
+    def _critic_inputs(self, team: "Team") -> int:
+        if self.critic == "joint":
+            return super()._critic_inputs(team)
+        from oarlock.models.pooled import kinds_of
+
+        pools = (max(kinds_of(team)) + 2) * max(self.critic_hidden or self.hidden, default=0)
+        return self._widest_input(team) + max(a.size for a in team.actions) + pools
 
 
 class TD3Config(DDPGConfig):

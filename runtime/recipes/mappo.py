@@ -1,9 +1,9 @@
 """The keys of IPPO and MAPPO, and how each is put together from them."""
 
-from typing import TYPE_CHECKING, Annotated, Any, ClassVar
+from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Literal, Self
 
 import numpy as np
-from pydantic import Field
+from pydantic import Field, model_validator
 
 from oarlock.config import Count, Number, OnPolicyConfig
 
@@ -39,6 +39,7 @@ class IPPOConfig(OnPolicyConfig):
             recurrent=self.recurrent,
             convolutions=None if self.flatten_images else self.convolutions or "auto",
             seed=seed,
+            **self.model_dump(include={"critic"}),
         )
 
     def build_algorithm(self, model: Any, team: "Team", seed: np.random.SeedSequence) -> Any:
@@ -51,3 +52,10 @@ class IPPOConfig(OnPolicyConfig):
 
 class MAPPOConfig(IPPOConfig):
     central = True
+
+    critic: Literal["joint", "pooled"] = "joint"
+
+    @model_validator(mode="after")
+    def _critic_is_built_in(self) -> Self:
+        self._require_built_in_model("critic")
+        return self

@@ -54,6 +54,15 @@ class ModelConfig(Config):
             raise ValueError("model_kwargs is for a model of your own, named by the key 'model'")
         return self
 
+    def _require_built_in_model(self, *keys: str) -> None:
+        """For a validator: these keys would do nothing to the user's own model."""
+        for key in keys:
+            if (
+                self.model is not None
+                and getattr(self, key) != type(self).model_fields[key].default
+            ):
+                raise ValueError(f"{key} is for the built-in model: give yours model_kwargs.{key}")
+
     def build_model(self, team: "Team", seed: np.random.SeedSequence) -> Any:
         """The Model, unless the key ``model`` names another."""
         raise NotImplementedError

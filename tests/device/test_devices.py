@@ -47,6 +47,7 @@ def test_every_algorithm_learns_on_the_device_and_resumes_there(outcome):
         *ALGORITHMS,
         "frames",
         "memory",
+        "pooled",
         "replayed frames",
         "replayed memory",
     }
