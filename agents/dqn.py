@@ -7,6 +7,7 @@ from paddle import Tensor
 
 from oarlock.agents.normaliser import Normaliser
 from oarlock.agents.off_policy import OffPolicyAgent
+from oarlock.agents.reward_normaliser import RewardNormaliser
 from oarlock.algorithms import DQN
 from oarlock.envs import ActionShape, Observation, Team
 from oarlock.errors import InputError
@@ -50,7 +51,9 @@ class DQNAgent(OffPolicyAgent):
         self._memory_size = getattr(algorithm.model, "memory_size", 0)
         self.replayed_notes = ("memory",) * bool(self._memory_size)  # type: ignore[misc]
         rewards = 1 if algorithm.mixes or self._team is None else len(self._team)
-        self.reward_normaliser = Normaliser(rewards) if normalise_rewards else None
+        self.reward_normaliser = (
+            RewardNormaliser(rewards, algorithm.gamma) if normalise_rewards else None
+        )
 
     def initial_state(self, copies: int) -> np.ndarray | None:
         return np.zeros((copies, self._memory_size), np.float32) if self._memory_size else None
@@ -81,7 +84,7 @@ class DQNAgent(OffPolicyAgent):
         if self.alg.mixes:
             require_one_reward(rows["reward"], rows.get("alive"), self._team)
         if self.reward_normaliser is not None:
-            rows["reward"] = _standardised(self.reward_normaliser, rows)
+            rows["reward"] = self.reward_normaliser(**rows)
         if not self.alg.optimizer.steps:
             self._centre_on(rows["obs"])
         return super().learn(**rows)
@@ -98,7 +101,7 @@ class DQNAgent(OffPolicyAgent):
         width = self._memory_size // len(self._head.sizes)
         return [slice(at, at + width) for at in range(0, self._memory_size, width)]
 
-    def _inputs(self, *given: Any) -> np.ndarray:  # type: ignore[override]
+    def _inputs(self, *given: Any) -> np.ndarray:
         return self._in_shape(super()._inputs(*given))
 
     def _in_shape(self, rows: Any) -> Any:
@@ -143,15 +146,3 @@ def require_one_reward(reward: np.ndarray, alive: np.ndarray | None, team: Team 
             f"vdn and qmix learn one value for the team, and this team's rewards differ: "
             f"{' and '.join(each)}. Set env.common_reward=sum (or mean), or use iql."
         )
-
-
-def _standardised(normaliser: Normaliser, rows: dict[str, np.ndarray]) -> np.ndarray:
-    """The rewards, after they have fed the statistics. A team with one reward has one of each."""
-    reward = np.reshape(rows["reward"], (len(rows["obs"]), -1))
-    counted = np.ones(reward.shape, bool)
-    for name in ("alive", "valid"):
-        if name in rows:
-            counted &= np.reshape(rows[name], (len(reward), -1)).astype(bool)
-    columns = reward.reshape(-1, normaliser.mean.size)
-    normaliser.update(columns, counted.reshape(columns.shape))
-    return normaliser(columns).reshape(reward.shape)

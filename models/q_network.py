@@ -138,6 +138,8 @@ class Mixer(paddle.nn.Layer):
     def forward(self, values: Tensor, obs: Tensor) -> Tensor:
         """[batch, 1], from ``values`` [batch, agents] and joint rows that end with any state."""
         state = obs[:, self._first :] if self.encoder is None else self.encoder(obs)
+        # Unbounded, the products below would grow as the state's cube, and so would the targets.
+        state = state / (1 + state.square().mean(axis=1, keepdim=True)).sqrt()
         first, second, last_bias = self.hyper(state).split([*self._sizes], axis=1)
         each = zip(values.split(values.shape[1], 1), first.split(values.shape[1], 1), strict=True)
         hidden = sum((value * weights.abs() for value, weights in each), self.first_bias(state))

@@ -148,6 +148,7 @@ class IQLConfig(DQNConfig):
     for_a_team: ClassVar[str | None] = None
 
     gamma: Number = Field(0.95, ge=0, le=1)
+    normalise_rewards: bool = True
     share_actor: bool = False
 
 

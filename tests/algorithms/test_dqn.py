@@ -16,6 +16,7 @@ from hypothesis import strategies as st
 from plain_models import assert_same_weights, unstack
 
 from oarlock.agents import DQNAgent
+from oarlock.agents.reward_normaliser import RewardNormaliser
 from oarlock.algorithms import DQN, IQL, QMIX, VDN, lambda_returns, n_step_returns
 from oarlock.backend import device
 from oarlock.envs import ActionShape, Observation, Team
@@ -207,11 +208,20 @@ def test_each_agent_explores_alone_among_its_allowed_choices():
     assert (action[:, 2] * (1 - action[:, 3])).mean() == pytest.approx(0.2 * 4 / 15, abs=0.01)
 
 
-def test_standardised_rewards_leave_out_the_absent():
-    agent = DQNAgent(VDN(Echo(), 0), normalise_rewards=True)
-    fields = {name: np.repeat(x, 2, axis=0) for name, x in STEP.items()}
-    fields |= {"reward": np.array([[3, 0], [0, 7]]), "alive": np.eye(2, dtype=bool)}
-    np.testing.assert_allclose(agent.learn(**fields)["td_error"][:, 0], [5 + 1, 5 - 1])
+def test_rewards_are_centred_until_an_episode_terminates_and_the_absent_do_not_count():
+    normaliser, alive = RewardNormaliser(1, gamma=0.5), np.eye(2, dtype=bool)
+    reward, horizon = np.array([[1, 0], [0, 7 * 1.5]]), np.array([[1], [2]])
+    found = normaliser(reward, np.zeros((2, 2)), alive=alive, horizon=horizon)
+    np.testing.assert_allclose(found[alive], [-1, 1.5])  # the mean is 4, and the deviation 3
+    found = normaliser(reward, np.ones((2, 2)), alive=alive, horizon=horizon)
+    np.testing.assert_allclose(found, reward / 5)
+
+
+def test_a_rare_reward_is_scaled_to_at_most_ten():
+    reward = np.zeros((10_000, 2))
+    reward[:2] = [[1, 0], [4, 0]]
+    found = RewardNormaliser(2, gamma=1)(reward, reward > 3)
+    np.testing.assert_allclose(found[:3], [[2.5, 0], [10, 0], [0, 0]])
 
 
 @settings(max_examples=10)

@@ -33,6 +33,7 @@ DECLARED = {
     "DDPGAgent": "noise",
     "A2CAgent": "rng",
     "DQNAgent": "reward_normaliser",
+    "RewardNormaliser": "sums largest terminates",
     "OUNoise": "position",
     "Normaliser": "count mean variance",
     "Algorithm": "model",
