@@ -1,7 +1,7 @@
 """Acting and learning from NumPy, for A2C and PPO."""
 
 from collections.abc import Mapping
-from typing import Any, NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 import paddle
@@ -39,6 +39,7 @@ class A2CAgent(Agent):
     """
 
     _declared_state = "rng"
+    _losses: ClassVar[Any] = A2CLosses
 
     def __init__(
         self,
@@ -248,7 +249,7 @@ class A2CAgent(Agent):
             entropy_coeff=-float(self.entropy_bonus(began)),
             **given,
         )
-        return A2CLosses._make([loss.item() for loss in losses])
+        return self._losses._make([loss.item() for loss in losses])
 
 
 class PPOAgent(A2CAgent):

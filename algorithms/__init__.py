@@ -5,9 +5,15 @@ from oarlock.algorithms.base import Algorithm
 from oarlock.algorithms.batch import Batch, Losses
 from oarlock.algorithms.ddpg import DDPG
 from oarlock.algorithms.dqn import DQN
+from oarlock.algorithms.impala import IMPALA
 from oarlock.algorithms.maddpg import MADDPG
 from oarlock.algorithms.ppo import PPO
-from oarlock.algorithms.returns import generalised_advantages, lambda_returns, n_step_returns
+from oarlock.algorithms.returns import (
+    generalised_advantages,
+    lambda_returns,
+    n_step_returns,
+    vtrace,
+)
 from oarlock.algorithms.sac import SAC
 from oarlock.algorithms.td3 import MATD3, TD3
 
@@ -20,6 +26,7 @@ __all__ = [
     "A2C",
     "DDPG",
     "DQN",
+    "IMPALA",
     "IPPO",
     "IQL",
     "MADDPG",
@@ -36,4 +43,5 @@ __all__ = [
     "generalised_advantages",
     "lambda_returns",
     "n_step_returns",
+    "vtrace",
 ]

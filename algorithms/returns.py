@@ -58,6 +58,33 @@ def n_step_returns(
     return returns
 
 
+def vtrace(
+    rewards: Steps,
+    values: Steps,
+    next_values: Steps,
+    terminated: Steps,
+    ended: Steps,
+    ratios: Steps,
+    gamma: float,
+    trace_lambda: float = 1.0,
+    *,
+    clip_rho: float = 1.0,
+    clip_pg_rho: float = 1.0,
+) -> tuple[Steps, Steps]:
+    """V-trace (Espeholt et al., 2018): the values' targets, and the policy's advantages.
+
+    ``ratios`` are each action's probability now, over that when it was taken. Where they are all
+    1, the advantages are GAE's.
+    """
+    concat: Any = np.concatenate if isinstance(rewards, np.ndarray) else paddle.concat
+    discounts = gamma * (1 - terminated)
+    deltas = rewards + discounts * next_values - values
+    carried = discounts * trace_lambda * (1 - ended)
+    errors = _summed_backwards(ratios.clip(max=clip_rho) * deltas, carried * ratios.clip(max=1), 0)
+    later = concat([errors, 0 * errors[:1]])[1:]
+    return values + errors, ratios.clip(max=clip_pg_rho) * (deltas + carried * later)
+
+
 def _summed_backwards(terms: Steps, carried: Steps, last: Any) -> Steps:
     """x[t] = terms[t] + carried[t] * x[t + 1], where ``last`` follows the last step."""
     is_array = isinstance(terms, np.ndarray)

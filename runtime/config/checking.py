@@ -21,6 +21,7 @@ ALGORITHMS = {
     "ppo": "oarlock.recipes.a2c:PPOConfig",
     "ippo": "oarlock.recipes.mappo:IPPOConfig",
     "mappo": "oarlock.recipes.mappo:MAPPOConfig",
+    "impala": "oarlock.recipes.impala:IMPALAConfig",
     "dqn": "oarlock.recipes.dqn:DQNConfig",
     "iql": "oarlock.recipes.dqn:IQLConfig",
     "vdn": "oarlock.recipes.dqn:VDNConfig",

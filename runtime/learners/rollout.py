@@ -66,18 +66,14 @@ class RolloutLearner(Learner):
                 f"{steps['reward'].shape[2]} agents. Each needs its own, as MAPPOModel gives."
             )
         alive = steps.get("alive", np.ones(values.shape, bool))
-        advantages, targets = self._advantages_and_targets(rollout, steps, values, alive)
-        if self.normalise_advantages and len(values) * values.shape[1] > 1:
-            mean, deviation = _statistics(_sums(advantages, alive))
-            advantages = (advantages - mean) / deviation
-        rows |= {"advantages": advantages.reshape(noted.shape)}
-        rows |= {"target_values": targets.reshape(noted.shape)}
+        signals = self._signals(rollout, steps, values, alive)
+        rows |= {name: x.reshape(noted.shape) for name, x in signals.items()}
         if noted.ndim == 3:
             rows |= {"values": values, "alive": alive}
         if "state" in steps and self.agent.reads_state:
             rows["state"] = steps["state"]
 
-        flat = self._sequences(rows, steps["ended"]) if "memory" in rows else _flat(rows)
+        flat = self._sequences(rows, steps["ended"]) if "memory" in rows else self._flat(rows)
         losses = self.agent.learn(flat.pop("obs"), **flat)
         self.updates += self.agent.updates_made
         if not math.isfinite(losses.total_loss):
@@ -87,20 +83,48 @@ class RolloutLearner(Learner):
             )
         return [losses._asdict()]
 
-    def _advantages_and_targets(
+    def _signals(
         self, rollout: Sequence[Experience], steps: Arrays, values: np.ndarray, alive: np.ndarray
+    ) -> Arrays:
+        """What ``learn`` is told of how the steps went, each [steps, copies, agents]."""
+        next_values, ended = self._next_values(rollout, steps, values, alive)
+        advantages, targets = self._advantages_and_targets(steps, values, next_values, ended, alive)
+        if self.normalise_advantages and len(values) * values.shape[1] > 1:
+            mean, deviation = _statistics(_sums(advantages, alive))
+            advantages = (advantages - mean) / deviation
+        return {"advantages": advantages, "target_values": targets}
+
+    def _next_values(
+        self,
+        rollout: Sequence[Experience],
+        steps: Arrays,
+        values: np.ndarray,
+        alive: np.ndarray,
+        cut_every: int = 0,
     ) -> tuple[np.ndarray, np.ndarray]:
-        terminated = steps["terminated"]
+        """The values of what the steps led to, and the steps past which no return may reach."""
         ended = steps["ended"][..., None] | (alive & ~steps.get("next_alive", np.True_))
+        if cut_every:
+            ended[cut_every - 1 :: cut_every] = ended[-1] = True
         # The next step's value is already known, except at a time limit and at the rollout's end.
         unknown = ended.copy()
         unknown[-1] = True
-        unknown &= alive & ~terminated
+        unknown &= alive & ~steps["terminated"]
         next_values = np.roll(values, -1, axis=0)
         if (wanted := unknown.any(axis=2)).any():
             finals = self._final_values(rollout, steps, wanted, alive)
             next_values[unknown] = finals[unknown[wanted]]
+        return next_values, ended
 
+    def _advantages_and_targets(
+        self,
+        steps: Arrays,
+        values: np.ndarray,
+        next_values: np.ndarray,
+        ended: np.ndarray,
+        alive: np.ndarray,
+    ) -> tuple[np.ndarray, np.ndarray]:
+        terminated = steps["terminated"]
         mean, deviation = _statistics(self.return_sums) if self.normalise_values else (0, 1)
         values, next_values = values * deviation + mean, next_values * deviation + mean
         rewards = self.reward_scale * steps["reward"]
@@ -117,7 +141,8 @@ class RolloutLearner(Learner):
         self, rollout: Sequence[Experience], steps: Arrays, wanted: np.ndarray, alive: np.ndarray
     ) -> np.ndarray:
         """[count, agents]: of what the ``wanted`` [steps, copies] led to."""
-        finals = [(rollout[at].step.final, wanted[at]) for at in np.flatnonzero(wanted.any(axis=1))]
+        times = np.flatnonzero(wanted.any(axis=1)).tolist()
+        finals = [(rollout[at].step.final, wanted[at]) for at in times]
         given = {"obs": np.concatenate([final.values[rows] for final, rows in finals])}
         if "state" in steps and self.agent.reads_state:
             given["state"] = np.concatenate([final.state[rows] for final, rows in finals])  # type: ignore[index]
@@ -149,16 +174,15 @@ class RolloutLearner(Learner):
             rows[name] = (
                 x.reshape(-1, length, *x.shape[1:]).swapaxes(1, 2).reshape(-1, *x.shape[2:])
             )
-        return rows | _flat({"memory": memory})
+        return rows | {"memory": memory.reshape(-1, memory.shape[2])}
+
+    def _flat(self, rows: Arrays) -> Arrays:
+        return {name: x.reshape(-1, *x.shape[2:]) for name, x in rows.items()}
 
     def _centre(self, frames: np.ndarray) -> None:
         self.frame_sum = self.frame_sum + frames.sum(axis=0, dtype=np.float64)
         self.frame_count += len(frames)
         self.agent._centre_on(self.frame_sum / self.frame_count)
-
-
-def _flat(rows: Arrays) -> Arrays:
-    return {name: x.reshape(-1, *x.shape[2:]) for name, x in rows.items()}
 
 
 def _sums(x: np.ndarray, alive: np.ndarray) -> np.ndarray:

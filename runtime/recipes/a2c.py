@@ -20,6 +20,7 @@ if TYPE_CHECKING:
 
 class A2CConfig(OnPolicyConfig):
     algorithm_class: ClassVar[str] = "A2C"
+    takes_teams: ClassVar[bool] = False
 
     frame_scale: Number = Field(255.0, gt=0)
     normalise_features: bool = False
@@ -28,7 +29,8 @@ class A2CConfig(OnPolicyConfig):
     def build_agent(
         self, team: "Team", seed: np.random.SeedSequence, search: Sequence[Path] = ()
     ) -> "Agent":
-        self.require_one_agent(team, "ippo, mappo, iddpg, maddpg or matd3")
+        if not self.takes_teams:
+            self.require_one_agent(team, "ippo, mappo, impala, iddpg, maddpg or matd3")
         agent: Any = super().build_agent(team, seed, search)
         if self.centring_steps and not agent.trunks:
             raise InputError("centring_steps is for frames, and a model with Oarlock's ConvNet.")

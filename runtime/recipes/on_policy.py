@@ -70,8 +70,6 @@ class OnPolicyConfig(ModelConfig):
     def build_agent(
         self, team: "Team", seed: np.random.SeedSequence, search: Sequence[Path] = ()
     ) -> "Agent":
-        from oarlock import agents
-
         if team.frame_shape is not None and self.normalise_obs:
             raise InputError("normalise_obs is not for frames: use centring_steps and frame_scale.")
         model_seed, agent_seed, algorithm_seed = seed.spawn(3)
@@ -80,7 +78,7 @@ class OnPolicyConfig(ModelConfig):
             raise InputError(f"recurrent is set, and {type(model).__name__} has no memory.")
         passes = self.model_dump(include={"epochs", "minibatches"})
         normalised = self.normalise_obs is not False and team.frame_shape is None
-        return (agents.PPOAgent if passes else agents.A2CAgent)(
+        return self._agent_class()(
             self.build_algorithm(model, team, algorithm_seed),
             learning_rate=self.schedule(self.learning_rate),
             entropy_bonus=self.schedule(self.entropy_bonus),
@@ -91,8 +89,6 @@ class OnPolicyConfig(ModelConfig):
         )
 
     def build_learner(self, agent: Any, team: "Team", seed: np.random.SeedSequence) -> "Learner":
-        from oarlock.agents import RolloutLearner
-
         self._check_convolutions(agent.alg.model)
         rows, key = self._rollout_rows()
         row = 3 * team.obs_size * team.obs_dtype.itemsize + 8 * (team.action_size + team.state_size)
@@ -100,7 +96,17 @@ class OnPolicyConfig(ModelConfig):
         require_memory(rows * row, f"A rollout of {rows:,} steps", key)
         keys = {"gamma", "gae_lambda", "normalise_advantages", "reward_scale", "centring_steps"}
         keys |= {"normalise_values", "sequence_steps"}
-        return RolloutLearner(agent, self.rollout_steps, **self.model_dump(include=keys))
+        return self._learner_class()(agent, self.rollout_steps, **self.model_dump(include=keys))
+
+    def _agent_class(self) -> Any:
+        from oarlock.agents import A2CAgent, PPOAgent
+
+        return PPOAgent if self.model_dump(include={"epochs", "minibatches"}) else A2CAgent
+
+    def _learner_class(self) -> Any:
+        from oarlock.agents import RolloutLearner
+
+        return RolloutLearner
 
     def _named_model(self, team: "Team", search: Sequence[Path]) -> Any:
         from oarlock.recipes.user_model import check_policy_value

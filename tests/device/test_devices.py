@@ -50,6 +50,7 @@ def test_every_algorithm_learns_on_the_device_and_resumes_there(outcome):
         "pooled",
         "replayed frames",
         "replayed memory",
+        "traces",
     }
     for name, legs in outcome["legs"].items():
         places, updates = zip(*legs, strict=True)

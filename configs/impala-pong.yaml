@@ -1,0 +1,22 @@
+# IMPALA: win Pong on a CPU, in process or on a cluster (add cluster.workers=2 threads=1)
+algorithm: impala
+# a2c-pong says why the frames, the network and the optimiser are as they are.
+env:
+  id: PongNoFrameskip-v4
+  kwargs: {frame_size: 42, frame_rows: [6, 40], terminal_on_point_loss: true}
+  copies: 16
+total_steps: 2_000_000
+convolutions: [[16, 4, 2], [32, 4, 2]]
+hidden: [256]
+normalise_features: true
+centring_steps: 2048
+frame_scale: 32
+rollout_steps: 32
+gamma: 0.98
+normalise_advantages: true
+optimizer: muon
+# Lower and for longer than A2C's: the further a policy moves while a rollout is played, the more
+# of that rollout V-trace cuts.
+learning_rate: [[1_600_000, 0.0015], [2_000_000, 0]]
+entropy_bonus: [[1_600_000, 0.0125], [2_000_000, 0.005]]
+eval: {every: 0, episodes: 30, max_steps: 27_000}
