@@ -1,13 +1,15 @@
 """An actor and a critic for each agent, with the methods that PARL's DDPG and TD3 expect."""
 
 from collections.abc import Collection, Sequence
-from functools import partial
+from functools import partial, reduce
 from typing import Any
 
 import numpy as np
 import paddle
 
+from oarlock.backend import device
 from oarlock.envs import Team
+from oarlock.envs.sides import action_columns, sides_of
 from oarlock.errors import InputError, suggest
 from oarlock.kernels.dense import Wiring
 from oarlock.models.actions import ActionHead
@@ -29,10 +31,14 @@ class MADDPGModel(Model):
     critics see that in place of the observations. Images are flat rows unless there are
     ``convolutions``: "auto", or (channels, kernel, stride) for each. ``critic="pooled"`` gives
     like agents one ``PooledCritic``.
+
+    With an ``ensemble`` above 1, each agent has that many actors. Rows may then end in a flag for
+    each sub-policy and side, to say which acts; without them, the first does.
     """
 
     stacked = True
     learning_only = ("critic", "twin_critic")  # not sent to a cluster's workers
+    ensemble = 1
 
     def __init__(
         self,
@@ -43,6 +49,7 @@ class MADDPGModel(Model):
         critic: Critic = "joint",
         local_critics: Collection[str] = (),
         share_actor: bool = False,
+        ensemble: int = 1,
         twin: bool = False,
         convolutions: Images = None,
         seed: Seed = None,
@@ -54,6 +61,8 @@ class MADDPGModel(Model):
                 raise InputError(
                     f"local_critics: no agent is {name!r}. {suggest(name, team.names)}"
                 )
+        if ensemble < 1:
+            raise InputError(f"ensemble must be at least 1, not {ensemble}.")
         if (pooled := is_pooled(critic)) and local_critics:
             raise InputError(
                 "A pooled critic sees the whole team: local_critics need critic=joint."
@@ -66,13 +75,20 @@ class MADDPGModel(Model):
         self.has_central_critics = any(self._central)
         self.reads_state = self.has_central_critics and team.state_size > 0
         self._convolutions, seen = convolutions, as_seen(team, hidden, convolutions)
-        self.actor = Network(
+        new_actor = partial(
+            Network,
             *(team, [seen.obs_size], own_columns(seen), hidden, self._actor_outputs()),
             convolutions=convolutions,
             weight_sets=like_agents(team) if share_actor else None,
             output_scale=0.1,  # start near the middle of the action range, where tanh is steep
             seed=rng,
         )
+        self.actor, self.ensemble = new_actor(), ensemble
+        if ensemble > 1:
+            self.sub_policies = paddle.nn.LayerList([new_actor() for _ in range(ensemble - 1)])
+            sides = sides_of(team.names).values()
+            self.side_columns = np.array([action_columns(team, x) for x in sides], np.float32)
+            self.side_columns.flags.writeable = False
 
         layers = hidden if critic_hidden is None else critic_hidden
         seen, state_size = as_seen(team, layers, convolutions), team.state_size * self.reads_state
@@ -109,7 +125,14 @@ class MADDPGModel(Model):
 
     def logits(self, obs: paddle.Tensor) -> paddle.Tensor:
         """The actors' outputs before tanh, [batch, action_size]."""
-        return self.actor(obs[:, : self.team.obs_size] if self.reads_state else obs)
+        size = self.team.obs_size
+        first = obs.shape[1] - len(self.side_columns) * self.ensemble if self.ensemble > 1 else -1
+        if first not in (size, size + self.team.state_size):  # no flags
+            return self.actor(obs[:, :size] if self.reads_state else obs)
+        flags = obs[:, first:].split(self.ensemble, axis=1)
+        own, columns = obs[:, :size], device.tensor(self.side_columns)
+        actors = zip((self.actor, *self.sub_policies), flags, strict=True)
+        return reduce(paddle.add, [actor(own) * (flag @ columns) for actor, flag in actors])
 
     def policy(self, obs: paddle.Tensor) -> paddle.Tensor:
         """[batch, action_size]: continuous actions in [-1, 1], and logits for discrete ones."""
@@ -119,20 +142,28 @@ class MADDPGModel(Model):
         self, obs: paddle.Tensor, action: paddle.Tensor
     ) -> paddle.Tensor | tuple[paddle.Tensor, paddle.Tensor]:
         """Each agent's Q, [batch, agents]; a pair of them if there are twin critics."""
+        obs = self._without_flags(obs)
         q = self.critic(obs, action)
         return q if self.twin_critic is None else (q, self.twin_critic(obs, action))
 
     def Q1(self, obs: paddle.Tensor, action: paddle.Tensor) -> paddle.Tensor:
         """The first critics alone, by PARL's name for them."""
-        return self.critic(obs, action)
+        return self.critic(self._without_flags(obs), action)
 
     def value_of_own_action(
         self, obs: paddle.Tensor, action: paddle.Tensor, own_action: paddle.Tensor
     ) -> paddle.Tensor:
         """Column i is agent i's first Q, with its part of ``action`` taken from ``own_action``."""
-        if self._own_layout is None:
-            return self.critic(obs, action, own_action)
-        return self.critic(obs, action, own_action, layout=self._own_layout)
+        return self._own_value(self.critic, obs, action, own_action)
+
+    def _own_value(self, critic: Any, obs: paddle.Tensor, *actions: paddle.Tensor) -> paddle.Tensor:
+        rewired = {} if self._own_layout is None else {"layout": self._own_layout}
+        return critic(self._without_flags(obs), *actions, **rewired)
+
+    def _without_flags(self, obs: paddle.Tensor) -> paddle.Tensor:
+        """Critics are not told which sub-policies act."""
+        size = self.team.obs_size + self.team.state_size * self.reads_state
+        return obs if self.ensemble == 1 else obs[:, :size]
 
     def _alone(self, agent: int) -> "MADDPGModel":
         """A model of that one agent, with a copy of its actor and a critic of no use."""
@@ -142,7 +173,8 @@ class MADDPGModel(Model):
         return model
 
     def get_actor_params(self) -> list[paddle.Tensor]:
-        return self.actor.parameters()
+        others = self.sub_policies.parameters() if self.ensemble > 1 else []
+        return self.actor.parameters() + others
 
     def get_critic_params(self) -> list[paddle.Tensor]:
         twin = [] if self.twin_critic is None else self.twin_critic.parameters()

@@ -1,6 +1,7 @@
 """The keys of DDPG and its relatives, and how each is put together from them."""
 
 from collections.abc import Sequence
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar, Literal, Self
 
@@ -46,7 +47,10 @@ class ActorCriticConfig(OffPolicyConfig):
     max_grad_norm: Number | None = Field(None, gt=0)
 
     def build_algorithm(self, model: Any, team: "Team", seed: np.random.SeedSequence) -> Any:
-        return self._kind()(
+        return self._algorithm(self._kind(), model, team, seed)
+
+    def _algorithm(self, kind: Any, model: Any, team: "Team", seed: np.random.SeedSequence) -> Any:
+        return kind(
             model,
             self.gamma,
             self.tau,
@@ -75,7 +79,8 @@ class ActorCriticConfig(OffPolicyConfig):
         kind = self._kind()
         actor = [self._widest_input(team), *self.hidden, max(a.size for a in team.actions)]
         critic = [self._critic_inputs(team), *(self.critic_hidden or self.hidden), 1]
-        networks = [actor, *[critic] * (1 + kind.twin_critics)] * len(team)
+        actors = getattr(self, "ensemble", 1) + getattr(self, "infer_policies", 0)
+        networks = [*[actor] * actors, *[critic] * (1 + kind.twin_critics)] * len(team)
         require_networks(networks, self.batch_size, "batch_size")
 
     def _critic_inputs(self, team: "Team") -> int:
@@ -130,7 +135,7 @@ class DDPGConfig(ActorCriticConfig):
         noise = agents.GaussianNoise(self.noise.sigma)
         if self.noise.kind == "ou":
             noise = agents.OUNoise(self.noise.sigma, self.noise.theta, self.noise.dt)
-        return (agents.MADDPGAgent if algorithm.central_critics else agents.DDPGAgent)(
+        return self._agent_class(algorithm)(
             algorithm,
             noise=noise,
             noise_scale=self.schedule(self.noise.scale),
@@ -141,6 +146,11 @@ class DDPGConfig(ActorCriticConfig):
             normaliser=self._normaliser(team, algorithm.model) if self.normalise_obs else None,
             seed=seed,
         )
+
+    def _agent_class(self, algorithm: Any) -> Any:
+        from oarlock import agents
+
+        return agents.MADDPGAgent if algorithm.central_critics else agents.DDPGAgent
 
     def _model_options(self, team: "Team") -> dict[str, Any]:
         return {"local_critics": team.names}
@@ -167,16 +177,39 @@ class MADDPGConfig(IDDPGConfig):
 
     critic: Literal["joint", "pooled"] = "joint"
     local_critics: list[str] = Field(default_factory=list)
+    ensemble: Count = Field(1, ge=1, le=100)
+    infer_policies: bool = False
 
     @model_validator(mode="after")
     def _critic_keys_agree(self) -> Self:
         if self.critic == "pooled" and self.local_critics:
             raise ValueError("a pooled critic sees the whole team: local_critics need critic=joint")
-        self._require_built_in_model("critic")
+        self._require_built_in_model("critic", "ensemble", "infer_policies")
         return self
 
+    def build_algorithm(self, model: Any, team: "Team", seed: np.random.SeedSequence) -> Any:
+        if not self.infer_policies:
+            return super().build_algorithm(model, team, seed)
+        from oarlock.algorithms import inferring
+        from oarlock.models.inferred import InferredPolicies
+
+        inferred = InferredPolicies(team, self.hidden, self._images(team), seed.spawn(1)[0])
+        kind = getattr(inferring, f"Inferring{self.algorithm_class}")
+        return self._algorithm(partial(kind, inferred=inferred), model, team, seed)
+
+    def _learner_class(self) -> Any:
+        from oarlock.learners.inferring import InferringLearner
+
+        return InferringLearner if self.infer_policies else super()._learner_class()
+
+    def _agent_class(self, algorithm: Any) -> Any:
+        from oarlock.agents.ensemble import EnsembleAgent
+
+        has_ensemble = getattr(algorithm.model, "ensemble", 1) > 1
+        return EnsembleAgent if has_ensemble else super()._agent_class(algorithm)
+
     def _model_options(self, team: "Team") -> dict[str, Any]:
-        return self.model_dump(include={"critic", "local_critics", "share_actor"})
+        return self.model_dump(include={"critic", "local_critics", "share_actor", "ensemble"})
 
     def _critic_inputs(self, team: "Team") -> int:
         if self.critic == "joint":

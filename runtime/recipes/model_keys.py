@@ -61,7 +61,7 @@ class ModelConfig(Config):
                 self.model is not None
                 and getattr(self, key) != type(self).model_fields[key].default
             ):
-                raise ValueError(f"{key} is for the built-in model: give yours model_kwargs.{key}")
+                raise ValueError(f"{key} is for the built-in model, and model names another")
 
     def build_model(self, team: "Team", seed: np.random.SeedSequence) -> Any:
         """The Model, unless the key ``model`` names another."""

@@ -70,11 +70,10 @@ class OffPolicyConfig(ModelConfig):
     def build_learner(
         self, agent: "Agent", team: "Team", seed: np.random.SeedSequence
     ) -> "Learner":
-        from oarlock.agents import ReplayLearner
         from oarlock.replay import NStepWindow
 
         n_step = self.replay.n_step if self.replayed_steps() is None else 1
-        return ReplayLearner(
+        return self._learner_class()(
             agent,
             self._build_replay(agent, team, seed),
             batch_size=self.batch_size,
@@ -83,6 +82,11 @@ class OffPolicyConfig(ModelConfig):
             window=NStepWindow(n_step, self.gamma) if n_step > 1 else None,
             beta=self.schedule(self.replay.beta),
         )
+
+    def _learner_class(self) -> Any:
+        from oarlock.agents import ReplayLearner
+
+        return ReplayLearner
 
     def replayed_steps(self) -> int | None:
         """The length of the sequences that ``learn`` gets; None for single transitions."""

@@ -73,6 +73,7 @@ def main(folder):
     more["replayed memory"] = small("qmix", ENVS[0]) | {"recurrent": 4, "td_lambda": 0.5}
     more["pooled"] = small("matd3", "simple_tag") | {"critic": "pooled"}
     more["traces"] = small("impala", ENVS[0]) | {"recurrent": 4, "normalise_advantages": True}
+    more["extensions"] = small("maddpg", ENVS[0]) | {"ensemble": 2, "infer_policies": True}
     more["replayed frames"] = small("sac", f"{PROBES}:Spot")
     legs |= {name: train_and_resume(keys | on_device, folder / name) for name, keys in more.items()}
     seen = {"legs": legs, "auto": []}

@@ -45,6 +45,7 @@ def outcome(tmp_path_factory):
 def test_every_algorithm_learns_on_the_device_and_resumes_there(outcome):
     assert set(outcome["legs"]) == {
         *ALGORITHMS,
+        "extensions",
         "frames",
         "memory",
         "pooled",
