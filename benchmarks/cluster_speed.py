@@ -1,17 +1,24 @@
 """What sampling on xparl costs, and what it gains. Run it on a quiet machine.
 
-    python benchmarks/cluster_speed.py atari slow
+    python benchmarks/cluster_speed.py atari uneven scaling
 
-atari  one worker's rollouts through a private cluster, against the same worker in process: once as
-       on the learner's machine, and once all through the encrypted sockets, as from another host
-slow   whole training runs on an env that sleeps 5 ms a step, with one worker and with eight
+atari    one worker's rollouts through a private cluster, against the same worker in process: once
+         as on the learner's machine, and once all through the encrypted sockets, as from another
+uneven   IMPALA on an env that sleeps 5 ms a step: eight workers, one of them five times slower,
+         against the sum of their rates alone
+scaling  the same with sixteen workers that are alike, against one
+
+With --lockstep, the last two show what a barrier costs.
 """
 
 import argparse
+import os
 import statistics
 import tempfile
 import time
-from contextlib import ExitStack, closing
+from contextlib import ExitStack, closing, suppress
+from functools import cache
+from pathlib import Path
 from typing import Any
 from unittest import mock
 
@@ -20,13 +27,66 @@ from gymnasium.envs.classic_control import CartPoleEnv
 
 import oarlock
 
-SLEEP_SECONDS = 0.005
+SLEEP_SECONDS, SLOWER = 0.005, 5
+SETTLING_SECONDS = 2  # of each run, which are not timed
 
 
 class SlowCartPole(CartPoleEnv):
+    """The first worker to make the file ``claim`` is the slower one."""
+
+    def __init__(self, claim: str | None = None) -> None:
+        super().__init__()
+        self.seconds = SLEEP_SECONDS
+        if claim and os.environ.get("XPARL"):
+            with suppress(FileExistsError):
+                Path(claim).touch(exist_ok=False)
+                self.seconds *= SLOWER
+
     def step(self, action: Any) -> Any:
-        time.sleep(SLEEP_SECONDS)
+        time.sleep(self.seconds)
         return super().step(action)
+
+
+SLEEPING = {"algorithm": "impala", "env": {"id": f"{__file__}:SlowCartPole"}, "rollout_steps": 32}
+ENDLESS = {"total_steps": 10**9, "checkpoint.every": 0, "threads": 1}
+ENDLESS |= {"eval": {"every": 0, "episodes": 1, "max_steps": 5}}
+
+
+def timed_run(config: Any, keys: dict[str, Any], seconds: float) -> tuple[float, dict[str, Any]]:
+    """The steps a second that the learner learns from, updates included, and the last line."""
+    lines: list[dict[str, Any]] = []
+
+    def watch(report: Any) -> None:
+        lines.append({**report.metrics, "at": time.perf_counter()})
+        if lines[-1]["at"] - lines[0]["at"] > SETTLING_SECONDS + seconds:
+            report.stop()
+
+    with tempfile.TemporaryDirectory() as folder:
+        oarlock.train(config, ENDLESS | keys, out=folder, progress=False, callbacks=[watch])
+    first = next(line for line in lines if line["at"] - lines[0]["at"] >= SETTLING_SECONDS)
+    return (lines[-1]["step"] - first["step"]) / (lines[-1]["at"] - first["at"]), lines[-1]
+
+
+@cache
+def sleeping_rate(workers: int, one_is_slower: bool, lockstep: bool, seconds: float) -> float:
+    with tempfile.TemporaryDirectory() as folder:
+        keys = {"cluster": {"workers": workers, "lockstep": lockstep}, "log.every": 64 * workers}
+        keys |= {"env.kwargs.claim": f"{folder}/claim"} if one_is_slower else {}
+        return timed_run(SLEEPING, keys, seconds)[0]
+
+
+def uneven(args: argparse.Namespace) -> None:
+    count, how = args.workers or 8, (args.lockstep, args.seconds)
+    usual, slower = (sleeping_rate(1, is_slower, *how) for is_slower in (False, True))
+    apart, together = (count - 1) * usual + slower, sleeping_rate(count, True, *how)
+    print(f"Alone, a worker gives {usual:.1f} steps/s, and the slower one {slower:.1f}")
+    print(f"  {count} workers: {together:.0f} steps/s, {together / apart:.1%} of their {apart:.0f}")
+
+
+def scaling(args: argparse.Namespace) -> None:
+    count = args.workers or 16
+    one, many = (sleeping_rate(n, False, args.lockstep, args.seconds) for n in (1, count))
+    print(f"1 worker {one:.1f} steps/s, {count} workers {many:.0f}: {many / one:.2f}x")
 
 
 def atari(args: argparse.Namespace) -> None:
@@ -37,7 +97,8 @@ def atari(args: argparse.Namespace) -> None:
     from oarlock.config import files
     from oarlock.config.checking import check
 
-    config = check(files.merge(files.read(files.find(args.config)), {"cluster.workers": 1}))
+    keys = {"cluster": {"workers": 1, "lockstep": True}}  # each round sends the weights, and waits
+    config = check(files.merge(files.read(files.find(args.config)), keys))
     oarlock.configure("cpu", threads=1)
     local = build_worker(config, worker_seed(0, 0), [])
     team, seed = local.envs.team, np.random.SeedSequence(0)
@@ -67,41 +128,19 @@ def atari(args: argparse.Namespace) -> None:
         print(f"  {name:<13}{1000 * mean:6.1f} ms  {steps / mean:6.0f} steps/s  {cost:+.1%}")
 
 
-def slow(args: argparse.Namespace) -> None:
-    def rate(workers: int) -> float:
-        round_steps = args.rollout_steps * workers
-        keys = {
-            "algorithm": "a2c",
-            "env": {"id": f"{__file__}:SlowCartPole", "copies": 1},
-            "rollout_steps": args.rollout_steps,
-            "total_steps": round_steps * (args.rounds + 6),
-            "log.every": round_steps,
-            "eval": {"every": 0, "episodes": 1, "max_steps": 1000},
-            "checkpoint.every": 0,
-            "cluster.workers": workers,
-        }
-        with tempfile.TemporaryDirectory() as folder:
-            lines = oarlock.train(keys, out=folder, progress=False).metrics
-        first, last = lines[4], lines[-2]  # past start-up, and short of the evaluation
-        return (last["step"] - first["step"]) / (last["seconds"] - first["seconds"])
-
-    one, many = rate(1), rate(args.workers)
-    print(f"A2C on a slow env, {args.rollout_steps} steps a rollout, updates included")
-    print(f"  1 worker {one:.0f} steps/s, {args.workers} workers {many:.0f}: {many / one:.2f}x")
-
-
 def main() -> None:
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawTextHelpFormatter
     )
-    parser.add_argument("benchmarks", nargs="+", choices=["atari", "slow"])
-    parser.add_argument("--rounds", type=int, default=100, help="how many are timed")
+    parser.add_argument("benchmarks", nargs="+", choices=["atari", "uneven", "scaling"])
+    parser.add_argument("--rounds", type=int, default=100, help="for atari: how many are timed")
     parser.add_argument("--config", default="a2c-atari", help="for atari")
-    parser.add_argument("--workers", type=int, default=8, help="for slow")
-    parser.add_argument("--rollout-steps", type=int, default=32, help="for slow")
+    parser.add_argument("--workers", type=int, help="in place of eight, or sixteen")
+    parser.add_argument("--seconds", type=float, default=15, help="of each run that are timed")
+    parser.add_argument("--lockstep", action="store_true")
     args = parser.parse_args()
     for name in args.benchmarks:
-        {"atari": atari, "slow": slow}[name](args)
+        {"atari": atari, "uneven": uneven, "scaling": scaling}[name](args)
 
 
 if __name__ == "__main__":

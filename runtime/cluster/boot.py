@@ -92,7 +92,14 @@ def _run_job(node: Node, parent: str, worker_address: str, log_address: str) -> 
     scratch.mkdir(exist_ok=True)
     tempfile.tempdir = str(scratch)
 
-    from parl.remote.job import Job
+    from parl.remote import job
+
+    from oarlock.cluster.parcels import Attachments
+
+    class Job(job.Job):
+        def single_task(self, obj: object, reply_socket: object, job_address: str) -> None:
+            Attachments.of_this_job = Attachments(reply_socket)
+            super().single_task(obj, Attachments.of_this_job, job_address)
 
     Job(worker_address, log_address)
 

@@ -19,6 +19,7 @@ from parl.remote import client, exceptions, remote_constants, remote_wrapper
 
 from oarlock.bridge import wire
 from oarlock.cluster.contact import PATIENCE, Contact, NoAnswerError
+from oarlock.cluster.parcels import Attachments
 from oarlock.errors import ClusterError, InputError
 
 POLL_SECONDS = 0.1
@@ -115,6 +116,7 @@ class RemoteObject(remote_wrapper.RemoteWrapper):
     def __init__(self, cls: type, seconds: float, check: Callable[[], None]) -> None:
         self._seconds, self._check = seconds, check
         self.job: Any = None
+        self.job_socket: Any
         self._hang_ups: Any = None
         try:
             super().__init__(_xparl_remote_class=cls)
@@ -137,9 +139,9 @@ class RemoteObject(remote_wrapper.RemoteWrapper):
 
     def close(self) -> None:
         if self._hang_ups is not None:
-            self.job_socket.disable_monitor()
+            self._socket.disable_monitor()
             self._hang_ups.close()
-            self.job_socket.close()
+            self._socket.close()
             self._hang_ups = None
         if self.job is not None:
             self.GLOBAL_CLIENT.end_job(self.job)
@@ -152,9 +154,11 @@ class RemoteObject(remote_wrapper.RemoteWrapper):
         return self.job
 
     def send_file(self) -> None:
-        self._hang_ups = self.job_socket.get_monitor_socket(zmq.EVENT_DISCONNECTED)
+        self._socket = self.job_socket
+        self.job_socket = self.attachments = Attachments(self._socket)
+        self._hang_ups = self._socket.get_monitor_socket(zmq.EVENT_DISCONNECTED)
         self._poller = zmq.Poller()
-        for socket in (self.job_socket, self._hang_ups):
+        for socket in (self._socket, self._hang_ups):
             self._poller.register(socket, zmq.POLLIN)
         self.job_socket.send_multipart([remote_constants.SEND_FILE_TAG, self.GLOBAL_CLIENT.pyfiles])
         self._receive_from_remote_instance("send_file")
@@ -163,7 +167,7 @@ class RemoteObject(remote_wrapper.RemoteWrapper):
         # Polls are counted, not the clock: a job is not to blame if this process is suspended.
         for _ in range(max(1, round(self._seconds / POLL_SECONDS))):
             ready = dict(self._poller.poll(round(POLL_SECONDS * 1000)))
-            if self.job_socket in ready:
+            if self._socket in ready:
                 return self.job_socket.recv_multipart()
             self._check()
             if ready:

@@ -2,7 +2,7 @@
 
 import threading
 from collections.abc import Mapping
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 
 from oarlock.cluster.client import Client, RemoteObject
 from oarlock.cluster.contact import PING, NoAnswerError
@@ -12,17 +12,21 @@ from oarlock.config.schema import ClusterSection
 from oarlock.errors import ClusterError
 
 MASTER_SECONDS = 15  # of silence, after which the master counts as lost
-_WATCH_SECONDS = 1.0
+_WATCH_SECONDS, _RETRY_SECONDS = 1.0, 0.5
 
 
 class Connection:
-    def __init__(self, settings: ClusterSection, files: Mapping[str, bytes | None]) -> None:
-        self._closing = threading.Event()
+    """A standing cluster must have ``slots`` free."""
+
+    def __init__(
+        self, settings: ClusterSection, files: Mapping[str, bytes | None], slots: int = 1
+    ) -> None:
+        self._closing, self._asking = threading.Event(), threading.Lock()
         self._fault: str | None = None
         self._private: PrivateCluster | None = None
         with ExitStack() as stack:
             if settings.address:
-                self.contact, host = usable_cluster(settings.address, settings)
+                self.contact, host = usable_cluster(settings.address, settings, slots)
             else:
                 self._private = PrivateCluster(settings.workers)
                 stack.callback(self._private.close)
@@ -46,9 +50,18 @@ class Connection:
         if self._fault:
             raise ClusterError(f"The cluster's master at {self.contact.address} {self._fault}.")
 
-    def pause(self, seconds: float) -> None:
-        self._closing.wait(seconds)
-        self.check()
+    def await_slot(self) -> None:
+        """Until the master has a free slot. However many workers wait, one at a time asks it."""
+        self._closing.wait(_RETRY_SECONDS)
+        with self._asking:
+            while True:
+                self.check()
+                if self._private:
+                    self._private.revive_host()
+                with suppress(NoAnswerError):  # whoever watches the master decides if it is lost
+                    if self.contact.slots()[0]:
+                        return
+                self._closing.wait(_RETRY_SECONDS)
 
     def interrupt(self) -> None:
         """Makes every wait raise."""

@@ -1,5 +1,6 @@
 """What runs in a cluster's job: the same Worker as in process, built from the run's config."""
 
+import logging
 import os
 import sys
 import traceback
@@ -14,6 +15,8 @@ import paddle
 
 from oarlock.backend import device
 from oarlock.cluster import user_files
+from oarlock.cluster.frames import Frames
+from oarlock.cluster.parcels import Attachments
 from oarlock.cluster.shared_memory import SharedMemory
 from oarlock.config import Config
 from oarlock.config.checking import check
@@ -59,7 +62,12 @@ def prepare(config: Config, search: Sequence[Path]) -> tuple[JobSpec, dict[str, 
         sources.values(), [config.env.kwargs, *options], config.cluster.files, search
     )
     spec = JobSpec(_renamed(keys, by_file), list(search), Path.cwd(), own.import_folders, sent=True)
-    return spec, own.read()
+    files = own.read()
+    if listing := own.listing():
+        logging.getLogger("oarlock").warning(
+            "These files go to the cluster at %s:\n%s", config.cluster.address, listing
+        )
+    return spec, files
 
 
 def _by_file(name: str, source: str, search: Sequence[Path]) -> str:
@@ -121,15 +129,24 @@ class Sampler:
         self.worker = build_worker(config, seed, search, action_bounds)
         self.new_agent: Any = self.worker.agent.state_dict() | {"alg": {}}  # settings, to resume
         Player(self.worker.agent)(self.worker.obs)  # compiles the kernels outside a rollout's time
+        self.frames = Frames(self.worker.envs.team, config.env.frame_stack)
+        self.inbox: Any
+        self.outbox: Any
         self.inbox, self.outbox = map(SharedMemory.find, addresses)
-        return self.worker.envs.team, self.inbox.address is not None
+        shares_memory = self.inbox.address is not None
+        if attaches := Attachments.of_this_job is not None and not shares_memory:
+            self.inbox = self.outbox = Attachments.of_this_job
+        return self.worker.envs.team, shares_memory, attaches
 
     def _collect(self, weights: Any, run_steps: int, steps: int) -> Any:
-        self.worker.agent.set_acting_weights(self.inbox.take(weights, copy=False))
+        """With no ``weights``, it keeps those that it has."""
+        if weights is not None:
+            self.worker.agent.set_acting_weights(self.inbox.take(weights, copy=False))
         self.worker.agent.steps = run_steps
         self.rollouts += 1
         seed_paddle(self.seed, self.rollouts)
-        return self.outbox.put(self.worker.collect(steps))
+        rollout, returns = self.worker.collect(steps)
+        return self.outbox.put((self.frames.pack(rollout), returns))
 
     def _save(self) -> dict[str, Any]:
         """The agent's state leaves out the networks, which the learner sends."""

@@ -10,19 +10,13 @@ import pickle
 import secrets
 from itertools import accumulate
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
-_SMALL_BYTES = 4096  # smaller arrays travel in the message
+from oarlock.cluster.parcels import taken_apart
+
 _ALIGNMENT = 64
-
-
-class SharedValue(NamedTuple):
-    """Travels through xparl in place of a value whose large arrays wait in shared memory."""
-
-    pickled: bytes
-    sizes: list[int]
 
 
 class SharedMemory:
@@ -54,19 +48,10 @@ class SharedMemory:
     def put(self, value: Any) -> Any:
         if self._descriptor is None:
             return value
-        large: list[memoryview] = []
-
-        def is_small(buffer: pickle.PickleBuffer) -> bool:
-            if buffer.raw().nbytes < _SMALL_BYTES:
-                return True
-            large.append(buffer.raw())
-            return False
-
-        pickled = pickle.dumps(value, 5, buffer_callback=is_small)
-        sizes = [buffer.nbytes for buffer in large]
-        for place, buffer in zip(self._places(self._descriptor, sizes), large, strict=True):
+        parcel, large = taken_apart(value)
+        for place, buffer in zip(self._places(self._descriptor, parcel.sizes), large, strict=True):
             place[:] = np.frombuffer(buffer, np.uint8)
-        return SharedValue(pickled, sizes)
+        return parcel
 
     def take(self, message: Any, copy: bool = True) -> Any:
         """Without ``copy``, large arrays are views that the next ``put`` overwrites."""

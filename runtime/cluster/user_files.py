@@ -23,6 +23,7 @@ from oarlock.imports import import_source
 ROOT = "sent"
 MAX_BYTES = 1024 * 2**20
 MAX_GUESSED_BYTES = 64 * 2**20  # for a file or folder that only a string in the code points to
+MOST_NAMES = 50  # of one folder, in the listing
 
 
 class UserFiles:
@@ -57,6 +58,18 @@ class UserFiles:
             }
         except OSError as error:
             raise InputError(f"{error.filename} cannot be sent: {error.strerror}.") from None
+
+    def listing(self) -> str:
+        """A line for each folder, with its files' size and names."""
+        folders: dict[Path, list[Path]] = {}
+        for path in sorted(filter(Path.is_file, self.paths)):
+            folders.setdefault(path.parent, []).append(path)
+        lines = []
+        for folder, files in folders.items():
+            names = [file.name for file in files[:MOST_NAMES]]
+            names += [f"and {len(files) - MOST_NAMES:,} more"] * (len(files) > MOST_NAMES)
+            lines.append(f"  {folder} ({_size(files) / 1000:,.1f} kB): {', '.join(names)}")
+        return "\n".join(lines)
 
     def _add_module(self, module: Any) -> None:
         top = sys.modules.get(module.__name__.partition(".")[0], module)

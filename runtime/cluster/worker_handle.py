@@ -2,12 +2,13 @@
 
 import time
 from contextlib import suppress
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from oarlock.cluster.client import JobLostError, NoSlotError, RemoteObject, UnreachableError
 from oarlock.cluster.connection import Connection
+from oarlock.cluster.frames import Frames
 from oarlock.cluster.job import Failure, JobSpec, Sampler
 from oarlock.cluster.shared_memory import SharedMemory
 from oarlock.envs import Team
@@ -15,13 +16,36 @@ from oarlock.errors import ClusterError, InputError
 from oarlock.sampling.experience import Experience
 
 MAX_FAILURES = 3  # jobs in a row that are lost before their first rollout
-_RETRY_SECONDS = 0.5
-_CLOSE_SECONDS = 2
+CLOSE_SECONDS = 2
 
 
 def worker_seed(seed: int, index: int, generation: int = 0) -> np.random.SeedSequence:
     """A successor has a stream of its own, or it would replay the episodes already seen."""
     return np.random.SeedSequence(seed, spawn_key=(index, generation))
+
+
+class Order(NamedTuple):
+    weights: dict[str, np.ndarray]
+    round: int  # in which the learner had these weights
+    run_steps: int
+    steps: int
+
+
+class Rollout(NamedTuple):
+    steps: list[Experience]
+    returns: list[np.ndarray]  # of the episodes that ended, in order
+    round: int  # of its order
+    job: tuple[int, int]  # the worker's index, and its generation
+    number: int  # among that job's rollouts
+    name: str
+    seconds: float  # from the order to the answer
+    rested: float  # the seconds from the answer before to the order
+
+    def first(self, steps: int) -> "Rollout":
+        if steps >= len(self.steps):
+            return self
+        ended = sum(int(each.step.ended.sum()) for each in self.steps[:steps])
+        return self._replace(steps=self.steps[:steps], returns=self.returns[:ended])
 
 
 class WorkerHandle:
@@ -31,11 +55,24 @@ class WorkerHandle:
         self, index: int, connection: Connection, spec: JobSpec, team: Team, seed: int
     ) -> None:
         self.index, self.generation = index, 0
-        self.is_new = True  # its job has yet to deliver a rollout
-        self._connection, self._spec, self._team, self._seed = connection, spec, team, seed
+        self.seed = seed  # the run's, for the jobs that are yet to start
+        self.seconds = 0.0  # that its last rollout took
+        self._connection, self._spec, self._team = connection, spec, team
         self._remote: RemoteObject | None = None
-        self._outbox, self._inbox = SharedMemory(), SharedMemory()
-        self._failures = 0
+        self._shared: list[SharedMemory] = []
+        self._outbox: Any = None
+        self._inbox: Any = None
+        self._failures = self._delivered = 0
+        self._round, self._answered = -1, 0.0  # of the job's weights; the time of its last rollout
+
+    @property
+    def job(self) -> tuple[int, int]:
+        return self.index, self.generation
+
+    @property
+    def is_new(self) -> bool:
+        """Whether its job has yet to deliver a rollout."""
+        return not self._delivered
 
     @property
     def pid(self) -> int | None:
@@ -53,26 +90,23 @@ class WorkerHandle:
                 return
             except JobLostError as error:
                 self.give_up(error)
-            except NoSlotError:
-                if not (patient or self.generation):
-                    raise InputError(
-                        f"The cluster has no free slot for worker {self.index}: another run took "
-                        "it. Lower cluster.workers, or add slots: oarlock cluster join --cpus N"
-                    ) from None
-            except UnreachableError:
+            except (NoSlotError, UnreachableError):
                 if not patient:
                     raise
-            self._connection.pause(_RETRY_SECONDS)
+            self._connection.await_slot()
 
-    def collect(
-        self, seconds: float, weights: dict[str, np.ndarray], run_steps: int, steps: int
-    ) -> tuple[list[Experience], list[np.ndarray], float]:
-        """What ``Worker.collect`` returns, and the seconds that it took."""
+    def collect(self, seconds: float, order: Order) -> Rollout:
         started = time.perf_counter()
-        answer = self._call(seconds, "collect", self._outbox.put(weights), run_steps, steps)
-        rollout, returns = self._inbox.take(answer)
-        self.is_new, self._failures = False, 0
-        return rollout, returns, time.perf_counter() - started
+        rested = 0 if self.is_new else started - self._answered
+        weights = None if order.round == self._round else self._outbox.put(order.weights)
+        answer = self._call(seconds, "collect", weights, order.run_steps, order.steps)
+        packed, returns = self._inbox.take(answer)
+        steps = self._frames.unpack(packed)
+        self._round, self._answered = order.round, time.perf_counter()
+        self.seconds, self._failures = self._answered - started, 0
+        self._delivered += 1
+        origin = (order.round, self.job, self._delivered, self.name)
+        return Rollout(steps, returns, *origin, self.seconds, rested)
 
     def save(self, seconds: float) -> dict[str, Any]:
         return self._call(seconds, "save")
@@ -86,7 +120,7 @@ class WorkerHandle:
         name = self.name
         self.release()
         self._failures += self.is_new
-        self.generation, self.is_new = self.generation + 1, True
+        self.generation, self._delivered = self.generation + 1, 0
         if self._failures >= MAX_FAILURES:
             raise ClusterError(
                 f"{name} {cause}, the last of {MAX_FAILURES} in a row that delivered nothing. Try "
@@ -95,7 +129,7 @@ class WorkerHandle:
 
     def close_envs(self) -> None:
         with suppress(JobLostError, ClusterError, InputError):
-            self._call(_CLOSE_SECONDS, "close")
+            self._call(CLOSE_SECONDS, "close")
 
     def release(self) -> None:
         if self._remote:
@@ -104,17 +138,21 @@ class WorkerHandle:
         self._close_shared_memory()
 
     def _close_shared_memory(self) -> None:
-        self._outbox.close()
-        self._inbox.close()
+        while self._shared:
+            self._shared.pop().close()
 
     def _start_job(self, seconds: float) -> None:
         self._remote = self._connection.new_job(Sampler, seconds)
-        self._outbox, self._inbox = SharedMemory.create(), SharedMemory.create()
-        addresses = (self._outbox.address, self._inbox.address)
-        seed = worker_seed(self._seed, self.index, self.generation)
-        team, shares_memory = self._call(seconds, "start", self._spec, seed, addresses)
+        self._shared = [SharedMemory.create(), SharedMemory.create()]
+        self._outbox, self._inbox = self._shared
+        self._frames, self._round = Frames(self._team, self._spec.keys["env"]["frame_stack"]), -1
+        seed = worker_seed(self.seed, self.index, self.generation)
+        addresses = [each.address for each in self._shared]
+        team, shares_memory, attaches = self._call(seconds, "start", self._spec, seed, addresses)
         if not shares_memory:
             self._close_shared_memory()
+        if attaches:
+            self._outbox = self._inbox = self._remote.attachments
         if team != self._team:
             raise InputError(f"{self.name} made an env of {team}, but here it is {self._team}.")
 

@@ -111,6 +111,10 @@ class ClusterSection(Section):
     timeout: Number | None = Field(None, gt=0, le=10**6)  # None: from recent rollouts
     rollout_steps: Count | None = Field(None, ge=1)
     overlap: bool = False
+    lockstep: bool | None = None  # None: unless the algorithm corrects for lag
+    batch: Count | None = Field(None, ge=1, le=1024)  # None: by the algorithm
+    queue: Count | None = Field(None, ge=1, le=10_000)  # None: two batches
+    max_lag: Count | None = Field(None, ge=0)  # None: by the number of workers
 
     def replay_round(self) -> int:
         """The steps of each copy in a round, for a learner that takes any number."""
@@ -122,6 +126,7 @@ class Config(Section):
 
     #: Whether it can learn from the policy of one round ago, as `cluster.overlap` needs.
     allows_overlap: ClassVar[bool] = False
+    _corrects_lag: ClassVar[bool] = False  # if so, its workers have no barrier by default
     #: The keys that `resume` may change. A subclass's list adds to this one.
     may_change: ClassVar[tuple[str, ...]] = (
         *("total_steps", "device", "threads", "kernels", "compile"),
@@ -169,11 +174,28 @@ class Config(Section):
             raise ValueError("cluster.key and cluster.host need cluster.address")
         if cluster.workers and self.env.single_instance:
             raise ValueError("env.single_instance allows no cluster.workers: each makes an env")
-        if cluster.overlap and not self.allows_overlap:
+        if (cluster.overlap or cluster.lockstep is False) and not self.allows_overlap:
+            fault = "overlap cannot be set" if cluster.overlap else "lockstep cannot be false"
+            raise ValueError(f"cluster.{fault}: {self.algorithm} learns only from its own policy")
+        if cluster.overlap and cluster.lockstep is False:
             raise ValueError(
-                f"cluster.overlap cannot be set: {self.algorithm} learns only from its own policy"
+                "cluster.overlap is for lockstep: with no barrier, workers go on anyway"
             )
+        for key in ("batch", "queue", "max_lag"):
+            if getattr(cluster, key) is not None and self._in_lockstep():
+                raise ValueError(f"cluster.{key} needs cluster.lockstep=false")
+        if cluster.queue and cluster.queue < (cluster.batch or 1):
+            raise ValueError("cluster.queue must hold at least one cluster.batch")
         return self
+
+    def _in_lockstep(self) -> bool:
+        given = self.cluster.lockstep
+        return (self.cluster.overlap or not self._corrects_lag) if given is None else given
+
+    def _rollouts_at_once(self) -> int:
+        """How many workers' rollouts an algorithm with no replay learns from together."""
+        one_by_one = self._corrects_lag and not self._in_lockstep()
+        return self.cluster.batch or (1 if one_by_one else max(self.cluster.workers, 1))
 
     def build_agent(
         self, team: "Team", seed: "np.random.SeedSequence", search: "Sequence[Path]" = ()

@@ -17,6 +17,7 @@ class Learner(Stateful, ABC):
     _declared_state = "updates"
     not_saved: ClassVar[Sequence[str]] = ("agent", "rollout_steps")
     takes_any_length = False  # whether a cluster may lengthen its rollouts
+    _worker: int | None = None  # whose rollout came last, where they come one by one
 
     def __init__(self, agent: "Agent", rollout_steps: int = 1) -> None:
         self.agent = agent
@@ -32,3 +33,12 @@ class Learner(Stateful, ABC):
 
     def regroup(self) -> None:
         """Hears that the next rollout's copies are not the last one's: a worker left or came."""
+
+    def follow(self, worker: int, goes_on: bool) -> None:
+        """Hears that the next rollout is one worker's, and whether it goes on from that one's last.
+
+        A learner that keeps steps between rollouts may override this, to keep them for each worker.
+        """
+        if worker != self._worker or not goes_on:
+            self.regroup()
+        self._worker = worker

@@ -9,6 +9,7 @@ import numpy as np
 from oarlock.algorithms.batch import Losses
 from oarlock.learners.base import Learner
 from oarlock.replay import NStepWindow, PrioritisedReplayBuffer, ReplayBuffer, SequenceReplayBuffer
+from oarlock.replay.cutter import SequenceCutter
 from oarlock.sampling.experience import Experience
 from oarlock.schedules import Schedule, as_schedule
 
@@ -50,6 +51,9 @@ class ReplayLearner(Learner):
         self.batch_size, self.warmup_steps = batch_size, warmup_steps
         self.updates_per_step = updates_per_step
         self.beta = as_schedule(beta)
+        # Where rollouts come one by one, each worker's steps wait here for the steps that follow.
+        self._windows: dict[int, tuple[list[Any], list[Any]]] = {}
+        self._cutters: dict[int | None, SequenceCutter] = {}
 
     def update(self, rollout: Sequence[Experience]) -> list[dict[str, float]]:
         for experience in rollout:
@@ -65,6 +69,21 @@ class ReplayLearner(Learner):
             self.replay.add(**fields)
         if isinstance(self.replay, SequenceReplayBuffer):
             self.replay.regroup()
+            cutter = self._cutters.get(self._worker)
+            for sequence in cutter.drain() if cutter else []:
+                self.replay._add_sequence(sequence)
+
+    def follow(self, worker: int, goes_on: bool) -> None:
+        if self._worker is None:  # a resumed run may hold the steps of other copies
+            self.regroup()
+        elif self.window:
+            self._windows[self._worker] = self.window.window, self.window.stops
+            self.window.window, self.window.stops = self._windows.pop(worker, ([], []))
+        self._worker = worker
+        if isinstance(self.replay, SequenceReplayBuffer) and worker not in self._cutters:
+            self._cutters[worker] = SequenceCutter(self.replay.length)
+        if not goes_on:
+            self.regroup()
 
     def _store(self, experience: Experience) -> None:
         obs, action, step, notes = experience
@@ -83,6 +102,10 @@ class ReplayLearner(Learner):
         for name in getattr(self.agent, "replayed_notes", ()):  # a plain parl.Agent has none
             fields[name] = _note(name, notes)
         if isinstance(self.replay, SequenceReplayBuffer):
+            if self._cutters:
+                for sequence in self._cutters[self._worker].push(fields, step.ended):
+                    self.replay._add_sequence(sequence)
+                return
             fields["ended"] = step.ended
         ready = self.window.push(fields, experience.breaks()) if self.window else fields
         if ready is not None:

@@ -1,6 +1,6 @@
 """The keys of IMPALA, and how it is put together from them."""
 
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
 from pydantic import Field
@@ -15,6 +15,7 @@ if TYPE_CHECKING:
 
 class IMPALAConfig(A2CConfig):
     allows_overlap = takes_teams = True
+    _corrects_lag: ClassVar[bool] = True
     may_change = ("clip_rho", "clip_pg_rho")
 
     share_actor: bool = False

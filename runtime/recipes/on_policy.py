@@ -124,4 +124,4 @@ class OnPolicyConfig(ModelConfig):
 
     def _rollout_rows(self) -> tuple[int, str]:
         steps = min(self.rollout_steps, -(-self.total_steps // self.env.copies))
-        return steps * self.env.copies * max(self.cluster.workers, 1), "rollout_steps or env.copies"
+        return steps * self.env.copies * self._rollouts_at_once(), "rollout_steps or env.copies"

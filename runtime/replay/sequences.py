@@ -47,13 +47,20 @@ class SequenceReplayBuffer(ReplayBuffer):
             raise ValueError(f"ended is shaped {ended.shape}: it needs one value for each copy.")
         copies = len(ended)
         places = self.places if len(self.places) == copies else np.zeros(copies, np.int64)
-        place = np.empty((copies, 3), np.float32)
-        place[:, 0] = np.arange(self.added, self.added + copies) % _NUMBERS
-        place[:, 1], place[:, 2] = copies, places
-        named[_PLACE] = place
+        named[_PLACE] = self._place(copies, places)
         indices = super().add(*fields, **named)
         self.places = np.where(ended, 0, (places + 1) % self.length)
         return indices
+
+    def _add_sequence(self, rows: Rows) -> None:
+        """A whole sequence of one copy, as fields [steps, ...]."""
+        super().add(**rows, **{_PLACE: self._place(1, np.arange(len(rows["obs"])))})
+
+    def _place(self, copies: int, places: np.ndarray) -> np.ndarray:
+        place = np.empty((len(places), 3), np.float32)
+        place[:, 0] = np.arange(self.added, self.added + len(places)) % _NUMBERS
+        place[:, 1], place[:, 2] = copies, places
+        return place
 
     def regroup(self) -> None:
         """Hears that the next step's copies do not go on from the last step's."""

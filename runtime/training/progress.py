@@ -81,12 +81,13 @@ class Progress:
         self.total_steps = total_steps
         self.shown = shown and sys.stderr is not None
         self.score: float | None = None
+        self.limit: str | None = None  # on a cluster: the learner, or the workers
         self.marks = deque([(time.monotonic(), 0)])  # (time, step)
         self.began, self.first_step = self.marks[0]
         self.display = Display()
 
     def say(self, text: str) -> None:
-        """A line of its own, before ``start``."""
+        """A line of its own, before ``start`` or after ``close``."""
         if self.shown:
             with _harmless():
                 print(text, file=sys.stdout if _in_notebook() else sys.stderr, flush=True)
@@ -119,6 +120,7 @@ class Progress:
             parts.append(f"{left} left")
         parts += [] if recent_return is None else [f"return {recent_return:.2f}"]
         parts += [] if self.score is None else [f"eval {self.score:.2f}"]
+        parts += [] if self.limit is None else [f"limit: {self.limit}"]
         with _harmless():
             self.display.show(step, parts)
 

@@ -164,7 +164,7 @@ def _groups(overrides: Mapping[str, Any] | None) -> set[str]:
 def _envs(config: Config, search: Sequence[Path], stack: ExitStack) -> EnvBatch:
     copies = config.env.copies
     if config.cluster.workers:
-        check_cluster(config.cluster)
+        check_cluster(config)
         copies = 1  # workers make their own; one tells us the spaces
     stack.enter_context(global_seed(config.seed))
     envs = build_envs(config, copies, search, threads=config.threads or 1)

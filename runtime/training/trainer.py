@@ -22,7 +22,7 @@ from oarlock.sampling.player import Player, Wrapped
 from oarlock.sampling.single_instance import SingleInstanceWorker, envs_beside
 from oarlock.sampling.worker import Worker
 from oarlock.state import with_new_settings
-from oarlock.training.callbacks import Callback
+from oarlock.training.callbacks import Callback, Report
 from oarlock.training.checkpointer import Checkpointer
 from oarlock.training.curve import draw_curve
 from oarlock.training.dry_run import dry_run
@@ -76,6 +76,8 @@ def train_on(
         progress = Progress(config.total_steps, show_progress)
         if reason:
             progress.say(f"Training on {chosen}: {reason}.")
+        if config.cluster.workers:
+            callbacks = [_cluster_reporter(worker, progress, stack), *callbacks]
         log = stack.enter_context(closing(MetricsLog(run, envs.team.names, progress)))
         checkpointer = Checkpointer(run, config, learner, worker, log)
         stack.callback(checkpointer.checkpoints.journal.close)
@@ -128,6 +130,22 @@ def _build_worker(
 
     workers = RemoteWorkers(config, learner, envs.team, _seed(config, ENV), search)
     return stack.enter_context(closing(workers))
+
+
+def _cluster_reporter(workers: Any, progress: Progress, stack: ExitStack) -> Callback:
+    """Adds the cluster's figures to each line, and says them for the whole run at its end."""
+
+    def report(report: Report) -> None:
+        for name, value in workers.metrics().items():
+            report.metrics.setdefault(name, value)
+        progress.limit = workers.meter.limit
+
+    def summarise() -> None:
+        for line in workers.meter.summary():
+            progress.say(line)
+
+    stack.callback(summarise)
+    return report
 
 
 def _restore(

@@ -173,7 +173,8 @@ def resume(case, request):
 
 def workers(case, request):
     """While the weights change, a job's rollouts and notes are those of the same worker here."""
-    config, team = check(files.merge(case.keys, {"cluster.workers": 1})), case.policy._codec.team
+    keys = files.merge(case.keys, {"cluster": {"workers": 1, "lockstep": True}})
+    config, team = check(keys), case.policy._codec.team
     learner, here = build_learner(config, team, ()), build_worker(config, worker_seed(0, 0), ())
     with mock.patch.object(remote, "Connection", request.getfixturevalue("one_job")):
         there = remote.RemoteWorkers(config, learner, team, seed=0)
@@ -225,6 +226,24 @@ CHECKS = {
 
 def test_the_page_has_each_algorithm_and_each_capability():
     assert (set(TABLE), _HEAD[1:]) == (set(ALGORITHMS), [*CHECKS])
+
+
+@pytest.mark.parametrize("algorithm", ["impala", "qmix"])
+def test_with_no_barrier_a_run_trains_and_resumes_on_any_number_of_workers(
+    algorithm, one_job, tmp_path, monkeypatch, capsys
+):
+    monkeypatch.setattr(remote, "Connection", one_job)
+    keys = {"cluster": {"workers": 1, "lockstep": False}, "log.every": 36}
+    keys |= {"cluster.rollout_steps": 4} if algorithm in BY_VALUE else {}
+    run = oarlock.train(keys_of(algorithm), keys, out=tmp_path)
+    assert "the limit is the" in capsys.readouterr().err
+    last = run.metrics[-1]
+    assert last["step"] == 72 and 1 <= last["cluster/lag"] <= 3
+    assert last["cluster/steps_per_second/0"] > 0
+    for steps, count in ((108, 1), (144, 0)):
+        before, keys = last, {"total_steps": steps, "cluster.workers": count}
+        last = oarlock.resume(run.path, keys, progress=False).metrics[-1]
+        assert last["step"] == steps and last["updates"] > before["updates"]
 
 
 @pytest.mark.parametrize("capability", CHECKS)

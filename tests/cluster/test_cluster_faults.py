@@ -7,6 +7,7 @@ import subprocess
 import threading
 import time
 from contextlib import closing, contextmanager
+from types import SimpleNamespace
 
 import numpy as np
 import psutil
@@ -22,6 +23,7 @@ from cluster_tools import (
 
 import oarlock
 from oarlock.cluster import connection
+from oarlock.cluster.pool import Pool
 from oarlock.errors import ClusterError
 from oarlock.runs import storage
 
@@ -85,14 +87,14 @@ def test_a_private_cluster_gets_over_the_death_of_its_host(pair):
     assert not set(back_to_strength(workers, learner)) & set(before)
 
 
-def test_the_deadline_follows_recent_rollouts_and_is_longer_for_the_first(pair, monkeypatch):
-    workers = pair[0]
-    monkeypatch.setattr(
-        workers, "_settings", workers._settings.model_copy(update={"timeout": None})
-    )
-    for recent, deadlines in (([], (300, 300)), ([0.01], (15, 75)), ([1, 4, 2], (40, 100))):
-        monkeypatch.setattr(workers, "_recent", recent)
-        assert (workers._deadline(new=False), workers._deadline(new=True)) == deadlines
+def test_the_deadline_follows_recent_rollouts_and_is_longer_for_the_first():
+    pool = Pool(None, [None], timeout=None)
+    old, new = (SimpleNamespace(seconds=0, is_new=is_new) for is_new in (False, True))
+    for times, deadlines in (([], (300, 300)), ([0.01], (15, 75)), ([1, 4, 2], (40, 100))):
+        for seconds in times:
+            pool.note_time(seconds)
+        assert (pool.deadline(old), pool.deadline(new)) == deadlines
+    assert pool.deadline(SimpleNamespace(seconds=9, is_new=False)) == 90  # far slower than the rest
 
 
 def test_a_run_goes_on_without_a_host_and_ends_without_its_master(tmp_path, monkeypatch):
@@ -152,11 +154,12 @@ def test_an_env_that_always_crashes_is_not_retried_for_ever():
 
 
 @contextmanager
-def learner_process(folder):
+def learner_process(folder, lockstep=False):
     """``oarlock train`` on a private cluster, once it has logged a line."""
     (folder / "tmp").mkdir()
     keys = SMALL | {"cluster.workers": 1, "log.every": 64, "warmup_steps": 10**6}
     keys["cluster.timeout"] = 3  # a signal waits this long for a job that is suspended
+    keys["cluster.lockstep"] = lockstep
     (folder / "config.yaml").write_text(json.dumps(keys))
     with subprocess.Popen(
         [*OARLOCK, "train", folder / "config.yaml", "--out", folder / "run"],
@@ -178,7 +181,7 @@ def learner_process(folder):
 
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM, signal.SIGKILL], ids=repr)
 def test_no_process_of_a_private_cluster_outlives_its_learner(tmp_path, number):
-    with learner_process(tmp_path) as learner:
+    with learner_process(tmp_path, lockstep=number == signal.SIGINT) as learner:
         cluster_processes(tmp_path, "job")[0].suspend()  # not even one that cannot act
         learner.send_signal(number)
         assert "Traceback" not in learner.communicate(timeout=60)[1]

@@ -91,6 +91,8 @@ def test_an_env_a_model_and_an_algorithm_travel_with_their_data(cluster, tmp_pat
     (tmp_path / "config.yaml").write_text(json.dumps(keys))
     done = cli(cluster.home, "train", "config.yaml", "--out", "run", cwd=tmp_path)
     assert done.returncode == 0, done.stderr
+    assert f"These files go to the cluster at {cluster.address}:" in done.stderr
+    assert f"{tmp_path / 'tables'} (0.0 kB): a.csv" in done.stderr
     last = oarlock.Run(tmp_path / "run").metrics[-1]
     assert (last["step"], last["train/return"], last["eval/return"]) == (40, 4123, 0)
 

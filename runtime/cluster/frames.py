@@ -1,0 +1,110 @@
+"""Sends each frame of a worker's stacked images once, and as bytes. Nothing is lost.
+
+Both ends keep the last observation. A stack is checked against it, so a frame is left out only
+where the other end really has it.
+"""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from oarlock.envs import Observation, Team
+from oarlock.replay.frames import Cut, cuts_of
+from oarlock.sampling.experience import Experience
+
+
+class _Change(NamedTuple):
+    """How one image differs from that of the observation before."""
+
+    newest: np.ndarray  # [copies, shift, ...]
+    afresh: np.ndarray  # the copies whose older frames do not follow from it
+    older: np.ndarray  # theirs
+
+
+class Frames:
+    """One end of one job's link: the job calls ``pack``, and the learner ``unpack``, in order."""
+
+    def __init__(self, team: Team, stack: int) -> None:
+        self._team, self._cuts = team, cuts_of(team, stack)
+        # How many of an image's frames a step replaces. Planes may be a stack that the env made.
+        self._shifts = [
+            cut.frames // stack if stack > 1 and not cut.frames % stack else 1 for cut in self._cuts
+        ]
+        is_other = np.ones(team.obs_size, bool)
+        for cut in self._cuts:
+            is_other[cut.start : cut.start + cut.size] = False
+        self._others = np.flatnonzero(is_other)
+        self._last: np.ndarray | None = None
+
+    def pack(self, rollout: list[Experience]) -> list[Experience]:
+        """Each observation's values become their changes, or None for those of the one before."""
+        return self._walk(rollout, self._changes)
+
+    def unpack(self, rollout: list[Experience]) -> list[Experience]:
+        return self._walk(rollout, self._values)
+
+    def _walk(
+        self, rollout: list[Experience], convert: Callable[[Any, Any], tuple[Any, np.ndarray]]
+    ) -> list[Experience]:
+        """``convert(values, the true ones before)`` gives what replaces them, and the true ones."""
+
+        def after(obs: Observation, before: Any) -> tuple[Observation, np.ndarray]:
+            values, true = convert(obs.values, before)
+            return Observation(values, obs.alive, obs.mask, state=obs.state), true
+
+        if not self._cuts:
+            return rollout
+        converted = []
+        for obs, action, step, notes in rollout:
+            obs, self._last = after(obs, self._last)
+            final, seen = after(step.final, self._last)
+            following, self._last = after(step.obs, self._last if step.ended.any() else seen)
+            converted.append(
+                Experience(obs, action, step._replace(obs=following, final=final), notes)
+            )
+        return converted
+
+    def _changes(self, values: np.ndarray, before: np.ndarray | None) -> tuple[Any, np.ndarray]:
+        # Most observations that differ do so in their first row.
+        if before is not None and (values is before or all(map(np.array_equal, values, before))):
+            return None, values
+        changes = []
+        for cut, shift in zip(self._cuts, self._shifts, strict=True):
+            frames, kept = _stacks(cut, values), cut.frames - shift
+            follows = np.zeros(len(values), bool)
+            if before is not None:
+                follows = (frames[:, :kept] == _stacks(cut, before)[:, shift:]).all(axis=(1, 2, 3))
+            afresh = np.flatnonzero(~follows)
+            changes.append(_Change(_small(frames[:, kept:]), afresh, _small(frames[afresh, :kept])))
+        return (values[:, self._others], changes), values
+
+    def _values(self, packed: Any, before: Any) -> tuple[np.ndarray, np.ndarray]:
+        if packed is None:
+            return before, before
+        others, changes = packed
+        values = np.empty((len(others), self._team.obs_size), others.dtype)
+        values[:, self._others] = others
+        for cut, shift, change in zip(self._cuts, self._shifts, changes, strict=True):
+            frames, kept = _stacks(cut, values), cut.frames - shift
+            if before is not None:
+                frames[:, :kept] = _stacks(cut, before)[:, shift:]
+            frames[:, kept:], frames[change.afresh, :kept] = change.newest, change.older
+        return values, values
+
+
+def _stacks(cut: Cut, rows: np.ndarray) -> np.ndarray:
+    """A view of one image: [copies, frames, a frame's channels if they are interleaved, pixels]."""
+    pixels = rows[:, cut.start : cut.start + cut.size]
+    if cut.interleaved == 1:
+        return pixels.reshape(len(rows), cut.frames, 1, -1)
+    return pixels.reshape(len(rows), -1, cut.frames, cut.interleaved // cut.frames).transpose(
+        0, 2, 3, 1
+    )
+
+
+def _small(frames: np.ndarray) -> np.ndarray:
+    """Contiguous, and as bytes if they are: beside other observations, pixels are float32."""
+    with np.errstate(invalid="ignore"):
+        small = np.ascontiguousarray(frames, np.uint8)
+    return small if frames.dtype == np.uint8 or (small == frames).all() else frames.copy()

@@ -1,0 +1,76 @@
+"""Carries a value's large arrays beside its pickle, where xparl would copy them several times."""
+
+import pickle
+from typing import Any, NamedTuple
+
+import numpy as np
+
+_SMALL_BYTES = 4096  # smaller arrays travel in the pickle
+# A piece stays in cache while it is encrypted, and is decrypted while the next one is.
+_PIECE_BYTES = 2**19
+_MARK = b"[ATTACHED]"
+
+
+class Parcel(NamedTuple):
+    """Travels through xparl in place of a value whose large arrays go another way."""
+
+    pickled: bytes
+    sizes: list[int]
+
+
+def taken_apart(value: Any) -> tuple[Parcel, list[memoryview]]:
+    """The parcel, and views of the large arrays."""
+    large: list[memoryview] = []
+
+    def is_small(buffer: pickle.PickleBuffer) -> bool:
+        if buffer.raw().nbytes < _SMALL_BYTES:
+            return True
+        large.append(buffer.raw())
+        return False
+
+    pickled = pickle.dumps(value, 5, buffer_callback=is_small)
+    return Parcel(pickled, [buffer.nbytes for buffer in large]), large
+
+
+class Attachments:
+    """Stands in for the socket of a job's calls. What is ``put`` rides on the next message.
+
+    The arrays are further frames of that message, so the same key guards and encrypts them.
+    """
+
+    of_this_job: "Attachments | None" = None  # none in a stock cluster's job
+
+    def __init__(self, socket: Any) -> None:
+        self.socket = socket
+        self._pieces: list[memoryview] = []
+        self._received: list[Any] = []
+
+    def put(self, value: Any) -> Parcel:
+        """Its arrays must not change afterwards: they are sent from where they lie."""
+        parcel, large = taken_apart(value)
+        self._pieces = [
+            x[at : at + _PIECE_BYTES] for x in large for at in range(0, len(x), _PIECE_BYTES)
+        ]
+        return parcel
+
+    def take(self, parcel: Parcel, copy: bool = True) -> Any:
+        """The arrays are the caller's own, with or without ``copy``."""
+        pieces, self._received = iter(self._received), []
+        buffers = [np.empty(size, np.uint8) for size in parcel.sizes]
+        for buffer in buffers:
+            for at in range(0, len(buffer), _PIECE_BYTES):
+                buffer[at : at + _PIECE_BYTES] = np.frombuffer(next(pieces), np.uint8)
+        return pickle.loads(parcel.pickled, buffers=buffers)
+
+    def send_multipart(self, frames: list[bytes]) -> None:
+        pieces, self._pieces = self._pieces, []
+        self.socket.send_multipart([*frames, _MARK, *pieces] if pieces else frames, copy=False)
+
+    def recv_multipart(self) -> list[bytes]:
+        frames = [self.socket.recv()]
+        while self.socket.rcvmore:
+            if (frame := self.socket.recv()) == _MARK:
+                self._received = self.socket.recv_multipart(copy=False)
+                break
+            frames.append(frame)
+        return frames
