@@ -8,6 +8,7 @@ import sys
 import threading
 import warnings
 from collections.abc import Callable, Mapping
+from functools import wraps
 from importlib.util import find_spec
 from pathlib import Path
 from types import ModuleType, SimpleNamespace
@@ -89,6 +90,22 @@ def _defer_cluster_code(parl: ModuleType) -> None:
     vars(parl)["__getattr__"] = on_first_use
 
 
+def _take_doubles(module: ModuleType) -> None:
+    """In NumPy 2, float32 weights times a NumPy scalar are float64, which Paddle refuses."""
+    set_exactly = module.Model.set_weights
+
+    @wraps(set_exactly)
+    def set_weights(model: Any, weights: Mapping[str, Any]) -> None:
+        fitted = dict(weights)
+        for name, held in model.state_dict().items():
+            is_double = name in weights and str(weights[name].dtype) == "float64"
+            if is_double and held.dtype == module.paddle.float32:
+                fitted[name] = weights[name].astype("float32")
+        set_exactly(model, fitted)
+
+    module.Model.set_weights = set_weights
+
+
 def _pkg_resources() -> SimpleNamespace:
     from importlib.metadata import distribution
 
@@ -132,6 +149,22 @@ def _threads() -> Overlay:
         return SimpleNamespace(value=initial, get_lock=threading.Lock)
 
     return Overlay("multiprocessing", Process=threading.Thread, Queue=queue.Queue, Value=value)
+
+
+def _quiet_futures() -> Overlay:
+    """A heartbeat that comes while Python exits goes unanswered, in place of a traceback."""
+    from concurrent import futures
+
+    class Executor(futures.ThreadPoolExecutor):
+        def submit(self, *args: Any, **kwargs: Any) -> Any:
+            try:
+                return super().submit(*args, **kwargs)
+            except RuntimeError as error:
+                if "shutdown" not in str(error):
+                    raise
+                return futures.Future()
+
+    return Overlay("concurrent", futures=Overlay("concurrent.futures", ThreadPoolExecutor=Executor))
 
 
 def _heartbeat_os() -> Overlay:
@@ -185,6 +218,7 @@ MENDS: dict[str, Mend] = {
         after=_defer_cluster_code,
     ),
     "parl.algorithms": Mend({"os": _quiet_os}),
+    "parl.core.paddle.model": Mend(after=_take_doubles),
     "parl.env.vector_env": Mend(_SIX),
     "parl.utils.logger": Mend({"os": _quiet_os, "termcolor": _termcolor}),
     "parl.utils.machine_info": Mend(after=_replace_address_lookup),
@@ -199,7 +233,9 @@ MENDS: dict[str, Mend] = {
     "parl.remote.future_mode.proxy_wrapper_nowait": Mend(_SIX),
     "parl.remote.grpc_heartbeat.heartbeat_client": Mend(_HEARTBEAT),
     "parl.remote.grpc_heartbeat.heartbeat_pb2": Mend(instead=_rebuild_messages),
-    "parl.remote.grpc_heartbeat.heartbeat_server": Mend(_HEARTBEAT),
+    "parl.remote.grpc_heartbeat.heartbeat_server": Mend(
+        {**_HEARTBEAT, "concurrent": _quiet_futures}
+    ),
     "parl.remote.job": Mend({**_SERVER, "compatible_trick": SimpleNamespace}),
     "parl.remote.master": Mend(_SERVER),
     "parl.remote.monitor": Mend({"zmq": _keyed_zmq}),

@@ -9,6 +9,7 @@ from importlib.util import find_spec
 from types import ModuleType
 from typing import Any
 
+from oarlock.bridge import removed
 from oarlock.bridge.mends import MENDS, Mend
 
 GYM_VERSION = "0.26.2"  # the last gym, whose reset and step are Gymnasium's
@@ -16,6 +17,7 @@ GYM_VERSION = "0.26.2"  # the last gym, whose reset and step are Gymnasium's
 
 @cache
 def install() -> None:
+    removed.install()
     sys.meta_path.insert(0, _GymFinder())
     MENDS["parl.env.multiagent_env"] = Mend({"pettingzoo.mpe": _old_scenarios})
 
