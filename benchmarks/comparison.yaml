@@ -25,7 +25,15 @@ tasks:
 
   Foraging-2s-8x8-2p-2f-coop-v3:
     env: {common_reward: sum}
-    pairs: *foraging
+    pairs:
+      <<: *foraging
+      iql: &memory  # the agents see only two cells around them
+        extends: qmix-foraging
+        recurrent: 64
+        total_steps: 1_500_000
+        epsilon: [[0, 1], [300_000, 0.25], [1_000_000, 0.2], [1_500_000, 0.02]]
+      vdn: *memory
+      qmix: *memory
     published:
       source: *papoudakis
       scores: {qmix: 1.00 ± 0.00, mappo: 0.85 ± 0.06}
