@@ -41,11 +41,14 @@ def kinds_of(team: Team) -> list[int]:
 
 
 class PooledCritic(paddle.nn.Layer):
-    """Each agent's value [batch, agents], from its own code and the mean code of each kind.
+    """Each agent's value [batch, agents], from its own code and the pool of each kind.
 
     The first half of ``hidden`` turns an agent's observation, and its action with
     ``takes_actions``, into its code. The second half gives the value, and also reads the
     ``state_size`` columns that follow the observations. Like agents share both halves.
+
+    A pool is the sum of n codes over the root of n. One agent moves a mean so little that a hundred
+    do not learn what each adds to the team's reward; with a plain sum they did not learn either.
     """
 
     def __init__(
@@ -88,7 +91,7 @@ class PooledCritic(paddle.nn.Layer):
         self._members = np.eye(max(self._kinds) + 1, dtype=np.float32)[
             [*self._kinds]
         ]  # [agents, kinds]
-        self._shares = np.ascontiguousarray((self._members / self._members.sum(axis=0)).T)
+        self._shares = np.ascontiguousarray((self._members / self._members.sum(axis=0) ** 0.5).T)
         for table in (self._members, self._shares):
             table.flags.writeable = False
 
@@ -100,7 +103,7 @@ class PooledCritic(paddle.nn.Layer):
         pools = self._pools(codes)
         if own_action is None:
             return self.values(*self._inputs(obs, codes, pools))
-        # An agent's new code replaces its old one in its own copy of its kind's mean.
+        # An agent's new code replaces its old one in its own copy of its kind's pool.
         fresh, share = (
             self._codes(obs, own_action),
             device.tensor(self._shares.sum(axis=0)[:, None]),
@@ -133,7 +136,7 @@ class PooledCritic(paddle.nn.Layer):
     def _wiring(self, own_pools: bool) -> tuple[list[int], Wiring]:
         """The widths of the values' inputs, and what each agent reads of them.
 
-        They are the codes, the means followed by the state, and each agent's own copy of a mean.
+        They are the codes, the pools followed by the state, and each agent's own copy of a pool.
         """
         width, wiring = self._width, []
         for agent, kind in enumerate(self._kinds):

@@ -51,7 +51,7 @@ def test_values_follow_their_agents_when_like_agents_change_places(roles, seed):
 
 
 def by_hand(model, obs, action):
-    """The values of a team of foxes and hens, with two hidden layers."""
+    """The values of three foxes and two hens, with two hidden layers."""
     team, weights = model.team, {k: v.numpy() for k, v in model.critic.state_dict().items()}
     kinds = np.array([name.startswith("hen") for name in team.names], int)
 
@@ -62,7 +62,8 @@ def by_hand(model, obs, action):
 
     own = zip(kinds, team.obs_slices, team.action_slices, strict=True)
     codes = np.maximum([layer("embedding", 0, k, obs[:, o], action[:, a]) for k, o, a in own], 0)
-    common = [codes[kinds == 0].mean(0), codes[kinds == 1].mean(0), obs[:, team.obs_size :]]
+    common = [codes[kinds == 0].sum(0) / 3**0.5, codes[kinds == 1].sum(0) / 2**0.5]
+    common.append(obs[:, team.obs_size :])
     hidden = [layer("values", 0, k, code, *common) for k, code in zip(kinds, codes, strict=True)]
     return np.hstack([layer("values", 1, k, x.clip(0)) for k, x in zip(kinds, hidden, strict=True)])
 

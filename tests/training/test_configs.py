@@ -121,6 +121,7 @@ def test_each_shipped_config_trains(name, tmp_path):
     if hasattr(check(keys), "warmup_steps"):
         small |= {"warmup_steps": 20, "updates_per_step": 0.2}
     small |= {"centring_steps": 2, "rollout_steps": 4} if "centring_steps" in keys else {}
+    small |= {"env.kwargs.N": 7} if name == "maddpg-swarm" else {}  # mpe2 is slow with 100
     try:
         run = oarlock.train(name, small, out=tmp_path, progress=False)
     except oarlock.InputError as error:
