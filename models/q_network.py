@@ -112,7 +112,7 @@ class Mixer(paddle.nn.Layer):
     """The team's value, which never falls as an agent's rises (Rashid et al. 2018, figure 2).
 
     It has one layer of ``width``. Hypernetworks with a layer of ``hidden`` make its weights from
-    the env's state, or else from the joint observation.
+    the env's state, or else from the joint observation; and from what fixed agents see and do.
     """
 
     def __init__(
@@ -125,13 +125,14 @@ class Mixer(paddle.nn.Layer):
         seed: Seed = None,
     ) -> None:
         super().__init__()
-        rng, self._first = rng_from(seed), team.obs_size if team.state_size else 0
+        has_state = team.state_size > team.fixed_size  # of the env's own
+        rng, self._first = rng_from(seed), team.obs_size if has_state else 0
         self._sizes, self.encoder = (len(team) * width, width, 1), None
-        if convolutions and team.images and not team.state_size:
+        if convolutions and team.images and not has_state:
             layers = None if convolutions == "auto" else convolutions
             self.encoder = Encoder(team, layers, hidden, range(len(team)), rng)
             team = encoded(team, hidden)
-        size = team.state_size or team.obs_size
+        size = team.state_size + (0 if has_state else team.obs_size)
         self.hyper = StackedMLP([size], [[(0, slice(None))]] * 3, [hidden], self._sizes, seed=rng)
         self.first_bias = MLP(size, [], width, seed=rng)
 

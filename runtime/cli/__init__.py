@@ -105,18 +105,18 @@ def _print_result(run: "oarlock.Run") -> None:
     from oarlock.runs.run import read_config
 
     last, config = run.metrics[-1], read_config(run, trust=True, needs_env=True)
-    prefix = "eval/return/"
-    each = {key.removeprefix(prefix): last[key] for key in last if key.startswith(prefix)}
+    score = {key: last.get(f"eval/{key}") for key in ("return", "standard_error", "team_return")}
+    for key, prefix in (("per_agent", "eval/return/"), ("per_side", "eval/side/")):
+        score[key] = {k.removeprefix(prefix): last[k] for k in last if k.startswith(prefix)}
     print(f"Trained for {last['step']:,} steps in {last['seconds']:.0f} s.")
-    score = policy_cli.describe_score(last["eval/return"], last.get("eval/standard_error"), each)
-    print(f"Score: {score}")
+    print(f"Score: {policy_cli.describe_score(score, bool(config.fixed))}")
     print(f"Curve: {run.path / 'curve.png'}")
     trust = ["--trust"] if own_code.named(config) else []
     print(f"Score it on other episodes: {command_line(*_program(), 'eval', run.path, *trust)}")
 
 
 app.command("eval")(policy_cli.evaluate)
-for _command in (*study_cli.COMMANDS, policy_cli.video, policy_cli.export):
+for _command in (*study_cli.COMMANDS, policy_cli.tournament, policy_cli.video, policy_cli.export):
     app.command()(_command)
 
 

@@ -1,4 +1,4 @@
-"""``oarlock eval``, ``oarlock video`` and ``oarlock export``."""
+"""``oarlock eval``, ``oarlock tournament``, ``oarlock video`` and ``oarlock export``."""
 
 import json
 import sys
@@ -10,6 +10,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
+
+from oarlock.errors import InputError
 
 if TYPE_CHECKING:
     from oarlock.config import Config
@@ -28,7 +30,11 @@ Sample = Annotated[
 ]
 Guests = Annotated[
     list[str] | None,
-    typer.Option("--with", metavar="AGENTS=RUN", help="Take agents from another run, or `random`."),
+    typer.Option(
+        "--with",
+        metavar="AGENTS=RUN",
+        help="Take agents from another run, `random` or file.py:function.",
+    ),
 ]
 
 
@@ -63,10 +69,73 @@ def evaluate(
     if as_json:
         print(json.dumps(result))
         return
-    score = describe_score(result["return"], result["standard_error"], result["per_agent"])
+    score = describe_score(result, bool(match.config.fixed))
     print(f"Score over {result['episodes']} episodes: {score}")
     if result["measures"]:
         print("An episode:", ", ".join(f"{k} {v:.3g}" for k, v in result["measures"].items()))
+
+
+def tournament(
+    players: Annotated[
+        list[str],
+        typer.Argument(
+            metavar="RUN... [random] [AGENTS=SCRIPT]...",
+            help="Runs, or folders with runs under them. One run stands for its checkpoints.",
+        ),
+    ],
+    out: Annotated[Path, typer.Option(help="A folder for the results.")] = Path("runs/tournament"),
+    episodes: Annotated[int, typer.Option(min=1, max=10**6, help="For each pairing.")] = 50,
+    side: Annotated[
+        str | None,
+        typer.Option(metavar="AGENTS", help="Who meets the rest. [default: the first side]"),
+    ] = None,
+    seed: Seed = 0,
+    best: Best = False,
+    trust: Trust = False,
+    sample: Sample = None,
+    device: Device = "auto",
+) -> None:
+    """Play each run's side against each run's other side, and write a table and a heat map."""
+    from rich.console import Console
+    from rich.progress import track
+
+    from oarlock.runs.storage import write_output
+    from oarlock.runs.stored_policy import run_of
+    from oarlock.study import tournament as games
+    from oarlock.study.heat_map import draw_heat_map
+
+    entrants = games.find_entrants(players)
+    if out.is_file():
+        raise InputError(f"--out is a folder for the results, and {out} is a file.")
+    run = run_of(Path(entrants[0].player))
+    configs = {run.path: _read_config(run, trust, needs_env=True)}
+    from oarlock.policies.scoring import open_envs, with_eval_keys
+
+    def read(other: "Run") -> "Config":  # asks once about each run
+        if other.path not in configs:
+            configs[other.path] = _read_config(other, trust, needs_env=False)
+        return configs[other.path]
+
+    config = with_eval_keys(configs[run.path], episodes=episodes, sample=sample)
+    with redirect_stdout(sys.stderr), open_envs(run, config, seed, device) as envs:
+        sides = games.two_sides(config, envs.team.names, side, entrants, read)
+        played = games.round_robin(run, config, envs, sides, read, best, seed)
+        count, console = len(sides[0].entrants) * len(sides[1].entrants), Console(stderr=True)
+        bar = track(
+            played,
+            "Playing",
+            count,
+            console=console,
+            transient=True,
+            disable=not console.is_terminal,
+        )
+        results = games.Results(sides, list(bar))
+    print(table := games.as_tables(results))
+    title = f"{config.env.id}, {episodes:,} episodes a pairing"
+    write_output(out / "table.md", table.encode())
+    write_output(out / "games.csv", games.as_games(results).encode())
+    write_output(out / "heat-map.png", draw_heat_map(results, title))
+    print(f"In {out}: table.md, games.csv and heat-map.png")
 
 
 def video(
@@ -108,38 +177,49 @@ def export(
     from oarlock.runs.run import Run
 
     stored = Run(run)
-    config = _read_config(stored, trust, needs_env=False)
+    config = _read_config(stored, trust, needs_env=False, needs_fixed=False)
     from oarlock.backend import device
     from oarlock.policies import export as exporting
     from oarlock.policies.export_check import CHECKED_ROWS
-    from oarlock.policies.policy import build_policy
+    from oarlock.policies.policy import learned_policies
 
     exporting.require_format(kind)
     with device.configured("cpu", 1, config.kernels, config.compile):
-        print(*exporting.export(build_policy(stored, config, best), kind, out), sep="\n")
+        print(*exporting.export(learned_policies(stored, config, best), kind, out), sep="\n")
     print(f"Checked against predict on {CHECKED_ROWS} observations.")
+    if config.fixed:
+        print(f"Fixed agents are left out: {', '.join(config.fixed)}.")
     opener = "onnxruntime.InferenceSession" if kind == Format.onnx else "paddle.jit.load"
     print(f"To run a model, give its path above to {opener}().")
 
 
-def describe_score(mean: float, standard_error: float | None, per_agent: dict[str, float]) -> str:
-    text = f"{mean:.2f}" + ("" if standard_error is None else f" +/- {standard_error:.2f}")
-    if len(per_agent) < 2:
+def describe_score(score: dict[str, Any], fixed: bool) -> str:
+    """``score`` is as ``evaluate`` gives it, for a run that has ``fixed`` agents or has none."""
+    error = score["standard_error"]
+    text = f"{score['return']:.2f}" + ("" if error is None else f" +/- {error:.2f}")
+    if len(score["per_agent"]) < 2:
         return text
-    each = ", ".join(f"{name} {value:.2f}" for name, value in per_agent.items())
-    total = sum(per_agent.values())
-    return f"{text}, the mean return over agents ({each}); team return {total:.2f}"
+    each, sides = (
+        ", ".join(f"{name} {value:.2f}" for name, value in score[key].items())
+        for key in ("per_agent", "per_side")
+    )
+    total = f"team return {score['team_return']:.2f}"
+    if fixed:
+        text += f", the mean return over the agents that learn; {total}\nAgents: {each}"
+    else:
+        text += f", the mean return over agents ({each}); {total}"
+    return f"{text}\nSides: {sides}" if sides else text
 
 
-def _read_config(run: "Run", trust: bool, needs_env: bool) -> "Config":
+def _read_config(run: "Run", trust: bool, needs_env: bool, needs_fixed: bool = True) -> "Config":
     from oarlock.runs.run import UntrustedCodeError, read_config
 
     try:
-        return read_config(run, trust, needs_env)
+        return read_config(run, trust, needs_env, needs_fixed)
     except UntrustedCodeError as error:
         if not (sys.stdin.isatty() and typer.confirm(f"{error.question} Go on?", err=True)):
             raise
-    return read_config(run, True, needs_env)
+    return read_config(run, True, needs_env, needs_fixed)
 
 
 @contextmanager

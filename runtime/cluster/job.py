@@ -4,7 +4,7 @@ import logging
 import os
 import sys
 import traceback
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import replace
 from pathlib import Path
@@ -22,11 +22,16 @@ from oarlock.config import Config
 from oarlock.config.checking import check
 from oarlock.errors import InputError
 from oarlock.imports import import_source
+from oarlock.runs.opponents import Opponents, unstacked_codec
+from oarlock.runs.stored_policy import StoredPolicy
+from oarlock.sampling.fixed import without_networks
 from oarlock.sampling.global_seed import generators, global_seed, restore_generators, seed_paddle
 from oarlock.sampling.making import build_envs, env_code
 from oarlock.sampling.player import Player
 from oarlock.sampling.worker import Worker
 from oarlock.state import with_new_settings
+
+Frozen = Mapping[str, StoredPolicy]  # the run's frozen opponents, by their patterns
 
 
 class JobSpec(NamedTuple):
@@ -38,6 +43,7 @@ class JobSpec(NamedTuple):
     import_folders: list[Path]
     sent: bool  # whether the job has copies of the files, or shares the learner's
     action_bounds: Any = None  # of the learner's team, which decide who shares an actor
+    frozen: Frozen | None = None
 
 
 class Failure(NamedTuple):
@@ -47,21 +53,36 @@ class Failure(NamedTuple):
     blames_input: bool
 
 
-def prepare(config: Config, search: Sequence[Path]) -> tuple[JobSpec, dict[str, bytes | None]]:
+def prepare(
+    config: Config, search: Sequence[Path], frozen: Frozen | None = None
+) -> tuple[JobSpec, dict[str, bytes | None]]:
     """The spec for a run's workers, and the files that they need."""
-    names = [config.algorithm, *config.outside_code(), *env_code(config)]
+    names = [config.algorithm, *config.outside_code(), *env_code(config), *config._scripts()]
     sources = {name: name.rpartition(":")[0] for name in names if ":" in name}
     keys = config.model_dump(exclude={"cluster"})
     by_file = {name: _by_file(name, source, search) for name, source in sources.items()}
+    frozen, theirs = dict(frozen or {}), list[str]()
+    for pattern, policy in frozen.items():
+        names = [
+            name
+            for name in (policy.keys["algorithm"], *policy.config.outside_code())
+            if ":" in name
+        ]
+        found = {name: _by_file(name, name.rpartition(":")[0], policy.search) for name in names}
+        frozen[pattern] = policy._replace(keys=_renamed(policy.keys, found))
+        theirs += [name.rpartition(":")[0] for name in found.values()]
+    path = [Path(entry).absolute() for entry in sys.path]
+    spec = JobSpec(_renamed(keys, by_file), list(search), Path.cwd(), path, False, frozen=frozen)
     if config.cluster.address is None:
-        path = [Path(entry).absolute() for entry in sys.path]
-        return JobSpec(_renamed(keys, by_file), list(search), Path.cwd(), path, sent=False), {}
+        return spec, {}
     options = [value for key, value in keys.items() if key.endswith("kwargs")]
     options += [wrapper.kwargs for wrapper in config.env.wrappers]
+    options += [policy.keys.get("model_kwargs") for policy in frozen.values()]
+    folders = [*search, *(folder for policy in frozen.values() for folder in policy.search)]
     own = user_files.UserFiles(
-        sources.values(), [config.env.kwargs, *options], config.cluster.files, search
+        [*sources.values(), *theirs], [config.env.kwargs, *options], config.cluster.files, folders
     )
-    spec = JobSpec(_renamed(keys, by_file), list(search), Path.cwd(), own.import_folders, sent=True)
+    spec = spec._replace(import_folders=own.import_folders, sent=True)
     files = own.read()
     if listing := own.listing():
         logging.getLogger("oarlock").warning(
@@ -89,13 +110,19 @@ def _renamed(keys: Any, names: dict[str, str]) -> Any:
 
 
 def build_worker(
-    config: Config, seed: np.random.SeedSequence, search: Sequence[Path], action_bounds: Any = None
+    config: Config,
+    seed: np.random.SeedSequence,
+    search: Sequence[Path],
+    action_bounds: Any = None,
+    frozen: Frozen | None = None,
 ) -> Worker:
     """Envs, and an agent to act in them, on random streams of their own."""
     agent_seed, *others = seed.spawn(3)
     env_seed, paddle_seed = (int(other.generate_state(1)[0]) for other in others)
     paddle.seed(paddle_seed)
-    envs = build_envs(config, config.env.copies, search)
+    whole = build_envs(config, config.env.copies, search)
+    opponents = Opponents(config.fixed, frozen or {}, whole.codec, unstacked_codec(whole), search)
+    envs = opponents.within(whole, config.env.common_reward)
     team = envs.team if action_bounds is None else replace(envs.team, action_bounds=action_bounds)
     return Worker(envs, config.build_agent(team, agent_seed, search), env_seed)
 
@@ -113,12 +140,19 @@ class Sampler:
             return Failure(traceback.format_exc().rstrip(), blames_input=False)
 
     def _start(self, spec: JobSpec, seed: np.random.SeedSequence, addresses: Any) -> Any:
-        keys, search, folder, import_folders, sent, action_bounds = spec
+        keys, search, folder, import_folders, sent, action_bounds, frozen = spec
         if sent:
             root = Path.cwd() / user_files.ROOT
             keys, folder = user_files.relocated(keys, root), user_files.placed(folder, root)
             search = [user_files.placed(path, root) for path in search]
             import_folders = [user_files.placed(path, root) for path in import_folders]
+            frozen = {
+                pattern: policy._replace(
+                    keys=user_files.relocated(policy.keys, root),
+                    search=[user_files.placed(path, root) for path in policy.search],
+                )
+                for pattern, policy in (frozen or {}).items()
+            }
         os.chdir(folder)
         sys.path.extend(str(path) for path in import_folders if str(path) not in sys.path)
         config = check(keys, search)
@@ -126,7 +160,7 @@ class Sampler:
         self.lifetime = ExitStack()
         self.seed, self.rollouts = int(seed.generate_state(1)[0]), 0
         self.lifetime.enter_context(global_seed(self.seed))
-        self.worker = build_worker(config, seed, search, action_bounds)
+        self.worker = build_worker(config, seed, search, action_bounds, frozen)
         self.new_agent: Any = self.worker.agent.state_dict() | {"alg": {}}  # settings, to resume
         Player(self.worker.agent)(self.worker.obs)  # compiles the kernels outside a rollout's time
         self.frames = Frames(self.worker.envs.team, config.env.frame_stack)
@@ -150,12 +184,8 @@ class Sampler:
 
     def _save(self) -> dict[str, Any]:
         """The agent's state leaves out the networks, which the learner sends."""
-        state = self.worker.agent.state_dict()
-        drawing = [
-            k for k, v in state["alg"].items() if isinstance(v, dict) and "bit_generator" in v
-        ]
         return {
-            "agent": state | {"alg": {name: state["alg"][name] for name in drawing}},
+            "agent": without_networks(self.worker.agent),
             "new_agent": self.new_agent,
             "worker": self.worker.state_dict(),
             "generators": generators(),

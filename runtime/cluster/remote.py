@@ -9,7 +9,7 @@ import numpy as np
 
 from oarlock.backend.limits import require_memory
 from oarlock.cluster.connection import Connection
-from oarlock.cluster.job import prepare
+from oarlock.cluster.job import Frozen, prepare
 from oarlock.cluster.joining import join_rollouts
 from oarlock.cluster.pool import Pool
 from oarlock.cluster.preflight import slots_needed
@@ -34,7 +34,13 @@ class RemoteWorkers:
     """
 
     def __init__(
-        self, config: Config, learner: "Learner", team: Team, seed: int, search: Sequence[Path] = ()
+        self,
+        config: Config,
+        learner: "Learner",
+        team: Team,
+        seed: int,
+        search: Sequence[Path] = (),
+        frozen: Frozen | None = None,
     ) -> None:
         self._config, self._settings, self._learner = config, config.cluster, learner
         if learner.takes_any_length and self._settings.batch:
@@ -59,7 +65,7 @@ class RemoteWorkers:
             needed = held * learner.rollout_steps * config.env.copies * team.obs_size
             what, keys = f"A queue of {held:,} rollouts", "cluster.queue or cluster.workers"
             require_memory(needed * team.obs_dtype.itemsize, what, keys)
-        spec, files = prepare(config, search)
+        spec, files = prepare(config, search, frozen)
         spec = spec._replace(action_bounds=team.action_bounds)
         self._connection = Connection(self._settings, files, slots_needed(config))
         self.handles = [

@@ -125,7 +125,8 @@ def merge(base: Mapping[str, Any], overrides: Mapping[str, Any]) -> dict[str, An
     for dotted, value in overrides.items():
         if str(dotted).count(".") >= reading.MAX_DEPTH:
             raise InputError(f"A config may be nested {reading.MAX_DEPTH} deep: {dotted!s:.80}")
-        *sections, key = str(dotted).split(".")
+        is_pattern = str(dotted).lower().startswith(reading.PATTERNS)  # whose dots are its own
+        *sections, key = str(dotted).split(".", 1 if is_pattern else -1)
         node, path = merged, ""
         for section in sections:
             section = _spelling(node, section, path)
@@ -147,6 +148,8 @@ def _lay_over(node: dict[Any, Any], key: Any, value: Any, path: str) -> None:
 
 def _spelling(node: dict[Any, Any], key: Any, path: str) -> Any:
     """The key as ``node`` already spells it."""
+    if path.lower() == reading.PATTERNS:  # an agent may be called 0
+        return next((old for old in node if str(old) == str(key)), key)
     if key in node or "kwargs." in path.lower() or len(node) > 200:
         return key
     return next((old for old in node if str(old).lower() == str(key).lower()), key)

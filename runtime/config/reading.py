@@ -16,6 +16,7 @@ from oarlock.errors import InputError
 MAX_BYTES = 2**18
 MAX_DEPTH = 20
 MAX_VALUES = 20_000  # with every alias written out
+PATTERNS = "fixed."  # the keys in this group are agents' names
 
 
 class _LineError(ValueError):
@@ -135,8 +136,8 @@ def _pairs(node: Any) -> Iterator[tuple[Any, Any]]:
 
 
 def fold_case(dotted: str) -> str:
-    """Lower case, except within ``kwargs``, whose names are someone else's."""
-    found = re.search(r"kwargs\.", dotted, re.IGNORECASE)
+    """Lower case, except within ``kwargs`` and ``fixed``, whose names are someone else's."""
+    found = re.search(rf"^{re.escape(PATTERNS)}|kwargs\.", dotted, re.IGNORECASE)
     end = found.end() if found else len(dotted)
     return dotted[:end].lower() + dotted[end:]
 

@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, Literal, Self
 
 from pydantic import BaseModel, ConfigDict, Field, field_validator, model_validator
 
+from oarlock.config.fixed import Players, is_script
 from oarlock.config.values import Count, Number
 from oarlock.schedules import Piecewise, Schedule, as_schedule, linear
 
@@ -73,6 +74,19 @@ class EvalSection(Section):
     episodes: Count = Field(10, ge=1, le=10**6)
     max_steps: Count = Field(MAX_EPISODE_STEPS, ge=1)
     sample: bool = False
+    sides: dict[str, list[str]] = Field(default_factory=dict)  # empty: by the agents' names
+
+    @field_validator("sides", mode="before")
+    @classmethod
+    def _one_pattern_needs_no_list(cls, given: Any) -> Any:
+        if not isinstance(given, dict):
+            return given
+        lists = {
+            k: v if isinstance(v, list | tuple) else [v] for k, v in given.items() if v is not None
+        }
+        for side in (side for side, patterns in lists.items() if not patterns):
+            raise ValueError(f"{side} should have some agents")
+        return {str(side): [*map(str, patterns)] for side, patterns in lists.items()}
 
 
 class IntervalSection(Section):
@@ -149,6 +163,7 @@ class Config(Section):
     log: IntervalSection = IntervalSection()
     checkpoint: CheckpointSection = CheckpointSection()
     init: InitSection = InitSection()
+    fixed: Players = Field(default_factory=dict)
     wandb: WandbSection = WandbSection()
     cluster: ClusterSection = ClusterSection()
 
@@ -218,6 +233,9 @@ class Config(Section):
     def outside_code(self) -> list[str]:
         """The import strings among the algorithm's own keys."""
         return []
+
+    def _scripts(self) -> list[str]:
+        return [player for player in self.fixed.values() if is_script(player)]
 
     def schedule(self, spec: Any) -> Schedule:
         """The function of steps that a ``ScheduleSpec`` key stands for in this run."""

@@ -38,7 +38,7 @@ def matching(names: Sequence[str], patterns: Iterable[str], key: str) -> np.ndar
 def disjoint(names: Sequence[str], groups: Iterable[Iterable[str]], key: str) -> list[np.ndarray]:
     """What each group of patterns matches. No agent may be in two."""
     chosen = [matching(names, patterns, key) for patterns in groups]
-    for index in np.flatnonzero(np.sum(chosen, axis=0) > 1):
+    for index in np.flatnonzero(np.sum(chosen, axis=0) > 1).tolist():
         raise InputError(f"{key} names {names[index]} twice.")
     return chosen
 
@@ -115,17 +115,18 @@ class SharedAgents:
         """From ``whole`` to ``team``. An agent that the former lacks sees zeros."""
         team, alive, mask = self.team, None, None
         if obs.alive is not None and not obs.alive[:, self.agents[1]].all():
-            alive = _moved(obs.alive, *self.agents, len(team), True)
+            alive = _moved(obs.alive, self.agents, len(team), True)
         if obs.mask is not None:
-            mask = _moved(obs.mask, *self.actions, team.action_size, True)
-        return Observation(_moved(obs.values, *self.obs, team.obs_size), alive, mask, state=state)
+            mask = _moved(obs.mask, self.actions, team.action_size, True)
+        return Observation(_moved(obs.values, self.obs, team.obs_size), alive, mask, state=state)
 
     def action(self, action: np.ndarray) -> np.ndarray:
         """From ``team`` to ``whole``, with zeros for the other agents."""
-        return _moved(action, *self.actions[::-1], self.whole.action_size)
+        return _moved(action, self.actions[::-1], self.whole.action_size)
 
 
-def _moved(rows: np.ndarray, to: Any, source: Any, width: int, fill: Any = 0) -> np.ndarray:
+def _moved(rows: np.ndarray, columns: Sequence[Any], width: int, fill: Any = 0) -> np.ndarray:
+    to, source = columns
     moved = np.full((len(rows), width), fill, rows.dtype)
     moved[:, to] = rows.take(source, axis=1)
     return moved

@@ -1,87 +1,93 @@
-"""Who plays: a run's policy, with some agents taken from other runs or left to chance."""
+"""Who plays: a run's policy, with some agents taken from other runs, from scripts or by chance."""
 
 from collections.abc import Callable, Sequence
-from fnmatch import fnmatchcase
+from pathlib import Path
 
 import numpy as np
 
 from oarlock.config import Config
-from oarlock.envs import Observation, Team
-from oarlock.errors import InputError, suggest
-from oarlock.policies.policy import build_policy
-from oarlock.runs import storage
+from oarlock.config.fixed import RANDOM, is_script
+from oarlock.envs.codec import Codec
+from oarlock.envs.sides import disjoint
+from oarlock.errors import InputError
+from oarlock.runs.best import BestPolicies
 from oarlock.runs.changes import env_difference
-from oarlock.runs.run import Run, code_folders, policy_file, read_codec, team_difference
-from oarlock.sampling.evaluation import sampling_policy
-from oarlock.sampling.player import Act, Player, Wrapped
+from oarlock.runs.opponents import Opponents, stored_opponents
+from oarlock.runs.run import Run, read_codec, team_difference
+from oarlock.runs.stored_policy import read_policy, run_of
+from oarlock.sampling.lineup import Part, at_random, together
+from oarlock.sampling.player import Act
 
-RANDOM = "random"
+__all__ = ["RANDOM", "at_random", "best_sides", "guest", "lineup"]
+
+Read = Callable[[Run], Config]  # gives a run's config, asking for trust if it must
 
 
 def lineup(
     run: Run,
     config: Config,
     guests: Sequence[str],
-    read: Callable[[Run], Config],
+    read: Read,
     best: bool,
     seed: int,
+    unstacked: Codec | None = None,
 ) -> Act:
-    """Each guest is ``AGENTS=RUN``. ``read`` gives a run's config, asking for trust if it must."""
+    """Each guest is ``AGENTS=PLAYER``. ``unstacked`` is as for ``Opponents``."""
     team = read_codec(run).team
-
-    def player(source: Run, keys: Config, place: int) -> Act:
-        if not config.eval.sample:
-            return Player(build_policy(source, keys, best).agent)
-        weights = storage.read_arrays(policy_file(source, best))
-        stream = np.random.SeedSequence([seed, place])  # or two runs would draw alike
-        return sampling_policy(keys, team, weights, stream, code_folders(source))
-
-    hosts = player(run, config, 0)
-    visitors: list[tuple[np.ndarray, Act]] = []
-    taken = np.zeros(len(team), bool)
-    for place, guest in enumerate(guests, 1):
-        patterns, _, source = guest.partition("=")
-        if not (patterns and source):
-            raise InputError(f"--with takes AGENTS=RUN, such as 'agent_*=runs/b', not {guest!r}.")
-        chosen = _matching(team, patterns.split(","))
-        for index in np.flatnonzero(chosen & taken):
-            raise InputError(f"--with names {team.names[index]} twice.")
-        taken |= chosen
-        act = at_random(team, seed)
-        if source != RANDOM:
-            other = Run(source)
-            theirs = read(other)
-            difference = env_difference(config.env.model_dump(), theirs.env.model_dump())
-            if difference := difference or team_difference(team, read_codec(other).team):
-                raise InputError(f"{run.path} and {source} cannot play together: {difference}.")
-            act = player(other, theirs, place)
-        visitors.append((chosen.repeat([action.size for action in team.actions]), act))
-
-    def together(obs: Observation) -> np.ndarray:
-        action = hosts(obs)
-        for columns, act in visitors:
-            action = np.where(columns, act(obs), action)
-        return action
-
-    return Wrapped(together, hosts, *(act for _, act in visitors))
+    pairs = [each.partition("=")[::2] for each in guests]
+    for each, pair in zip(guests, pairs, strict=True):
+        if not all(pair):
+            raise InputError(f"--with takes AGENTS=RUN, such as 'agent_*=runs/b', not {each!r}.")
+    taken = disjoint(team.names, ([patterns] for patterns, _ in pairs), "--with")
+    parts = _run_parts(run.path, config, best, config.eval.sample, seed, 0)
+    for place, (chosen, (_, player)) in enumerate(zip(taken, pairs, strict=True), 1):
+        parts += guest(run, config, chosen, player, read, best, seed, place, unstacked)
+    return together(team, parts)
 
 
-def _matching(team: Team, patterns: list[str]) -> np.ndarray:
-    chosen = np.zeros(len(team), bool)
-    for pattern in patterns:
-        found = [name == pattern or fnmatchcase(name, pattern) for name in team.names]
-        if not any(found):
-            raise InputError(f"--with: no agent is {pattern!r}. {suggest(pattern, team.names)}")
-        chosen |= found
-    return chosen
+def guest(
+    run: Run,
+    config: Config,
+    chosen: np.ndarray,
+    player: str,
+    read: Read,
+    best: bool,
+    seed: int,
+    place: int,
+    unstacked: Codec | None,
+) -> list[Part]:
+    """``player`` as the ``chosen`` agents in the run's env. Each ``place`` has its own draws."""
+    codec = read_codec(run)
+    if player == RANDOM or is_script(player):
+        opponents = Opponents({}, {}, codec, unstacked or codec, [])
+        return [(chosen, opponents.act(player, chosen, np.random.default_rng([seed, place])))]
+    other = run_of(Path(player))
+    theirs = read(other)
+    difference = env_difference(config.env.model_dump(), theirs.env.model_dump())
+    if difference := difference or team_difference(codec.team, read_codec(other).team):
+        raise InputError(f"{run.path} and {player} cannot play together: {difference}.")
+    parts = _run_parts(Path(player), theirs, best, config.eval.sample, seed, place)
+    return [(own & chosen, act) for own, act in parts]
 
 
-def at_random(team: Team, seed: int) -> Act:
-    rng = np.random.default_rng(seed)
-    discrete = np.concatenate([np.arange(a.size) >= a.continuous for a in team.actions])
+def best_sides(run: Run, config: Config, sample: bool, seed: int, place: int = 0) -> list[Part]:
+    """The sides of a contest that were at their best at another step than the run as a whole."""
+    team, parts = read_codec(run).team, []
+    for index, (agents, file) in enumerate(BestPolicies(run, config).of_sides(), 1):
+        stream = np.random.SeedSequence([seed, place], spawn_key=[index])
+        parts.append(
+            (np.isin(team.names, agents), read_policy(file, config, sample).player(team, stream))
+        )
+    return parts
 
-    def act(obs: Observation) -> np.ndarray:
-        scores = rng.uniform(-1, 1, (len(obs.values), team.action_size)).astype(np.float32)
-        return scores if obs.mask is None else np.where(obs.mask | ~discrete, scores, -2)
 
-    return act
+def _run_parts(
+    path: Path, config: Config, best: bool, sample: bool, seed: int, place: int
+) -> list[Part]:
+    """All of a run's agents, as it plays them. ``path`` may also be one of its checkpoints."""
+    run, policy = run_of(path), read_policy(path, config, sample, best)
+    team, stream = policy.codec.team, np.random.SeedSequence([seed, place])
+    parts = [(np.ones(len(team), bool), policy.player(team, stream))]
+    if best and path == run.path:
+        parts += best_sides(run, config, sample, seed, place)
+    return parts + stored_opponents(run, config).parts(np.random.default_rng([seed, place, 1]))

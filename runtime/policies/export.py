@@ -6,7 +6,7 @@ import shutil
 import sys
 import tempfile
 import warnings
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, redirect_stdout
 from functools import partial
 from pathlib import Path
@@ -42,20 +42,25 @@ def require_format(kind: str) -> None:
             require(module, "onnx", "--format onnx")
 
 
-def export(policy: Policy, kind: str, out: Path) -> list[str]:
-    """Writes nothing unless every model agrees with ``policy.predict``. Describes each file."""
-    names = _file_names(policy._codec.team.names)
+def export(policies: Policy | Sequence[Policy], kind: str, out: Path) -> list[str]:
+    """Writes nothing unless every model agrees with its policy's ``predict``. Describes each file.
+
+    There is one policy for the team, or one for each of its agents.
+    """
+    if isinstance(policies, Policy):
+        policies = [policies] * len(policies._codec.team)
+    names = _file_names(policies[0]._codec.team.names)
     one_file = kind == "onnx" and len(names) == 1 and not out.is_dir()
     if not one_file and out.is_file():
         raise InputError(
             f"{out} is a file, and this export is a folder with a model for each agent."
         )
-    check, lines = Check(policy), []
+    checks, lines = {policy: Check(policy) for policy in dict.fromkeys(policies)}, []
     with tempfile.TemporaryDirectory(dir=_ascii_folder()) as scratch:
-        for index, name in enumerate(names):
+        for index, (name, policy) in enumerate(zip(names, policies, strict=True)):
             graph = ActorGraph(policy.agent, policy._codec, index)
             run = (_as_onnx if kind == "onnx" else _as_paddle)(graph, Path(scratch, f"{index}"))
-            action = check(run, graph, index)
+            action = checks[policy](run, graph, index)
             path = out if one_file else out / (name + (".onnx" if kind == "onnx" else ""))
             takes = ", ".join(map(str, ["batch", *graph.raw.shape]))
             gives = ", ".join(map(str, ["batch", *action.shape[1:]]))

@@ -2,8 +2,9 @@
 
 import os
 import sys
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from contextlib import AbstractContextManager, nullcontext
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -11,9 +12,14 @@ import numpy as np
 from oarlock.agents import Agent
 from oarlock.backend import device as devices
 from oarlock.config import Config
+from oarlock.envs import Team
 from oarlock.envs.codec import Codec
+from oarlock.envs.sides import learning_team
 from oarlock.errors import InputError
+from oarlock.policies.cross_play import best_sides
 from oarlock.runs import storage
+from oarlock.runs.best import BestPolicies
+from oarlock.runs.opponents import stored_opponents
 from oarlock.runs.run import (
     Run,
     code_folders,
@@ -22,23 +28,39 @@ from oarlock.runs.run import (
     read_config,
 )
 from oarlock.sampling.experience import mask_absent
-from oarlock.sampling.player import Player
+from oarlock.sampling.lineup import Part, players_in, together, within
+from oarlock.sampling.player import Player, start_episodes
 
 
 class Policy:
-    """Acts in the env's own terms. ``agent`` is the Agent beneath, which works on joint rows."""
+    """Acts in the env's own terms, for fixed agents too.
 
-    def __init__(self, agent: Agent, codec: Codec, device: str | None = None) -> None:
+    ``agent`` is the Agent beneath, which works on the joint rows of the agents that learned.
+    """
+
+    def __init__(
+        self,
+        agent: Agent,
+        codec: Codec,
+        device: str | None = None,
+        learners: Team | None = None,
+        others: Sequence[Part] = (),
+    ) -> None:
         self.agent = agent
         self._codec, self._device = codec, device
-        self._player = Player(agent)
+        self._player, team = Player(agent), codec.team
+        own = within(team, learners or team, self._player)
+        self._act = together(team, [(np.ones(len(team), bool), own), *others])
+
+    def _memory(self) -> np.ndarray | None:
+        return next((x.memory for x in players_in(self._act) if x.memory is not None), None)
 
     def reset(self, ended: Any = None) -> None:
         """Starts an episode: clears a recurrent policy's memory, and does nothing to any other.
 
         If ``predict`` is given stacks, ``ended`` may say with a flag for each row which to clear.
         """
-        memory = self._player.memory
+        memory = self._memory()
         if ended is not None and memory is not None:
             ended = np.atleast_1d(ended)
             if ended.shape != (len(memory),) or not np.isin(ended, (0, 1)).all():
@@ -46,7 +68,7 @@ class Policy:
                     f"reset takes a flag for each of the {len(memory)} rows that predict was last "
                     f"given, not {ended.tolist()!r:.80}."
                 )
-        self._player.reset(ended)
+        start_episodes(self._act, ended)
 
     def predict(self, obs: Any, info: Any = None, agents: Collection[Any] | None = None) -> Any:
         """The action for an observation as the env gives it: for PettingZoo, dicts by agent.
@@ -61,7 +83,7 @@ class Policy:
         if agents is not None:
             obs = {agent: obs[agent] for agent in agents}
         rows = self._codec.encode(obs, info)
-        memory = self._player.memory
+        memory = self._memory()
         if memory is not None and len(memory) != len(rows.values):
             raise InputError(
                 f"This policy remembers {len(memory)} episodes, one for each row, and was given "
@@ -69,7 +91,7 @@ class Policy:
             )
         self._player.agent = self.agent  # a public attribute, which may have been set
         with _on(self._device):
-            action = self._player(mask_absent(self._codec.team, rows))
+            action = self._act(mask_absent(self._codec.team, rows))
         if self._codec.is_batch(obs):
             return self._codec.decode_rows(action)
         return self._codec.decode(action, rows.alive)
@@ -84,13 +106,18 @@ def load(
 ) -> Policy:
     """The final policy of a run, or its latest if it was cut short. The env is never imported.
 
-    ``best`` takes the one that was evaluated highest. A run whose model or algorithm is the user's
-    own code opens only with ``trust=True``. ``device`` is as the config key; by default it is the
-    process's own.
+    ``best`` takes the one that was evaluated highest; in a contest, each side's. A run whose model,
+    algorithm or fixed agents are the user's own code opens only with ``trust=True``. ``device`` is
+    as the config key; by default it is the process's own.
     """
     run = Run(run)
     config = read_config(run, trust, needs_env=False)
-    return build_policy(run, config, best, device and choose_device(run, config, device))
+    device = device and choose_device(run, config, device)
+    codec, agent = read_codec(run), _trained_agent(run, config, policy_file(run, best), device)
+    with _on(device):
+        others = best_sides(run, config, False, config.seed) if best else []
+        others += stored_opponents(run, config).parts(np.random.default_rng(config.seed))
+    return Policy(agent, codec, device, learning_team(codec.team, config.fixed), others)
 
 
 def choose_device(run: Run, config: Config, device: str) -> str:
@@ -101,17 +128,35 @@ def choose_device(run: Run, config: Config, device: str) -> str:
     return chosen
 
 
-def build_policy(run: Run, config: Config, best: bool, device: str | None = None) -> Policy:
-    weights = storage.read_arrays(policy_file(run, best))
+def learned_policies(run: Run, config: Config, best: bool) -> list[Policy]:
+    """For each agent that learned, a policy of those agents alone that has its weights."""
+    codec = read_codec(run)
+    if config.fixed:
+        names = learning_team(codec.team, config.fixed).names
+        spaces = dict(zip(codec.team.names, codec.spaces.values(), strict=True))
+        codec = Codec({name: spaces[name] for name in names}, by_name=True)
+    chosen = dict.fromkeys(codec.team.names, policy_file(run, best))
+    for agents, file in BestPolicies(run, config).of_sides() if best else ():
+        chosen |= dict.fromkeys(agents, file)
+    policies = {
+        file: Policy(_trained_agent(run, config, file), codec) for file in {*chosen.values()}
+    }
+    return [policies[file] for file in chosen.values()]
+
+
+def _trained_agent(run: Run, config: Config, file: Path, device: str | None = None) -> Agent:
+    weights = storage.read_arrays(file)
     with _on(device):
         agent = _new_agent(run, config)
         agent.set_weights(weights)
-    return Policy(agent, read_codec(run), device)
+    return agent
 
 
 def _new_agent(run: Run, config: Config) -> Agent:
     seed = np.random.SeedSequence(config.seed)
-    return config.build_agent(read_codec(run).team, seed, code_folders(run))
+    return config.build_agent(
+        learning_team(read_codec(run).team, config.fixed), seed, code_folders(run)
+    )
 
 
 def _on(device: str | None) -> AbstractContextManager[None]:

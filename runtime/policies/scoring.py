@@ -16,6 +16,7 @@ from oarlock.errors import InputError
 from oarlock.policies.cross_play import lineup
 from oarlock.policies.policy import choose_device
 from oarlock.runs.changes import as_trained
+from oarlock.runs.opponents import unstacked_codec
 from oarlock.runs.run import (
     Run,
     UntrustedCodeError,
@@ -37,8 +38,11 @@ class Match(NamedTuple):
     seed: int
 
     def score(self) -> dict[str, Any]:
+        return self.play().score(self.config)
+
+    def play(self) -> evaluation.Episodes:
         keys = self.config.eval
-        return evaluation.evaluate(self.act, self.envs, keys.episodes, self.seed, keys.max_steps)
+        return evaluation.play(self.act, self.envs, keys.episodes, self.seed, keys.max_steps)
 
 
 def evaluate(
@@ -93,11 +97,20 @@ def open_match(
     render: bool = False,
 ) -> Iterator[Match]:
     """The run's players in envs of their own. ``read`` and ``guests`` are as for ``lineup``."""
+    with open_envs(run, config, seed, device, render) as envs:
+        act = lineup(run, config, guests, read, best, seed, unstacked_codec(envs))
+        yield Match(config, act, envs, seed)
+
+
+@contextmanager
+def open_envs(
+    run: Run, config: Config, seed: int, device: str, render: bool = False
+) -> Iterator[EnvBatch]:
+    """The run's envs, with Paddle set up to play in them."""
     chosen = choose_device(run, config, device)
     config = as_trained(config, read_codec(run).team.frame_shape)
     with devices.configured(chosen, 1, config.kernels, config.compile), devices.seeded(seed):
-        act = lineup(run, config, guests, read, best, seed)
         envs = evaluation.scoring_envs(config, config.eval.episodes, code_folders(run), render)
         with closing(envs):
             require_same_team(run, config, envs.team)
-            yield Match(config, act, envs, seed)
+            yield envs

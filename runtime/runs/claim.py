@@ -14,7 +14,8 @@ from oarlock.config import Config, files
 from oarlock.envs.codec import Codec
 from oarlock.errors import InputError, command_line
 from oarlock.runs import own_code, storage
-from oarlock.runs.run import Run
+from oarlock.runs.opponents import Opponents
+from oarlock.runs.run import FIXED_FILE, Run
 from oarlock.runs.versions import installed_versions
 
 LOCK = ".lock"
@@ -22,6 +23,7 @@ LOCK = ".lock"
 _LONGEST = ".".ljust(len("checkpoints/replay/.rows-000000000000-00000000.safetensors.partial"), "-")
 # What a process leaves if it is killed before config.yaml, the last file, makes its folder a run.
 _LEFT_OVER = {LOCK, _LONGEST, "run.json", ".run.json.partial", ".config.yaml.partial"}
+_LEFT_OVER |= {FIXED_FILE, f".{FIXED_FILE}.partial"}
 _FILE_BROWSERS = {".DS_Store", "desktop.ini", "Thumbs.db"}  # in a folder that looks empty
 
 
@@ -69,7 +71,12 @@ def _names_in(folder: Path) -> set[str]:
 
 @contextmanager
 def new_run(
-    out: Path | None, name: str, config: Config, codec: Codec, search: Sequence[Path]
+    out: Path | None,
+    name: str,
+    config: Config,
+    codec: Codec,
+    search: Sequence[Path],
+    opponents: Opponents | None = None,
 ) -> Iterator[Run]:
     """Claims ``out``, or else the first free one of runs/NAME-seedN, runs/NAME-seedN-2, ..."""
     stem = f"runs/{name}-seed{config.seed}"
@@ -89,6 +96,8 @@ def new_run(
             "code_folders": [str(path) for path in search if own_code.named(config)],
             "code_digests": own_code.digests(config, search),
         }
+        if opponents:
+            opponents.write(folder)
         storage.write_json(folder / "run.json", about)
         storage.write_whole(folder / "config.yaml", files.dump(config.model_dump()).encode())
         yield Run(folder)

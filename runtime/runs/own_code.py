@@ -13,9 +13,9 @@ from oarlock.sampling.making import env_code
 
 
 def named(config: Config, also_given: bool = True) -> list[str]:
-    """The import strings of its algorithm, model and env, where those are not Oarlock's."""
+    """The import strings of its algorithm, model, env and scripts that are not Oarlock's."""
     algorithm = [] if config.algorithm in ALGORITHMS else [config.algorithm]
-    return [*algorithm, *config.outside_code(), *env_code(config, also_given)]
+    return [*algorithm, *config.outside_code(), *env_code(config, also_given), *config._scripts()]
 
 
 def digests(config: Config, search: Sequence[Path]) -> dict[str, str]:

@@ -1,23 +1,27 @@
 """A run's folder: reading one back."""
 
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 from pydantic import TypeAdapter, ValidationError
 
 from oarlock.config import Config, files
 from oarlock.config.checking import respelled
+from oarlock.config.fixed import is_frozen
 from oarlock.config.stored import check_stored
 from oarlock.envs import Team
 from oarlock.envs.codec import Codec
 from oarlock.envs.make import names_outside_code
+from oarlock.envs.sides import learning_team
 from oarlock.errors import InputError
 from oarlock.runs import storage
 from oarlock.sampling.making import env_code
 
+FIXED_FILE = "fixed.safetensors"  # the run's own copy of its frozen opponents
 _PER_AGENT = ("obs_sizes", "actions")
 _LINE = TypeAdapter(dict[str, int | float])  # several times as fast as json and a check of types
 
@@ -61,7 +65,7 @@ class Run(os.PathLike[str]):
 
     @property
     def score(self) -> float | None:
-        """The last evaluation's return, as a mean over agents."""
+        """The last evaluation's return, as a mean over the agents that learn."""
         scores = [line["eval/return"] for line in self.metrics if "eval/return" in line]
         return scores[-1] if scores else None
 
@@ -81,8 +85,11 @@ def read_metrics(run: Run) -> Iterator[dict[str, Any]]:
                 yield line
 
 
-def read_config(run: Run, trust: bool, needs_env: bool) -> Config:
-    """The run's config. Code that it names is imported only on trust."""
+def read_config(run: Run, trust: bool, needs_env: bool, needs_fixed: bool = True) -> Config:
+    """The run's config. Code that it names is imported only on trust.
+
+    That of its env, and of its fixed agents, counts only where the caller needs them.
+    """
     keys, places = files.read_with_places(run.path / "config.yaml")
     shared = respelled(Config, keys)  # as checking will read them, which imports the algorithm
     algorithm, env = shared.get("algorithm"), shared.get("env")
@@ -91,9 +98,30 @@ def read_config(run: Run, trust: bool, needs_env: bool) -> Config:
         raise UntrustedCodeError(run.path, [algorithm, *also])
     config = check_stored(keys, code_folders(run), places)
     names = [*config.outside_code(), *(env_code(config) if needs_env else [])]
+    if needs_fixed and not trust:
+        names += _code_of_fixed_agents(run, config)
     if names and not trust:
-        raise UntrustedCodeError(run.path, names)
+        raise UntrustedCodeError(run.path, list(dict.fromkeys(names)))
     return config
+
+
+def _code_of_fixed_agents(run: Run, config: Config) -> list[str]:
+    names = config._scripts()
+    for note in read_fixed(run, config)[1]["frozen"].values() if config.fixed else ():
+        keys = files.parse(note["config"])
+        algorithm = str(respelled(Config, keys).get("algorithm"))
+        names += [algorithm] if ":" in algorithm else check_stored(keys).outside_code()
+    return names
+
+
+def read_fixed(run: Run, config: Config) -> tuple[dict[str, np.ndarray], dict[str, Any]]:
+    """The arrays and the notes of a run that has ``fixed`` agents."""
+    path = run.path / FIXED_FILE
+    arrays, notes = storage.read_arrays_and_notes(path)
+    for pattern, player in config.fixed.items():
+        if is_frozen(player) and pattern not in notes.get("frozen", ()):
+            raise storage.DamagedError(path, f"it has no policy for {pattern}")
+    return arrays, notes
 
 
 def _env_code_as_written(env: Any) -> list[str]:
@@ -105,14 +133,29 @@ def _env_code_as_written(env: Any) -> list[str]:
 
 
 def read_codec(run: Run) -> Codec:
-    codec = Codec.from_json(run._about.get("spaces", {}))
-    codec.team = as_the_run_saw(run, codec.team)
+    """The env's, with all its agents, fixed or not."""
+    return codec_in(run._about)
+
+
+def codec_in(about: Mapping[str, Any]) -> Codec:
+    codec = Codec.from_json(about.get("spaces", {}))
+    codec.team = _as_seen(about, codec.team)
     return codec
 
 
+def read_learners(run: Run) -> Team:
+    """The team that the run's weights are for."""
+    patterns = respelled(Config, files.read(run.path / "config.yaml")).get("fixed", ())
+    return learning_team(read_codec(run).team, map(str, patterns))
+
+
 def as_the_run_saw(run: Run, team: Team) -> Team:
+    return _as_seen(run._about, team)
+
+
+def _as_seen(about: Mapping[str, Any], team: Team) -> Team:
     """In a run that began in format 1, agents share an actor whatever their action bounds."""
-    return replace(team, action_bounds=()) if run._about["format_version"] == 1 else team
+    return replace(team, action_bounds=()) if about["format_version"] == 1 else team
 
 
 def code_folders(run: Run) -> list[Path]:

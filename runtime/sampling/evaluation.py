@@ -3,13 +3,14 @@
 import logging
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
 from oarlock.backend.threads import core_count
 from oarlock.config.schema import MAX_EPISODE_STEPS, Config
 from oarlock.envs import EnvBatch, Team
+from oarlock.envs.sides import disjoint, fixed_agents, sides_of
 from oarlock.sampling.experience import mask_absent
 from oarlock.sampling.global_seed import global_seed
 from oarlock.sampling.making import build_envs
@@ -49,6 +50,55 @@ def sampling_policy(
     return Player(agent, explore=True)
 
 
+def scored_sides(config: Config, names: Sequence[str]) -> dict[str, np.ndarray]:
+    """Each side's agents, [agents] bool."""
+    given = config.eval.sides
+    if not given:
+        return sides_of(names)
+    return dict(zip(given, disjoint(names, given.values(), "eval.sides"), strict=True))
+
+
+def learning_sides(config: Config, names: Sequence[str]) -> dict[str, np.ndarray]:
+    """The sides on which somebody learns, with their agents among those that do: [learners]."""
+    learns = ~fixed_agents(names, config.fixed)
+    return {k: own[learns] for k, own in scored_sides(config, names).items() if own[learns].any()}
+
+
+def per_side(sides: Mapping[str, np.ndarray], returns: np.ndarray) -> dict[str, float]:
+    """The mean of ``returns`` [..., agents] for each side of a contest; nothing if it is none."""
+    means = {side: float(returns[..., own].mean()) for side, own in sides.items()}
+    return means if len(sides) > 1 else {}
+
+
+def standard_error(samples: np.ndarray) -> float | None:
+    return float(samples.std(ddof=1) / len(samples) ** 0.5) if len(samples) > 1 else None
+
+
+class Episodes(NamedTuple):
+    names: Sequence[str]
+    returns: np.ndarray  # [episodes, agents]
+    lengths: list[int]
+    measures: dict[str, float]  # means over episodes
+
+    def score(self, config: Config | None = None) -> dict[str, Any]:
+        """What ``evaluate`` gives; for a run, by its sides and over the agents that learn."""
+        names, returns = self.names, self.returns
+        counted = returns[:, ~fixed_agents(names, config.fixed if config else ())]
+        by_episode = counted.mean(axis=1)
+        return {
+            "return": float(by_episode.mean()),
+            "team_return": float(counted.sum(axis=1).mean()),
+            "standard_error": standard_error(by_episode),
+            "per_agent": dict(zip(names, returns.mean(axis=0).tolist(), strict=True)),
+            "per_side": per_side(
+                scored_sides(config, names) if config else sides_of(names), returns
+            ),
+            "episodes": len(returns),
+            "episode_length": float(np.mean(self.lengths)),
+            "measures": self.measures,
+        }
+
+
 def evaluate(
     act: "Act | Agent",
     envs: EnvBatch,
@@ -64,24 +114,18 @@ def evaluate(
     Each copy owes a fixed number of episodes: taking the first to finish would favour short ones.
     An episode that reaches ``max_steps`` counts as it stands.
     """
-    act = act if callable(act) else Player(act)
+    return play(act if callable(act) else Player(act), envs, episodes, seed, max_steps).score()
+
+
+def play(act: Act, envs: EnvBatch, episodes: int, seed: int, max_steps: int) -> Episodes:
     with global_seed(seed):
-        returns, lengths, measures, any_cut = _play(act, envs, episodes, seed, max_steps)
+        returns, lengths, sums, any_cut = _play(act, envs, episodes, seed, max_steps)
     if any_cut:
         logging.getLogger("oarlock").warning(
             "An evaluation episode was cut at eval.max_steps=%d.", max_steps
         )
-
-    by_episode = np.mean(returns, axis=1)
-    return {
-        "return": float(by_episode.mean()),
-        "team_return": float(np.sum(returns, axis=1).mean()),
-        "standard_error": float(by_episode.std(ddof=1) / episodes**0.5) if episodes > 1 else None,
-        "per_agent": dict(zip(envs.team.names, np.mean(returns, axis=0).tolist(), strict=True)),
-        "episodes": episodes,
-        "episode_length": float(np.mean(lengths)),
-        "measures": {name: float(x / episodes) for name, x in measures.items() if np.isfinite(x)},
-    }
+    measures = {name: float(x / episodes) for name, x in sums.items() if np.isfinite(x)}
+    return Episodes(envs.team.names, np.array(returns), lengths, measures)
 
 
 def _play(

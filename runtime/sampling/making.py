@@ -39,10 +39,13 @@ def build_envs(
     reference: bool = False,
     render: bool = False,
 ) -> EnvBatch:
-    """The options are those of ``make_envs``."""
+    """All the agents, fixed or not. The options are those of ``make_envs``."""
     env = config.env
     source = _by_id(env.id) if env._given is None else env._given
     borrowed = env.single_instance and is_env_object(source)
+    shaping = env.shaping()
+    if config.fixed:  # `Opponents.within` makes a common reward, of the learners' alone
+        shaping["common_reward"] = None
     envs = make_envs(
         (lambda: source) if borrowed else source,
         copies,
@@ -52,7 +55,7 @@ def build_envs(
         threads=threads,
         render=render,
         processes=0 if borrowed else env.processes,
-        **env.shaping(),
+        **shaping,
     )
     if borrowed:  # the user's own object is theirs to close
         vars(envs)["close"] = lambda: None

@@ -61,9 +61,9 @@ class SingleInstanceWorker(Worker):
         self._paused: dict[str, Any] | None = None  # the state while the env is lent
         self._repeats = True
 
-    def lend_envs(self) -> EnvBatch:
+    def pause(self) -> None:
+        """Until the next ``collect``, anybody may play the env."""
         self._paused = deepcopy(self.state_dict())
-        return self.envs
 
     def state_dict(self) -> dict[str, Any]:
         return self._paused or super().state_dict()

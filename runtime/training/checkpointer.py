@@ -2,7 +2,6 @@
 
 import logging
 from collections.abc import Callable
-from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -12,6 +11,7 @@ from oarlock.config import Config, files
 from oarlock.errors import InputError
 from oarlock.replay import ReplayBuffer
 from oarlock.runs import storage
+from oarlock.runs.best import BestPolicies
 from oarlock.runs.checkpoints import Checkpoint, Checkpoints
 from oarlock.runs.journal import Journal
 from oarlock.runs.run import Run
@@ -35,9 +35,7 @@ class Checkpointer:
         self.checkpoints = Checkpoints(
             folder, config.checkpoint.keep, Journal(folder / "replay", replay)
         )
-        self._best = -np.inf
-        with suppress(InputError, KeyError):
-            self._best = storage.read_arrays_and_notes(run.path / "best.safetensors")[1]["score"]
+        self.best = BestPolicies(run, config)
 
     def checkpoint(self, episodes_lost: str | None = None) -> None:
         """``episodes_lost`` is the reason, if the envs are in no state to be asked for theirs."""
@@ -61,11 +59,6 @@ class Checkpointer:
         self.log.sync()  # a checkpoint must not outlast the lines before it
         self.checkpoints.add(step, state)
         storage.write_arrays(self.run.path / "policy.safetensors", weights)
-
-    def keep_if_best(self, score: float) -> None:
-        if score > self._best:
-            self._best, path = score, self.run.path / "best.safetensors"
-            storage.write_arrays(path, self.agent.get_weights(), score=score, step=self.log.step)
 
     def restore(self, checkpoint: Checkpoint, settle: Callable[[str, Any], Any], seed: int) -> None:
         """``settle`` lays changed settings over a part's state. ``seed`` is for new episodes."""

@@ -11,18 +11,20 @@ MOST_AGENTS_DRAWN = 8
 
 
 def draw_curve(lines: list[dict[str, Any]], title: str, path: Path) -> None:
-    """Returns over steps: each agent's if they pull different ways, and otherwise the team's."""
+    """Returns over steps: each side's or agent's if they pull different ways, else the team's."""
     # Importing Paddle lowers the root logger to INFO, at which a first use of matplotlib chatters.
     logging.getLogger("matplotlib.font_manager").setLevel(logging.WARNING)
     from matplotlib import rc_context
     from matplotlib.figure import Figure
     from matplotlib.ticker import EngFormatter
 
-    prefix = "eval/return/"
-    names = [key.removeprefix(prefix) for key in lines[-1] if key.startswith(prefix)]
     series = {"": "return"}
-    if len(names) <= MOST_AGENTS_DRAWN and _agents_differ(lines, names):
-        series = {f"{name}, ": f"return/{name}" for name in names}
+    for kind in ("side", "return"):
+        prefix = f"eval/{kind}/"
+        names = [key.removeprefix(prefix) for key in lines[-1] if key.startswith(prefix)]
+        if len(names) <= MOST_AGENTS_DRAWN and _differ(lines, [prefix + name for name in names]):
+            series = {f"{name}, ": f"{kind}/{name}" for name in names}
+            break
 
     with rc_context({"text.parse_math": False}):  # a $ in a user's name stays a $
         figure = Figure(figsize=(7, 4), layout="constrained")
@@ -49,7 +51,8 @@ def _points(lines: list[dict[str, Any]], key: str) -> tuple[list[int], list[floa
     return [line["step"] for line in having], [line[key] for line in having]
 
 
-def _agents_differ(lines: list[dict[str, Any]], names: list[str]) -> bool:
-    curves = [_points(lines, f"eval/return/{name}")[1] for name in names]
+def _differ(lines: list[dict[str, Any]], keys: list[str]) -> bool:
+    having = [line for line in lines if all(key in line for key in keys)]
+    curves = [_points(having, key)[1] for key in keys]
     spreads = [max(at_step) - min(at_step) for at_step in zip(*curves, strict=True)]
     return bool(curves) and max(spreads) > 0.2 * max(abs(v) for curve in curves for v in curve)

@@ -32,7 +32,7 @@ def run_loop(
     intervals = [x.every for x in (config.log, config.eval, config.checkpoint) if x.every]
     counts_updates = _counts_updates(type(learner))
     # Seeding would show in a fast step, and only a user's code draws from Paddle's generator.
-    seeds_paddle = bool(own_code.named(config)) or config.env._given is not None
+    seeds_paddle = bool(own_code.named(config) or config.fixed) or config.env._given is not None
 
     def train(until: int, deadline: float) -> None:
         """One rollout and its updates, and more of them while nothing else is due."""
@@ -109,7 +109,6 @@ def _report(
     if report.stopped:
         checkpointer.checkpoint()
         report.metrics |= {} if scored else log.scores(evaluate())
-    if "eval/return" in report.metrics:
-        checkpointer.keep_if_best(report.metrics["eval/return"])
+    checkpointer.best.keep(report.metrics, log.step, checkpointer.agent.get_weights)
     log.write(report.metrics)
     return last or report.stopped

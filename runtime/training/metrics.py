@@ -5,7 +5,7 @@ import math
 import os
 import time
 from collections import deque
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -13,6 +13,7 @@ import numpy as np
 from oarlock.errors import InputError
 from oarlock.runs import storage
 from oarlock.runs.run import Run
+from oarlock.sampling.evaluation import per_side
 from oarlock.state import Stateful
 from oarlock.training.progress import Progress
 from oarlock.training.trackers import Trackers
@@ -22,10 +23,17 @@ RECENT_EPISODES = 100  # the moving average on the progress bar
 
 class MetricsLog(Stateful):
     _declared_state = "step previous_step line_step episodes return_sum return_count sums counts"
-    not_saved = ("names",)
+    not_saved = ("names", "sides")
 
-    def __init__(self, run: Run, names: Sequence[str], progress: Progress) -> None:
-        self.run, self.names, self.progress = run, names, progress
+    def __init__(
+        self,
+        run: Run,
+        names: Sequence[str],
+        progress: Progress,
+        sides: Mapping[str, np.ndarray] | None = None,
+    ) -> None:
+        """``names`` are the agents that learn, and ``sides`` says which of them are on each."""
+        self.run, self.names, self.progress, self.sides = run, names, progress, sides or {}
         self.step = self.previous_step = self.episodes = 0
         self.recent: deque[np.ndarray] = deque(maxlen=RECENT_EPISODES)
         self._started, self._last_line = time.perf_counter(), dict[str, Any]()
@@ -77,13 +85,14 @@ class MetricsLog(Stateful):
         line["steps_per_second"] = round((self.step - self.line_step) / (now - self._line_time), 1)
         if self.return_count:
             means = self.return_sum / self.return_count
-            line |= self._returns("train", dict(zip(self.names, means.tolist(), strict=True)))
+            per_agent = dict(zip(self.names, means.tolist(), strict=True))
+            line |= self._returns("train", per_agent, per_side(self.sides, means))
         return line | {f"train/{name}": self.sums[name] / self.counts[name] for name in self.sums}
 
     def scores(self, score: dict[str, Any]) -> dict[str, Any]:
         """An evaluation's part of a line."""
         self.progress.evaluated(score["return"])
-        part = self._returns("eval", score["per_agent"])
+        part = self._returns("eval", score["per_agent"], score.get("per_side", {}))
         part["eval/episode_length"] = score["episode_length"]
         if score["standard_error"] is not None:
             part["eval/standard_error"] = score["standard_error"]
@@ -129,10 +138,14 @@ class MetricsLog(Stateful):
     def _recent_return(self) -> float | None:
         return float(np.mean(self.recent)) if self.recent else None
 
-    def _returns(self, kind: str, per_agent: dict[str, float]) -> dict[str, float]:
+    def _returns(
+        self, kind: str, per_agent: dict[str, float], sides: dict[str, float]
+    ) -> dict[str, float]:
+        counted = [per_agent[name] for name in self.names]
         team = {f"{kind}/return/{name}": value for name, value in per_agent.items()}
-        team[f"{kind}/team_return"] = sum(per_agent.values())
-        mean = float(np.mean(list(per_agent.values())))
+        team[f"{kind}/team_return"] = sum(counted)
+        team |= {f"{kind}/side/{side}": value for side, value in sides.items()}
+        mean = float(np.mean(counted))
         return {f"{kind}/return": mean, **(team if len(per_agent) > 1 else {})}
 
     def _start_interval(self) -> None:

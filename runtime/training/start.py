@@ -20,8 +20,10 @@ from oarlock.extras import require
 from oarlock.imports import edits_ignored
 from oarlock.runs import checkpoints, claim, own_code, storage
 from oarlock.runs.changes import as_trained, check_changes
+from oarlock.runs.opponents import Opponents, find_opponents, stored_opponents
 from oarlock.runs.run import Run, as_the_run_saw, code_folders, read_codec, require_same_team
 from oarlock.runs.versions import installed_versions
+from oarlock.sampling.evaluation import scored_sides
 from oarlock.sampling.global_seed import global_seed
 from oarlock.sampling.making import build_envs, lives_in_a_process
 from oarlock.training import given_env
@@ -66,11 +68,13 @@ def train(
         claim.refuse_if_taken(folder)
     with ExitStack() as stack:
         envs = _envs(checked, search, stack)
+        opponents = find_opponents(checked, envs, search)
 
         def create(config: Config) -> Run:
-            return stack.enter_context(claim.new_run(folder, name, config, envs.codec, search))
+            new = claim.new_run(folder, name, config, envs.codec, search, opponents)
+            return stack.enter_context(new)
 
-        return _train(envs, checked, search, create, None, progress, callbacks)
+        return _train(envs, opponents, checked, search, create, None, progress, callbacks)
 
 
 @edits_ignored()
@@ -116,7 +120,16 @@ def resume(
             return stored
 
         saved = (checkpoint, was) if checkpoint else None
-        return _train(envs, config, search, reopen, saved, progress, callbacks)
+        return _train(
+            envs,
+            stored_opponents(stored, config),
+            config,
+            search,
+            reopen,
+            saved,
+            progress,
+            callbacks,
+        )
 
 
 def read_source(config: str | os.PathLike[str] | Mapping[str, Any] | Source) -> Source:
@@ -168,11 +181,14 @@ def _envs(config: Config, search: Sequence[Path], stack: ExitStack) -> EnvBatch:
         copies = 1  # workers make their own; one tells us the spaces
     stack.enter_context(global_seed(config.seed))
     envs = build_envs(config, copies, search, threads=config.threads or 1)
-    return stack.enter_context(closing(envs))
+    stack.enter_context(closing(envs))
+    scored_sides(config, envs.team.names)  # refuses a pattern that matches nobody
+    return envs
 
 
 def _train(
     envs: EnvBatch,
+    opponents: Opponents,
     config: Config,
     search: Sequence[Path],
     open_run: Callable[[Config], Run],
@@ -189,7 +205,7 @@ def _train(
         return opened[0]
 
     try:
-        return train_on(envs, config, search, remember, *options)
+        return train_on(envs, opponents, config, search, remember, *options)
     except (Exception, Interrupted) as error:
         for run in opened:
             for step in list(checkpoints.stored(run.path / "checkpoints"))[-1:]:

@@ -13,11 +13,14 @@ from oarlock.backend import device
 from oarlock.backend.limits import memory_budget
 from oarlock.config import Config
 from oarlock.envs import EnvBatch, Observation, Team
+from oarlock.envs.sides import learning_team
 from oarlock.errors import InputError
 from oarlock.runs.checkpoints import Checkpoint
+from oarlock.runs.opponents import Opponents
 from oarlock.runs.run import Run
-from oarlock.sampling.evaluation import evaluate, sampling_policy
+from oarlock.sampling.evaluation import learning_sides, play, sampling_policy
 from oarlock.sampling.global_seed import global_seed
+from oarlock.sampling.lineup import together, within
 from oarlock.sampling.player import Player, Wrapped
 from oarlock.sampling.single_instance import SingleInstanceWorker, envs_beside
 from oarlock.sampling.worker import Worker
@@ -34,11 +37,12 @@ from oarlock.training.trackers import Trackers
 from oarlock.training.transfer import start_from
 
 # The run's streams of random numbers.
-AGENT, LEARNER, ENV, EVALUATION, PADDLE, RESTART, SAMPLING = range(7)
+AGENT, LEARNER, ENV, EVALUATION, PADDLE, RESTART, SAMPLING, OPPONENTS = range(8)
 
 
 def train_on(
-    envs: EnvBatch,
+    whole: EnvBatch,
+    opponents: Opponents,
     config: Config,
     search: Sequence[Path],
     open_run: Callable[[Config], Run],
@@ -48,8 +52,10 @@ def train_on(
 ) -> Run:
     """Trains from the start, or on from a ``saved`` checkpoint and the config that it had.
 
-    ``open_run`` is called once all else has been built, so bad input leaves nothing behind.
+    ``whole`` has all the agents, of which ``opponents`` play those that do not learn. ``open_run``
+    is called once all else has been built, so bad input leaves nothing behind.
     """
+    envs = opponents.within(whole, config.env.common_reward)
     chosen, reason = device.choose(
         config.device, lambda: _build_agent(config, envs.team, search).alg.model
     )
@@ -66,11 +72,11 @@ def train_on(
             config.check_envs(envs)
         if config.init.policy and not saved:
             start_from(learner.agent, envs.team, config.init, search)
-        eval_envs = envs_beside(envs, config, search, stack)
+        eval_envs = envs_beside(whole, config, search, stack)
         if eval_envs is None:
             env = config.env.model_copy(update={"single_instance": True})
             config = config.model_copy(update={"env": env})
-        worker = _build_worker(envs, config, learner, search, stack)
+        worker = _build_worker(envs, opponents, config, learner, search, stack)
         run = open_run(config)
 
         progress = Progress(config.total_steps, show_progress)
@@ -78,7 +84,8 @@ def train_on(
             progress.say(f"Training on {chosen}: {reason}.")
         if config.cluster.workers:
             callbacks = [_cluster_reporter(worker, progress, stack), *callbacks]
-        log = stack.enter_context(closing(MetricsLog(run, envs.team.names, progress)))
+        sides = learning_sides(config, whole.team.names)
+        log = stack.enter_context(closing(MetricsLog(run, envs.team.names, progress, sides)))
         checkpointer = Checkpointer(run, config, learner, worker, log)
         stack.callback(checkpointer.checkpoints.journal.close)
         if saved:
@@ -88,8 +95,9 @@ def train_on(
         worker.check_stop = stop.check
 
         def score() -> dict[str, Any]:
-            envs = worker.lend_envs() if eval_envs is None else eval_envs
-            return _score(learner.agent, envs, config, search, stop)
+            if eval_envs is None:
+                worker.pause()
+            return _score(learner.agent, eval_envs or whole, opponents, config, search, stop)
 
         run_loop(checkpointer, score, stop, callbacks)
     draw_curve(run.metrics, f"{config.algorithm} on {config.env.id}", run.path / "curve.png")
@@ -120,7 +128,12 @@ def _require_kind(config: Config, method: str, built: object, kind: type) -> Non
 
 
 def _build_worker(
-    envs: EnvBatch, config: Config, learner: Learner, search: Sequence[Path], stack: ExitStack
+    envs: EnvBatch,
+    opponents: Opponents,
+    config: Config,
+    learner: Learner,
+    search: Sequence[Path],
+    stack: ExitStack,
 ) -> Any:
     if config.env.single_instance:
         return SingleInstanceWorker(envs, learner, _seed(config, ENV))
@@ -128,7 +141,9 @@ def _build_worker(
         return Worker(envs, learner.agent, _seed(config, ENV))
     from oarlock.cluster.remote import RemoteWorkers  # needs PARL
 
-    workers = RemoteWorkers(config, learner, envs.team, _seed(config, ENV), search)
+    workers = RemoteWorkers(
+        config, learner, envs.team, _seed(config, ENV), search, opponents.frozen
+    )
     return stack.enter_context(closing(workers))
 
 
@@ -167,24 +182,33 @@ def _restore(
 
 
 def _score(
-    agent: Agent, envs: EnvBatch, config: Config, search: Sequence[Path], stop: StopRequest
+    agent: Agent,
+    envs: EnvBatch,
+    opponents: Opponents,
+    config: Config,
+    search: Sequence[Path],
+    stop: StopRequest,
 ) -> dict[str, Any]:
-    seed = _seed(config, EVALUATION)
-    policy = Player(agent)
+    seed, whole = _seed(config, EVALUATION), envs.team
+    team, policy = learning_team(whole, config.fixed), Player(agent)
 
     def act(obs: Observation) -> np.ndarray:
         stop.check()
-        return policy(obs)
+        return everyone(obs)
 
     with ExitStack() as stack:
-        if config.eval.sample:
+        if config.eval.sample or config.fixed:
             stack.enter_context(device.seeded(seed))
             stack.enter_context(global_seed(seed))
+        if config.eval.sample:
             stream = _stream(config, SAMPLING)
-            policy = sampling_policy(config, envs.team, agent.get_weights(), stream, search)
-        return evaluate(
-            Wrapped(act, policy), envs, config.eval.episodes, seed, config.eval.max_steps
+            policy = sampling_policy(config, team, agent.get_weights(), stream, search)
+        fixed = opponents.parts(np.random.default_rng(_stream(config, OPPONENTS)))
+        everyone = together(
+            whole, [(np.ones(len(whole), bool), within(whole, team, policy)), *fixed]
         )
+        keys = config.eval
+        return play(Wrapped(act, everyone), envs, keys.episodes, seed, keys.max_steps).score(config)
 
 
 def _stream(config: Config, *key: int) -> np.random.SeedSequence:

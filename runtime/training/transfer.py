@@ -20,7 +20,7 @@ from oarlock.errors import InputError, suggest
 from oarlock.models import DQNModel, MADDPGModel, MAPPOModel
 from oarlock.models.actor_critic import like_agents
 from oarlock.runs import storage
-from oarlock.runs.run import Run, policy_file, read_codec, team_difference
+from oarlock.runs.run import Run, policy_file, read_learners, team_difference
 from oarlock.state import Stateful
 
 Weights = dict[str, np.ndarray]
@@ -101,7 +101,7 @@ def _content(layer: Layer) -> bytes:
 def _read(path: Path, team: Team) -> Weights:
     if path.is_dir() or (path.parent / "run.json").exists():
         run = Run(path if path.is_dir() else path.parent)
-        if difference := team_difference(read_codec(run).team, team):
+        if difference := team_difference(read_learners(run), team):
             raise InputError(f"It was trained for another team: {difference}.")
         path = policy_file(run) if path.is_dir() else path
     return storage.read_arrays(path) if path.suffix == ".safetensors" else read_pdparams(path)

@@ -1,0 +1,69 @@
+"""The weights that were evaluated highest: the run's, and in a contest each side's."""
+
+import re
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from oarlock.config import Config
+from oarlock.envs.sides import fixed_agents
+from oarlock.errors import InputError
+from oarlock.runs import storage
+from oarlock.runs.run import Run, read_codec
+from oarlock.sampling.evaluation import learning_sides
+
+
+class _Kept(NamedTuple):
+    path: Path
+    agents: list[str]  # whose policy it is; empty for the run's own
+
+
+class BestPolicies:
+    def __init__(self, run: Run, config: Config) -> None:
+        names = read_codec(run).team.names
+        learners, sides = (
+            np.array(names)[~fixed_agents(names, config.fixed)],
+            learning_sides(config, names),
+        )
+        self._files = {"eval/return": _Kept(run.path / "best.safetensors", [])}  # by their metric
+        for side, chosen in sides.items() if len(sides) > 1 else ():
+            path = run.path / f"best-{re.sub(r'[^0-9A-Za-z-]', '_', side)[:24]}.safetensors"
+            if any(str(path).lower() == str(kept.path).lower() for kept in self._files.values()):
+                path = path.with_stem(f"{path.stem}-{len(self._files)}")
+            self._files[f"eval/side/{side}"] = _Kept(path, learners[chosen].tolist())
+        self._notes = {metric: _notes_of(kept) for metric, kept in self._files.items()}
+
+    def keep(
+        self,
+        metrics: Mapping[str, float],
+        step: int,
+        weights: Callable[[], Mapping[str, np.ndarray]],
+    ) -> None:
+        """Stores the weights for each score in ``metrics`` that is the highest so far."""
+        for metric, kept in self._files.items():
+            if metrics.get(metric, -np.inf) > self._notes[metric].get("score", -np.inf):
+                notes: dict[str, Any] = {"score": metrics[metric], "step": step}
+                notes |= {"agents": kept.agents} if kept.agents else {}
+                self._notes[metric] = notes
+                storage.write_arrays(kept.path, weights(), **notes)
+
+    def of_sides(self) -> list[tuple[Sequence[str], Path]]:
+        """The agents and the file of each side that did best at another step than the run did."""
+        step = self._notes["eval/return"].get("step")
+        return [
+            (kept.agents, kept.path)
+            for metric, kept in self._files.items()
+            if self._notes[metric].get("step", step) != step
+        ]
+
+
+def _notes_of(kept: _Kept) -> dict[str, float]:
+    """Nothing, if the file is missing, or is from when ``eval.sides`` was set otherwise."""
+    with suppress(InputError):
+        notes = storage.read_arrays_and_notes(kept.path)[1]
+        if notes.get("agents", []) == kept.agents:
+            return notes
+    return {}

@@ -1,0 +1,178 @@
+"""Who plays a run's ``fixed`` agents: finding them, keeping a copy, and putting them in envs."""
+
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from oarlock.config import Config, files
+from oarlock.config.fixed import RANDOM, is_frozen, is_script
+from oarlock.envs import EnvBatch
+from oarlock.envs.codec import Codec
+from oarlock.envs.shaping import ShapedBatch
+from oarlock.envs.sides import fixed_agents, matching
+from oarlock.errors import InputError
+from oarlock.runs import storage
+from oarlock.runs.run import (
+    FIXED_FILE,
+    Run,
+    UntrustedCodeError,
+    code_folders,
+    read_codec,
+    read_config,
+    read_fixed,
+)
+from oarlock.runs.stored_policy import StoredPolicy, read_policy, run_of
+from oarlock.sampling.fixed import FixedBatch
+from oarlock.sampling.lineup import Part, at_random, together
+from oarlock.sampling.player import Act
+from oarlock.sampling.script import Script, import_script
+
+if TYPE_CHECKING:
+    from oarlock.agents import Agent
+
+
+class Opponents:
+    """``players`` is as the key ``fixed``, and ``frozen`` has the policy of each run in it.
+
+    ``codec`` is that of the rows, and ``unstacked`` the env's own, before ``env.frame_stack``.
+    """
+
+    def __init__(
+        self,
+        players: Mapping[str, Any],
+        frozen: Mapping[str, StoredPolicy],
+        codec: Codec,
+        unstacked: Codec,
+        search: Sequence[Path],
+    ) -> None:
+        self.players, self.frozen, self.search = players, dict(frozen), search
+        self.team, self._unstacked = codec.team, unstacked
+        self._agents: dict[str, Agent] = {}  # of those that do not sample, which can be shared
+
+    def parts(self, rng: np.random.Generator) -> list[Part]:
+        """New players, with no memory. ``rng`` decides all that they draw."""
+        parts = []
+        for pattern, player in self.players.items():
+            chosen = matching(self.team.names, [pattern], "fixed")
+            act = self._frozen(pattern, rng) if is_frozen(player) else self.act(player, chosen, rng)
+            parts.append((chosen, act))
+        return parts
+
+    def act(self, player: str, chosen: np.ndarray, rng: np.random.Generator) -> Act:
+        """Random play, or a script."""
+        if player == RANDOM:
+            return at_random(self.team, rng)
+        stack = self.team.obs_size // self._unstacked.team.obs_size
+        return Script(player, self.search, chosen, self._unstacked, stack, rng)
+
+    def _frozen(self, pattern: str, rng: np.random.Generator) -> Act:
+        policy, seed = self.frozen[pattern], np.random.SeedSequence(int(rng.integers(2**63)))
+        if not (policy.sample or pattern in self._agents):
+            self._agents[pattern] = policy.agent(seed)
+        return policy.player(self.team, seed, self._agents.get(pattern))
+
+    def within(self, envs: EnvBatch, common_reward: str | None) -> EnvBatch:
+        """``envs`` as the agents that learn see it."""
+        if not self.players:
+            return envs
+        envs = FixedBatch(envs, self.players, lambda rng: together(self.team, self.parts(rng)))
+        return ShapedBatch(envs, 1, common_reward) if common_reward else envs
+
+    def write(self, folder: Path) -> None:
+        """A new run's own copy."""
+        if not self.players:
+            return
+        arrays, notes = dict[str, np.ndarray](), {}
+        for index, (pattern, policy) in enumerate(self.frozen.items()):
+            arrays |= {f"{index}/{name}": values for name, values in policy.weights.items()}
+            config = files.dump(policy.keys)
+            notes[pattern] = {"config": config, "about": policy.about, "sample": policy.sample}
+        storage.write_arrays(
+            folder / FIXED_FILE, arrays, frozen=notes, spaces=self._unstacked.to_json()
+        )
+
+
+def unstacked_codec(envs: EnvBatch) -> Codec:
+    return envs.unwrapped.codec if isinstance(envs, ShapedBatch) else envs.codec
+
+
+def find_opponents(config: Config, envs: EnvBatch, search: Sequence[Path]) -> Opponents:
+    """Those of a new run, checked against its env."""
+    names, frozen = envs.team.names, {}
+    fixed_agents(names, config.fixed)
+    for pattern, player in config.fixed.items():
+        try:
+            if is_script(player):
+                import_script(player, search)
+            elif is_frozen(player):
+                frozen[pattern] = _find_run(player, config, search)
+                require_fit(frozen[pattern], envs.codec, matching(names, [pattern], "fixed"))
+        except InputError as error:
+            who = player["run"] if isinstance(player, dict) else player
+            raise InputError(f"fixed: {who} cannot play {pattern}: {error}") from None
+    return Opponents(config.fixed, frozen, envs.codec, unstacked_codec(envs), search)
+
+
+def stored_opponents(run: Run, config: Config) -> Opponents:
+    """From the run's own copy. ``config`` is as ``read_config`` gave it, which asks for trust."""
+    codec, frozen = read_codec(run), {}
+    if not config.fixed:
+        return Opponents({}, {}, codec, codec, ())
+    arrays, notes = read_fixed(run, config)
+    for index, (pattern, note) in enumerate(notes["frozen"].items()):
+        own = {k.partition("/")[2]: v for k, v in arrays.items() if k.startswith(f"{index}/")}
+        search = [Path(folder) for folder in note["about"].get("code_folders", [])]
+        keys = files.parse(note["config"])
+        frozen[pattern] = StoredPolicy(keys, note["about"], search, own, note["sample"])
+    return Opponents(
+        config.fixed, frozen, codec, Codec.from_json(notes["spaces"]), code_folders(run)
+    )
+
+
+def require_fit(policy: StoredPolicy, codec: Codec, chosen: np.ndarray) -> None:
+    """Refuses a policy unless the ``chosen`` agents learned in it, on the spaces that they have."""
+    theirs = policy.codec
+    for index in np.flatnonzero(chosen).tolist():
+        name = codec.team.names[index]
+        if name not in policy.team.names:
+            cause = "was fixed in that run" if name in theirs.team.names else "is not in that run"
+            raise InputError(f"{name} {cause}, which trained {', '.join(policy.team.names)}.")
+        there, here = _spaces(theirs, theirs.team.names.index(name)), _spaces(codec, index)
+        for kind in here:
+            if there[kind][0] != here[kind][0]:
+                raise InputError(
+                    f"{name}'s {kind} is {there[kind][1]} there, and {here[kind][1]} here."
+                )
+
+
+def _spaces(codec: Codec, agent: int) -> dict[str, tuple[Any, Any]]:
+    """Each space, after what must agree of it. An observation's bounds change no row."""
+    observation, action = codec.spaces[codec.keys[agent]]
+    fields = [
+        (x.keys, x.shape, x.columns.stop - x.columns.start) for x in codec._layouts[agent].fields
+    ]
+    return {"observation space": (fields, observation), "action space": (action, action)}
+
+
+def _find_run(player: Any, config: Config, search: Sequence[Path]) -> StoredPolicy:
+    group = player if isinstance(player, dict) else {"run": player}
+    paths = [folder / Path(group["run"]).expanduser() for folder in (Path.cwd(), *search)]
+    path = next((path for path in paths if path.exists()), paths[0])
+    if path.suffix == ".py":
+        raise InputError(f"A script needs its function's name, as in {group['run']}:act.")
+    run = run_of(path)
+    try:
+        theirs = read_config(run, group.get("trust", False), needs_env=False, needs_fixed=False)
+    except UntrustedCodeError as error:
+        # Code that the config itself names, in the same folders, is the user's own choice.
+        named, own = set(error.names), {config.algorithm, *config.outside_code()}
+        if named <= own and code_folders(run) == list(search):
+            theirs = read_config(run, True, needs_env=False, needs_fixed=False)
+            named |= set(theirs.outside_code())
+        if not named <= own or code_folders(run) != list(search):
+            raise InputError(
+                f"{error.question} If you trust it, write {{run: {group['run']}, trust: true}}."
+            ) from None
+    return read_policy(path, theirs, group.get("sample", theirs.eval.sample))

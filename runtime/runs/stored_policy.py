@@ -1,0 +1,88 @@
+"""A run's policy, read into memory, to play some of the agents of any env that has them."""
+
+import re
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import numpy as np
+
+from oarlock.config import Config
+from oarlock.config.stored import check_stored
+from oarlock.envs import Team
+from oarlock.envs.codec import Codec
+from oarlock.envs.sides import learning_team
+from oarlock.runs import storage
+from oarlock.runs.run import Run, code_folders, codec_in, policy_file
+from oarlock.sampling.evaluation import PAST_ALL_SCHEDULES
+from oarlock.sampling.global_seed import global_seed
+from oarlock.sampling.lineup import within
+from oarlock.sampling.player import Act, Player
+
+if TYPE_CHECKING:
+    from oarlock.agents import Agent
+
+
+class StoredPolicy(NamedTuple):
+    """Plain data, which a file or a cluster's job can take. Its code is already trusted."""
+
+    keys: dict[str, Any]
+    about: dict[str, Any]  # run.json
+    search: list[Path]
+    weights: dict[str, np.ndarray]
+    sample: bool
+
+    @property
+    def codec(self) -> Codec:
+        return codec_in(self.about)
+
+    @property
+    def team(self) -> Team:
+        """The agents that learned."""
+        return learning_team(self.codec.team, self.keys.get("fixed", ()))
+
+    @property
+    def config(self) -> Config:
+        return check_stored(self.keys, self.search)
+
+    def agent(self, seed: np.random.SeedSequence) -> "Agent":
+        """A new one, with these weights if there are any. No global generator moves."""
+        from oarlock.backend import device
+
+        with device.seeded(0), global_seed(0):
+            agent = self.config.build_agent(self.team, seed, self.search)
+        if self.weights:
+            agent.set_weights(self.weights)
+        return agent
+
+    def player(
+        self, whole: Team, seed: np.random.SeedSequence, agent: "Agent | None" = None
+    ) -> Act:
+        """On the rows of ``whole``. Unless it samples, an ``agent`` from before will do."""
+        if self.sample or agent is None:
+            agent = self.agent(seed)
+        if self.sample:
+            agent.steps = PAST_ALL_SCHEDULES
+        return within(whole, self.team, Player(agent, explore=self.sample))
+
+
+def run_of(path: Path) -> Run:
+    """The run that ``path`` is, or whose file of weights or checkpoint it is."""
+    if _is_checkpoint(path):
+        return Run(path.parent.parent)
+    return Run(path.parent if path.suffix == ".safetensors" and not path.is_dir() else path)
+
+
+def read_policy(path: Path, config: Config, sample: bool, best: bool = False) -> StoredPolicy:
+    """``path`` is as for ``run_of``, and ``config`` is that run's."""
+    run = run_of(path)
+    policy = StoredPolicy(config.model_dump(), run._about, code_folders(run), {}, sample)
+    if not _is_checkpoint(path):
+        file = policy_file(run, best) if path == run.path else path
+        return policy._replace(weights=storage.read_arrays(file))
+    agent = policy.agent(np.random.SeedSequence(0))
+    agent.load_state_dict(storage.read_state(path)["agent"])
+    return policy._replace(weights=agent.get_weights())
+
+
+def _is_checkpoint(path: Path) -> bool:
+    return path.parent.name == "checkpoints" and bool(re.fullmatch(r"step-\d{12}", path.name))

@@ -1,0 +1,137 @@
+"""Agents that do not learn, as a part of the env, so that no algorithm has to know of them.
+
+They choose each action as soon as its observation arrives, and both join the env's state. A critic
+that reads the state so sees what they did, and in the next state what their policy does next.
+"""
+
+from collections.abc import Callable, Collection
+from copy import copy
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from oarlock.envs import EnvBatch, Observation, Step
+from oarlock.envs.sides import SharedAgents, columns_in_state, fixed_agents, learning_team
+from oarlock.sampling.experience import mask_absent
+from oarlock.sampling.lineup import players_in
+from oarlock.sampling.player import Act, Player, start_episodes
+
+if TYPE_CHECKING:
+    from oarlock.agents import Agent
+
+
+class FixedBatch(EnvBatch):
+    """``envs`` as the agents that ``patterns`` leave see it. ``players`` gives the others."""
+
+    def __init__(
+        self,
+        envs: EnvBatch,
+        patterns: Collection[str],
+        players: Callable[[np.random.Generator], Act],
+    ) -> None:
+        whole = envs.team
+        self.whole, self.copies, self._players = envs, envs.copies, players
+        self.team, self._fixed = learning_team(whole, patterns), fixed_agents(whole.names, patterns)
+        self._learners = SharedAgents(self.team, whole)
+        self._obs_columns, self._action_columns = columns_in_state(whole, self._fixed)
+        self._groups = [  # the fixed agents' one-hot groups
+            slice(end - count, end)
+            for agent in np.flatnonzero(self._fixed).tolist()
+            for count, end in _ends(whole.actions[agent].choices, whole.action_slices[agent].stop)
+        ]
+
+    def reset(self, seed: int) -> Observation:
+        self._rng = np.random.default_rng([seed, 1])  # the env has the seed's own stream
+        self._act = self._players(self._rng)
+        obs = self.whole.reset(seed)
+        self._action = self._choose(obs)
+        return self._shown(obs, self._action)
+
+    def step(self, action: np.ndarray) -> Step:
+        joint = self._learners.action(action)
+        joint[:, self._action_columns] = self._action
+        step, learners = self.whole.step(joint), self._learners.agents[1]
+        terminated = step.terminated[:, learners]
+
+        # Where an episode or an agent ended, a target needs the actions that would have followed.
+        differs = step.ended | (self._alive(step.obs) != self._alive(step.final)).any(axis=1)
+        followed = self._foresee(step.final, differs & ~terminated.all(axis=1))
+        if step.ended.any():
+            start_episodes(self._act, step.ended)
+        self._action = self._choose(step.obs)
+        obs = final = self._shown(step.obs, self._action)
+        if step.final is not step.obs:
+            final = self._shown(step.final, np.where(differs[:, None], followed, self._action))
+        score = None if step.score is None else step.score[:, learners]
+        return Step(
+            obs, step.reward[:, learners], terminated, step.ended, final, score, step.measures
+        )
+
+    def state_dict(self) -> dict[str, Any]:
+        return {
+            "envs": self.whole.state_dict(),
+            "action": self._action,
+            "rng": self._rng.bit_generator.state,
+            "players": [_state_of(player) for player in players_in(self._act)],
+        }
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        self.whole.load_state_dict(state["envs"])
+        self._action, self._rng.bit_generator.state = state["action"], state["rng"]
+        for player, saved in zip(players_in(self._act), state["players"], strict=True):
+            player.memory = copy(saved["memory"])
+            if "agent" in saved:
+                networks = player.agent.state_dict()["alg"] | saved["agent"]["alg"]
+                player.agent.load_state_dict(saved["agent"] | {"alg": networks})
+
+    def close(self) -> None:
+        self.whole.close()
+
+    def _choose(self, obs: Observation) -> np.ndarray:
+        """The fixed agents' columns, as a critic takes them: one-hot, and zero for the absent."""
+        obs = mask_absent(self.whole.team, obs)
+        scores = self._act(obs)
+        action = scores.clip(-1, 1)
+        for group in self._groups:
+            own = scores[:, group]
+            action[:, group] = own.argmax(axis=1, keepdims=True) == np.arange(own.shape[1])
+        return (action if obs.mask is None else action * obs.mask)[:, self._action_columns]
+
+    def _foresee(self, obs: Observation, rows: np.ndarray) -> np.ndarray:
+        """``_choose`` in those ``rows`` [copies], which leaves each memory as it was."""
+        if not rows.any():
+            return np.zeros_like(self._action)
+        memories = [(player, copy(player.memory)) for player in players_in(self._act)]
+        action = self._choose(obs._replace(alive=self._alive(obs) & rows[:, None]))
+        for player, memory in memories:
+            player.memory = memory
+        return action
+
+    def _alive(self, obs: Observation) -> np.ndarray:
+        return np.ones((self.copies, len(self._fixed)), bool) if obs.alive is None else obs.alive
+
+    def _shown(self, obs: Observation, action: np.ndarray) -> Observation:
+        own = [] if obs.state is None else [obs.state]
+        state = np.hstack([*own, obs.values[:, self._obs_columns], action], dtype=np.float32)
+        return self._learners.observation(obs, state)
+
+
+def _ends(choices: tuple[int, ...], stop: int) -> list[tuple[int, int]]:
+    """Each group's size and its end, for groups that end at the column ``stop``."""
+    return [(count, stop - sum(choices[index + 1 :])) for index, count in enumerate(choices)]
+
+
+def _state_of(player: Player) -> dict[str, Any]:
+    """Its memory, and if it draws its actions, what it draws them from."""
+    if not player._explore:
+        return {"memory": player.memory}
+    return {"memory": player.memory, "agent": without_networks(player.agent)}
+
+
+def without_networks(agent: "Agent") -> dict[str, Any]:
+    """The agent's state, with only the generators of its algorithm."""
+    state = agent.state_dict()
+    drawing = {
+        k: v for k, v in state["alg"].items() if isinstance(v, dict) and "bit_generator" in v
+    }
+    return state | {"alg": drawing}

@@ -1,0 +1,100 @@
+"""Scores for each side of a contest, and the round robin."""
+
+import csv
+import json
+from pathlib import Path
+
+import numpy as np
+import pytest
+from commands import refusal, succeed
+from PIL import Image
+from resuming import train
+
+import oarlock
+from oarlock.envs.sides import sides_of
+from oarlock.runs import storage
+
+pytestmark = pytest.mark.xdist_group("contests")
+
+FILE = Path(__file__).with_name("guessing.py")
+KEYS = {
+    **{"algorithm": "iddpg", "hidden": [8], "warmup_steps": 30, "batch_size": 8, "actor_lr": 0.1},
+    **{"total_steps": 60, "updates_per_step": 0.4, "checkpoint.every": 30, "compile": False},
+    "env": {"id": f"{FILE}:Guessing", "copies": 3, "kwargs": {"whole": True}},
+    "eval": {"every": 30, "episodes": 2},
+}
+
+
+@pytest.fixture(scope="module")
+def run(tmp_path_factory):
+    """The seekers are at their best at step 30, and the hiders and the mean at step 60."""
+
+    def rig(report):
+        if "eval/return" in report.metrics:
+            step = report.metrics["step"]
+            report.metrics |= {"eval/return": step, "eval/side/Hider.A": step}
+            report.metrics["eval/side/seeker"] = -step
+
+    return train(tmp_path_factory.mktemp("runs") / "a", KEYS, callbacks=[rig])
+
+
+def score(*arguments):
+    return json.loads(succeed("eval", *arguments, "--json", "--trust", "--episodes", 4))
+
+
+@pytest.mark.parametrize(
+    ("names", "sides"),
+    [
+        ("adversary_0 adversary_1 agent_0", {"adversary": [0, 1], "agent": [2]}),
+        ("red1 blue-1 red2", {"red": [0, 2], "blue": [1]}),
+        ("speaker_0 listener_0", {"team": [0, 1]}),
+        ("eve_0 bob_0 alice_0", {"eve": [0], "alice_and_bob": [1, 2]}),
+        ("0 1", {"team": [0, 1]}),
+        ("a b c d e", {"team": [0, 1, 2, 3, 4]}),
+    ],
+)
+def test_sides_follow_names(names, sides):
+    assert {k: np.flatnonzero(v).tolist() for k, v in sides_of(names.split()).items()} == sides
+
+
+def test_each_side_has_its_own_score_and_its_own_best(run):
+    last = run.metrics[-1]
+    seekers = [last[f"train/return/seeker_{n}"] for n in (0, 1)]
+    assert last["train/side/seeker"] == np.mean(seekers) == -last["train/side/Hider.A"] / 2
+    steps = {x.stem: storage.read_arrays_and_notes(x)[1]["step"] for x in run.path.glob("best*")}
+    assert steps == {"best": 60, "best-Hider_A": 60, "best-seeker": 30}
+    earlier = run.path / "checkpoints" / f"step-{30:012d}"
+    best = score(run.path, "--best")
+    assert best == score(run.path, "--with", f"seeker_*={earlier}") != score(run.path)
+    assert best["per_side"]["seeker"] == -best["per_side"]["Hider.A"] / 2
+
+
+def test_sides_can_be_named(tmp_path):
+    keys = KEYS | {"total_steps": 3, "eval": {"episodes": 1, "sides": {"a/b": "*_0", "c": ["*_1"]}}}
+    run = train(tmp_path / "a", keys)
+    last = run.metrics[-1]
+    assert last["eval/side/c"] == (last["eval/return/seeker_1"] + last["eval/return/Hider.A_1"]) / 2
+    assert (run.path / "best-a_b.safetensors").exists()
+    with pytest.raises(oarlock.InputError, match=r"eval\.sides: no agent is 'seker_0'"):
+        train(tmp_path / "b", keys, {"eval.sides.c": "seker_0"})
+
+
+def test_a_round_robin_of_checkpoints_and_scripts(run, tmp_path):
+    scripts = [f"seeker_*={FILE}:follow", f"Hider*={FILE}:follow", f"Hider*={FILE}:shun"]
+    options = ["--episodes", 4, "--out", tmp_path, "--trust"]
+    said = succeed("tournament", run.path, *scripts, *options)
+    assert (tmp_path / "table.md").read_text() in said
+    with (tmp_path / "games.csv").open() as file:
+        games = {(row["seeker"], row["Hider.A"]): row for row in csv.DictReader(file)}
+    assert len(games) == 4 * 5
+    returns = {pair: float(row["seeker return"]) for pair, row in games.items()}
+    follow, shun = "guessing.py:follow", "guessing.py:shun"
+    assert (returns[follow, follow], returns[follow, shun]) == (5, 0)
+    assert returns["step 60", "step 60"] == score(run.path)["per_side"]["seeker"]
+    assert returns["step 30", "step 60"] == score(run.path, "--best")["per_side"]["seeker"]
+    assert float(games[follow, follow]["Hider.A return"]) == -10
+    with Image.open(tmp_path / "heat-map.png") as picture:
+        assert picture.width > picture.height
+    assert "two sides" in refusal("tournament", run.path, "--side", "*", *options)
+    assert "at least one run" in refusal("tournament", "random", *options)
+    assert "whole side" in refusal("tournament", run.path, "seeker_0=random", *options)
