@@ -9,6 +9,8 @@ import numpy as np
 from oarlock.compiler.attributes import PLAIN, Attributes, Fields, Slot, content_of
 from oarlock.kernels import loop, objects
 
+_NO_WORDS = np.zeros((0, 2), np.int64)
+
 
 def same(x: Any, y: Any) -> bool:
     if x is y or type(x) is not type(y):
@@ -19,7 +21,7 @@ def same(x: Any, y: Any) -> bool:
 
 
 class Guard:
-    """If ``is_tabulated``, it holds whenever ``loop.all_hold(table)`` does."""
+    """``table`` is for ``loop.all_hold``. Unless ``is_tabulated``, ``rest_holds`` must too."""
 
     def __init__(self, attributes: Attributes, moving: Iterable[Slot]) -> None:
         skipped = {slot.place for slot in moving}
@@ -30,12 +32,15 @@ class Guard:
         self._tabulate()
 
     def holds(self) -> bool:
-        if not loop.all_hold(self.table):
+        if not loop.all_hold(self.table, _NO_WORDS):
             if self.changed() or any(len(holder) != size for holder, size in self._sizes):
                 return False
             # Only equal numbers or words took the place of the old ones.
             self._slots = [slot._replace(value=slot.now()) for slot in self._slots]
             self._tabulate()
+        return self.rest_holds()
+
+    def rest_holds(self) -> bool:
         for slot in self._others:
             if not same(slot.now(), slot.value):
                 return False

@@ -11,6 +11,7 @@ import numpy as np
 import paddle
 
 from oarlock.backend import device
+from oarlock.backend.layout import NEVER_HOLD, words_of
 from oarlock.compiler.attributes import Slot
 from oarlock.compiler.graph import Buffer, Call, View, aligned_array, exact_values
 from oarlock.compiler.guard import Guard
@@ -61,11 +62,9 @@ class Program:
     def run(self, tensors: Sequence[np.ndarray]) -> bool:
         """Fills ``results``. False, with nothing done, if what it was traced from has changed."""
         guard = self.guard
-        if not (guard.is_tabulated and loop.all_hold(guard.table)) and not guard.holds():
+        if not (loop.all_hold(guard.table, self._words) or self._fits()):
             return False
-        if self._flags is not None and [*map(_flag, self._tensors)] != self._flags:
-            return False
-        if [*map(_address, self._tensors)] != self._addresses and not self._follow_tensors():
+        if not (guard.is_tabulated or guard.rest_holds()):
             return False
         for slot, form, target in self._tensor_slots:
             if not isinstance(slot.now(), paddle.Tensor) or _form(slot.now()) != form:
@@ -91,6 +90,15 @@ class Program:
         ctypes.memmove(tensor.data_ptr(), array.ctypes.data, array.nbytes)
         return tensor
 
+    def _fits(self) -> bool:
+        """The slow check, which forgives an equal number, or values that have only moved."""
+        if self._flags is not None and [*map(_flag, self._tensors)] != self._flags:
+            return False
+        if not (self.guard.holds() and self._follow_tensors()):
+            return False
+        self._words = words_of(self._tensors, self._flags is not None)
+        return True
+
     def _follow_tensors(self) -> bool:
         """Paddle may move a tensor's values. False if one is no longer as it was traced."""
         if [*map(_address, self._tensors)] != self._addresses:
@@ -102,6 +110,7 @@ class Program:
     def _link(self) -> None:
         """Turns views into addresses, and each run of instructions into one call of the loop."""
         self._addresses = [tensor.data_ptr() for tensor in self._tensors]
+        self._words = NEVER_HOLD  # so that the next call looks at the flags, too
         starts: dict[Buffer, int] = {}
 
         def number(x: Any) -> int:

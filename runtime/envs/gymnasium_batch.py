@@ -16,7 +16,7 @@ from oarlock.envs.wrappers import action_space, method_of
 from oarlock.errors import InputError, env_fault
 
 AGENT = "agent"
-_NUMPY_FLOATS = (np.float64, np.float32)
+_NUMBERS = {float, int, np.float32}
 _new = tuple.__new__  # makes a NamedTuple without running any Python
 
 
@@ -56,6 +56,7 @@ class GymnasiumBatch(Adapter):
         ended, reward_cells = np.zeros(copies, bool), rewards.data
         actions, over = self._actions_of(packed), []
         dtypes, is_limited = self._plain_dtypes, self.time_limit is not None
+        ndarray, float64 = np.ndarray, np.float64
         for copy, env in enumerate(self.envs):
             try:
                 result = env.step(actions[copy])
@@ -64,10 +65,12 @@ class GymnasiumBatch(Adapter):
             if type(result) is not tuple or len(result) != 5:
                 result = five_values(result)
             obs, reward, terminal, truncated, info = result
-            if type(reward) in _NUMPY_FLOATS:
+            if type(reward) is float64:  # which is slow to compare
                 reward = float(reward)
-            if not (type(reward) in (float, int) and -LARGEST_REWARD < reward < LARGEST_REWARD):
+            elif type(reward) not in _NUMBERS:
                 reward = as_reward(reward, AGENT)
+            if not abs(reward) < LARGEST_REWARD:
+                as_reward(reward, AGENT)  # raises
             reward_cells[copy, 0] = reward
             if terminal is not False or truncated is not False:
                 terminal = as_flag(terminal, "terminated")
@@ -82,7 +85,7 @@ class GymnasiumBatch(Adapter):
             if type(info) is not dict or info:
                 self._add_measures(copy, measures_in(info))
                 may_mask = self._chooses
-            if type(obs) is np.ndarray and obs.shape == shape and obs.dtype in dtypes:
+            if type(obs) is ndarray and obs.shape == shape and obs.dtype in dtypes:
                 rows[copy] = obs
                 if not may_mask:
                     continue

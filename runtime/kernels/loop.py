@@ -69,14 +69,18 @@ def _dense(kind: int, a: np.ndarray) -> None:
 
 
 @compiled_with_gil
-def all_hold(checks: np.ndarray) -> bool:
-    """Each row is a kind of ``objects``, a holder's id, what is expected, a place and a key's id.
+def all_hold(checks: np.ndarray, words: np.ndarray) -> bool:
+    """A check is a kind of ``objects``, a holder's id, what is expected, a place and a key's id.
 
-    The caller keeps them all alive, and checks a list's size before its items.
+    The caller keeps them all alive, and checks a list's size before its items. A row of ``words``
+    is an address, and what should lie there.
     """
     for row in range(len(checks)):
         found = objects.look_up(checks[row, 0], checks[row, 1], checks[row, 3], checks[row, 4])
         if found != checks[row, 2]:
+            return False
+    for row in range(len(words)):  # noqa: SIM110 (numba has no generator expressions)
+        if objects.word(words[row, 0]) != words[row, 1]:
             return False
     return True
 

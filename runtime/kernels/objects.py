@@ -55,6 +55,14 @@ def _entry(typing_context: Any, holder: Any, place: Any) -> Any:
     return types.UniTuple(types.int64, 2)(types.int64, types.int64), generate
 
 
+@intrinsic
+def word(typing_context: Any, address: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return builder.load(builder.inttoptr(arguments[0], _WHOLE.as_pointer()))
+
+    return types.int64(types.int64), generate
+
+
 LIST_SIZE, DICT_SIZE, OF_LIST, OF_DICT = range(4)
 
 
