@@ -1,6 +1,6 @@
 """Installs Oarlock into .venv, and runs its demo or its checks. It needs only Python.
 
-python make.py setup | demo | test | lint | types [--gpu 1]
+python make.py setup | demo | test | lint | types | docs [--gpu 1]
 """
 
 import argparse
@@ -10,7 +10,9 @@ import subprocess
 import sys
 import tempfile
 import venv
+from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from pathlib import Path
 
 VENV = Path(".venv")
@@ -61,14 +63,25 @@ def lint() -> None:
     run("ruff", "format", "--check", ".")
 
 
-def types() -> None:
-    """mypy cannot follow setup.py's mapping of folders, so it reads a copy in that layout."""
+@contextmanager
+def source_tree() -> Iterator[str]:
+    """Tools that read source cannot follow setup.py's mapping of folders, so they get a copy."""
     with tempfile.TemporaryDirectory() as tree:
         sources = shutil.ignore_patterns("__pycache__")
         shutil.copytree("runtime", Path(tree, "oarlock"), ignore=sources)
         for name in (*PACKAGES, "configs"):
             shutil.copytree(name, Path(tree, "oarlock", name), ignore=sources)
+        yield tree
+
+
+def types() -> None:
+    with source_tree() as tree:
         run("mypy", "--platform", "linux", "-p", "oarlock", env=os.environ | {"MYPYPATH": tree})
+
+
+def docs() -> None:
+    with source_tree() as tree:
+        run("mkdocs", "build", env=os.environ | {"SOURCE_TREE": tree})
 
 
 def warm_up() -> None:
@@ -80,7 +93,7 @@ def warm_up() -> None:
 def test() -> None:
     lint()
     with ThreadPoolExecutor() as pool:
-        for job in [pool.submit(types), pool.submit(warm_up)]:
+        for job in [*map(pool.submit, (types, warm_up, docs))]:
             job.result()
     # Three processes for two cores: the one with the cluster tests spends minutes waiting.
     clusters = [] if sys.platform == "linux" else ["--ignore", "tests/cluster"]
@@ -89,7 +102,7 @@ def test() -> None:
 
 def main() -> None:
     os.chdir(Path(__file__).resolve().parent)
-    tasks = {"setup": lambda: None, "demo": demo, "test": test, "lint": lint, "types": types}
+    tasks = {"setup": lambda: None} | {f.__name__: f for f in (demo, test, lint, types, docs)}
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("task", choices=tasks)
     parser.add_argument("--gpu", type=int, choices=(0, 1), help="Paddle's build; it is remembered")

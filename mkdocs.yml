@@ -1,0 +1,48 @@
+# `make docs` builds this into site/. Any broken link or heading fails the build.
+site_name: Oarlock
+theme: {name: readthedocs, highlightjs: false}
+use_directory_urls: false
+strict: true
+validation: {omitted_files: warn, unrecognized_links: warn, absolute_links: warn, anchors: warn}
+hooks: [docs/hooks.py]
+exclude_docs: "*.py*\n!source/**"
+markdown_extensions:
+  - pymdownx.highlight: {noclasses: true}
+  - pymdownx.superfences
+plugins:
+  - search
+  - mkdocstrings:
+      handlers:
+        python:
+          paths: [!ENV [SOURCE_TREE, typings]]
+          options:
+            show_root_heading: true
+            show_source: false
+            show_if_no_docstring: true
+            merge_init_into_class: true
+            filters: public
+nav:
+  - index.md
+  - install.md
+  - Tutorials:
+      - tutorials/env.md
+      - tutorials/study.md
+      - tutorials/algorithm.md
+  - Using:
+      - configs.md
+      - envs.md
+      - checking.md
+      - runs.md
+      - policies.md
+      - studies.md
+      - clusters.md
+      - parl.md
+  - Algorithms:
+      - algorithms.md
+      - capabilities.md
+      - extending.md
+      - compiler.md
+      - results.md
+  - Code:
+      - api.md
+      - architecture.md
