@@ -52,10 +52,8 @@ class A2CAgent(Agent):
         seed: int | np.random.SeedSequence | None = None,
     ) -> None:
         super().__init__(algorithm, normaliser)
-        self.learning_rate, self.entropy_bonus = (
-            as_schedule(learning_rate),
-            as_schedule(entropy_bonus),
-        )
+        self.learning_rate = as_schedule(learning_rate)
+        self.entropy_bonus = as_schedule(entropy_bonus)
         if self.entropy_bonus(0) < 0:
             raise InputError(
                 "entropy_bonus is a bonus, so it is positive: PARL's -0.01 is 0.01 here."
@@ -112,10 +110,7 @@ class A2CAgent(Agent):
         if state is None:
             return super().act(obs, state, explore=explore)
         notes = self._look(self._drawn if explore else self._best, obs, state)
-        rows, after = (
-            notes.pop("rows"),
-            notes["next_memory"].copy(),
-        )  # the caller will clear its own
+        rows, after = notes.pop("rows"), notes["next_memory"].copy()  # the caller clears its own
         if obs.alive is not None:  # an agent that comes later starts afresh
             after.reshape(len(after), 2, obs.alive.shape[1], -1)[...] *= obs.alive[:, None, :, None]
         self.steps += len(rows) * explore

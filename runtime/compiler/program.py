@@ -43,14 +43,13 @@ class Program:
     ) -> None:
         self.guard, self.tape, self._faults = guard, trace.tape, trace.graph.faults
         self.serve, self._results = serving.serve, serving.results
-        results = serving.results
         self._calls_paddle = trace.calls_paddle
-        self.steps, self._starts, size = schedule(trace.graph, results)
+        self.steps, self._starts, size = schedule(trace.graph, self._results)
         # With room for the method's next program, which is often a little larger.
         self.memory = memory if memory.size > size else aligned_array(size + size // 4)
 
         parts = [x for step in self.steps for x in (step[1] if isinstance(step, Call) else step)]
-        used = {x.buffer: None for x in (*parts, *results) if isinstance(x, View)}
+        used = {x.buffer: None for x in (*parts, *self._results) if isinstance(x, View)}
         self._tensors = [buffer.tensor for buffer in used if buffer.tensor is not None]
         self._forms = [*map(_form, self._tensors)]
         self._flags = [*map(_flag, self._tensors)] if trace.needs_flags else None
