@@ -20,13 +20,14 @@ class RewardNormaliser(Stateful):
 
     def __init__(self, size: int, gamma: float) -> None:
         self.gamma = gamma
-        self.sums = np.zeros((3, size))  # the count, the rewards and their squares
+        self.sums: np.ndarray = np.zeros((3, size))  # the count, the rewards and their squares
         self.largest, self.terminates = np.zeros(size), False
 
     def __call__(self, reward: np.ndarray, terminal: np.ndarray, **rest: Any) -> np.ndarray:
         """Takes a batch's fields, and gives its ``reward`` [rows, agents]."""
         reward = np.reshape(reward, (len(reward), -1)).astype(np.float64)
-        counted, steps = np.ones(reward.shape), np.ones((1, 1))
+        counted: np.ndarray = np.ones(reward.shape)
+        steps: Any = 1.0
         for name in rest.keys() & {"alive", "valid"}:
             counted *= np.reshape(rest[name], (len(reward), -1))
         if "horizon" in rest:  # the reward is a discounted sum
@@ -36,7 +37,7 @@ class RewardNormaliser(Stateful):
         each, counted = (
             x.T.reshape(len(self.largest), -1).copy() for x in (reward / steps * counted, counted)
         )
-        self.sums += [counted.sum(axis=1), each.sum(axis=1), np.square(each).sum(axis=1)]
+        self.sums += np.sum([counted, each, each * each], axis=2)
         self.largest = np.maximum(self.largest, np.abs(each).max(axis=1))
         self.terminates = self.terminates or bool(np.any(terminal))
 

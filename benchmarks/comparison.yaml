@@ -54,7 +54,7 @@ tasks:
         replay: {capacity: 500_000, n_step: 3}
       vdn: *values
       qmix: *values
-      ippo: &policies {extends: mappo-spread, total_steps: 7_500_000}
+      ippo: &policies {extends: mappo-spread, total_steps: 5_000_000}
       mappo: *policies
       maddpg: maddpg-spread
     published:
