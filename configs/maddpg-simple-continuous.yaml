@@ -1,15 +1,5 @@
 # MADDPG: one agent goes to a landmark (continuous actions)
-algorithm: maddpg
+extends: maddpg-simple
 env:
-  id: simple
   kwargs: {continuous_actions: true}
-  copies: 50
-total_steps: 50_000
-gamma: 0.9
-tau: 0.02
-actor_lr: {start: 0.002, end: 0}
-critic_lr: {start: 0.003, end: 0}
-batch_size: 256
-warmup_steps: 5000
-updates_per_step: 0.02
 noise: {sigma: 0.5}

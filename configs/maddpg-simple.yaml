@@ -1,13 +1,4 @@
 # MADDPG: one agent goes to a landmark (discrete actions)
-algorithm: maddpg
-env:
-  id: simple
-  copies: 50
+extends: maddpg-push
+env: {id: simple}
 total_steps: 50_000
-gamma: 0.9
-tau: 0.02
-actor_lr: {start: 0.002, end: 0}
-critic_lr: {start: 0.003, end: 0}
-batch_size: 256
-warmup_steps: 5000
-updates_per_step: 0.02

@@ -1,16 +1,5 @@
 # MADDPG: a pack with a leader hunts among forests (continuous actions)
-algorithm: maddpg
+extends: maddpg-world-comm
 env:
-  id: simple_world_comm
   kwargs: {continuous_actions: true}
-  copies: 50
-total_steps: 150_000
-share_actor: true
-gamma: 0.9
-tau: 0.02
-actor_lr: {start: 0.002, end: 0}
-critic_lr: {start: 0.003, end: 0}
-batch_size: 256
-warmup_steps: 5000
-updates_per_step: 0.02
 noise: {sigma: 0.5}

@@ -1,14 +1,3 @@
 # MADDPG: a pack with a leader hunts among forests (discrete actions)
-algorithm: maddpg
-env:
-  id: simple_world_comm
-  copies: 50
-total_steps: 150_000
-share_actor: true
-gamma: 0.9
-tau: 0.02
-actor_lr: {start: 0.002, end: 0}
-critic_lr: {start: 0.003, end: 0}
-batch_size: 256
-warmup_steps: 5000
-updates_per_step: 0.02
+extends: maddpg-adversary
+env: {id: simple_world_comm}

@@ -70,7 +70,7 @@ def argument(parameter):
 
 def commands(command, path="oarlock"):
     words = []
-    for each in command.params:
+    for each in (each for each in command.params if not each.hidden):
         default = "" if each.required else f"={each.default}"
         if each.param_type_name == "argument":
             words.append(each.name + "..." * (each.nargs < 0) + default)

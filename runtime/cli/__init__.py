@@ -12,8 +12,10 @@ import typer
 import oarlock
 from oarlock.backend import garbage, streams
 from oarlock.cli import cluster as cluster_cli
+from oarlock.cli import configs as config_cli
 from oarlock.cli import policies as policy_cli
 from oarlock.cli import study as study_cli
+from oarlock.cli.arguments import ConfigName, Overrides, TakesKeys, complete_config
 from oarlock.errors import ClusterError, InputError, Interrupted, command_line
 
 _DISK_FAULTS = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG, errno.EROFS)
@@ -44,7 +46,6 @@ app = typer.Typer(
     cls=_Commands,
     help="Train, compare and export reinforcement-learning agents on PaddlePaddle and PARL.",
     no_args_is_help=True,
-    add_completion=False,
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
     context_settings={"help_option_names": ["-h", "--help"]},
@@ -67,25 +68,23 @@ def _options(
     pass
 
 
-@app.command()
+@app.command(cls=TakesKeys)
 def train(
-    config: Annotated[str, typer.Argument(help="A name from `oarlock list`, or a YAML file.")],
-    overrides: Annotated[
-        list[str] | None, typer.Argument(metavar="[KEY=VALUE]...", help="Such as seed=1.")
-    ] = None,
+    config: ConfigName,
+    overrides: Overrides = None,
     out: Annotated[Path | None, typer.Option(help="A new folder. [default: under runs/]")] = None,
     code_in: Annotated[list[Path] | None, typer.Option(hidden=True)] = None,  # for `compare`
 ) -> None:
     """Train a config, and leave a run folder."""
     from oarlock.config.files import parse_overrides
-    from oarlock.training.start import read_source
+    from oarlock.training.sources import read_source
 
     keys = parse_overrides(overrides or [])
     source = read_source(config)._replace(search=code_in) if code_in else config
     _print_result(oarlock.train(source, keys, out=out))
 
 
-@app.command()
+@app.command(cls=TakesKeys)
 def resume(
     run: Annotated[Path, typer.Argument(help="A run folder.")],
     overrides: Annotated[
@@ -117,7 +116,7 @@ def _print_result(run: "oarlock.Run") -> None:
 
 app.command("eval")(policy_cli.evaluate)
 for _command in (*study_cli.COMMANDS, policy_cli.tournament, policy_cli.video, policy_cli.export):
-    app.command()(_command)
+    app.command(cls=TakesKeys if _command in study_cli.TAKE_KEYS else None)(_command)
 
 
 @app.command("run", context_settings={"allow_interspersed_args": False})
@@ -133,21 +132,17 @@ def run_script(
     run(script, arguments or [], key, host)
 
 
-@app.command("list")
-def list_configs() -> None:
-    """List the shipped configs."""
-    from oarlock.config.files import shipped
-
-    configs = shipped()
-    width = max(map(len, configs))
-    for name, path in configs.items():
-        summary = path.read_text(encoding="utf-8").partition("\n")[0].removeprefix("# ")
-        print(f"{name:<{width}}  {summary}")
+app.command("list")(config_cli.list_configs)
+app.command("config", cls=TakesKeys)(config_cli.show_config)
+app.command()(config_cli.schema)
 
 
-@app.command()
+@app.command(cls=TakesKeys)
 def check(
-    env: Annotated[str, typer.Argument(help="What env.id would be, or a config.")],
+    env: Annotated[
+        str,
+        typer.Argument(help="What env.id would be, or a config.", autocompletion=complete_config),
+    ],
     overrides: Annotated[
         list[str] | None, typer.Argument(metavar="[KEY=VALUE]...", help="Such as env.kwargs.N=4.")
     ] = None,

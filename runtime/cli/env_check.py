@@ -22,7 +22,8 @@ from oarlock.policies.cross_play import at_random
 from oarlock.sampling.experience import mask_absent
 from oarlock.sampling.global_seed import global_seed
 from oarlock.sampling.making import build_envs
-from oarlock.training.start import Source, prepared, read_source
+from oarlock.training.sources import Source, read_source
+from oarlock.training.start import prepared
 
 REPEATED_STEPS = 200
 ENOUGH_EPISODES, ENOUGH_STEPS = 100, 1024  # of each copy

@@ -7,6 +7,7 @@ from typing import Annotated, Any
 
 import typer
 
+from oarlock.cli.arguments import complete_config
 from oarlock.errors import InputError, command_line
 
 FIGURE_KINDS = ("png", "svg", "pdf")
@@ -28,7 +29,12 @@ SEEDS_HELP = "A count (5), a range (3-7) or a list (0,4)."
 
 def sweep(
     arguments: Annotated[
-        list[str], typer.Argument(metavar="CONFIG... [KEY=VALUE]...", help="Keys are for all runs.")
+        list[str],
+        typer.Argument(
+            metavar="CONFIG... [KEY=VALUE]...",
+            help="Keys are for all runs.",
+            autocompletion=complete_config,
+        ),
     ],
     seeds: Annotated[str, typer.Option(help=SEEDS_HELP)] = "3",
     grid: Annotated[
@@ -100,6 +106,7 @@ def compare(
         typer.Argument(
             metavar="STUDY | ALGORITHM... [KEY=VALUE]...",
             help="A study file; or algorithms, each a name or a config. Keys are for all runs.",
+            autocompletion=complete_config,
         ),
     ],
     task: Annotated[
@@ -181,4 +188,5 @@ def plot(
     print(as_markdown(rows), end="")
 
 
-COMMANDS = (sweep, compare, plot)
+TAKE_KEYS = (sweep, compare)
+COMMANDS = (*TAKE_KEYS, plot)

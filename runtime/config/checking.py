@@ -6,6 +6,8 @@ from typing import Any, get_args, get_origin
 
 from pydantic import BaseModel, ValidationError
 
+from oarlock.config.keys import keys_of
+from oarlock.config.names import plain, translation
 from oarlock.config.schema import Config
 from oarlock.errors import InputError, suggest
 from oarlock.imports import import_attribute
@@ -37,7 +39,7 @@ def check(
     keys = respelled(Config, keys)
     if isinstance(name := keys.get("algorithm"), str) and name.lower() in ALGORITHMS:
         keys["algorithm"] = name.lower()
-    kind = _config_class(keys, search)
+    kind = config_class(keys.get("algorithm"), search)
     try:
         return kind.model_validate(respelled(kind, keys))
     except ValidationError as error:
@@ -47,12 +49,12 @@ def check(
 
 
 def respelled(section: type[BaseModel], keys: Mapping[Any, Any]) -> dict[Any, Any]:
-    """Keys and named choices in the schema's letter case, and an empty group as no keys."""
-    names, result = {name.lower(): name for name in section.model_fields}, {}
+    """Keys and named choices as the schema spells them, and an empty group as no keys."""
+    names, result = {plain(name): name for name in section.model_fields}, {}
     for key, value in keys.items():
-        name = key if key in section.model_fields else names.get(str(key).lower(), key)
+        name = key if key in section.model_fields else names.get(plain(key), key)
         if name in result:
-            raise InputError(f"The key {name!r} is given twice, in two letter cases.")
+            raise InputError(f"The key {name!r} is given twice, in two spellings.")
         kind: Any = getattr(section.model_fields.get(name), "annotation", None)
         if isinstance(kind, type) and issubclass(kind, BaseModel):
             value = respelled(kind, value or {}) if isinstance(value, Mapping | None) else value
@@ -66,23 +68,20 @@ def respelled(section: type[BaseModel], keys: Mapping[Any, Any]) -> dict[Any, An
 
 
 def _place(fault: Any, places: Mapping[str, str]) -> str:
-    keys = [".".join(map(str, fault["loc"][:n])).lower() for n in range(len(fault["loc"]), 0, -1)]
+    keys = [plain(".".join(map(str, fault["loc"][:n]))) for n in range(len(fault["loc"]), 0, -1)]
     return next((f"{places[key]}: " for key in keys if key in places), "")
 
 
-def key_names(section: type[BaseModel], prefix: str = "") -> Iterator[str]:
+def key_names(section: type[BaseModel]) -> Iterator[str]:
     """Every key of a config class, dotted."""
-    for name, field in section.model_fields.items():
-        if isinstance(field.annotation, type) and issubclass(field.annotation, BaseModel):
-            yield from key_names(field.annotation, f"{prefix}{name}.")
-        else:
-            yield prefix + name
+    return (key.name for key in keys_of(section))
 
 
-def _config_class(keys: Mapping[str, Any], search: Sequence[Path]) -> type[Config]:
-    name = keys.get("algorithm")
+def config_class(name: Any, search: Sequence[Path] = ()) -> type[Config]:
+    """The class that a value of the key ``algorithm`` names."""
     if not isinstance(name, str):
         raise InputError(f"The key 'algorithm' must name one of: {', '.join(ALGORITHMS)}.")
+    name = name.lower() if name.lower() in ALGORITHMS else name
     if name not in ALGORITHMS and ":" not in name:
         raise InputError(f"There is no algorithm {name!r}. {suggest(name, ALGORITHMS)}")
     kind = import_attribute(ALGORITHMS.get(name, name), search)
@@ -99,7 +98,12 @@ def _describe(kind: type[Config], fault: Any) -> str:
         while isinstance(value, dict) and value:  # `evl: {every: 1}` is nearest to `eval.every`
             inner, value = next(iter(value.items()))
             key += f".{inner}"
-        moved = [name for name in known if name.rpartition(".")[2] == key.rpartition(".")[2]]
+        if plain(key) == "extends":
+            return "extends cannot be an override: write it in a config, or in its dict of keys."
+        if ours := translation(key, known):
+            return f"Unknown key {key!r}. {ours}"
+        last = plain(key).rpartition(".")[2]
+        moved = [name for name in known if plain(name).rpartition(".")[2] == last]
         hint = f"Did you mean {moved[0]!r}?" if len(moved) == 1 else suggest(key, known)
         others = [
             name for name, path in ALGORITHMS.items() if key in key_names(import_attribute(path))

@@ -1,17 +1,33 @@
 """Finding, reading and writing config files, and applying overrides. No key is checked here."""
 
 import copy
+import functools
 import io
-from collections.abc import Mapping, Sequence
+import os
+import sys
+from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path, PurePath
-from typing import Any
+from typing import Any, NamedTuple
 
 from ruamel.yaml import YAML, YAMLError
 from ruamel.yaml.representer import SafeRepresenter
 
 from oarlock import configs
 from oarlock.config import pythonisms, reading
+from oarlock.config.names import plain
 from oarlock.errors import InputError, suggest
+
+_SCHEDULE = {"start", "end", "steps"}
+
+
+class Layer(NamedTuple):
+    """One config's keys as they are written, without those that it inherits."""
+
+    keys: dict[str, Any]
+    folder: Path  # where the files that they name are
+    places: Mapping[str, str] = {}  # for messages: where each dotted key stands
+    path: Path | None = None
+    is_shipped: bool = False
 
 
 def shipped() -> dict[str, Path]:
@@ -20,32 +36,70 @@ def shipped() -> dict[str, Path]:
     return {path.stem: path for path in sorted(files, key=lambda path: path.stem)}
 
 
-def find(name: str | Path) -> Path:
-    """The file of a shipped config, or of the user's own."""
-    known, path = shipped(), Path(name).expanduser()
+def find(name: str | Path, folder: Path = Path()) -> Path:
+    """The file of a shipped config, or of the user's own, which is looked for in ``folder``."""
+    known, path = shipped(), folder / Path(name).expanduser()
     if str(name) in known:
         return known[str(name)]
-    if path.exists() and not path.is_dir():
+    if os.path.exists(path) and not path.is_dir():  # noqa: PTH110 (Path's raises on a long name)
         return path
     if str(name).lower() in known:
         return known[str(name).lower()]
-    if path.is_dir():
-        raise InputError(f"{name} is a folder. A config is a YAML file or a shipped name.")
-    nearby = [str(sibling) for sibling in path.parent.glob("*.y*ml")]
+    if os.path.isdir(path):  # noqa: PTH112
+        hint = f" This run's is {Path(name, 'config.yaml')}." * (path / "config.yaml").exists()
+        raise InputError(f"{name} is a folder. A config is a YAML file or a shipped name.{hint}")
+    nearby = [str(Path(name).parent / sibling.name) for sibling in path.parent.glob("*.y*ml")]
     hint = suggest(str(name), [*known, *nearby]) or "`oarlock list` shows the shipped ones."
-    raise InputError(f"There is no config or file called {str(name)!r}. {hint}")
+    where = f" in {folder}" * (folder != Path())
+    raise InputError(f"There is no config or file called {str(name)!r}{where}. {hint}")
 
 
 def read(path: Path) -> dict[str, Any]:
-    return read_with_places(path)[0]
+    """The keys, laid over those of the configs that it extends."""
+    return functools.reduce(merge, (layer.keys for layer in chain(read_layer(path))), {})
 
 
 def read_with_places(path: Path) -> tuple[dict[str, Any], dict[str, str]]:
-    """The keys, and for messages, where each dotted key stands."""
+    """The file's own keys, and for messages, where each dotted key stands."""
+    layer = read_layer(path)
+    return merge({}, layer.keys), dict(layer.places)
+
+
+def read_layer(path: Path) -> Layer:
     keys, lines = reading.parse(reading.read_text(path), str(path))
     if not isinstance(keys, dict):
         raise InputError(f"{path} should hold keys and values, such as `algorithm: ddpg`.")
-    return merge({}, keys), {key: f"{path}, line {line}" for key, line in lines.items()}
+    is_shipped = path.parent == Path(configs.__file__).parent
+    name = path.stem if is_shipped else path
+    places = {plain(key): f"{name}, line {line}" for key, line in lines.items()}
+    folder = path.resolve().parent if path.is_symlink() else path.parent
+    return Layer(keys, folder, places, path, is_shipped)
+
+
+def chain(child: Layer) -> list[Layer]:
+    """The configs that ``child`` extends, the furthest first, and then itself."""
+    layers: list[Layer] = []
+    seen = [child.path.resolve()] if child.path else []
+    while True:
+        names = [value for key, value in child.keys.items() if plain(key) == "extends"]
+        own = {key: value for key, value in child.keys.items() if plain(key) != "extends"}
+        layers.append(child._replace(keys=own))
+        if names in ([], [None]):
+            return layers[::-1]
+        place = f"{child.places['extends']}: " if "extends" in child.places else ""
+        if len(names) > 1 or not (names[0] and isinstance(names[0], str | os.PathLike)):
+            raise InputError(
+                f"{place}extends takes one shipped name or file, not {names[-1]!r:.80}."
+            )
+        try:
+            path = find(os.fspath(names[0]), child.folder)
+        except InputError as error:
+            raise InputError(f"{place}extends: {error}") from None
+        if path.resolve() in seen:
+            loop = [each.name for each in seen[seen.index(path.resolve()) :]]
+            raise InputError(f"{place}extends makes a loop: {' -> '.join([*loop, loop[0]])}.")
+        seen.append(path.resolve())
+        child = read_layer(path)
 
 
 def parse(text: str) -> dict[str, Any]:
@@ -98,8 +152,17 @@ _Representer.add_multi_representer(float, lambda self, value: self.represent_flo
 
 
 def dump(keys: Mapping[str, Any]) -> str:
+    return _dumped(keys, None)
+
+
+def dump_line(key: str, value: Any) -> str:
+    return _dumped({key: value}, True).strip()[1:-1]
+
+
+def _dumped(keys: Mapping[str, Any], on_one_line: bool | None) -> str:
     yaml, text = YAML(typ="safe", pure=True), io.StringIO()
-    yaml.Representer, yaml.default_flow_style = _Representer, None
+    yaml.Representer, yaml.default_flow_style = _Representer, on_one_line
+    yaml.width = sys.maxsize if on_one_line else None
     yaml.representer.sort_base_mapping_type_on_output = False
     try:
         yaml.dump(_with_tuples(dict(keys), False), text)
@@ -120,8 +183,11 @@ def parse_overrides(arguments: Sequence[str]) -> dict[str, Any]:
 
 
 def merge(base: Mapping[str, Any], overrides: Mapping[str, Any]) -> dict[str, Any]:
-    """``base`` with ``overrides`` laid over it. A key may be dotted, as in ``env.id``."""
-    merged = copy.deepcopy(dict(base))
+    """``base`` with ``overrides`` laid over it. A key may be dotted, as in ``env.id``.
+
+    Groups merge. A list, a whole schedule or an empty group takes the place of what was there.
+    """
+    merged, written = copy.deepcopy(dict(base)), {str(key).lower() for key in overrides}
     for dotted, value in overrides.items():
         if str(dotted).count(".") >= reading.MAX_DEPTH:
             raise InputError(f"A config may be nested {reading.MAX_DEPTH} deep: {dotted!s:.80}")
@@ -129,27 +195,41 @@ def merge(base: Mapping[str, Any], overrides: Mapping[str, Any]) -> dict[str, An
         *sections, key = str(dotted).split(".", 1 if is_pattern else -1)
         node, path = merged, ""
         for section in sections:
-            section = _spelling(node, section, path)
+            section = _spelling(node, section, path, written)
             if not isinstance(node.get(section), dict):
                 node[section] = {}
             node, path = node[section], f"{path}{section}."
-        _lay_over(node, key, value, path)
+        _lay_over(node, _spelling(node, key, path, written), value, path)
     return merged
 
 
 def _lay_over(node: dict[Any, Any], key: Any, value: Any, path: str) -> None:
-    key = _spelling(node, key, path)
-    if isinstance(value, Mapping) and value and isinstance(node.get(key), dict):
+    is_group = isinstance(value, Mapping) and value and isinstance(node.get(key), dict)
+    if is_group and not _is_one_value(f"{path}{key}", node[key], value):
+        path, group = f"{path}{key}.", node[key]
+        written = {f"{path}{inner}".lower() for inner in value}
         for inner, item in value.items():
-            _lay_over(node[key], inner, item, f"{path}{key}.")
+            _lay_over(group, _spelling(group, inner, path, written), item, path)
     else:
         node[key] = copy.deepcopy(value)
 
 
-def _spelling(node: dict[Any, Any], key: Any, path: str) -> Any:
-    """The key as ``node`` already spells it."""
+def _is_one_value(dotted: str, old: Mapping[Any, Any], new: Mapping[Any, Any]) -> bool:
+    """Whether ``new`` is a whole schedule, or a list of one wrapper, and so no group."""
+    before, after = ({str(key).lower() for key in each} for each in (old, new))
+    is_schedule = {"start", "end"} <= after and before | after <= _SCHEDULE
+    is_wrapper = plain(dotted) == "env.wrappers" and "id" in after
+    return is_wrapper or (is_schedule and "kwargs" not in dotted.lower())
+
+
+def _spelling(node: dict[Any, Any], key: Any, path: str, written: Collection[str]) -> Any:
+    """The key as ``node`` already spells it. Two that are ``written`` side by side stay two."""
     if path.lower() == reading.PATTERNS:  # an agent may be called 0
         return next((old for old in node if str(old) == str(key)), key)
     if key in node or "kwargs." in path.lower() or len(node) > 200:
         return key
-    return next((old for old in node if str(old).lower() == str(key).lower()), key)
+    for old in node:
+        is_beside = f"{path}{old}".lower() in written
+        if str(old).lower() == str(key).lower() or (plain(old) == plain(key) and not is_beside):
+            return old
+    return key

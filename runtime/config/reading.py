@@ -1,6 +1,5 @@
 """From YAML or JSON text to keys, refusing what is ambiguous or too large, with its line."""
 
-import json
 import re
 from collections.abc import Iterator
 from pathlib import Path
@@ -8,6 +7,7 @@ from typing import Any
 
 from ruamel.yaml import YAML, YAMLError, events, nodes
 from ruamel.yaml.constructor import SafeConstructor
+from ruamel.yaml.reader import Reader, ReaderError
 
 from oarlock.config.pythonisms import PATH_TAG, TEXT_TAG, TUPLE_TAG, as_yaml
 from oarlock.config.values import COMMA_ADVICE, HAS_COMMA, THOUSANDS, MaybeThousands
@@ -45,12 +45,14 @@ def read_text(path: Path) -> str:
         if len(content) > MAX_BYTES:
             size = max(path.stat().st_size, len(content))
             raise InputError(f"{path} has {size:,} bytes, and a config may have {MAX_BYTES:,}.")
-        return content.decode(json.detect_encoding(content))  # UTF-8, 16 or 32, BOM or none
+        return Reader(content).prefix(len(content)).strip("\ufeff\0")  # less its own marks
     except OSError as error:
         raise InputError(f"{path} cannot be read: {error.strerror}.") from None
-    except UnicodeDecodeError as error:
-        line = content[: error.start].count(b"\n") + 1
-        raise InputError(f"{path}, line {line}: this is not UTF-8. Save it as UTF-8.") from None
+    except ReaderError as error:
+        line = content.decode(errors="replace")[: error.position].count("\n") + 1
+        raise InputError(
+            f"{path}, line {line}: this is not UTF-8 text. Save it as UTF-8."
+        ) from None
 
 
 def parse(text: str, source: str, key: str = "") -> tuple[Any, dict[str, int]]:
@@ -116,7 +118,8 @@ def _check_node(node: Any, path: str, lines: dict[str, int], settled: set[str]) 
     for key, value in _pairs(node):
         if node.flow_style and re.fullmatch(r"\d+([eE].*)?", key.value) and value.value == "":
             raise _LineError(f"the number before ',{key.value}' {COMMA_ADVICE}.", key)
-        dotted = fold_case(path + key.value)
+        ours, theirs = split_owners(path + key.value)
+        dotted = ours.lower() + theirs
         is_group = isinstance(value, nodes.MappingNode)
         if dotted in settled or (dotted in lines and not is_group):
             raise _LineError(
@@ -135,11 +138,11 @@ def _pairs(node: Any) -> Iterator[tuple[Any, Any]]:
             yield key, value
 
 
-def fold_case(dotted: str) -> str:
-    """Lower case, except within ``kwargs`` and ``fixed``, whose names are someone else's."""
+def split_owners(dotted: str) -> tuple[str, str]:
+    """Our part of a key, and any within ``kwargs`` or ``fixed``, whose names are someone else's."""
     found = re.search(rf"^{re.escape(PATTERNS)}|kwargs\.", dotted, re.IGNORECASE)
     end = found.end() if found else len(dotted)
-    return dotted[:end].lower() + dotted[end:]
+    return dotted[:end], dotted[end:]
 
 
 def _parses(text: str) -> bool:

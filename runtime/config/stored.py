@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from oarlock.config import files
-from oarlock.config.checking import _config_class, check, respelled
+from oarlock.config.checking import check, config_class, respelled
 from oarlock.config.schema import Config
 
 
@@ -19,10 +19,8 @@ def check_stored(
 def absent_keys(keys: Mapping[str, Any], search: Sequence[Path] = ()) -> dict[str, Any]:
     """Those of the algorithm's ``when_absent`` that ``keys`` lacks, as a tree."""
     name = respelled(Config, keys).get("algorithm")
-    if isinstance(name, str) and ":" not in name:
-        name = name.lower()
     declared: dict[str, Any] = {}
-    for base in reversed(_config_class({"algorithm": name}, search).__mro__):
+    for base in reversed(config_class(name, search).__mro__):
         declared |= vars(base).get("when_absent", {})
     return files.merge({}, {key: value for key, value in declared.items() if not _has(keys, key)})
 

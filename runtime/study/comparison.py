@@ -18,7 +18,8 @@ from oarlock.study.jobs import Job, plan
 from oarlock.study.scores import stored_score
 from oarlock.study.study_file import Study, Task
 from oarlock.study.sweep import MOST_RUNS, folder_name
-from oarlock.training.start import Source, prepared
+from oarlock.training.sources import Source, warnings_of
+from oarlock.training.start import prepared
 
 KEYS_FILE = "keys.yaml"
 
@@ -64,9 +65,13 @@ def plan_cells(study: Study, seeds: Sequence[int], out: Path) -> list[Cell]:
         able = {name for name, cell in zip(names, cells, strict=True) if cell.jobs}
         if lost := [cell for name, cell in zip(names, cells, strict=True) if name not in able]:
             raise InputError("\n".join(map(_cannot_run, lost)))
+    log = logging.getLogger("oarlock")
     for cell in cells:
         if cell.obstacle:
-            logging.getLogger("oarlock").warning("%s It is left out.", _cannot_run(cell))
+            log.warning("%s It is left out.", _cannot_run(cell))
+        elif not all(job.is_done for job in cell.jobs.values()):
+            for warning in warnings_of(cell.source, {}, cell.config):
+                log.warning("%s: %s", _name(cell.task, cell.algorithm), warning)
     return cells
 
 
@@ -93,7 +98,7 @@ def _job(source: Source, seed: int, folder: Path, episodes: int) -> Job:
     watching = {key: value for key, value in flattened(source.keys).items() if is_bookkeeping(key)}
     job = plan(str(folder / KEYS_FILE), watching | {"seed": seed}, folder / f"seed{seed}", source)
     is_scored = not job.arguments and stored_score(Run(job.folder), episodes)
-    return job if is_scored else job._replace(episodes=episodes)
+    return job if is_scored else job._replace(episodes=episodes, warnings=())  # said by the pair
 
 
 def _tried(cell: Cell) -> Cell:

@@ -1,6 +1,7 @@
 """Brings runs to their end, several at a time, each in a process of its own."""
 
 import json
+import logging
 import subprocess
 import sys
 import time
@@ -21,7 +22,8 @@ from oarlock.runs.own_code import warn_of_edits
 from oarlock.runs.run import Run, is_finished
 from oarlock.study.scores import stored_score
 from oarlock.training.signals import end_processes, stop_requests
-from oarlock.training.start import Source, prepared, read_source
+from oarlock.training.sources import Source, read_source, warnings_of
+from oarlock.training.start import prepared
 
 SAVING_SECONDS = 5  # for the runs, once the sweep has been told twice to stop
 _BEGUN = {"train": "started", "resume": "resumed", "": "scoring"}
@@ -31,6 +33,7 @@ class Job(NamedTuple):
     folder: Path
     arguments: list[str]  # for `oarlock`; none if the run is finished
     episodes: int = 0  # to score it on afterwards
+    warnings: tuple[str, ...] = ()  # of its keys
 
     @property
     def is_done(self) -> bool:
@@ -50,7 +53,8 @@ def plan(config: str, overrides: dict[str, Any], folder: Path, source: Source | 
     wanted = checked.model_dump()
     given = {key: f"{key}={json.dumps(value, default=str)}" for key, value in overrides.items()}
     if not is_run(folder):
-        return Job(folder, ["train", config, *given.values(), *code, "--out", str(folder)])
+        arguments = ["train", config, *given.values(), *code, "--out", str(folder)]
+        return Job(folder, arguments, warnings=tuple(warnings_of(source, overrides, checked)))
     stored = files.read(folder / "config.yaml")
     if stored.get("algorithm") == wanted["algorithm"]:  # fills in keys that are newer than the run
         as_before = files.merge(absent_keys(stored, source.search), source.keys)
@@ -111,6 +115,8 @@ def finish(jobs: Sequence[Job], at_once: int) -> list[Job]:
     waiting, failed = deque(job for job in jobs if not job.is_done), []
     running: list[_Child] = []
     done, total = len(jobs) - len(waiting), len(jobs)
+    for warning in dict.fromkeys(warning for job in waiting for warning in job.warnings):
+        logging.getLogger("oarlock").warning("%s", warning)
     if done:
         _say(f"{done} of {total} runs were already finished.")
     with stop_requests() as stop:

@@ -9,14 +9,15 @@ from typing import Any, NamedTuple
 import optuna
 from optuna import distributions
 
-from oarlock.config.reading import fold_case
+from oarlock.config.names import plain
 from oarlock.errors import InputError
 from oarlock.runs import storage
 from oarlock.runs.changes import flattened
 from oarlock.runs.run import Run
 from oarlock.study.jobs import Job, finish, plan
 from oarlock.study.sweep import parse_choices
-from oarlock.training.start import prepared, read_source
+from oarlock.training.sources import read_source
+from oarlock.training.start import prepared
 
 
 class Trial(NamedTuple):
@@ -72,7 +73,7 @@ def search(
 ) -> list[Trial]:
     def checked(key: str, value: Any) -> Any:
         keys = flattened(prepared(read_source(config), overrides | {key: value}).model_dump())
-        return keys.get(fold_case(key), value)
+        return {plain(name): each for name, each in keys.items()}.get(plain(key), value)
 
     space, tried = Space(arguments, checked), list[Trial]()
     for corner in space.corners():

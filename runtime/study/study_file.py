@@ -1,5 +1,6 @@
 """What a comparison holds: algorithms, tasks, and the keys of each pair. Nothing is run here."""
 
+import functools
 import logging
 from collections.abc import Mapping
 from contextlib import suppress
@@ -14,10 +15,10 @@ from oarlock.errors import InputError, suggest
 from oarlock.runs.changes import flattened
 from oarlock.study.groups import algorithm_label
 from oarlock.study.sweep import folder_name
-from oarlock.training.start import Source, read_source
+from oarlock.training.sources import ENV_OPTIONS, Source, anchored, compose, overridden
 
 DEFAULT_STEPS = 100_000
-TASK_KEYS = ("id", "kwargs", "wrappers", "time_limit")  # under env: what is played
+TASK_KEYS = ("id", *ENV_OPTIONS)  # under env: what is played
 Score = Literal["sum", "mean"]  # over agents
 _log = logging.getLogger("oarlock")
 
@@ -74,7 +75,7 @@ class _Task(_Part):
     ] = Field(default_factory=list)
 
 
-class _Study(_Part):
+class _Study(_Pair):
     algorithms: Named = Field(min_length=1)
     tasks: Named = Field(default_factory=dict)
     seeds: str | list[Annotated[Count, Field(ge=0)]] = "3"
@@ -98,7 +99,8 @@ class Study(NamedTuple):
 def is_study_file(word: str) -> bool:
     """As opposed to a config, which names one algorithm."""
     if Path(word).expanduser().is_file():
-        return bool({"algorithms", "tasks"} & {*map(str.lower, files.read(files.find(word)))})
+        keys = files.read_with_places(files.find(word))[0]
+        return bool({"algorithms", "tasks"} & {*map(str.lower, keys)})
     return False
 
 
@@ -106,7 +108,7 @@ def read_study(
     given: Path | Mapping[str, Any], options: Mapping[str, Any], overrides: Mapping[str, Any]
 ) -> Study:
     """``options`` replace the study's own keys, and ``overrides`` are config keys for all runs."""
-    keys = files.read(given) if isinstance(given, Path) else given
+    keys = files.read_with_places(given)[0] if isinstance(given, Path) else given
     folder = given.parent if isinstance(given, Path) else Path()
     study = _checked(_Study, respelled(_Study, keys) | dict(options), "")
     algorithms = {
@@ -164,10 +166,19 @@ def _is_config(name: str, folder: Path) -> bool:
     return name.lower() in files.shipped() or (folder / Path(name).expanduser()).is_file()
 
 
-def _config(name: str, folder: Path) -> Source:
-    """A shipped config, or a file, which is looked for beside the study first."""
-    beside = name not in files.shipped() and (folder / name).is_file()
-    return read_source(folder / name if beside else name)
+def _extending(config: str | None, folder: Path, keys: Mapping[str, Any]) -> Source:
+    """As a config in the study's folder that had these keys and ``extends``."""
+    return compose(files.chain(files.Layer({"extends": config, **keys}, folder)))
+
+
+def _env_of(config: str, folder: Path) -> dict[str, Any]:
+    """What a config plays, with its code named so that every algorithm finds it."""
+    source = _extending(config, folder, {})
+    return anchored(_split_env(source.keys)[0], source.search, [folder.resolve(), Path.cwd()])
+
+
+def _short(env_id: str) -> str:
+    return Path(env_id).name if ".py:" in env_id else env_id
 
 
 def _algorithm(name: str, entry: Any, folder: Path) -> _Algorithm:
@@ -196,7 +207,7 @@ def _task(name: str, entry: Any, folder: Path) -> _Task:
         keys["env"] = {"id": keys["env"]}
     env = {"id": what}
     if "id" not in _split_env(keys)[0] and _is_config(what, folder):
-        env = _split_env(_config(what, folder).keys)[0]
+        env = _env_of(what, folder)
     own = task.model_dump(include=set(_Task.model_fields))
     return _Task.model_validate(files.merge({"env": env}, keys) | own)
 
@@ -208,9 +219,9 @@ def _tasks_of(
     if "id" in (shared := _split_env(files.merge(study.keys(), overrides))[0]):
         return {str(shared["id"]): None}
     tasks: dict[str, Any] = {}
-    for config in (each.extends for each in algorithms if each.extends):
-        env = _split_env(_config(config, folder).keys)[0]
-        if "id" in env and tasks.setdefault(str(env["id"]), {"env": env}) != {"env": env}:
+    for config in filter(None, (each.extends or study.extends for each in algorithms)):
+        env = _env_of(config, folder)
+        if "id" in env and tasks.setdefault(_short(str(env["id"])), {"env": env}) != {"env": env}:
             raise InputError(
                 f"The configs play {env['id']} with different env keys. Name the task: an env, or "
                 "the config whose env all should play."
@@ -238,8 +249,7 @@ def _composed(
     folder: Path,
 ) -> Source:
     """The base config, under the keys of the study, the algorithm, the task and the pair."""
-    config = pair.extends or algorithm.extends
-    base = _config(config, folder) if config else Source({}, {}, [])
+    config = pair.extends or algorithm.extends or study.extends
     last = files.merge(pair.keys(), overrides)
     ours, theirs, settled = (
         {key.lower(): value for key, value in flattened(keys).items()}
@@ -258,19 +268,20 @@ def _composed(
             f"{name}: only a task can set env.{', env.'.join(TASK_KEYS)}, so that all the "
             "algorithms play the same. Make it a task of its own."
         )
-    own_env, keys = _split_env(base.keys)
-    keys = files.merge({"total_steps": DEFAULT_STEPS}, keys)
-    for layer in (study.keys(), algorithm.keys(), task.keys()):
-        keys = files.merge(keys, layer)
+    layers = [study.keys(), algorithm.keys(), task.keys()]
+    named = {k: v for keys in (*layers, last) for k, v in keys.items() if k.lower() == "algorithm"}
+    source = _extending(config, folder, named)
+    own_env, keys = _split_env(source.keys)
+    source = source._replace(keys=files.merge({"total_steps": DEFAULT_STEPS}, keys))
+    source = functools.reduce(overridden, layers, source)
     with suppress(ValidationError):  # checking the config will name the fault
-        steps = TypeAdapter(Count).validate_python(keys["total_steps"])
-        keys["total_steps"] = round(steps * algorithm.steps_factor)
-    keys = files.merge(keys, last)
+        steps = TypeAdapter(Count).validate_python(source.keys["total_steps"])
+        source.keys["total_steps"] = round(steps * algorithm.steps_factor)
+    source = overridden(source, last)
     if "seed" in map(str.lower, files.merge(files.merge(study.keys(), task.keys()), last) | ours):
         raise InputError("Give the seeds with --seeds or `seeds`, not with seed.")
-    env = _split_env(keys)[0]
+    env = _split_env(source.keys)[0]
     if env.get("id") == own_env.get("id"):
         for key in sorted(own_env.keys() - env.keys()):
             _log.warning("%s plays the task's env, without env.%s of %s.", name, key, config)
-    search = [*base.search[:-1], folder.resolve(), Path.cwd()]
-    return Source(keys, {}, list(dict.fromkeys(search)))
+    return source

@@ -5,13 +5,14 @@ import os
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack, closing
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 from oarlock.backend.threads import core_count
 from oarlock.cluster.preflight import check_cluster
 from oarlock.config import Config, files
 from oarlock.config.checking import check
 from oarlock.config.stored import check_stored
+from oarlock.config.unused import unused_keys
 from oarlock.envs import EnvBatch
 from oarlock.envs.atari import is_atari
 from oarlock.envs.make import usual_spelling
@@ -28,15 +29,9 @@ from oarlock.sampling.global_seed import global_seed
 from oarlock.sampling.making import build_envs, lives_in_a_process
 from oarlock.training import given_env
 from oarlock.training.callbacks import Callback
+from oarlock.training.sources import Source, overridden, read_source
 
-
-class Source(NamedTuple):
-    keys: dict[str, Any]
-    places: dict[str, str]  # of the keys in their file
-    search: list[Path]  # the folders of the code that they name
-    name: str | None = None
-    shipped: bool = False
-    stored: bool = False  # whether the keys are a run's own
+_log = logging.getLogger("oarlock")
 
 
 @edits_ignored()
@@ -56,10 +51,8 @@ def train(
     metrics. ``env`` takes the place of ``env.id``: a class or a function that makes an env, or an
     env to copy. Bad input raises ``InputError`` before any work.
     """
-    source = read_source(config)
+    source = read_source(config, other_env=env is not None)
     if env is not None:
-        for key in ("kwargs", "wrappers", "time_limit") if source.shipped else ():
-            source.keys.get("env", {}).pop(key, None)  # these are facts of the config's own env
         overrides = {**(overrides or {}), "env.id": given_env.name_of(env)}
     checked, search = given_env.with_env(prepared(source, overrides), env), source.search
     name = source.name or checked.algorithm.rpartition(":")[2]
@@ -67,7 +60,11 @@ def train(
     if folder is not None:
         claim.refuse_if_taken(folder)
     with ExitStack() as stack:
+        for note in source.notes:  # before the env, whose refusal they may explain
+            _log.warning("%s", note)
         envs = _envs(checked, search, stack)
+        for warning in unused_keys(checked, overridden(source, overrides).given, envs.team):
+            _log.warning("%s", warning)
         opponents = find_opponents(checked, envs, search)
 
         def create(config: Config) -> Run:
@@ -132,28 +129,10 @@ def resume(
         )
 
 
-def read_source(config: str | os.PathLike[str] | Mapping[str, Any] | Source) -> Source:
-    if isinstance(config, Source):
-        return config
-    search = [Path.cwd()]
-    if isinstance(config, Mapping):
-        return Source(files.merge({}, config), {}, search)
-    path = files.find(os.fspath(config))
-    shipped = path in files.shipped().values()
-    if not shipped:
-        search = [path.resolve().parent, *search]
-    if stored := path.name == "config.yaml" and path.with_name("run.json").exists():
-        search = [*code_folders(Run(path.parent)), *search]
-    keys, places = files.read_with_places(path)
-    return Source(keys, places, list(dict.fromkeys(search)), path.stem, shipped, stored)
-
-
 def prepared(source: Source, overrides: Mapping[str, Any] | None) -> Config:
     """The checked config, with each "decide for me" decided, so that the run stores it."""
-    overridden = _groups(overrides)
-    places = {k: v for k, v in source.places.items() if k.partition(".")[0] not in overridden}
-    keys = files.merge(source.keys, overrides or {})
-    config = (check_stored if source.stored else check)(keys, source.search, places)
+    source = overridden(source, overrides)
+    config = (check_stored if source.stored else check)(source.keys, source.search, source.places)
     env = config.env.model_copy(update={"id": usual_spelling(config.env.id)})
     config = config.model_copy(update={"env": env})
     files.parse(files.dump(config.model_dump()))  # refuses now what could not be stored later
@@ -223,7 +202,7 @@ def _on_this_machine(config: Config) -> Config:
     try:
         device.resolve(config.device)
     except device.MissingDeviceError:
-        logging.getLogger("oarlock").warning(
+        _log.warning(
             "The run was on %s, which is not here: it goes on with device=cpu.", config.device
         )
         return config.model_copy(update={"device": "cpu"})
@@ -235,6 +214,4 @@ def _warn_of_new_versions(run: Run) -> None:
     if isinstance(then, dict):
         moved = [f"{k} {v} is now {now[k]}" for k, v in then.items() if now.get(k, v) != v]
         if moved:
-            logging.getLogger("oarlock").warning(
-                "The rest of the run may round differently: %s.", ", ".join(moved)
-            )
+            _log.warning("The rest of the run may round differently: %s.", ", ".join(moved))

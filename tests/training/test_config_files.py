@@ -11,7 +11,8 @@ import oarlock
 from oarlock.backend import limits
 from oarlock.config import files
 from oarlock.envs import make_envs
-from oarlock.training.start import prepared, read_source
+from oarlock.training.sources import read_source
+from oarlock.training.start import prepared
 
 CLEAN = """\
 # Trois agents, réglés à la main
@@ -35,7 +36,8 @@ def read(tmp_path, content, overrides=None):
 
 
 SAME = {
-    **{name: CLEAN.encode(name) for name in ("utf-8-sig", "utf-16", "utf-16-be", "utf-32")},
+    **{name: CLEAN.encode(name) for name in ("utf-8-sig", "utf-16")},
+    "utf-16-be": f"\ufeff{CLEAN}".encode("utf-16-be"),
     "crlf": CLEAN.replace("\n", "\r\n"),
     "cr": CLEAN.replace("\n", "\r"),
     "upper case": CLEAN.upper(),
@@ -91,6 +93,7 @@ CHAIN = "a0: &a0 [1]\n" + "".join(f"a{n + 1}: &a{n + 1} [*a{n}]\n" for n in rang
         ("# a\xa0note\na: 'b\xa0c'\nd: ]\n", "line 3: not valid YAML"),
         (CLEAN + "gama: 1\n", "line 13: Unknown key 'gama'"),
         (CLEAN.encode("cp1252"), "line 1: this is not UTF-8"),
+        (CLEAN.encode("utf-32"), "line 1: this is not UTF-8"),
         (CLEAN + "---\nseed: 1\n", "line 13: .*another document"),
         ("seed: !!python/object/apply:os.getcwd []", "line 1: .*python/object"),
         ("", "should hold keys and values"),

@@ -54,7 +54,7 @@ def test_the_default_count_of_threads_follows_from_the_sizes(overrides, cores, t
     [
         ({"gama": 0.9}, "Unknown key 'gama'. Did you mean 'gamma'"),
         ({"evl.every": 5}, "Did you mean 'eval.every'"),
-        ({"replay.prioritized": True}, "Did you mean 'replay.prioritised'"),
+        ({"prioritized": True}, "Did you mean 'replay.prioritised'"),
         ({"n_step": 3}, "Did you mean 'replay.n_step'"),
         ({"gamma": 1.5}, "gamma=1.5: should be less than or equal to 1"),
         ({"gamma": float("nan")}, "gamma=nan"),

@@ -1,0 +1,93 @@
+"""A JSON Schema of config files, with which an editor completes and explains keys."""
+
+from collections.abc import Mapping
+from typing import Annotated, Any
+
+from pydantic import PydanticUserError, TypeAdapter
+from pydantic.json_schema import GenerateJsonSchema
+
+from oarlock.config import files
+from oarlock.config.keys import Key, is_group
+from oarlock.config.names import plain
+from oarlock.config.schema import Config
+
+# Editors follow YAML 1.2, in which 1_000 is text.
+_NUMERAL = {"type": "string", "pattern": r"^[-+]?[\d_.]+([eE][-+]?\d+)?$"}
+_BOUNDS = {"ge": "minimum", "gt": "exclusiveMinimum", "le": "maximum", "lt": "exclusiveMaximum"}
+
+
+def json_schema(algorithms: Mapping[str, type[Config]]) -> dict[str, Any]:
+    """A file that names one of ``algorithms`` gets its keys, and any other file those of all.
+
+    No key is required, since a parent or the command line may give it.
+    """
+    own = {name: _properties(kind) for name, kind in algorithms.items()}
+    either: dict[str, list[Any]] = {}
+    for properties in own.values():
+        for key, schema in properties.items():
+            schema = {word: value for word, value in schema.items() if word != "default"}
+            either[key] = either.get(key, []) + [schema] * (schema not in either.get(key, []))
+    shared = {key: each[0] if len(each) == 1 else {"anyOf": each} for key, each in either.items()}
+    shared["algorithm"]["anyOf"] = [{"enum": list(algorithms)}, {"pattern": ":"}]
+    shared["extends"] = {
+        "description": "a shipped name or a file, whose keys this config overrides",
+        "type": "string",
+        "examples": list(files.shipped()),
+    }
+    cases = [
+        {
+            "if": {"properties": {"algorithm": {"const": name}}, "required": ["algorithm"]},
+            "then": {"properties": {**properties, "extends": {}}, "additionalProperties": False},
+        }
+        for name, properties in own.items()
+    ]
+    return {
+        "$schema": "http://json-schema.org/draft-07/schema#",
+        "title": "An Oarlock config",
+        "type": "object",
+        "properties": shared,
+        "allOf": cases,
+    }
+
+
+def _properties(section: Any) -> dict[str, Any]:
+    """A group's keys stand both in it and dotted, and each key also in its other spelling."""
+    found: dict[str, Any] = {}
+    for name, field in section.model_fields.items():
+        if is_group(field):
+            inner = _properties(field.annotation)
+            group = {"type": ["object", "null"], "properties": inner, "additionalProperties": False}
+            found |= {name: group} | {f"{name}.{key}": schema for key, schema in inner.items()}
+        else:
+            schema = found[name] = _value(Key(name, field, section))
+            for other in (plain(name), name.replace("ise", "ize").replace("centring", "centering")):
+                if plain(other) == plain(name):
+                    found.setdefault(other, schema | {"doNotSuggest": True})
+    return found
+
+
+def _value(key: Key) -> dict[str, Any]:
+    field = key.field
+    kind: Any = Annotated[field.annotation, *field.metadata, ...]
+    try:
+        schema = TypeAdapter(kind).json_schema(schema_generator=_Lenient)
+    except PydanticUserError:  # a type of the user's that JSON has no word for
+        schema = {}
+    schema = {} if "$defs" in schema else _as_editors_read(schema)
+    default = field.get_default(call_default_factory=False)
+    is_plain = type(default) in (bool, int, float, str, list, dict)
+    return schema | {"description": key.meaning} | ({"default": default} if is_plain else {})
+
+
+class _Lenient(GenerateJsonSchema):
+    def handle_invalid_for_json_schema(self, *_: Any) -> dict[str, Any]:
+        return {}
+
+
+def _as_editors_read(schema: Any) -> Any:
+    if isinstance(schema, list):
+        return [*map(_as_editors_read, schema)]
+    if not isinstance(schema, dict):
+        return schema
+    schema = {_BOUNDS.get(word, word): _as_editors_read(value) for word, value in schema.items()}
+    return {"anyOf": [schema, _NUMERAL]} if schema.get("type") in ("integer", "number") else schema
