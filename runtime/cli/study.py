@@ -1,4 +1,4 @@
-"""``oarlock sweep``, ``oarlock compare`` and ``oarlock plot``."""
+"""``oarlock sweep``, ``oarlock compare``, ``oarlock status`` and ``oarlock plot``."""
 
 import json
 from enum import StrEnum
@@ -152,12 +152,32 @@ def compare(
     raise typer.Exit(1 if failed else 0)
 
 
+def status(
+    runs: Annotated[
+        list[Path] | None,
+        typer.Argument(help="Runs, or folders with runs under them. [default: runs]"),
+    ] = None,
+    as_json: Annotated[bool, typer.Option("--json", help="Print JSON.")] = False,
+) -> None:
+    """Show each run's state, step, rate, score and time left."""
+    from oarlock.study.status import as_table, statuses
+
+    found = statuses(runs or [Path("runs")])
+    print(json.dumps([each._asdict() for each in found], indent=1) if as_json else as_table(found))
+
+
 def plot(
     runs: Annotated[list[Path], typer.Argument(help="Runs, or folders with runs under them.")],
     out: Annotated[Path | None, typer.Option(help="The figure: .png, .svg or .pdf.")] = None,
     table: Annotated[Path | None, typer.Option(help="The final scores: .md or .csv.")] = None,
     x: Annotated[Axis, typer.Option("--x", help="The horizontal axis.")] = Axis.steps,
-    metric: Annotated[str | None, typer.Option(help="[default: eval/return]")] = None,
+    metric: Annotated[
+        list[str] | None,
+        typer.Option(help="Or a pattern. Repeat it for more panels. [default: eval/return]"),
+    ] = None,
+    smooth: Annotated[
+        int, typer.Option(min=1, metavar="POINTS", help="A moving average over this many points.")
+    ] = 1,
     agents: Annotated[bool, typer.Option("--agents", help="A panel for each agent.")] = False,
     label: Annotated[list[str] | None, typer.Option(help="One for each group, in order.")] = None,
     title: Annotated[str | None, typer.Option(help="[default: the env]")] = None,
@@ -175,12 +195,13 @@ def plot(
     from oarlock.study.table import as_csv, as_markdown, final_scores
 
     groups = find_groups(runs, label or [], mix_envs)
-    drawn = figure.choose_metrics(groups, metric, agents)
+    drawn = figure.choose_metrics(groups, metric or [], agents)
     # Final scores are evaluations, even where there are too few of those for a curve.
-    scored = drawn if metric else [name.replace("train/", "eval/", 1) for name in drawn]
-    rows = final_scores(groups, scored) or final_scores(groups, drawn)
+    names = [each.name for each in drawn]
+    scored = names if metric else [name.replace("train/", "eval/", 1) for name in names]
+    rows = final_scores(groups, scored) or final_scores(groups, names)
     if out and kind:
-        write_output(out, figure.draw(groups, drawn, x is Axis.time, title, kind))
+        write_output(out, figure.draw(groups, drawn, x is Axis.time, title, kind, smooth))
     if table:
         write_output(
             table, (as_csv if table.suffix.lower() == ".csv" else as_markdown)(rows).encode()
@@ -189,4 +210,4 @@ def plot(
 
 
 TAKE_KEYS = (sweep, compare)
-COMMANDS = (*TAKE_KEYS, plot)
+COMMANDS = (*TAKE_KEYS, status, plot)

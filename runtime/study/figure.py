@@ -4,6 +4,7 @@ import io
 import logging
 import math
 from collections.abc import Sequence
+from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -43,38 +44,66 @@ class Panel(NamedTuple):
     random: float  # the score of random play
 
 
-def choose_metrics(groups: list[Group], metric: str | None, by_agent: bool) -> list[str]:
+class Metric(NamedTuple):
+    name: str
+    agent: str | None = None
+
+
+def choose_metrics(groups: list[Group], wanted: Sequence[str], by_agent: bool) -> list[Metric]:
     """By default evaluations; training returns, where a run has too few for a curve."""
     runs = [run for group in groups for run in group.runs]
     known = list(dict.fromkeys(name for run in runs for name in run.names))
-    if metric is None:
+    if not wanted:
         few = any(len(run.select("eval/return")) < 2 for run in runs)
         trained = all("train/return" in run.names for run in runs)
-        metric = "train/return" if few and trained else "eval/return"
-    if metric not in known:
-        raise InputError(f"No run has the metric {metric!r}. {suggest(metric, known)}")
-    return [name for name in known if by_agent and name.startswith(f"{metric}/")] or [metric]
+        wanted = ["train/return" if few and trained else "eval/return"]
+    chosen: dict[str, Metric] = {}
+    for pattern in wanted:
+        names = [pattern] if pattern in known else [n for n in known if fnmatchcase(n, pattern)]
+        if not names:
+            hint = suggest(pattern, known) or f"They have: {', '.join(known[:100])}."
+            raise InputError(f"No run has the metric {pattern!r}. {hint}")
+        for name in names:
+            parts = [each for each in known if by_agent and each.startswith(f"{name}/")]
+            for metric in [Metric(each, each[len(name) + 1 :]) for each in parts] or [Metric(name)]:
+                chosen.setdefault(metric.name, metric)
+    return list(chosen.values())
+
+
+def smoothed(values: np.ndarray, points: int) -> np.ndarray:
+    """The mean of the ``points`` around each value, or of those that there are near an end."""
+    places, points = np.arange(len(values)), min(points, 2 * len(values))
+    first = np.maximum(places - points // 2, 0)
+    stop = np.minimum(places - points // 2 + points, len(values))
+    sums = np.concatenate([[0], np.cumsum(values)])
+    return (sums[stop] - sums[first]) / (stop - first) if points > 1 else values
 
 
 def draw(
-    groups: list[Group], metrics: list[str], by_time: bool, title: str | None, kind: str
+    groups: list[Group],
+    metrics: list[Metric],
+    by_time: bool,
+    title: str | None,
+    kind: str,
+    smooth: int = 1,
 ) -> bytes:
     columns = len(metrics) if len(metrics) <= 3 else math.ceil(math.sqrt(len(metrics)))
     rows = math.ceil(len(metrics) / columns)
     with rc_context(STYLE):
         size = (5.0, 3.3) if len(metrics) == 1 else (3.3 * columns, 2.5 * rows + 0.5)
         figure = Figure(
-            figsize=(size[0], size[1] + 0.17 * len(groups) * (len(groups) > 4)),
+            figsize=(size[0], size[1] + 0.17 + 0.17 * len(groups) * (len(groups) > 4)),
             layout="constrained",
         )
         drawn: dict[int, Any] = {}
         for place, metric in enumerate(metrics):
             axes = figure.add_subplot(rows, columns, place + 1)
             for index, group in enumerate(groups):
-                if line := _draw_group(axes, group, metric, by_time, index):
+                if line := _draw_group(axes, group, metric.name, by_time, index, smooth):
                     drawn[index] = line
-            name = metric.split("/", 2)[2] if len(metrics) > 1 else None
-            axes.set(title=name, ylabel=_in_words(metric, name) if place % columns == 0 else None)
+            unit = _in_words(metric)
+            repeats = place % columns and unit == _in_words(metrics[place - 1])
+            axes.set(title=metric.agent, ylabel=None if repeats else unit)
             _set_x_axis(axes, by_time)
         ids = (Path(group.env).name if ".py:" in group.env else group.env for group in groups)
         envs = ", ".join(dict.fromkeys(ids))
@@ -85,7 +114,8 @@ def draw(
             if sum(map(len, labels)) < 14 * size[0]
             else 1 + (max(map(len, labels)) < 7 * size[0])
         )
-        _add_legend(figure, list(drawn.values()), labels, across)
+        caption = _caption([groups[index] for index in drawn], smooth)
+        _add_legend(figure, list(drawn.values()), labels, across, caption)
         return _saved(figure, kind)
 
 
@@ -108,13 +138,19 @@ def draw_panels(
             drawn[len(labels)] = axes.axhline(panel.random, color="0.4", ls=(0, (1, 3)), lw=1)
             axes.set(title=panel.title, ylabel=panel.unit)
             _set_x_axis(axes, by_time, logarithmic=max(ends) > LOG_RATIO * min(ends))
-        seeds = sorted({len(group.runs) for panel in panels for group in panel.groups})
-        count = " to ".join(map(str, dict.fromkeys([seeds[0], seeds[-1]])))
-        bands = f"Lines: mean of {count} seeds. Bands: 95% bootstrap interval."
+        caption = _caption([group for panel in panels for group in panel.groups])
         names = [[*labels, "random play"][index] for index in sorted(drawn)]
         handles = [drawn[index] for index in sorted(drawn)]
-        _add_legend(figure, handles, names, across, bands if seeds[-1] > 1 else "One seed")
+        _add_legend(figure, handles, names, across, caption)
         return {kind: _saved(figure, kind) for kind in kinds}
+
+
+def _caption(groups: Sequence[Group], smooth: int = 1) -> str:
+    seeds = sorted(len(group.runs) for group in groups)
+    count = " to ".join(map(str, dict.fromkeys([seeds[0], seeds[-1]])))
+    bands = f"Lines: mean of {count} seeds. Bands: 95% bootstrap interval."
+    smoothing = f"\nEach seed is smoothed over {smooth:,} points." * (smooth > 1)
+    return (bands if seeds[-1] > 1 else "One seed") + smoothing
 
 
 def _set_x_axis(axes: Any, by_time: bool, logarithmic: bool = False) -> None:
@@ -131,7 +167,7 @@ def _set_x_axis(axes: Any, by_time: bool, logarithmic: bool = False) -> None:
 
 
 def _add_legend(
-    figure: Figure, lines: list[Any], labels: list[str], across: int, title: str | None = None
+    figure: Figure, lines: list[Any], labels: list[str], across: int, title: str
 ) -> None:
     legend = figure.legend(
         lines,
@@ -143,6 +179,7 @@ def _add_legend(
         columnspacing=1.2,
         handletextpad=0.5,
     )
+    legend.get_title().set(multialignment="center", color="0.3", size=8)
     for text, label in zip(legend.get_texts(), labels, strict=True):
         text.set_text(label)  # given at once, one that begins with _ would be dropped
 
@@ -154,7 +191,9 @@ def _saved(figure: Figure, kind: str) -> bytes:
     return picture.getvalue()
 
 
-def _draw_group(axes: Any, group: Group, metric: str, by_time: bool, index: int) -> Any:
+def _draw_group(
+    axes: Any, group: Group, metric: str, by_time: bool, index: int, smooth: int = 1
+) -> Any:
     style = {"color": COLOURS[index % len(COLOURS)], "ls": DASHES[index % len(DASHES)]}
     curves = [run.select("seconds" if by_time else "step", metric) for run in group.runs]
     if not (curves := [curve for curve in curves if len(curve)]):
@@ -163,7 +202,7 @@ def _draw_group(axes: Any, group: Group, metric: str, by_time: bool, index: int)
     first, last = max(curve[0, 0] for curve in curves), min(curve[-1, 0] for curve in curves)
     x = np.unique(np.concatenate(curves)[:, 0].clip(min(first, last), last))
     x = x if len(x) <= MOST_POINTS else np.linspace(first, last, MOST_POINTS)
-    values = np.array([np.interp(x, *curve.T) for curve in curves])
+    values = np.array([np.interp(x, own[:, 0], smoothed(own[:, 1], smooth)) for own in curves])
     if len(curves) > 1:
         axes.fill_between(x, *interval(values), color=style["color"], alpha=0.18, linewidth=0)
     marker = "o" if len(x) == 1 else None
@@ -174,10 +213,10 @@ def _with_seeds(group: Group) -> str:
     return f"{group.label} (n={len(group.runs)})"
 
 
-def _in_words(metric: str, agent: str | None) -> str:
-    metric = metric if agent is None else metric.removesuffix(f"/{agent}")
+def _in_words(metric: Metric) -> str:
+    name = metric.name.removesuffix(f"/{metric.agent}" if metric.agent else "")
     known = {"eval/return": "evaluation return", "train/return": "training return"}
-    return known.get(metric, metric)
+    return known.get(name, name)
 
 
 def _short(value: float, position: int) -> str:

@@ -21,6 +21,7 @@ from oarlock.runs.claim import is_run
 from oarlock.runs.own_code import warn_of_edits
 from oarlock.runs.run import Run, is_finished
 from oarlock.study.scores import stored_score
+from oarlock.study.status import error_in
 from oarlock.training.signals import end_processes, stop_requests
 from oarlock.training.sources import Source, read_source, warnings_of
 from oarlock.training.start import prepared
@@ -177,8 +178,7 @@ def _outcome(job: Job, status: int) -> str:
             return f"scored {run.score:.2f}"
         team = f", team {fresh['team_return']:.2f}" * (len(fresh["per_agent"]) > 1)
         return f"scored {fresh['return']:.2f}{team}"
-    lines = _log_of(job).read_text(encoding="utf-8", errors="replace").splitlines()
-    cause = next((line for line in reversed(lines) if "Error" in line), f"exit status {status}")
+    cause = error_in(_log_of(job)) or f"exit status {status}"
     return f"FAILED, see {_log_of(job)}. {cause}"
 
 

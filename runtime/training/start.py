@@ -16,10 +16,10 @@ from oarlock.config.unused import unused_keys
 from oarlock.envs import EnvBatch
 from oarlock.envs.atari import is_atari
 from oarlock.envs.make import usual_spelling
-from oarlock.errors import Interrupted, command_line
+from oarlock.errors import command_line
 from oarlock.extras import require
 from oarlock.imports import edits_ignored
-from oarlock.runs import checkpoints, claim, own_code, storage
+from oarlock.runs import checkpoints, claim, liveness, own_code, storage
 from oarlock.runs.changes import as_trained, check_changes
 from oarlock.runs.opponents import Opponents, find_opponents, stored_opponents
 from oarlock.runs.run import Run, as_the_run_saw, code_folders, read_codec, require_same_team
@@ -173,26 +173,30 @@ def _train(
     open_run: Callable[[Config], Run],
     *options: Any,
 ) -> Run:
-    """Trains, and adds to a fault in mid-run the way to go on."""
+    """Trains, notes in the run how that ended, and adds to a fault the way to go on."""
     from oarlock.training.trainer import train_on
 
     opened: list[Run] = []
 
     def remember(config: Config) -> Run:
         opened.append(open_run(config))
+        liveness.note_start(opened[0].path)
         given_env.remember(opened[0], config)
         return opened[0]
 
     try:
-        return train_on(envs, opponents, config, search, remember, *options)
-    except (Exception, Interrupted) as error:
+        run = train_on(envs, opponents, config, search, remember, *options)
+    except BaseException as error:
         for run in opened:
+            liveness.note_end(run.path, error)
             for step in list(checkpoints.stored(run.path / "checkpoints"))[-1:]:
                 command = command_line("oarlock", "resume", run.path)
                 if lives_in_a_process(config.env.id):
                     command = f"oarlock.resume({str(run.path)!r})"
                 error.add_note(f"To go on from step {step:,}: {command}")
         raise
+    liveness.note_end(run.path, None)
+    return run
 
 
 def _on_this_machine(config: Config) -> Config:

@@ -58,13 +58,30 @@ def test_bad_input_gives_one_message_and_status_2(tmp_path, line, message):
     assert not list(tmp_path.iterdir())
 
 
-@pytest.mark.parametrize(("line", "shown"), [("--help", "train"), ("list", "maddpg-spread ")])
-def test_help_and_list_import_nothing_heavy(tmp_path, line, shown):
-    result = python("-X", "importtime", "-m", "oarlock", line, cwd=tmp_path)
+@pytest.mark.parametrize(
+    ("line", "typed", "shown"),
+    [
+        ("--help", "", "train"),
+        ("list", "", "maddpg-spread "),
+        ("status .", "", "stopped"),
+        ("", "sweep maddpg-spr", "maddpg-spread\nmaddpg-spread-paper\n"),
+        ("", "train sac-pendulum tu", "tune_alpha=\n"),
+    ],
+)
+def test_quick_commands_and_completion_import_nothing_heavy(
+    tmp_path, monkeypatch, line, typed, shown
+):
+    (tmp_path / "run.json").touch()
+    if typed:  # as bash asks
+        monkeypatch.setenv("_OARLOCK_COMPLETE", "complete_bash")
+        monkeypatch.setenv("COMP_WORDS", f"oarlock {typed}")
+        monkeypatch.setenv("COMP_CWORD", str(len(typed.split())))
+    result = python("-X", "importtime", "-m", "oarlock", *line.split(), cwd=tmp_path)
     imported = {row.rpartition("|")[2].strip() for row in result.stderr.splitlines()}
     assert shown in result.stdout
     assert "typer" in imported
-    assert not imported & {"paddle", "numpy", "numba", "gymnasium"}
+    assert not imported & {"paddle", "numba", "gymnasium"}
+    assert "numpy" not in imported or "=" in shown  # the recipes, which have the keys, need it
 
 
 def test_doctor_passes_quietly(tmp_path):

@@ -12,6 +12,7 @@ from scipy import stats
 
 from oarlock.config import files
 from oarlock.runs.changes import env_difference
+from oarlock.study import figure
 from oarlock.study.table import interquartile_mean, interval
 
 
@@ -108,6 +109,28 @@ def test_names_stay_text(study, tmp_path):
     assert "never_import.py:Env" in texts(tmp_path / "f.svg")
     assert "\n'=SUM(A1)|x," in (tmp_path / "t.csv").read_text()
     assert r"| =SUM(A1)\|x |" in printed
+
+
+@pytest.mark.parametrize(
+    ("points", "expected"), [(1, [3, 0, 6, 3]), (2, [3, 1.5, 3, 4.5]), (3, [1.5, 3, 3, 4.5])]
+)
+def test_smoothing_is_a_centred_mean(points, expected):
+    np.testing.assert_allclose(figure.smoothed(np.array([3.0, 0, 6, 3]), points), expected)
+    np.testing.assert_allclose(figure.smoothed(np.array([3.0, 0, 6, 3]), 10**30), 3)
+
+
+def test_any_metrics_are_drawn_smoothed_and_captioned_and_the_table_is_not(study, monkeypatch):
+    drawn = []
+    monkeypatch.setattr(figure, "_saved", lambda each, kind: drawn.append(each) or b"")
+    options = ["--metric", "eval/return", "--metric", "*/b", "--smooth", 3]
+    assert "| 300 | 22.00 |" in succeed("plot", study / "a", *options, "--out", study / "f.png")
+    left, right = drawn[0].axes
+    assert (left.get_ylabel(), right.get_ylabel()) == ("evaluation return", "eval/return/b")
+    np.testing.assert_allclose(right.lines[0].get_ydata(), [-1.5, -2, -2.5])
+    assert drawn[0].legends[0].get_title().get_text() == (
+        "Lines: mean of 5 seeds. Bands: 95% bootstrap interval.\n"
+        "Each seed is smoothed over 3 points."
+    )
 
 
 def test_groups_are_named_by_what_differs_and_odd_runs_are_left_out_aloud(study):
