@@ -3,7 +3,8 @@
 import importlib
 from typing import TYPE_CHECKING, Any
 
-from oarlock.config.schema import Config, Section
+from oarlock.config.schema import Config
+from oarlock.config.sections import Section
 from oarlock.config.values import Count, Number, ScheduleSpec
 
 if TYPE_CHECKING:

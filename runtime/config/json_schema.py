@@ -1,5 +1,6 @@
 """A JSON Schema of config files, with which an editor completes and explains keys."""
 
+import re
 from collections.abc import Mapping
 from typing import Annotated, Any
 
@@ -37,10 +38,15 @@ def json_schema(algorithms: Mapping[str, type[Config]]) -> dict[str, Any]:
     cases = [
         {
             "if": {"properties": {"algorithm": {"const": name}}, "required": ["algorithm"]},
-            "then": {"properties": {**properties, "extends": {}}, "additionalProperties": False},
+            "then": _group({**properties, "extends": {}}),
         }
         for name, properties in own.items()
     ]
+    # A file that names none of them may be for a user's own algorithm, unless it extends ours.
+    ours = {"properties": {"extends": {"enum": list(files.shipped())}, "algorithm": False}}
+    cases.insert(
+        0, {"if": ours | {"required": ["extends"]}, "then": _group(dict.fromkeys(shared, True))}
+    )
     return {
         "$schema": "http://json-schema.org/draft-07/schema#",
         "title": "An Oarlock config",
@@ -50,13 +56,19 @@ def json_schema(algorithms: Mapping[str, type[Config]]) -> dict[str, Any]:
     }
 
 
+def _group(properties: dict[str, Any]) -> dict[str, Any]:
+    """It has no other keys, but dotted ones that reach into a value, such as ``env.kwargs.N``."""
+    inside = {f"^({'|'.join(map(re.escape, properties))})\\.": True}
+    return {"properties": properties, "patternProperties": inside, "additionalProperties": False}
+
+
 def _properties(section: Any) -> dict[str, Any]:
     """A group's keys stand both in it and dotted, and each key also in its other spelling."""
     found: dict[str, Any] = {}
     for name, field in section.model_fields.items():
         if is_group(field):
             inner = _properties(field.annotation)
-            group = {"type": ["object", "null"], "properties": inner, "additionalProperties": False}
+            group = {"type": ["object", "null"], **_group(inner)}
             found |= {name: group} | {f"{name}.{key}": schema for key, schema in inner.items()}
         else:
             schema = found[name] = _value(Key(name, field, section))
@@ -68,11 +80,12 @@ def _properties(section: Any) -> dict[str, Any]:
 
 def _value(key: Key) -> dict[str, Any]:
     field = key.field
-    kind: Any = Annotated[field.annotation, *field.metadata, ...]
+    kind: Any = Annotated[field.annotation, *field.metadata, None]
     try:
         schema = TypeAdapter(kind).json_schema(schema_generator=_Lenient)
     except PydanticUserError:  # a type of the user's that JSON has no word for
         schema = {}
+    # One with parts of its own, as env.wrappers, may be written in short: any value passes.
     schema = {} if "$defs" in schema else _as_editors_read(schema)
     default = field.get_default(call_default_factory=False)
     is_plain = type(default) in (bool, int, float, str, list, dict)

@@ -1,12 +1,26 @@
-"""The keys that every config has. An algorithm adds its own by subclassing ``Config``."""
+"""The keys that every config has. An algorithm adds its own by subclassing ``Config``.
+
+The docstring under a key is its meaning: tests/test_meanings.py puts it in the manual.
+"""
 
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, ClassVar, Literal, Self
 
-from pydantic import BaseModel, ConfigDict, Field, field_validator, model_validator
+from pydantic import Field, field_validator, model_validator
 
 from oarlock.config.fixed import Players, is_script
-from oarlock.config.values import Count, Number
+from oarlock.config.sections import MAX_EPISODE_STEPS as MAX_EPISODE_STEPS
+from oarlock.config.sections import (
+    CheckpointSection,
+    ClusterSection,
+    EnvSection,
+    EvalSection,
+    InitSection,
+    IntervalSection,
+    Section,
+    WandbSection,
+)
+from oarlock.config.values import Count
 from oarlock.schedules import Piecewise, Schedule, as_schedule, linear
 
 if TYPE_CHECKING:
@@ -17,122 +31,6 @@ if TYPE_CHECKING:
 
     from oarlock.agents import Agent, Learner
     from oarlock.envs import EnvBatch, Team
-
-MAX_EPISODE_STEPS = 10_000
-MAX_COPIES = 100_000
-SHAPING = ("wrappers", "frame_stack", "common_reward", "time_limit", "state")
-
-
-class Section(BaseModel):
-    """A group of keys that refuses unknown ones."""
-
-    model_config = ConfigDict(
-        extra="forbid", frozen=True, allow_inf_nan=False, protected_namespaces=()
-    )
-
-
-class WrapperSection(Section):
-    id: str = Field(min_length=1)
-    kwargs: dict[str, Any] = Field(default_factory=dict)
-
-
-class EnvSection(Section):
-    id: str = Field(min_length=1)
-    kwargs: dict[str, Any] = Field(default_factory=dict)
-    copies: Count = Field(1, ge=1, le=MAX_COPIES)
-    processes: Count = Field(0, ge=0, le=1024)  # 0: in the learner's process
-    single_instance: bool = False
-    wrappers: list[WrapperSection] = Field(default_factory=list)  # innermost first
-    frame_stack: Count = Field(1, ge=1, le=64)
-    common_reward: Literal["sum", "mean"] | None = None
-    time_limit: Count | None = Field(None, ge=1)
-    state: bool = False
-    _given: Any = None  # what `env=` gave, of which `id` is then only the name
-
-    @field_validator("wrappers", mode="before")
-    @classmethod
-    def _names_stand_for_groups(cls, given: Any) -> Any:
-        """A wrapper may be just its name, and one wrapper needs no list."""
-        items = [given] if isinstance(given, str | dict) else [] if given is None else given
-        if not isinstance(items, list | tuple):
-            return items
-        return [{"id": item} if isinstance(item, str) else item for item in items]
-
-    @model_validator(mode="after")
-    def _one_instance_is_one_copy(self) -> Self:
-        if self.single_instance and self.copies > 1:
-            raise ValueError("env.single_instance needs env.copies=1")
-        return self
-
-    def shaping(self) -> dict[str, Any]:
-        """The keys that change what the env is, as the keywords of ``make_envs``."""
-        return self.model_dump(include=set(SHAPING))
-
-
-class EvalSection(Section):
-    every: Count | None = Field(None, ge=0)  # None: by the length of the run
-    episodes: Count = Field(10, ge=1, le=10**6)
-    max_steps: Count = Field(MAX_EPISODE_STEPS, ge=1)
-    sample: bool = False
-    sides: dict[str, list[str]] = Field(default_factory=dict)  # empty: by the agents' names
-
-    @field_validator("sides", mode="before")
-    @classmethod
-    def _one_pattern_needs_no_list(cls, given: Any) -> Any:
-        if not isinstance(given, dict):
-            return given
-        lists = {
-            k: v if isinstance(v, list | tuple) else [v] for k, v in given.items() if v is not None
-        }
-        for side in (side for side, patterns in lists.items() if not patterns):
-            raise ValueError(f"{side} should have some agents")
-        return {str(side): [*map(str, patterns)] for side, patterns in lists.items()}
-
-
-class IntervalSection(Section):
-    every: Count | None = Field(None, ge=0)
-
-
-class CheckpointSection(IntervalSection):
-    keep: Count = Field(3, ge=2)  # the second stands in for a damaged first
-
-
-class InitSection(Section):
-    policy: str | None = Field(None, min_length=1)
-    agents: list[str] = Field(default_factory=list)  # empty: all
-
-    @model_validator(mode="after")
-    def _has_a_source(self) -> Self:
-        if self.agents and not self.policy:
-            raise ValueError("init.agents needs init.policy, the run to take them from")
-        return self
-
-
-class WandbSection(Section):
-    project: str | None = Field(None, min_length=1)  # None: off
-    entity: str | None = None
-    group: str | None = None
-    name: str | None = None
-    mode: Literal["online", "offline"] | None = None  # None: as wandb is set up
-
-
-class ClusterSection(Section):
-    workers: Count = Field(0, ge=0, le=1024)  # 0: sample in this process
-    address: str | None = Field(None, min_length=1)  # None: a private cluster
-    key: str | None = Field(None, min_length=1)  # None: the file that `cluster start` made
-    host: str | None = Field(None, min_length=1)  # None: the address on the way to the master
-    files: list[str] = Field(default_factory=list)
-    timeout: Number | None = Field(None, gt=0, le=10**6)  # None: from recent rollouts
-    rollout_steps: Count | None = Field(None, ge=1)
-    overlap: bool = False
-    lockstep: bool | None = None  # None: unless the algorithm corrects for lag
-    batch: Count | None = Field(None, ge=1, le=1024)  # None: by the algorithm
-    queue: Count | None = Field(None, ge=1, le=10_000)  # None: two batches
-    max_lag: Count | None = Field(None, ge=0)  # None: by the number of workers
-
-    def replay_round(self) -> int:
-        """The steps of each copy in a round, for a learner that takes any number."""
-        return self.rollout_steps or 32  # one step is not worth a round trip
 
 
 class Config(Section):
@@ -152,18 +50,32 @@ class Config(Section):
     when_absent: ClassVar[dict[str, Any]] = {}
 
     algorithm: str
+    """a [built-in's name](algorithms.md), or `file.py:Class` or `module:Class` for [one of your
+    own](extending.md)"""
     env: EnvSection
     total_steps: Count = Field(ge=1, le=10**15)
+    """env steps, summed over the copies. A run that ends before its warm-up is valid, with a
+    warning"""
     seed: Count = Field(0, ge=0)
+    """decides weights, envs, noise and replay"""
     device: str = "auto"
-    threads: Count | None = Field(None, ge=1, le=1024)  # None: `default_threads` decides
+    """`cpu`, `gpu:N`, or `auto`: see [Devices](configs.md#devices)"""
+    threads: Count | None = Field(None, ge=1, le=1024)
+    """the size of every pool: Paddle's, the BLAS's, the kernels' and the Atari emulator's; by
+    default, [by a rule](architecture.md#threads)"""
     kernels: Literal["tuned", "stock"] = "tuned"
+    """`tuned`; or `stock`, which runs, on a CPU too, the stock Paddle operators that a GPU uses"""
     compile: Literal["auto"] | bool = "auto"
+    """what runs as [one compiled program](compiler.md) on a CPU. `auto`: built-in algorithms on
+    Oarlock's models, and methods marked `@oarlock.compile`; `true`: also on your own Model;
+    `false`: nothing"""
     eval: EvalSection = EvalSection()
     log: IntervalSection = IntervalSection()
     checkpoint: CheckpointSection = CheckpointSection()
     init: InitSection = InitSection()
     fixed: Players = Field(default_factory=dict)
+    """[agents that do not learn](contests.md#agents-that-do-not-learn): for each name or pattern, a
+    run, `random` or `file.py:function`"""
     wandb: WandbSection = WandbSection()
     cluster: ClusterSection = ClusterSection()
 

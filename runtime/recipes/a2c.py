@@ -8,10 +8,17 @@ import numpy as np
 from pydantic import Field
 
 from oarlock.backend.limits import require_memory
-from oarlock.config import Count, Number
+from oarlock.config import Count
 from oarlock.errors import InputError
 from oarlock.recipes.model_keys import require_networks
 from oarlock.recipes.on_policy import OnPolicyConfig
+from oarlock.recipes.shared_keys import (
+    ClipRange,
+    Epochs,
+    FrameScale,
+    Minibatches,
+    NormaliseFeatures,
+)
 
 if TYPE_CHECKING:
     from oarlock.agents import Agent, Learner
@@ -22,9 +29,10 @@ class A2CConfig(OnPolicyConfig):
     algorithm_class: ClassVar[str] = "A2C"
     takes_teams: ClassVar[bool] = False
 
-    frame_scale: Number = Field(255.0, gt=0)
-    normalise_features: bool = False
+    frame_scale: FrameScale = 255.0
+    normalise_features: NormaliseFeatures = False
     centring_steps: Count = Field(0, ge=0)
+    """steps played before any update, whose mean frame is then subtracted from every frame"""
 
     def build_agent(
         self, team: "Team", seed: np.random.SeedSequence, search: Sequence[Path] = ()
@@ -93,6 +101,6 @@ class PPOConfig(A2CConfig):
 
     rollout_steps: Count = Field(256, ge=1)
     normalise_advantages: bool = True
-    clip_range: Number = Field(0.2, gt=0)
-    epochs: Count = Field(8, ge=1)
-    minibatches: Count = Field(4, ge=1)
+    clip_range: ClipRange = 0.2
+    epochs: Epochs = 8
+    minibatches: Minibatches = 4

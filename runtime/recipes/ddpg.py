@@ -11,6 +11,7 @@ from pydantic import Field, model_validator
 from oarlock.config import Count, Number, ScheduleSpec, Section
 from oarlock.recipes.model_keys import Widths, require_networks
 from oarlock.recipes.off_policy import OffPolicyConfig
+from oarlock.recipes.shared_keys import CriticKind, CriticLoss, Gamma, RewardScale, ShareActor
 
 if TYPE_CHECKING:
     from oarlock.agents import Agent
@@ -19,11 +20,17 @@ if TYPE_CHECKING:
 
 class NoiseSection(Section):
     kind: Literal["gaussian", "ou"] = "gaussian"
+    """`gaussian`, or `ou` for Ornstein-Uhlenbeck; for continuous actions"""
     sigma: Number = Field(0.2, ge=0)
+    """the noise's strength, where an action ranges over [-1, 1]"""
     theta: Number = Field(0.15, ge=0)
+    """OU noise's pull towards zero"""
     dt: Number = Field(1.0, gt=0)
+    """OU noise's time step"""
     scale: ScheduleSpec = 1.0
+    """schedule: multiplies that noise, and the Gumbel noise on discrete actions"""
     probability: Number = Field(1.0, ge=0, le=1)
+    """the chance that an agent gets any noise in a step"""
 
     @model_validator(mode="after")
     def _does_not_overshoot(self) -> Self:
@@ -41,10 +48,13 @@ class ActorCriticConfig(OffPolicyConfig):
     )
 
     actor_lr: ScheduleSpec = 1e-3
+    """schedule: Adam's learning rate for the actors"""
     critic_lr: ScheduleSpec = 1e-3
-    critic_loss: Literal["squared", "huber"] = "squared"
-    reward_scale: Number = Field(1.0, gt=0)
+    """schedule: Adam's learning rate for the critics"""
+    critic_loss: CriticLoss = "squared"
+    reward_scale: RewardScale = 1.0
     max_grad_norm: Number | None = Field(None, gt=0)
+    """clips the gradient of each agent's actor, and of its critics"""
 
     def build_algorithm(self, model: Any, team: "Team", seed: np.random.SeedSequence) -> Any:
         return self._algorithm(self._kind(), model, team, seed)
@@ -108,7 +118,9 @@ class DDPGConfig(ActorCriticConfig):
         "noise.probability",
     )
 
-    logit_penalty: Number | None = Field(None, ge=0)  # None: 0.001, or 0 for the user's own model
+    logit_penalty: Number | None = Field(None, ge=0)
+    """the weight of the actors' mean squared output before tanh or softmax; by default 0.001, or 0
+    with `model`"""
     noise: NoiseSection = NoiseSection()
 
     def build_agent(
@@ -164,9 +176,9 @@ class IDDPGConfig(DDPGConfig):
     for_a_team: ClassVar[str | None] = None
 
     hidden: Widths = Field([64, 64])
-    gamma: Number = Field(0.95, ge=0, le=1)
+    gamma: Gamma = 0.95
     updates_per_step: Number = Field(0.5, gt=0)
-    share_actor: bool = False
+    share_actor: ShareActor = False
 
     def _model_options(self, team: "Team") -> dict[str, Any]:
         return {"local_critics": team.names, "share_actor": self.share_actor}
@@ -175,10 +187,13 @@ class IDDPGConfig(DDPGConfig):
 class MADDPGConfig(IDDPGConfig):
     algorithm_class = "MADDPG"
 
-    critic: Literal["joint", "pooled"] = "joint"
+    critic: CriticKind = "joint"
     local_critics: list[str] = Field(default_factory=list)
+    """the agents whose critic sees only their own observation and action"""
     ensemble: Count = Field(1, ge=1, le=100)
+    """the [sub-policies](algorithms.md#ensembles-and-inferred-policies) of each agent"""
     infer_policies: bool = False
+    """a critic's target takes the other agents' actions from approximations of their policies"""
 
     @model_validator(mode="after")
     def _critic_keys_agree(self) -> Self:
@@ -227,8 +242,11 @@ class TD3Config(DDPGConfig):
     may_change = ("policy_noise", "noise_clip", "policy_freq")
 
     policy_noise: Number = Field(0.2, ge=0)
+    """the noise on the target action"""
     noise_clip: Number = Field(0.5, ge=0)
+    """the limit of the noise on the target action"""
     policy_freq: Count = Field(2, ge=1)
+    """critic updates for each update of the actors and targets"""
 
     def _algorithm_options(self, team: "Team") -> dict[str, Any]:
         own = self.model_dump(include={"policy_noise", "noise_clip", "policy_freq"})

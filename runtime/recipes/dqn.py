@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, ClassVar, Literal, Self
+from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import numpy as np
 from pydantic import Field, field_validator, model_validator
@@ -11,6 +11,15 @@ from oarlock.config import Count, Number, OffPolicyConfig, ScheduleSpec
 from oarlock.config.values import largest_value
 from oarlock.errors import InputError
 from oarlock.recipes.model_keys import Widths, require_networks
+from oarlock.recipes.shared_keys import (
+    CriticLoss,
+    FrameScale,
+    Gamma,
+    NormaliseFeatures,
+    Recurrent,
+    SequenceSteps,
+    ShareActor,
+)
 from oarlock.schedules import linear
 
 if TYPE_CHECKING:
@@ -29,22 +38,33 @@ class DQNConfig(OffPolicyConfig):
         "max_grad_norm",
     )
 
-    hidden: Widths | None = None  # type: ignore[assignment]  # None: see `_widths`
+    hidden: Widths | None = None  # type: ignore[assignment]
+    """the widths of the dense layers. By default [128, 128], or [64, 64] for teams; one layer with
+    `recurrent`, and [512] for frames"""
     batch_size: Count = Field(32, ge=1)
     updates_per_step: Number = Field(0.25, gt=0)
     learning_rate: ScheduleSpec = {"start": 1e-3, "end": 0.0}  # noqa: RUF012 (pydantic copies it)
-    epsilon: ScheduleSpec | None = None  # None: from 1 to 0.05, over a fifth of the run
+    """schedule: Adam's learning rate"""
+    epsilon: ScheduleSpec | None = None
+    """schedule: the chance of a random action. By default it falls from 1 to 0.05 over a fifth of
+    the run"""
     target_every: Count = Field(1, ge=1)
+    """updates between the target's moves by `tau`; with `tau: 1` it is copied"""
     double: bool = True
+    """the learning network chooses the target's action"""
     dueling: bool = False
-    critic_loss: Literal["squared", "huber"] = "squared"
+    """learns a state's value apart from each choice's advantage"""
+    critic_loss: CriticLoss = "squared"
     max_grad_norm: Number | None = Field(10.0, gt=0)
+    """clips each agent's gradient; with a mixer, the whole model's"""
     normalise_rewards: bool = False
+    """standardises rewards in the target"""
     td_lambda: Number = Field(0.0, ge=0, le=1)
-    recurrent: Count = Field(0, ge=0)
-    sequence_steps: Count = Field(16, ge=1, le=256)
-    frame_scale: Number = Field(255.0, gt=0)
-    normalise_features: bool = False
+    """above 0, targets are lambda returns; not with `replay.n_step`"""
+    recurrent: Recurrent = 0
+    sequence_steps: SequenceSteps = 16
+    frame_scale: FrameScale = 255.0
+    normalise_features: NormaliseFeatures = False
 
     @field_validator("epsilon")
     @classmethod
@@ -147,9 +167,9 @@ class IQLConfig(DQNConfig):
     algorithm_class = "IQL"
     for_a_team: ClassVar[str | None] = None
 
-    gamma: Number = Field(0.95, ge=0, le=1)
+    gamma: Gamma = 0.95
     normalise_rewards: bool = True
-    share_actor: bool = False
+    share_actor: ShareActor = False
 
 
 class VDNConfig(IQLConfig):
@@ -173,7 +193,9 @@ class QMIXConfig(VDNConfig):
     algorithm_class = "QMIX"
 
     mixer_width: Count = Field(32, ge=1, le=4096)
+    """the width of the mixing layer"""
     mixer_hidden: Count = Field(64, ge=1, le=4096)
+    """the width of the hypernetworks' hidden layer"""
 
     def build_model(self, team: "Team", seed: np.random.SeedSequence) -> Any:
         from oarlock.models import QMIXModel

@@ -8,6 +8,7 @@ from pydantic import Field
 from oarlock.config import Number
 from oarlock.errors import InputError
 from oarlock.recipes.a2c import A2CConfig
+from oarlock.recipes.shared_keys import ShareActor
 
 if TYPE_CHECKING:
     from oarlock.envs import Team
@@ -18,9 +19,11 @@ class IMPALAConfig(A2CConfig):
     _corrects_lag: ClassVar[bool] = True
     may_change = ("clip_rho", "clip_pg_rho")
 
-    share_actor: bool = False
+    share_actor: ShareActor = False
     clip_rho: Number = Field(1.0, gt=0)
+    """where [V-trace](algorithms.md#impala) cuts a probability ratio in the values' targets"""
     clip_pg_rho: Number = Field(1.0, gt=0)
+    """where V-trace cuts a probability ratio in the advantages"""
 
     def build_model(self, team: "Team", seed: np.random.SeedSequence) -> Any:
         from oarlock.models import MAPPOModel

@@ -1,11 +1,20 @@
 """The keys of IPPO and MAPPO, and how each is put together from them."""
 
-from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Literal, Self
+from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import numpy as np
 from pydantic import Field, model_validator
 
 from oarlock.config import Count, Number, OnPolicyConfig
+from oarlock.recipes.shared_keys import (
+    ClipRange,
+    CriticHidden,
+    CriticKind,
+    Epochs,
+    Gamma,
+    Minibatches,
+    ShareActor,
+)
 
 if TYPE_CHECKING:
     from oarlock.envs import Team
@@ -16,16 +25,17 @@ class IPPOConfig(OnPolicyConfig):
     allows_overlap = True  # its ratio is to the policy that acted
     may_change = ("clip_range", "value_clip", "epochs", "minibatches")
 
-    critic_hidden: list[Annotated[Count, Field(ge=1)]] | None = None
-    share_actor: bool = False
+    critic_hidden: CriticHidden = None
+    share_actor: ShareActor = False
     rollout_steps: Count = Field(256, ge=1)
-    gamma: Number = Field(0.95, ge=0, le=1)
+    gamma: Gamma = 0.95
     normalise_advantages: bool = True
     normalise_values: bool = True
-    clip_range: Number = Field(0.2, gt=0)
+    clip_range: ClipRange = 0.2
     value_clip: Number | None = Field(0.2, gt=0)
-    epochs: Count = Field(8, ge=1)
-    minibatches: Count = Field(4, ge=1)
+    """how far from its old value a value still pays; `null` for no limit"""
+    epochs: Epochs = 8
+    minibatches: Minibatches = 4
 
     def build_model(self, team: "Team", seed: np.random.SeedSequence) -> Any:
         from oarlock.models import MAPPOModel
@@ -53,7 +63,7 @@ class IPPOConfig(OnPolicyConfig):
 class MAPPOConfig(IPPOConfig):
     central = True
 
-    critic: Literal["joint", "pooled"] = "joint"
+    critic: CriticKind = "joint"
 
     @model_validator(mode="after")
     def _critic_is_built_in(self) -> Self:

@@ -44,9 +44,17 @@ class ModelConfig(Config):
     when_absent: ClassVar[dict[str, Any]] = {"flatten_images": True}
 
     model: str | None = None
+    """`file.py:Class` of [your own Model](algorithms.md#your-own-model), which takes the place of
+    the keys that shape the networks"""
     model_kwargs: dict[str, Any] = Field(default_factory=dict)
-    convolutions: list[Convolution] | None = Field(None, min_length=1)  # None: by the images' size
+    """passed to your own Model"""
+    convolutions: list[Convolution] | None = Field(None, min_length=1)
+    """[channels, kernel, stride] of each. By default the Nature network's from 64x64 up, and below
+    that [[16, 4, 2], [32, 4, 2]]. They are unpadded, and a warning says if they miss over 5% of the
+    rows or columns"""
     flatten_images: bool = False
+    """dense layers take [images](algorithms.md#images) as vectors, as in runs of 0.1.0. It does not
+    apply to `AtariModel`"""
 
     @model_validator(mode="after")
     def _model_keys_agree(self) -> Self:

@@ -13,6 +13,7 @@ from oarlock.config import Count, Number, ScheduleSpec, Section
 from oarlock.config.values import largest_value
 from oarlock.errors import InputError
 from oarlock.recipes.model_keys import ModelConfig, Widths
+from oarlock.recipes.shared_keys import CriticHidden, Gamma
 
 if TYPE_CHECKING:
     from oarlock.agents import Agent, Learner
@@ -25,10 +26,15 @@ WORK_PER_THREAD = 2**24
 
 class ReplaySection(Section):
     capacity: Count = Field(1_000_000, ge=1)
+    """rows kept; memory is used as they fill"""
     n_step: Count = Field(1, ge=1, le=1000)
+    """steps of reward in a TD target"""
     prioritised: bool = False
+    """draws rows by their TD error"""
     alpha: Number = Field(0.6, ge=0, le=1)
+    """the power of the TD error in a priority"""
     beta: ScheduleSpec = {"start": 0.4, "end": 1.0}  # noqa: RUF012 (pydantic copies defaults)
+    """schedule: the power of the importance weights"""
 
     @model_validator(mode="after")
     def _beta_is_a_share(self) -> Self:
@@ -46,13 +52,19 @@ class OffPolicyConfig(ModelConfig):
     may_change: ClassVar[tuple[str, ...]] = ("batch_size", "replay.beta")
 
     hidden: Widths = Field([128, 128])
-    critic_hidden: Widths | None = None
-    gamma: Number = Field(0.99, ge=0, le=1)
+    """the widths of the hidden layers"""
+    critic_hidden: CriticHidden = None
+    gamma: Gamma = 0.99
     tau: Number = Field(0.01, gt=0, le=1)
+    """the share by which a target network moves in an update"""
     batch_size: Count = Field(128, ge=1)
+    """transitions in an update, or [sequences](algorithms.md#dqn-iql-vdn-and-qmix)"""
     warmup_steps: Count = Field(1000, ge=0)
+    """steps of uniformly random actions, with no update"""
     updates_per_step: Number = Field(1.0, gt=0)
+    """updates of every agent for each env step: 0.01 is one each 100 steps"""
     normalise_obs: bool = True
+    """standardises observations by running statistics, stored with the policy"""
     replay: ReplaySection = ReplaySection()
 
     def default_threads(self, cores: int) -> int:

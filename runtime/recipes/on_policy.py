@@ -11,6 +11,7 @@ from oarlock.backend.limits import require_memory
 from oarlock.config import Count, Number, ScheduleSpec
 from oarlock.errors import InputError
 from oarlock.recipes.model_keys import ModelConfig, Widths, require_networks
+from oarlock.recipes.shared_keys import Gamma, Recurrent, RewardScale, SequenceSteps
 
 if TYPE_CHECKING:
     from oarlock.agents import Agent, Learner
@@ -34,23 +35,38 @@ class OnPolicyConfig(ModelConfig):
         *("gamma", "gae_lambda", "normalise_advantages", "sequence_steps"),
     )
 
-    hidden: Widths | None = None  # None: [64, 64], or [512] after a lone agent's frames
-    recurrent: Count = Field(0, ge=0)
-    sequence_steps: Count = Field(16, ge=1, le=256)
-    normalise_obs: bool | None = None  # None: unless they are frames
+    hidden: Widths | None = None
+    """the widths of the dense layers; by default [64, 64], or [512] after a lone agent's frames"""
+    recurrent: Recurrent = 0
+    sequence_steps: SequenceSteps = 16
+    normalise_obs: bool | None = None
+    """standardises observations by running statistics, stored with the policy; by default, unless
+    they are frames"""
     rollout_steps: Count = Field(16, ge=1)
-    gamma: Number = Field(0.99, ge=0, le=1)
+    """steps of each copy between updates"""
+    gamma: Gamma = 0.99
     gae_lambda: Number = Field(0.95, ge=0, le=1)
-    reward_scale: Number = Field(1.0, gt=0)
+    """the lambda of the advantages; 1 gives plain n-step returns"""
+    reward_scale: RewardScale = 1.0
     normalise_advantages: bool = False
+    """standardises advantages over each rollout"""
     normalise_values: bool = False
+    """critics learn standardised returns"""
     learning_rate: ScheduleSpec = {"start": 1e-3, "end": 0.0}  # noqa: RUF012 (pydantic copies it)
+    """schedule: the optimiser's learning rate"""
     entropy_bonus: ScheduleSpec = 0.01
+    """schedule: the weight of the entropy, a positive bonus"""
     value_weight: Number = Field(0.5, ge=0)
+    """the weight of the value loss, which is half the squared error"""
     mean_losses: bool = True
+    """false sums the losses over the batch, as PARL does"""
     optimizer: Literal["adam", "rmsprop", "muon"] = "adam"
+    """`adam`; `rmsprop`, with decay 0.99; or [`muon`](algorithms.md#a2c-and-ppo)"""
     epsilon: Number = Field(1e-5, gt=0)
+    """the optimiser's epsilon"""
     max_grad_norm: Number | None = Field(0.5, gt=0)
+    """clips the whole model's gradient; for a team or with memory, each actor's and each
+    critic's"""
 
     @field_validator("entropy_bonus", mode="before")
     @classmethod

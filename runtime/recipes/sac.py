@@ -8,6 +8,7 @@ from pydantic import Field
 
 from oarlock.config import Number, ScheduleSpec
 from oarlock.recipes.ddpg import ActorCriticConfig
+from oarlock.recipes.shared_keys import ShareActor
 
 if TYPE_CHECKING:
     from oarlock.envs import Team
@@ -18,10 +19,15 @@ class SACConfig(ActorCriticConfig):
     may_change = ("alpha_lr",)
 
     alpha: Number = Field(0.2, gt=0)
+    """the first temperature"""
     alpha_lr: ScheduleSpec = 1e-3
+    """schedule: the temperature's learning rate"""
     tune_alpha: bool = True
-    target_entropy: Number | None = None  # None: by each agent's actions
-    share_actor: bool = False
+    """whether the temperature is tuned"""
+    target_entropy: Number | None = None
+    """the entropy at which tuning holds each agent; by default, [by its
+    actions](algorithms.md#sac)"""
+    share_actor: ShareActor = False
 
     def build_model(self, team: "Team", seed: np.random.SeedSequence) -> Any:
         from oarlock.models import SACModel

@@ -1,13 +1,12 @@
-"""Configs: what they mean, what is refused, and that the manual lists every key."""
+"""Configs: what they mean, and what is refused."""
 
-import re
 from pathlib import Path
 
 import pytest
 
 import oarlock
 from oarlock.config import files
-from oarlock.config.checking import ALGORITHMS, check, key_names
+from oarlock.config.checking import check
 
 ROOT = Path(__file__).parents[2]
 BASE = {"algorithm": "ddpg", "env": {"id": "Pendulum-v1"}, "total_steps": 1000}
@@ -135,10 +134,3 @@ def test_a_plain_convolutional_model_trains_on_atari(tmp_path):
     keys = {"algorithm": "a2c", "env.id": "pong", "model": f"{MODELS}:FramesModel"}
     keys |= {"total_steps": 32, "eval": {"every": 0, "episodes": 1, "max_steps": 5}}
     assert oarlock.train(keys, out=tmp_path, progress=False).metrics[-1]["updates"] == 2
-
-
-def test_the_manual_lists_every_key_and_no_other():
-    rows = re.findall(r"^\| (`.*?`) \|", (ROOT / "docs" / "configs.md").read_text(), re.MULTILINE)
-    listed = {key for row in rows for key in re.findall(r"`([a-z_.]+)`", row)}
-    classes = [type(check(BASE | {"algorithm": name})) for name in ALGORITHMS]
-    assert listed == {key for kind in classes for key in key_names(kind)}

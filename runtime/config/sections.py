@@ -1,0 +1,177 @@
+"""The groups of keys that every config has."""
+
+from typing import Any, Literal, Self
+
+from pydantic import BaseModel, ConfigDict, Field, field_validator, model_validator
+
+from oarlock.config.values import Count, Number
+
+MAX_EPISODE_STEPS = 10_000
+MAX_COPIES = 100_000
+SHAPING = ("wrappers", "frame_stack", "common_reward", "time_limit", "state")
+
+
+class Section(BaseModel):
+    """A group of keys that refuses unknown ones."""
+
+    model_config = ConfigDict(
+        extra="forbid", frozen=True, allow_inf_nan=False, protected_namespaces=()
+    )
+
+
+class WrapperSection(Section):
+    id: str = Field(min_length=1)
+    kwargs: dict[str, Any] = Field(default_factory=dict)
+
+
+class EnvSection(Section):
+    id: str = Field(min_length=1)
+    """the env's name, or `file.py:name` of your own: see [Envs](envs.md)"""
+    kwargs: dict[str, Any] = Field(default_factory=dict)
+    """passed to the env"""
+    copies: Count = Field(1, ge=1, le=MAX_COPIES)
+    """envs stepped side by side"""
+    processes: Count = Field(0, ge=0, le=1024)
+    """[processes](checking.md#envprocesses) that share the copies; 0 steps them in the learner's"""
+    single_instance: bool = False
+    """never more than one env is alive: see
+    [Policies](policies.md#a-simulator-that-allows-one-instance)"""
+    wrappers: list[WrapperSection] = Field(default_factory=list)
+    """`module:name` or `{id: module:name, kwargs: {...}}` of each wrapper, innermost first"""
+    frame_stack: Count = Field(1, ge=1, le=64)
+    """an agent sees this many of its last observations; at most 64"""
+    common_reward: Literal["sum", "mean"] | None = None
+    """`sum` or `mean` of the team's rewards: what every agent learns from. Scores stay the env's
+    own"""
+    time_limit: Count | None = Field(None, ge=1)
+    """every episode is cut at this step, and an end that the env reports there is a truncation"""
+    state: bool = False
+    """gives central critics the env's `state()`"""
+    _given: Any = None  # what `env=` gave, of which `id` is then only the name
+
+    @field_validator("wrappers", mode="before")
+    @classmethod
+    def _names_stand_for_groups(cls, given: Any) -> Any:
+        """A wrapper may be just its name, and one wrapper needs no list."""
+        items = [given] if isinstance(given, str | dict) else [] if given is None else given
+        if not isinstance(items, list | tuple):
+            return items
+        return [{"id": item} if isinstance(item, str) else item for item in items]
+
+    @model_validator(mode="after")
+    def _one_instance_is_one_copy(self) -> Self:
+        if self.single_instance and self.copies > 1:
+            raise ValueError("env.single_instance needs env.copies=1")
+        return self
+
+    def shaping(self) -> dict[str, Any]:
+        """The keys that change what the env is, as the keywords of ``make_envs``."""
+        return self.model_dump(include=set(SHAPING))
+
+
+class EvalSection(Section):
+    every: Count | None = Field(None, ge=0)
+    """steps between evaluations; 0 means only at the end. By default a tenth of the run, and at
+    least 2,000, or 100,000 on Atari"""
+    episodes: Count = Field(10, ge=1, le=10**6)
+    """episodes in each evaluation, the same ones each time"""
+    max_steps: Count = Field(MAX_EPISODE_STEPS, ge=1)
+    """an evaluation episode is cut here, with a warning"""
+    sample: bool = False
+    """evaluation [draws its actions](policies.md#a-stochastic-policy), in place of taking the
+    best"""
+    sides: dict[str, list[str]] = Field(default_factory=dict)
+    """the [sides](contests.md#sides) of a contest, each with its patterns of agents; by default, by
+    the agents' names"""
+
+    @field_validator("sides", mode="before")
+    @classmethod
+    def _one_pattern_needs_no_list(cls, given: Any) -> Any:
+        if not isinstance(given, dict):
+            return given
+        lists = {
+            k: v if isinstance(v, list | tuple) else [v] for k, v in given.items() if v is not None
+        }
+        for side in (side for side, patterns in lists.items() if not patterns):
+            raise ValueError(f"{side} should have some agents")
+        return {str(side): [*map(str, patterns)] for side, patterns in lists.items()}
+
+
+class IntervalSection(Section):
+    every: Count | None = Field(None, ge=0)
+    """steps between lines of `metrics.jsonl`; 0 means only at evaluations. By default a hundredth
+    of the run"""
+
+
+class CheckpointSection(Section):
+    every: Count | None = Field(None, ge=0)
+    """steps between checkpoints; 0 means only at the end. By default a tenth of the run, and at
+    least 2,000"""
+    keep: Count = Field(3, ge=2)
+    """how many of the last checkpoints stay; at least 2, so that one can stand in for another"""
+
+
+class InitSection(Section):
+    policy: str | None = Field(None, min_length=1)
+    """a run, to [start from its weights](runs.md#starting-from-another-runs-weights)"""
+    agents: list[str] = Field(default_factory=list)
+    """the agents that take those weights; by default, all"""
+
+    @model_validator(mode="after")
+    def _has_a_source(self) -> Self:
+        if self.agents and not self.policy:
+            raise ValueError("init.agents needs init.policy, the run to take them from")
+        return self
+
+
+class WandbSection(Section):
+    project: str | None = Field(None, min_length=1)
+    """also log to this project of Weights & Biases"""
+    entity: str | None = None
+    """passed to `wandb.init`"""
+    group: str | None = None
+    """passed to `wandb.init`"""
+    name: str | None = None
+    """passed to `wandb.init`; by default, the folder's name"""
+    mode: Literal["online", "offline"] | None = None
+    """`online` or `offline`; by default, as wandb is set up"""
+
+
+class ClusterSection(Section):
+    workers: Count = Field(0, ge=0, le=1024)
+    """workers that sample on a [cluster](clusters.md), each with `env.copies` envs; with no
+    barrier, the most. 0 samples in process"""
+    address: str | None = Field(None, min_length=1)
+    """`HOST:PORT` of a standing cluster; with none, a private one is started"""
+    key: str | None = Field(None, min_length=1)
+    """the key file, by default `~/.oarlock/clusters/PORT/key`; or `none` for a stock, keyless xparl
+    cluster"""
+    host: str | None = Field(None, min_length=1)
+    """where the learner listens for its jobs' heartbeats; by default, the address on the way to the
+    master"""
+    files: list[str] = Field(default_factory=list)
+    """more files, folders or globs to [send](clusters.md#your-own-code)"""
+    timeout: Number | None = Field(None, gt=0, le=10**6)
+    """seconds that a rollout may take; by default, [from recent rollouts](clusters.md#faults)"""
+    rollout_steps: Count | None = Field(None, ge=1)
+    """with a replay buffer: steps of each copy in a rollout, by default 32. The updates that are
+    due follow the round"""
+    overlap: bool = False
+    """in lockstep, workers sample the next round while the learner learns from this one, so their
+    policy is one round old. A2C refuses it"""
+    lockstep: bool | None = None
+    """whether [a round waits for every worker](clusters.md#lockstep-or-no-barrier). By default it
+    does, but for `impala` without `cluster.overlap`"""
+    batch: Count | None = Field(None, ge=1, le=1024)
+    """with no barrier and no replay buffer: the rollouts in a round. By default 1, or
+    `cluster.workers` for PPO, IPPO and MAPPO"""
+    queue: Count | None = Field(None, ge=1, le=10_000)
+    """with no barrier: finished rollouts that may wait before a worker has to; by default, two
+    batches"""
+    max_lag: Count | None = Field(None, ge=0)
+    """with no barrier: the most rounds by which a rollout may lag. By default 8 x (workers + queue)
+    / batch, or no limit with a replay buffer"""
+
+    def replay_round(self) -> int:
+        """The steps of each copy in a round, for a learner that takes any number."""
+        return self.rollout_steps or 32  # one step is not worth a round trip
