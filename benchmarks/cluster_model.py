@@ -23,7 +23,7 @@ from dataclasses import replace
 from typing import Any, NamedTuple
 from unittest import mock
 
-from cluster_speed import ENDLESS, SLEEPING, timed_run
+from cluster_speed import ENDLESS, SLEEPING, cpu_seconds, timed_run
 
 import oarlock
 from oarlock.config import files
@@ -51,11 +51,6 @@ class Costs(NamedTuple):
         else:
             rates["cores"] = len(os.sched_getaffinity(0)) / (self.worker_cpu + self.learner_cpu)
         return {name: rate * self.steps for name, rate in rates.items()}
-
-
-def cpu_seconds(pid: int) -> float:
-    """From the process's own clock, which is what clock_getcpuclockid gives: psutil's is coarse."""
-    return time.clock_gettime(~pid << 3 | 2)
 
 
 def through_sockets() -> Any:

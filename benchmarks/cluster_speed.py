@@ -52,6 +52,11 @@ ENDLESS = {"total_steps": 10**9, "checkpoint.every": 0, "threads": 1}
 ENDLESS |= {"eval": {"every": 0, "episodes": 1, "max_steps": 5}}
 
 
+def cpu_seconds(pid: int) -> float:
+    """From the process's own clock, as Linux's clock_getcpuclockid names it: psutil's is coarse."""
+    return time.clock_gettime(~pid << 3 | 2)
+
+
 def timed_run(config: Any, keys: dict[str, Any], seconds: float) -> tuple[float, dict[str, Any]]:
     """The steps a second that the learner learns from, updates included, and the last line."""
     lines: list[dict[str, Any]] = []
@@ -103,7 +108,6 @@ def atari(args: argparse.Namespace) -> None:
     local = build_worker(config, worker_seed(0, 0), [])
     team, seed = local.envs.team, np.random.SeedSequence(0)
     learner = config.build_learner(config.build_agent(team, seed), team, seed)
-    local.agent.set_weights(learner.agent.get_weights())  # so that all three play the same games
     with ExitStack() as stack:
         sides: dict[str, Any] = {"in process": local}
         sides["same machine"] = stack.enter_context(
@@ -112,20 +116,37 @@ def atari(args: argparse.Namespace) -> None:
         with mock.patch.object(SharedMemory, "create", SharedMemory):
             sides["sockets"] = stack.enter_context(closing(RemoteWorkers(config, learner, team, 0)))
         seconds: dict[str, list[float]] = {name: [] for name in sides}
+        moved: list[int] = []
+        spent: dict[str, list[float]] = {name: [] for name in sides}
         for _ in range(args.rounds + 5):
+            local.agent.set_weights(before := learner.agent.get_weights())  # for the same games
             for name, side in sides.items():
-                started = time.perf_counter()
-                side.collect(learner.rollout_steps)
+                pids = [os.getpid(), *(handle.pid for handle in getattr(side, "handles", ()))]
+                used, started = sum(map(cpu_seconds, pids)), time.perf_counter()
+                rollout, _ = side.collect(learner.rollout_steps)
                 seconds[name].append(time.perf_counter() - started)
+                spent[name].append(sum(map(cpu_seconds, pids)) - used)
+            learner.update(rollout)  # untimed: it decides which weights must be sent
+            after = learner.agent.get_weights()
+            if args.every_weight:
+                learner.agent.set_weights(
+                    after := {k: np.nextafter(x, 1) for k, x in after.items()}
+                )
+            moved.append(sum(np.count_nonzero(x != before[name]) for name, x in after.items()))
 
     steps = learner.rollout_steps * config.env.copies
     weights = sum(array.nbytes for array in learner.agent.acting_weights().values())
-    print(f"{args.config}: {steps} steps and {weights / 1e6:.1f} MB of weights a round")
-    base = statistics.mean(seconds["in process"][5:])
+    print(
+        f"{args.config}: {steps} steps a round, and {weights / 1e6:.1f} MB of weights, of which an "
+        f"update changes {4 * statistics.mean(moved[4:-1]) / weights:.0%}"
+    )
+    base, base_cpu = (statistics.mean(each["in process"][5:]) for each in (seconds, spent))
     for name, times in seconds.items():
-        mean = statistics.mean(times[5:])
-        cost = mean / base - 1
-        print(f"  {name:<13}{1000 * mean:6.1f} ms  {steps / mean:6.0f} steps/s  {cost:+.1%}")
+        mean, cpu = statistics.mean(times[5:]), statistics.mean(spent[name][5:])
+        print(
+            f"  {name:<13}{1000 * mean:6.1f} ms {steps / mean:6.0f} steps/s {mean / base - 1:+6.1%}"
+            f"   CPU of both ends {1000 * cpu:6.1f} ms  {cpu / base_cpu - 1:+6.1%}"
+        )
 
 
 def main() -> None:
@@ -135,6 +156,7 @@ def main() -> None:
     parser.add_argument("benchmarks", nargs="+", choices=["atari", "uneven", "scaling"])
     parser.add_argument("--rounds", type=int, default=100, help="for atari: how many are timed")
     parser.add_argument("--config", default="a2c-atari", help="for atari")
+    parser.add_argument("--every-weight", action="store_true", help="for atari: the worst case")
     parser.add_argument("--workers", type=int, help="in place of eight, or sixteen")
     parser.add_argument("--seconds", type=float, default=15, help="of each run that are timed")
     parser.add_argument("--lockstep", action="store_true")

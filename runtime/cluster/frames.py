@@ -9,15 +9,16 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from oarlock.cluster.patches import change, patched
 from oarlock.envs import Observation, Team
 from oarlock.replay.frames import Cut, cuts_of
 from oarlock.sampling.experience import Experience
 
 
-class _Change(NamedTuple):
+class _Image(NamedTuple):
     """How one image differs from that of the observation before."""
 
-    newest: np.ndarray  # [copies, shift, ...]
+    newest: Any  # the frames that the step added, or a Patch of those that were sent last
     afresh: np.ndarray  # the copies whose older frames do not follow from it
     older: np.ndarray  # theirs
 
@@ -36,6 +37,7 @@ class Frames:
             is_other[cut.start : cut.start + cut.size] = False
         self._others = np.flatnonzero(is_other)
         self._last: np.ndarray | None = None
+        self._newest: dict[Cut, np.ndarray] = {}
 
     def pack(self, rollout: list[Experience]) -> list[Experience]:
         """Each observation's values become their changes, or None for those of the one before."""
@@ -69,27 +71,30 @@ class Frames:
         # Most observations that differ do so in their first row.
         if before is not None and (values is before or all(map(np.array_equal, values, before))):
             return None, values
-        changes = []
+        images = []
         for cut, shift in zip(self._cuts, self._shifts, strict=True):
             frames, kept = _stacks(cut, values), cut.frames - shift
             follows = np.zeros(len(values), bool)
             if before is not None:
                 follows = (frames[:, :kept] == _stacks(cut, before)[:, shift:]).all(axis=(1, 2, 3))
             afresh = np.flatnonzero(~follows)
-            changes.append(_Change(_small(frames[:, kept:]), afresh, _small(frames[afresh, :kept])))
-        return (values[:, self._others], changes), values
+            newest, sent = _small(frames[:, kept:]), self._newest.get(cut)
+            images.append(_Image(change(newest, sent), afresh, _small(frames[afresh, :kept])))
+            self._newest[cut] = newest
+        return (values[:, self._others], images), values
 
     def _values(self, packed: Any, before: Any) -> tuple[np.ndarray, np.ndarray]:
         if packed is None:
             return before, before
-        others, changes = packed
+        others, images = packed
         values = np.empty((len(others), self._team.obs_size), others.dtype)
         values[:, self._others] = others
-        for cut, shift, change in zip(self._cuts, self._shifts, changes, strict=True):
+        for cut, shift, image in zip(self._cuts, self._shifts, images, strict=True):
             frames, kept = _stacks(cut, values), cut.frames - shift
             if before is not None:
                 frames[:, :kept] = _stacks(cut, before)[:, shift:]
-            frames[:, kept:], frames[change.afresh, :kept] = change.newest, change.older
+            frames[:, kept:] = self._newest[cut] = patched(self._newest.get(cut), image.newest)
+            frames[image.afresh, :kept] = image.older
         return values, values
 
 

@@ -17,6 +17,7 @@ from oarlock.backend import device
 from oarlock.cluster import user_files
 from oarlock.cluster.frames import Frames
 from oarlock.cluster.parcels import Attachments
+from oarlock.cluster.patches import patched
 from oarlock.cluster.shared_memory import SharedMemory
 from oarlock.config import Config
 from oarlock.config.checking import check
@@ -164,6 +165,7 @@ class Sampler:
         self.new_agent: Any = self.worker.agent.state_dict() | {"alg": {}}  # settings, to resume
         Player(self.worker.agent)(self.worker.obs)  # compiles the kernels outside a rollout's time
         self.frames = Frames(self.worker.envs.team, config.env.frame_stack)
+        self.weights: dict[str, Any] = {}
         self.inbox: Any
         self.outbox: Any
         self.inbox, self.outbox = map(SharedMemory.find, addresses)
@@ -173,9 +175,11 @@ class Sampler:
         return self.worker.envs.team, shares_memory, attaches
 
     def _collect(self, weights: Any, run_steps: int, steps: int) -> Any:
-        """With no ``weights``, it keeps those that it has."""
+        """``weights`` are the changes to those that it has, if there are any."""
         if weights is not None:
-            self.worker.agent.set_acting_weights(self.inbox.take(weights, copy=False))
+            changes = self.inbox.take(weights).items()
+            self.weights = {name: patched(self.weights.get(name), x) for name, x in changes}
+            self.worker.agent.set_acting_weights(self.weights)
         self.worker.agent.steps = run_steps
         self.rollouts += 1
         seed_paddle(self.seed, self.rollouts)

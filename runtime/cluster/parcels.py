@@ -53,8 +53,7 @@ class Attachments:
         ]
         return parcel
 
-    def take(self, parcel: Parcel, copy: bool = True) -> Any:
-        """The arrays are the caller's own, with or without ``copy``."""
+    def take(self, parcel: Parcel) -> Any:
         pieces, self._received = iter(self._received), []
         buffers = [np.empty(size, np.uint8) for size in parcel.sizes]
         for buffer in buffers:

@@ -62,9 +62,11 @@ class RemoteWorkers:
         lockstep = config._in_lockstep()
         if not lockstep:
             held = count + (self._settings.queue or 0)
-            needed = held * learner.rollout_steps * config.env.copies * team.obs_size
+            rollout = learner.rollout_steps * config.env.copies * team.obs_size
+            # Each worker has the weights of another round, and the learner keeps those too.
+            weights = sum(np.asarray(x).nbytes for x in learner.agent.acting_weights().values())
             what, keys = f"A queue of {held:,} rollouts", "cluster.queue or cluster.workers"
-            require_memory(needed * team.obs_dtype.itemsize, what, keys)
+            require_memory(held * rollout * team.obs_dtype.itemsize + count * weights, what, keys)
         spec, files = prepare(config, search, frozen)
         spec = spec._replace(action_bounds=team.action_bounds)
         self._connection = Connection(self._settings, files, slots_needed(config))

@@ -53,12 +53,11 @@ class SharedMemory:
             place[:] = np.frombuffer(buffer, np.uint8)
         return parcel
 
-    def take(self, message: Any, copy: bool = True) -> Any:
-        """Without ``copy``, large arrays are views that the next ``put`` overwrites."""
+    def take(self, message: Any) -> Any:
         if self._descriptor is None:
             return message
         places = self._places(self._descriptor, message.sizes)
-        return pickle.loads(message.pickled, buffers=[p.copy() if copy else p for p in places])
+        return pickle.loads(message.pickled, buffers=[place.copy() for place in places])
 
     def close(self) -> None:
         if self._descriptor is not None:

@@ -10,6 +10,7 @@ from oarlock.cluster.client import JobLostError, NoSlotError, RemoteObject, Unre
 from oarlock.cluster.connection import Connection
 from oarlock.cluster.frames import Frames
 from oarlock.cluster.job import Failure, JobSpec, Sampler
+from oarlock.cluster.patches import change
 from oarlock.cluster.shared_memory import SharedMemory
 from oarlock.envs import Team
 from oarlock.errors import ClusterError, InputError
@@ -18,6 +19,8 @@ from oarlock.sampling.experience import Experience
 MAX_FAILURES = 3  # jobs in a row that are lost before their first rollout
 CLOSE_SECONDS = 2
 
+Weights = dict[str, Any]
+
 
 def worker_seed(seed: int, index: int, generation: int = 0) -> np.random.SeedSequence:
     """A successor has a stream of its own, or it would replay the episodes already seen."""
@@ -25,7 +28,7 @@ def worker_seed(seed: int, index: int, generation: int = 0) -> np.random.SeedSeq
 
 
 class Order(NamedTuple):
-    weights: dict[str, np.ndarray]
+    weights: Weights
     round: int  # in which the learner had these weights
     run_steps: int
     steps: int
@@ -63,7 +66,8 @@ class WorkerHandle:
         self._outbox: Any = None
         self._inbox: Any = None
         self._failures = self._delivered = 0
-        self._round, self._answered = -1, 0.0  # of the job's weights; the time of its last rollout
+        self._weights: Weights = {}  # that its job has
+        self._answered = 0.0  # when its last rollout came
 
     @property
     def job(self) -> tuple[int, int]:
@@ -98,11 +102,15 @@ class WorkerHandle:
     def collect(self, seconds: float, order: Order) -> Rollout:
         started = time.perf_counter()
         rested = 0 if self.is_new else started - self._answered
-        weights = None if order.round == self._round else self._outbox.put(order.weights)
+        weights = None
+        if order.weights is not self._weights:
+            changes = {k: change(x, self._weights.get(k)) for k, x in order.weights.items()}
+            weights = self._outbox.put(changes)
+            self._weights = order.weights
         answer = self._call(seconds, "collect", weights, order.run_steps, order.steps)
         packed, returns = self._inbox.take(answer)
         steps = self._frames.unpack(packed)
-        self._round, self._answered = order.round, time.perf_counter()
+        self._answered = time.perf_counter()
         self.seconds, self._failures = self._answered - started, 0
         self._delivered += 1
         origin = (order.round, self.job, self._delivered, self.name)
@@ -145,7 +153,7 @@ class WorkerHandle:
         self._remote = self._connection.new_job(Sampler, seconds)
         self._shared = [SharedMemory.create(), SharedMemory.create()]
         self._outbox, self._inbox = self._shared
-        self._frames, self._round = Frames(self._team, self._spec.keys["env"]["frame_stack"]), -1
+        self._frames, self._weights = Frames(self._team, self._spec.keys["env"]["frame_stack"]), {}
         seed = worker_seed(self.seed, self.index, self.generation)
         addresses = [each.address for each in self._shared]
         team, shares_memory, attaches = self._call(seconds, "start", self._spec, seed, addresses)

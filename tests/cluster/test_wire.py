@@ -9,6 +9,7 @@ import zmq
 
 from oarlock.cluster.frames import Frames
 from oarlock.cluster.parcels import Attachments
+from oarlock.cluster.patches import change, patched
 from oarlock.envs import ActionShape, Observation, Step, Team
 from oarlock.envs.team import Image
 from oarlock.sampling import Experience
@@ -71,6 +72,25 @@ def test_pixels_that_are_not_bytes_stay_as_they_are():
     rollout = played((3, SIDE, SIDE), 1, 2, steps=3)
     rollout[1].obs.values[0, 9], rollout[2].obs.values[1, 9] = 0.5, np.nan
     np.testing.assert_equal(Frames(team, 1).unpack(Frames(team, 1).pack(rollout)), rollout)
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_a_patch_gives_the_same_bits_and_is_small_where_few_changed(seed):
+    rng = np.random.default_rng(seed)
+    old = np.zeros((rng.integers(1, 5), rng.integers(2000, 2200)), np.float32)
+    moved = rng.random(old.shape) < [0, 0.001, 0.2, 0.4, 1][seed % 5]
+    new = np.where(moved, rng.choice(np.float32([-0.0, np.nan, 1]), old.shape), old)
+    message = pickle.dumps(change(new, old))
+    assert patched(old.copy(), pickle.loads(message)).tobytes() == new.tobytes()
+    assert len(message) < (8 * moved.sum() if moved.mean() < 0.25 else new.nbytes) + 400
+
+
+def test_what_cannot_be_compared_is_sent_whole():
+    x = np.zeros((64, 64), np.float32)
+    odd = np.zeros(4099, np.uint8)
+    pairs = (x, x[:]), (x, None), ([1], [1]), (x, x.astype("i")), (x.T, x.copy()), (odd, odd.copy())
+    for new, old in pairs:
+        assert change(new, old) is new
 
 
 def test_attachments_ride_on_one_message_and_leave_its_frames_alone():
