@@ -36,6 +36,10 @@ Guests = Annotated[
         help="Take agents from another run, `random` or file.py:function.",
     ),
 ]
+EnvOptions = Annotated[
+    list[str] | None,
+    typer.Option("--env", metavar="OPTION=VALUE", help="Change one of env.kwargs, such as N=50."),
+]
 
 
 class Format(StrEnum):
@@ -50,6 +54,7 @@ def evaluate(
     ] = None,
     seed: Seed = 0,
     guests: Guests = None,
+    options: EnvOptions = None,
     best: Best = False,
     show: Annotated[bool, typer.Option("--show", help="Watch it in a window.")] = False,
     as_json: Annotated[bool, typer.Option("--json", help="Print one JSON object.")] = False,
@@ -61,7 +66,18 @@ def evaluate(
     with ExitStack() as stack:
         stack.enter_context(redirect_stdout(sys.stderr))  # an env must not spoil the JSON
         match = stack.enter_context(
-            _match(run, guests, best, seed, trust, device, show, episodes=episodes, sample=sample)
+            _match(
+                run,
+                guests,
+                options,
+                best,
+                seed,
+                trust,
+                device,
+                show,
+                episodes=episodes,
+                sample=sample,
+            )
         )
         if show:
             match = match._replace(act=_shown(match.act, match.envs, match.config.env.id, stack))
@@ -146,6 +162,7 @@ def video(
     fps: Annotated[float | None, typer.Option(min=1, max=240, help="[default: the env's]")] = None,
     seed: Seed = 0,
     guests: Guests = None,
+    options: EnvOptions = None,
     best: Best = False,
     trust: Trust = False,
     sample: Sample = None,
@@ -159,7 +176,9 @@ def video(
     check_path(out)
     with (
         headless(),
-        _match(run, guests, best, seed, trust, device, render=True, sample=sample) as match,
+        _match(
+            run, guests, options, best, seed, trust, device, render=True, sample=sample
+        ) as match,
         global_seed(seed),
     ):
         frames, length = write_video(match.act, match.envs, out, seed, episodes, seconds, fps)
@@ -226,6 +245,7 @@ def _read_config(run: "Run", trust: bool, needs_env: bool, needs_fixed: bool = T
 def _match(
     folder: Path,
     guests: list[str] | None,
+    options: list[str] | None,
     best: bool,
     seed: int,
     trust: bool,
@@ -237,11 +257,18 @@ def _match(
 
     run = Run(folder)
     config = _read_config(run, trust, needs_env=True)
+    from oarlock.config.files import parse_overrides
+    from oarlock.policies.other_env import with_env_kwargs
     from oarlock.policies.scoring import open_match, with_eval_keys
 
     config = with_eval_keys(config, **eval_keys)
     read = partial(_read_config, trust=trust, needs_env=False)
-    with open_match(run, config, seed, best, device, read, guests or [], render) as match:
+    given = parse_overrides([f"env.kwargs.{each}" for each in options or []])
+    kwargs = {key.removeprefix("env.kwargs."): value for key, value in given.items()}
+    with (
+        with_env_kwargs(run, config, kwargs) as (run, config),
+        open_match(run, config, seed, best, device, read, guests or [], render) as match,
+    ):
         yield match
 
 

@@ -2,7 +2,7 @@
 
 import os
 import sys
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
 from typing import Any
@@ -17,6 +17,7 @@ from oarlock.envs.codec import Codec
 from oarlock.envs.sides import learning_team
 from oarlock.errors import InputError
 from oarlock.policies.cross_play import best_sides
+from oarlock.policies.other_env import with_env_kwargs
 from oarlock.runs import storage
 from oarlock.runs.best import BestPolicies
 from oarlock.runs.opponents import stored_opponents
@@ -103,15 +104,22 @@ def load(
     best: bool = False,
     trust: bool = False,
     device: str | None = None,
+    env_kwargs: Mapping[str, Any] | None = None,
 ) -> Policy:
-    """The final policy of a run, or its latest if it was cut short. The env is never imported.
+    """The final policy of a run, or its latest if it was cut short. It needs no env.
 
     ``best`` takes the one that was evaluated highest; in a contest, each side's. A run whose model,
     algorithm or fixed agents are the user's own code opens only with ``trust=True``. ``device`` is
-    as the config key; by default it is the process's own.
+    as the config key; by default it is the process's own. With ``env_kwargs``, such as
+    ``{"N": 50}``, it makes the env with those options too, and plays for that env's team.
     """
     run = Run(run)
-    config = read_config(run, trust, needs_env=False)
+    config = read_config(run, trust, needs_env=bool(env_kwargs))
+    with with_env_kwargs(run, config, env_kwargs) as (run, config):
+        return _policy_of(run, config, best, device)
+
+
+def _policy_of(run: Run, config: Config, best: bool, device: str | None) -> Policy:
     device = device and choose_device(run, config, device)
     codec, agent = read_codec(run), _trained_agent(run, config, policy_file(run, best), device)
     with _on(device):

@@ -1,7 +1,7 @@
 """Playing a stored run again: what ``oarlock.evaluate``, ``eval`` and ``video`` share."""
 
 import os
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager
 from functools import partial
 from numbers import Integral
@@ -14,6 +14,7 @@ from oarlock.config import Config
 from oarlock.envs import EnvBatch
 from oarlock.errors import InputError
 from oarlock.policies.cross_play import lineup
+from oarlock.policies.other_env import with_env_kwargs
 from oarlock.policies.policy import choose_device
 from oarlock.runs.changes import as_trained
 from oarlock.runs.opponents import unstacked_codec
@@ -55,12 +56,14 @@ def evaluate(
     device: str = "auto",
     trust: bool = False,
     env: Any = None,
+    env_kwargs: Mapping[str, Any] | None = None,
 ) -> dict[str, Any]:
     """Scores a run's policy, and returns what ``oarlock eval --json`` prints.
 
     ``episodes`` and ``sample`` default to the run's ``eval`` keys. ``seed`` decides the episodes
     played. ``best`` and ``trust`` are as for ``load``. ``env`` is as for ``train``, and a run
-    that was trained with it needs it again in another process.
+    that was trained with it needs it again in another process. ``env_kwargs`` go over the run's
+    ``env.kwargs``: a shared actor can so play in a team of another size.
     """
     if not (isinstance(seed, Integral) and seed >= 0):
         raise InputError(f"seed must be a whole number from 0, not {seed!r}.")
@@ -70,7 +73,10 @@ def evaluate(
         raise UntrustedCodeError(stored.path, names)
     config = with_eval_keys(config, episodes=episodes, sample=sample)
     read = partial(read_config, trust=trust, needs_env=False)
-    with open_match(stored, config, int(seed), best, device, read) as match:
+    with (
+        with_env_kwargs(stored, config, env_kwargs) as (stored, config),
+        open_match(stored, config, int(seed), best, device, read) as match,
+    ):
         return match.score()
 
 

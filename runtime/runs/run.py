@@ -182,7 +182,11 @@ def policy_file(run: Run, best: bool = False) -> Path:
 def team_difference(one: Team, other: Team) -> str | None:
     """The first thing in which two teams differ, in words."""
     if one.names != other.names:
-        return " against ".join(f"{len(t)} agents ({', '.join(t.names)})" for t in (one, other))
+        shown = [
+            t.names if len(t) < 7 else (*t.names[:3], "...", t.names[-1]) for t in (one, other)
+        ]
+        pairs = zip((one, other), shown, strict=True)
+        return " against ".join(f"{len(t)} agents ({', '.join(names)})" for t, names in pairs)
     for index, name in enumerate(one.names):
         sizes, actions = ([getattr(t, k)[index] for t in (one, other)] for k in _PER_AGENT)
         if sizes[0] != sizes[1]:

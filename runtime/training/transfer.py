@@ -19,13 +19,14 @@ from oarlock.envs import Team
 from oarlock.errors import InputError, suggest
 from oarlock.models import DQNModel, MADDPGModel, MAPPOModel
 from oarlock.models.actor_critic import like_agents
+from oarlock.models.pooled import traits_of
 from oarlock.runs import storage
 from oarlock.runs.run import Run, policy_file, read_learners, team_difference
 from oarlock.state import Stateful
 
 Weights = dict[str, np.ndarray]
 _STATISTICS = "obs_normaliser."
-_ACTOR = ("actor.", "log_std")  # how the names of the actors' weights begin
+_ACTOR = ("actor.", "sub_policies.", "log_std")  # how the names of the actors' weights begin
 
 
 def _is_stacked(model: Any) -> bool:
@@ -39,7 +40,7 @@ def start_from(agent: Agent, team: Team, init: InitSection, search: Sequence[Pat
     paths = [folder / Path(init.policy or "").expanduser() for folder in (Path.cwd(), *search)]
     path = next((path for path in paths if path.exists()), paths[0])
     try:
-        theirs, ours = _read(path, team), agent.get_weights()
+        (theirs, trained), ours = _read(path, team), agent.get_weights()
         normalised = [any(name.startswith(_STATISTICS) for name in w) for w in (theirs, ours)]
         if normalised[0] != normalised[1]:
             wanted = str(normalised[0]).lower()
@@ -47,10 +48,12 @@ def start_from(agent: Agent, team: Team, init: InitSection, search: Sequence[Pat
         for name in init.agents:
             if name not in team.names:
                 raise InputError(f"No agent is {name!r}. {suggest(name, team.names)}")
-        if init.agents and set(init.agents) != set(team.names):
-            theirs = _some_actors(agent, team, init.agents, theirs)
+        if trained != team:
+            theirs = for_another_team(agent, team, theirs, trained, init.agents)
+        elif init.agents and set(init.agents) != set(team.names):
+            theirs = _some_actors(agent, team, init.agents, theirs, team)
         elif _is_stacked(agent.alg.model) and _shapes(theirs) != _shapes(ours):
-            theirs = _some_actors(agent, team, team.names, theirs)
+            theirs = _some_actors(agent, team, team.names, theirs, team)
             logging.getLogger("oarlock").warning(
                 "Only the actors of %s are taken: its model is built differently.", path
             )
@@ -98,13 +101,13 @@ def _content(layer: Layer) -> bytes:
     return digest.digest()
 
 
-def _read(path: Path, team: Team) -> Weights:
+def _read(path: Path, team: Team) -> tuple[Weights, Team]:
+    """The weights and their team. A file outside any run is taken to be for this ``team``."""
     if path.is_dir() or (path.parent / "run.json").exists():
         run = Run(path if path.is_dir() else path.parent)
-        if difference := team_difference(read_learners(run), team):
-            raise InputError(f"It was trained for another team: {difference}.")
-        path = policy_file(run) if path.is_dir() else path
-    return storage.read_arrays(path) if path.suffix == ".safetensors" else read_pdparams(path)
+        team, path = read_learners(run), policy_file(run) if path.is_dir() else path
+    read = storage.read_arrays if path.suffix == ".safetensors" else read_pdparams
+    return read(path), team
 
 
 def _shapes(weights: Weights) -> dict[str, tuple[int, ...]]:
@@ -121,13 +124,59 @@ def _actor_of_each_agent(team: Team, actors: int) -> Sequence[int]:
     raise InputError(f"It has {actors} actors, and this team has {len(team)} agents.")
 
 
-def _some_actors(agent: Agent, team: Team, names: Sequence[str], theirs: Weights) -> Weights:
+def for_another_team(
+    agent: Agent, team: Team, theirs: Weights, trained: Team, names: Sequence[str] = ()
+) -> Weights:
+    """The agent's weights, with the actors of ``trained`` for all of ``team``, or for ``names``."""
+    try:
+        if not _is_stacked(agent.alg.model):
+            raise InputError("Only the built-in models for teams can change their team.")
+        return _some_actors(agent, team, names or team.names, theirs, trained)
+    except InputError as error:
+        difference = team_difference(trained, team)
+        raise InputError(f"It was trained for another team: {difference}. {error}") from None
+
+
+def _teachers(team: Team, names: Sequence[str], trained: Team) -> dict[int, list[int]]:
+    """For each agent with one of these names, its namesake in ``trained``, or else its like."""
+    if not (team.action_bounds and trained.action_bounds):  # format 1 kept none
+        team, trained = (replace(each, action_bounds=()) for each in (team, trained))
+    ours, kinds, teachers = traits_of(team), dict[Any, dict[str, int]](), {}
+    for index, traits in enumerate(traits_of(trained)):
+        kinds.setdefault(traits, {})[trained.names[index]] = index
+    for name in names:
+        index = team.names.index(name)
+        if not (like := kinds.get(ours[index])):
+            raise InputError(
+                f"No agent there is like {name}, which observes {team.obs_sizes[index]} values: "
+                "its spaces must stay the same, and its name but for a trailing number."
+            )
+        teachers[index] = [like[name]] if name in like else [*like.values()]
+    return teachers
+
+
+def _statistics(weights: Weights, columns: Sequence[slice]) -> Weights:
+    """Of the observations of one agent, or of several like ones taken together."""
+    keys = [f"{_STATISTICS}{name}" for name in ("count", "mean", "variance")]
+    if keys[0] not in weights or len(columns) == 1:
+        return {key: weights[key][columns[0]] for key in keys if key in weights}
+    count, mean, variance = (np.array([weights[key][own] for own in columns]) for key in keys)
+    share = np.where(count.any(axis=0), count, 1)
+    centre = np.average(mean, axis=0, weights=share)
+    spread = np.average(variance + (mean - centre) ** 2, axis=0, weights=share)
+    return dict(zip(keys, (count.mean(axis=0), centre, spread), strict=True))
+
+
+def _some_actors(
+    agent: Agent, team: Team, names: Sequence[str], theirs: Weights, trained: Team
+) -> Weights:
     """Our weights, with these agents' actors and statistics from ``theirs``."""
     model, weights = agent.alg.model, agent.get_weights()
-    if not _is_stacked(model):
+    if not (_is_stacked(model) and "actor.bias_0" in theirs):
         raise InputError(
             "Only the built-in models for teams can take some agents: leave out init.agents."
         )
+    teachers, sets = _teachers(team, names, trained), len(theirs["actor.bias_0"])
     actors = [
         {k: v.shape[1:] for k, v in w.items() if k.startswith(_ACTOR)} for w in (theirs, weights)
     ]
@@ -135,19 +184,25 @@ def _some_actors(agent: Agent, team: Team, names: Sequence[str], theirs: Weights
         if actors[0].get(key) != actors[1].get(key):
             there, here = (list(each[key]) if key in each else "absent" for each in actors)
             raise InputError(f"The actors differ in shape: {key} is {there} there and {here} here.")
-    sources = _actor_of_each_agent(team, len(theirs["actor.bias_0"]))
+    their_actors, sources = _actor_of_each_agent(trained, sets), {}
+    for index, like in teachers.items():
+        sources[index], *others = {their_actors[each] for each in like}
+        if others:
+            raise InputError(
+                f"{team.names[index]} has no actor there, and the agents like it each have their "
+                "own: train with share_actor=true."
+            )
 
-    targets, chosen = model.actor.layout.members[:, 0], [team.names.index(name) for name in names]
-    for index in chosen:
+    targets = model.actor.layout.members[:, 0]
+    for index, like in teachers.items():
         for other in np.flatnonzero(targets == targets[index]).tolist():
-            if other not in chosen or sources[other] != sources[index]:
+            if sources.get(other) != sources[index]:
                 raise InputError(
                     f"{team.names[index]} would share its actor with {team.names[other]}, whose "
                     "weights are to be different: set share_actor=false."
                 )
-        for key, values in weights.items():
-            if key in actors[0]:
-                values[targets[index]] = theirs[key][sources[index]]
-            elif key.startswith(_STATISTICS):
-                values[team.obs_slices[index]] = theirs[key][team.obs_slices[index]]
+        for key in actors[0]:
+            weights[key][targets[index]] = theirs[key][sources[index]]
+        for key, values in _statistics(theirs, [trained.obs_slices[x] for x in like]).items():
+            weights[key][team.obs_slices[index]] = values
     return weights

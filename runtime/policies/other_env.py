@@ -1,0 +1,71 @@
+"""A stored run on other options of its env, such as another size of team."""
+
+import tempfile
+from collections.abc import Iterator, Mapping
+from contextlib import closing, contextmanager
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from oarlock.backend import device
+from oarlock.config import Config, files
+from oarlock.config.fixed import is_frozen
+from oarlock.envs.sides import matching
+from oarlock.errors import InputError
+from oarlock.runs import storage
+from oarlock.runs.best import BestPolicies
+from oarlock.runs.opponents import Opponents, require_fit, stored_opponents, unstacked_codec
+from oarlock.runs.run import Run, code_folders, read_learners
+from oarlock.sampling.global_seed import global_seed
+from oarlock.sampling.making import build_envs, is_env_object
+from oarlock.training.transfer import for_another_team
+
+
+@contextmanager
+def with_env_kwargs(
+    run: Run, config: Config, kwargs: Mapping[str, Any] | None
+) -> Iterator[tuple[Run, Config]]:
+    """A temporary run, as if trained with these options too. It makes the env once."""
+    if not kwargs:
+        yield run, config
+        return
+    if not isinstance(kwargs, Mapping) or is_env_object(config.env._given):
+        raise InputError("env_kwargs is a dict of options, for an env that is made by Oarlock.")
+    options = files.merge(config.model_dump(), {"env.kwargs": kwargs})["env"]["kwargs"]
+    changed = config.model_copy(update={"env": config.env.model_copy(update={"kwargs": options})})
+    with tempfile.TemporaryDirectory(suffix=f"-{run.path.name[:80]}") as folder:
+        try:
+            copy = _copy(run, config, changed, Path(folder))
+        except InputError as error:
+            shown = ", ".join(f"{key}={value!r}" for key, value in kwargs.items())
+            raise InputError(f"{run.path} cannot play with {shown}. {error}") from None
+        yield copy
+
+
+def _copy(run: Run, was: Config, config: Config, folder: Path) -> tuple[Run, Config]:
+    search, frozen = code_folders(run), stored_opponents(run, was).frozen
+    with global_seed(0), closing(build_envs(config, 1, search, reference=True)) as envs:
+        codec, unstacked = envs.codec, unstacked_codec(envs)
+    for pattern in filter(lambda each: is_frozen(config.fixed[each]), config.fixed):
+        require_fit(frozen[pattern], codec, matching(codec.team.names, [pattern], "fixed"))
+    Opponents(config.fixed, frozen, codec, unstacked, search).write(folder)
+    storage.write_json(folder / "run.json", run._about | {"spaces": codec.to_json()})
+    storage.write_whole(folder / "config.yaml", files.dump(config.model_dump()).encode())
+
+    copy = Run(folder)
+    trained, team, agent = read_learners(run), read_learners(copy), None
+    if trained != team:
+        if "critic_hidden" in type(config).model_fields:  # it never plays, and could be huge
+            config = config.model_copy(update={"critic_hidden": [1]})
+            storage.write_whole(folder / "config.yaml", files.dump(config.model_dump()).encode())
+        with device.seeded(0), global_seed(0):
+            agent = config.build_agent(team, np.random.SeedSequence(0), search)
+    sides = {kept.path.name: kept.agents for kept in BestPolicies(copy, config)._files.values()}
+    for name in ("policy.safetensors", *sides):
+        if (run.path / name).exists():
+            weights, notes = storage.read_arrays_and_notes(run.path / name)
+            weights = weights if agent is None else for_another_team(agent, team, weights, trained)
+            notes = {key: notes[key] for key in ("score", "step") if key in notes}
+            storage.write_arrays(folder / name, weights, **notes, agents=sides.get(name, []))
+    return copy, config
