@@ -30,18 +30,21 @@ class StackedGRU(paddle.nn.Layer):
         """
         agents, width = len(self.weight_sets), self.width
         steps = gates.shape[0] // memory.shape[0]
-
-        def by_step(x: Tensor, size: int) -> list[Tensor]:
-            return x.reshape([steps, -1, agents, size]).transpose([0, 2, 1, 3]).unbind()
-
         weight, bias = (of_members(x, self.weight_sets) for x in (self.weight, self.bias))
-        state, bias = memory.reshape([-1, agents, width]).transpose([1, 0, 2]), bias.unsqueeze(1)
-        kept, outputs = [None] * steps if keep is None else by_step(keep, 1), []
-        for given, share in zip(by_step(gates, 3 * width), kept, strict=True):
-            state = state if share is None else state * share  # [agents, batch, width]
-            (x_r, x_z, x_c), (h_r, h_z, h_c) = given.split(3, 2), (state @ weight).split(3, 2)
-            candidate = (x_c + sigmoid(x_r + h_r) * (h_c + bias)).tanh()
-            state = candidate + sigmoid(x_z + h_z) * (state - candidate)
+        sets = weight.shape[0]  # agents that all share their weights are only more rows
+
+        def by_set(x: Tensor, steps: int, size: int) -> Tensor:
+            return x.reshape([steps, -1, sets, size]).transpose([0, 2, 1, 3])
+
+        # Each gate has a product of its own, since splitting one at each step would copy it.
+        (w_r, w_z, w_c), bias = weight.split(3, 2), bias.unsqueeze(1)
+        given = [x.unbind() for x in by_set(gates, steps, 3 * width).split(3, 3)]
+        kept = [None] * steps if keep is None else by_set(keep, steps, 1).unbind()
+        state, outputs = by_set(memory, 1, width).squeeze(0), []
+        for x_r, x_z, x_c, share in zip(*given, kept, strict=True):
+            state = state if share is None else state * share  # [sets, rows, width]
+            candidate = (x_c + sigmoid(state @ w_r + x_r) * (state @ w_c + bias)).tanh()
+            state = candidate + sigmoid(state @ w_z + x_z) * (state - candidate)
             outputs.append(state)
         rows = paddle.stack(outputs).transpose([0, 2, 1, 3]).reshape([-1, agents * width])
         return rows, state.transpose([1, 0, 2]).reshape([-1, agents * width])
