@@ -78,6 +78,8 @@ class OffPolicyAgent(Agent):
             optimizer.learning_rate = rate.value if type(rate) is Constant else rate(began)
         if optional or self.normaliser is not None:
             obs, next_obs, optional = self._prepared(obs, next_obs, optional)
+        else:
+            obs, next_obs = self._inputs(obs), self._inputs(next_obs)
         fields = (obs, action, reward, next_obs, terminal)
         arrays = [x if type(x) is np.ndarray else _array(x) for x in fields]
         losses = self.call(self.alg.learn, *arrays, **optional)
