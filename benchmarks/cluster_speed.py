@@ -12,6 +12,7 @@ With --lockstep, the last two show what a barrier costs.
 """
 
 import argparse
+import logging
 import os
 import statistics
 import tempfile
@@ -50,6 +51,8 @@ class SlowCartPole(CartPoleEnv):
 SLEEPING = {"algorithm": "impala", "env": {"id": f"{__file__}:SlowCartPole"}, "rollout_steps": 32}
 ENDLESS = {"total_steps": 10**9, "checkpoint.every": 0, "threads": 1}
 ENDLESS |= {"eval": {"every": 0, "episodes": 1, "max_steps": 5}}
+# A run ends with an evaluation, which is cut short here on purpose.
+logging.getLogger("oarlock").addFilter(lambda record: "eval.max_steps" not in record.getMessage())
 
 
 def cpu_seconds(pid: int) -> float:
