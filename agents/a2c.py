@@ -278,9 +278,10 @@ class PPOAgent(A2CAgent):
             )
             rows = rows | self._look(self._noted, seen, None, rows["actions"])
         losses, count = [], len(rows.get("memory", rows["obs"]))
+        parts = np.array_split(np.arange(count), min(self.minibatches, count))
         for _ in range(self.epochs):
-            for part in np.array_split(self.rng.permutation(count), min(self.minibatches, count)):
-                losses.append(self._update(_of_sequences(rows, part)))
+            order = self.rng.permutation(count)
+            losses += [self._update(_of_sequences(rows, order[part])) for part in parts]
         self.updates_made = len(losses)
         return A2CLosses(*np.mean(losses, axis=0).tolist())
 

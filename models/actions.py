@@ -76,6 +76,10 @@ class ActionHead:
         for table in (self.owner, self.discrete):
             table.flags.writeable = False
 
+    def __deepcopy__(self, memo: object) -> "ActionHead":
+        """It never changes. A copy's tables could, so a compiled method would compare them."""
+        return self
+
     def by_span(
         self,
         x: Tensor,

@@ -5,6 +5,7 @@ Reading them takes a tenth as long as asking Paddle. The places are those of its
 """
 
 import ctypes
+import sys
 from collections.abc import Iterator, Sequence
 from functools import cache
 
@@ -46,6 +47,9 @@ def _word(address: int) -> int:
 
 @cache
 def _is_as_described() -> bool:
+    # Elsewhere even this probe might read memory that is not there.
+    if sys.platform != "linux" or not paddle.__version__.startswith("3.3."):
+        return False
     whole = paddle.to_tensor(np.zeros(8, np.float32), place=paddle.CPUPlace())
     part = whole._slice(3, 4)
     one, other = (_word(id(x) + _DENSE) for x in (whole, part))

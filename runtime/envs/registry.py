@@ -108,6 +108,6 @@ def registry_factory(env_id: str, options: dict[str, Any], render: bool) -> Call
         spec = replace(spec, kwargs=spec.kwargs | {"max_episode_steps": limit})
     if isinstance(creator, type) and not issubclass(creator, gymnasium.Env):
         spec = replace(spec, entry_point=lambda **given: FromGym(creator(**given)))
-    # The adapter checks every step itself.
-    make = partial(gymnasium.make, spec, disable_env_checker=True)
+    # The adapter checks every step itself, and never steps before a reset.
+    make = partial(gymnasium.make, replace(spec, order_enforce=False), disable_env_checker=True)
     return partial(loading, construct, env_id, make, creator, options)
