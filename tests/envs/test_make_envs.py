@@ -10,6 +10,7 @@ from mpe2.all_modules import mpe_environments
 
 from oarlock.envs import GymnasiumBatch, PettingZooBatch, make_envs, mpe
 from oarlock.envs.make import names_outside_code
+from oarlock.envs.options import say_once
 from oarlock.errors import InputError
 from oarlock.imports import import_attribute
 
@@ -69,10 +70,13 @@ def test_every_mpe_scenario_runs_on_mpe2(key, continuous):
 
 @pytest.mark.parametrize(
     ("name", "options", "named"),
-    [("simple_line", {}, "simple_line"), ("simple_spread", {"radius": 0.5}, "with radius")],
+    [
+        ("simple_line", {}, "simple_line"),
+        ("simple_spread", {"curriculum": True}, "with curriculum"),
+    ],
 )
 def test_a_fallback_says_so_once(name, options, named, caplog):
-    mpe._say_once.cache_clear()
+    say_once.cache_clear()
     make_envs(name, 1, options, reference=True)
     make_envs("simple_spread", 1, {"radius": None, "benchmark_data": True})
     assert not caplog.records
@@ -98,7 +102,7 @@ def test_a_fallback_says_so_once(name, options, named, caplog):
         ("simple_spread", {"N": 2.5}, "N must be a whole number"),
         ("simple_spread", {"local_ratio": 2}, "between 0 and 1"),
         ("simple_spread", {"continuous_actions": "maybe"}, "true or false"),
-        ("simple_spread", {"radius": -1}, "radius must be a positive"),
+        ("simple_spread", {"radius": -1}, "radius must be a number above 0"),
         ("mpe2.simple_v3:env", {}, r"\(agent_0\) take turns.*Use a ParallelEnv"),
         ("mpe2.simple_v3:parallel_env", {"size": 1}, "no option 'size'"),
         ("envs.py:pendulm", {}, "Did you mean 'pendulum'"),
