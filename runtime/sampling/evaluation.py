@@ -59,15 +59,14 @@ def scored_sides(config: Config, names: Sequence[str]) -> dict[str, np.ndarray]:
 
 
 def learning_sides(config: Config, names: Sequence[str]) -> dict[str, np.ndarray]:
-    """The sides on which somebody learns, with their agents among those that do: [learners]."""
-    learns = ~fixed_agents(names, config.fixed)
-    return {k: own[learns] for k, own in scored_sides(config, names).items() if own[learns].any()}
+    """In a contest, each side on which somebody learns, among those that do: [learners] bool."""
+    learns, sides = ~fixed_agents(names, config.fixed), scored_sides(config, names)
+    return {k: own[learns] for k, own in sides.items() if len(sides) > 1 and own[learns].any()}
 
 
 def per_side(sides: Mapping[str, np.ndarray], returns: np.ndarray) -> dict[str, float]:
-    """The mean of ``returns`` [..., agents] for each side of a contest; nothing if it is none."""
-    means = {side: float(returns[..., own].mean()) for side, own in sides.items()}
-    return means if len(sides) > 1 else {}
+    """The mean of ``returns`` [..., agents] for each side."""
+    return {side: float(returns[..., own].mean()) for side, own in sides.items()}
 
 
 def standard_error(samples: np.ndarray) -> float | None:
@@ -85,14 +84,13 @@ class Episodes(NamedTuple):
         names, returns = self.names, self.returns
         counted = returns[:, ~fixed_agents(names, config.fixed if config else ())]
         by_episode = counted.mean(axis=1)
+        sides = scored_sides(config, names) if config else sides_of(names)
         return {
             "return": float(by_episode.mean()),
             "team_return": float(counted.sum(axis=1).mean()),
             "standard_error": standard_error(by_episode),
             "per_agent": dict(zip(names, returns.mean(axis=0).tolist(), strict=True)),
-            "per_side": per_side(
-                scored_sides(config, names) if config else sides_of(names), returns
-            ),
+            "per_side": per_side(sides, returns) if len(sides) > 1 else {},
             "episodes": len(returns),
             "episode_length": float(np.mean(self.lengths)),
             "measures": self.measures,

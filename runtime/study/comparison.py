@@ -3,6 +3,7 @@
 import logging
 from collections.abc import Sequence
 from contextlib import closing
+from itertools import pairwise
 from pathlib import Path
 from typing import NamedTuple
 
@@ -11,6 +12,7 @@ from oarlock.envs import Team
 from oarlock.errors import InputError
 from oarlock.runs import storage
 from oarlock.runs.changes import flattened, is_bookkeeping
+from oarlock.runs.opponents import find_opponents
 from oarlock.runs.run import Run
 from oarlock.sampling.evaluation import scoring_envs
 from oarlock.sampling.making import build_envs
@@ -60,6 +62,12 @@ def plan_cells(study: Study, seeds: Sequence[int], out: Path) -> list[Cell]:
             faults.setdefault(str(error), []).append(_name(task, algorithm))
     if faults:
         raise InputError("\n".join(f"{', '.join(own)}: {text}" for text, own in faults.items()))
+    for one, other in pairwise(cells):
+        if one.task is other.task and one.config.fixed != other.config.fixed:
+            raise InputError(
+                f"On {one.task.name}, {one.algorithm} and {other.algorithm} have different fixed "
+                "agents, so their scores cannot be compared. Give `fixed` to the task."
+            )
     cells = [_tried(cell) for cell in cells]
     for names in ([cell.algorithm for cell in cells], [cell.task.name for cell in cells]):
         able = {name for name, cell in zip(names, cells, strict=True) if cell.jobs}
@@ -116,6 +124,7 @@ def _tried(cell: Cell) -> Cell:
         raise InputError(f"{_name(cell.task, cell.algorithm)}: {error}") from error
     try:
         with closing(envs), device.configured("cpu", 1, config.kernels, config.compile):
+            envs = find_opponents(config, envs, search).within(envs, config.env.common_reward)
             _build(config, envs.team, search)
             config.check_envs(envs)
     except InputError as error:

@@ -29,6 +29,7 @@ def draw_heat_map(results: Results, title: str) -> bytes:
         panels = figure.subplots(1, 2, sharey=True)
         for axes, side, colours in zip(panels, results.sides, ("Oranges", "Blues"), strict=True):
             means = results.returns(side).mean(axis=2)
+            decimals = max(0, 2 - int(np.floor(np.log10(np.abs(means).max() or 1))))
             image = axes.imshow(means, cmap=colours, aspect="auto")
             figure.colorbar(image, ax=axes)
             axes.set(title=f"return of {side.name}", xlabel=f"plays {columns.name}")
@@ -36,7 +37,7 @@ def draw_heat_map(results: Results, title: str) -> bytes:
             axes.set_xticks(range(len(columns.entrants)), columns.labels, **slanted)
             for (row, column), mean in np.ndenumerate(means) if cell == CELL_INCHES else ():
                 colour = "white" if image.norm(mean) > 0.6 else "black"
-                text = f"{mean:,.0f}" if abs(mean) >= 100 else f"{mean:.3g}"
+                text = f"{mean:,.{decimals}f}"
                 axes.text(column, row, text, color=colour, ha="center", va="center", fontsize=9)
         panels[0].set_yticks(range(len(rows.entrants)), rows.labels)
         panels[0].set_ylabel(f"plays {rows.name}")

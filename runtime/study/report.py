@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from oarlock.envs.sides import fixed_agents
 from oarlock.runs.run import Run, read_metrics
 from oarlock.runs.storage import write_output
 from oarlock.study import figure
@@ -111,7 +112,7 @@ def _result(task: Task, cells: list[Cell], episodes: int, out: Path) -> Result |
         random_score(config, search, seed, episodes, folder / f"random-seed{seed}.json")[metric]
         for seed in sorted(seeds)
     ]
-    agents = len(scores[0]["per_agent"])
+    agents = int(np.sum(~fixed_agents(list(scores[0]["per_agent"]), config.fixed)))
     convention = "return" if agents == 1 else f"{task.score} of {agents} agents' returns"
     curve = "eval/return" if agents == 1 else f"eval/{metric}"
     panel = figure.Panel(task.name, curve, convention, groups, float(np.mean(chance)))

@@ -8,14 +8,17 @@ from pathlib import Path
 from typing import Any
 
 import gymnasium
+import numpy as np
 
 from oarlock.config import Config, files
 from oarlock.envs.atari import is_atari
 from oarlock.envs.mpe import mpe_modules, scenario_name
 from oarlock.envs.registry import pettingzoo_ids, registered
 from oarlock.runs import storage
+from oarlock.runs.opponents import find_opponents
 from oarlock.runs.run import Run
-from oarlock.sampling.evaluation import evaluate, scoring_envs
+from oarlock.sampling.evaluation import play, scoring_envs
+from oarlock.sampling.lineup import at_random, together
 
 FILE = "score.json"
 
@@ -38,15 +41,16 @@ def score_run(run: Run, episodes: int) -> None:
 def random_score(
     config: Config, search: Sequence[Path], seed: int, episodes: int, path: Path
 ) -> dict[str, Any]:
-    """Random play, on the episodes that the runs of this seed are scored on."""
-    from oarlock.policies.cross_play import at_random
-
+    """Random play by the agents that learn, on the episodes that this seed's runs are scored on."""
     played = config.env.model_dump(include={"id", "kwargs", "wrappers", "time_limit"})
+    played |= {"fixed": config.fixed} if config.fixed else {}
     terms = [episodes, config.eval.max_steps, files.dump(played)]
     if (result := _kept(path, terms)) is None:
         with closing(scoring_envs(config, episodes, search)) as envs:
-            act = at_random(envs.team, seed)
-            result = evaluate(act, envs, episodes, seed, config.eval.max_steps)
+            team, rng = envs.team, np.random.default_rng([seed, 1])
+            fixed = find_opponents(config, envs, search).parts(rng)
+            act = together(team, [(np.ones(len(team), bool), at_random(team, seed)), *fixed])
+            result = play(act, envs, episodes, seed, config.eval.max_steps).score(config)
         storage.write_json(path, result | {"terms": terms})
     return result
 

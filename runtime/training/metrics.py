@@ -146,7 +146,7 @@ class MetricsLog(Stateful):
         team[f"{kind}/team_return"] = sum(counted)
         team |= {f"{kind}/side/{side}": value for side, value in sides.items()}
         mean = float(np.mean(counted))
-        return {f"{kind}/return": mean, **(team if len(per_agent) > 1 else {})}
+        return {f"{kind}/return": mean, **(team if len(per_agent) > 1 or sides else {})}
 
     def _start_interval(self) -> None:
         self.line_step, self._line_time = self.step, time.perf_counter()

@@ -22,6 +22,7 @@ from oarlock.envs.codec import Codec
 from oarlock.envs.inverse import action_rows, observations
 from oarlock.runs.opponents import find_opponents
 from oarlock.sampling.making import build_envs
+from oarlock.study.scores import random_score
 
 pytestmark = pytest.mark.xdist_group("contests")
 
@@ -31,6 +32,7 @@ COMMON = {
     "env": {"id": f"{FILE}:Guessing", "copies": 3},
     "total_steps": 72,
     "threads": 1,
+    "compile": False,  # which takes longer than these runs do
     "checkpoint": {"every": 36, "keep": 9},  # step 12 of each copy, which is in mid-episode
     "eval": {"every": 36, "episodes": 2},
 }
@@ -107,11 +109,13 @@ def test_a_frozen_memory_is_its_own_runs_through_time_limits(original):
 def test_each_algorithm_trains_the_others_alone(algorithm, tmp_path):
     lone = algorithm in ("ddpg", "td3", "a2c", "ppo", "dqn")
     fixed = {"Hider.*": FOLLOW} | ({"seeker_0": "random"} if lone else {})
-    run = train(tmp_path, keys_of(algorithm, fixed, env={"common_reward": "sum"}, compile=False))
+    run = train(tmp_path, keys_of(algorithm, fixed, env={"common_reward": "sum"}))
     last, learners = run.metrics[-1], ["seeker_1"] if lone else ["seeker_0", "seeker_1"]
     assert last["updates"] > 0
     assert run.score == pytest.approx(np.mean([last[f"eval/return/{x}"] for x in learners]))
     assert last["eval/side/Hider.A"] == np.mean([last[f"eval/return/{x}"] for x in HIDERS])
+    trained = next(line for line in run.metrics if "train/return" in line)
+    assert trained["train/side/seeker"] == trained["train/return"]
     sizes = oarlock.load(run, trust=True).agent.get_weights()["obs_normaliser.mean"].shape
     assert sizes == (3 * len(learners),)
 
@@ -120,7 +124,7 @@ def test_a_lone_central_critic_learns_what_a_random_opponent_did(tmp_path):
     fixed = {"seeker_1,Hider.*": "random"}
     keys = keys_of("maddpg", fixed, env={"kwargs": {"whole": True}, "copies": 10}, gamma=0)
     keys |= {"total_steps": 1000, "hidden": [32], "batch_size": 64, "updates_per_step": 0.5}
-    run = train(tmp_path, keys | {"critic_lr": 0.01, "checkpoint": {"every": 0}})
+    run = train(tmp_path, keys | {"critic_lr": 0.01, "compile": "auto", "checkpoint": {"every": 0}})
     # One that did not see the hider's choice could not get under a half times a half.
     assert run.metrics[-1]["train/critic_loss"] < 0.05
 
@@ -164,9 +168,20 @@ def test_a_workers_opponents_come_with_its_orders(original, tmp_path):
     np.testing.assert_array_equal(*states)
 
 
+def test_a_comparison_checks_the_learners_and_its_random_play_meets_the_same_opponent(tmp_path):
+    words = ["compare", "qmix", "--task", "simple_tag", "--out", tmp_path, "--no-train"]
+    assert "All is checked" in succeed(
+        *words, "fixed.agent_0=random", "env.copies=1", "total_steps=20"
+    )
+    config = check(
+        keys_of("iql", {"seeker_*": FOLLOW, HIDERS[0]: FOLLOW}, env={"kwargs": {"whole": True}})
+    )
+    assert random_score(config, [], 0, 2, tmp_path / "score.json")["team_return"] == -2 * LENGTH
+
+
 def test_code_among_the_opponents_needs_trust(tmp_path):
     common = {"env": {"id": "simple_tag"}, "total_steps": 2, "eval": {"episodes": 1}}
-    common |= {"algorithm": "iddpg", "hidden": [4]}
+    common |= {"algorithm": "iddpg", "hidden": [4], "compile": False}
     (tmp_path / "mine.py").write_text("from oarlock.models import DDPGModel as Mine")
     model = {"model": f"{tmp_path}/mine.py:Mine"}
     theirs = train(tmp_path / "theirs", common | model)
