@@ -53,7 +53,9 @@ def main() -> None:
     all_beat_random = True
     for name in flags.configs:
         policy, env = oarlock.load(trained(name, 0, [], flags.runs)[0]), envs_of[name]
-        envs = make_envs(env["id"], 10, env.get("kwargs"), reference=True)
+        envs = make_envs(
+            env["id"], 10, env.get("kwargs"), reference=True, frame_stack=env.get("frame_stack", 1)
+        )
         baseline = play(envs, policy, np.zeros(len(envs.team), bool), flags.episodes)
         for side, agents in sides_of(envs.team.names).items():
             random = baseline[:, agents].mean(axis=1)
