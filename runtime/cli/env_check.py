@@ -68,6 +68,8 @@ def report(env: str, overrides: Mapping[str, Any], seconds: float) -> None:
 def _read(env: str, overrides: Mapping[str, Any]) -> tuple[Config, Sequence[Path]]:
     if env in files.shipped() or Path(env).suffix.lower() in (".yaml", ".yml", ".json"):
         source = read_source(env)
+        for note in source.notes:
+            logging.getLogger("oarlock").warning("%s", note)
     else:  # any algorithm will do, as only the env's keys are read
         keys = {"algorithm": "ddpg", "env": {"id": env}, "total_steps": 1}
         source = Source(keys, {}, [Path.cwd()])

@@ -38,10 +38,11 @@ def shipped() -> dict[str, Path]:
 
 def find(name: str | Path, folder: Path = Path()) -> Path:
     """The file of a shipped config, or of the user's own, which is looked for in ``folder``."""
-    known, path = shipped(), folder / Path(name).expanduser()
+    # Path's own methods raise for a name that is too long, or for ~ and an unknown user.
+    known, path = shipped(), folder / os.path.expanduser(name)  # noqa: PTH111
     if str(name) in known:
         return known[str(name)]
-    if os.path.exists(path) and not path.is_dir():  # noqa: PTH110 (Path's raises on a long name)
+    if os.path.exists(path) and not path.is_dir():  # noqa: PTH110
         return path
     if str(name).lower() in known:
         return known[str(name).lower()]

@@ -56,6 +56,9 @@ def _of_built_ins(keys: dict[str, Any]) -> Iterator[tuple[Any, str, str]]:
     shapes = "hidden critic_hidden convolutions flatten_images share_actor local_critics dueling "
     shapes += "frame_scale normalise_features mixer_width mixer_hidden"
     yield get("model"), shapes, "with a model of your own: give it model_kwargs"
+    is_local = algorithm not in ("maddpg", "matd3", "mappo", "qmix") and not get("model")
+    yield is_local, "env.state", f"in {algorithm}, which has no central critic or mixer"
+    yield get("recurrent") and may_use_atari_model, "frame_scale", "with recurrent"
     # A user's model may have a memory of its own.
     in_sequences = (
         get("recurrent") or get("td_lambda") or ("td_lambda" not in keys and get("model"))

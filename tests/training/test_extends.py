@@ -62,6 +62,7 @@ def test_groups_merge_and_lists_and_schedules_are_replaced():
         ("extends: b.yaml", "b.yaml, line 2: extends makes a loop: a.yaml -> b.yaml -> a.yaml"),
         ("extends: typo", "line 1: extends: There is no .* in lab. Did you mean 'typo.yaml'"),
         ("extends: maddpg-sprad", "Did you mean 'maddpg-spread'"),
+        ("extends: ~no-such-user/a.yaml", "There is no config or file"),
         ("extends: [a, b]", "extends takes one shipped name or file"),
         ("extends: typo.yaml\nalgorithm: ppo", "typo.yaml, line 2: Unknown key 'gama'"),
         ("extends: ddpg-pendulum\n\ngamma: 2", "a.yaml, line 3: gamma=2"),

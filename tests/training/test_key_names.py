@@ -90,6 +90,7 @@ def test_a_key_may_be_typed_as_a_flag():
         ("ddpg-pendulum", "noise={theta: 0.1, dt: 1}", "noise.kind=ou", "theta, noise.dt do no"),
         ("ppo-cartpole", "sequence_steps=8", "recurrent=8", "without recurrent."),
         ("dqn-cartpole", "sequence_steps=8", "recurrent=8", "without recurrent or td_lambda"),
+        ("ddpg-pendulum", "env.state=true", "algorithm=matd3", "no central critic"),
         ("sac-pendulum", "cluster.timeout=9", "cluster.workers=1", "without cluster.workers"),
         ("maddpg-spread-paper", "noise.sigma=1", "env.kwargs.continuous_actions=true", "discrete"),
         ("mappo-spread", "share_actor=true", "env.id=simple_spread", "with one agent"),
