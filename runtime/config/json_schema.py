@@ -44,9 +44,8 @@ def json_schema(algorithms: Mapping[str, type[Config]]) -> dict[str, Any]:
     ]
     # A file that names none of them may be for a user's own algorithm, unless it extends ours.
     ours = {"properties": {"extends": {"enum": list(files.shipped())}, "algorithm": False}}
-    cases.insert(
-        0, {"if": ours | {"required": ["extends"]}, "then": _group(dict.fromkeys(shared, True))}
-    )
+    any_of_ours = _group(dict.fromkeys(shared, True))
+    cases.insert(0, {"if": ours | {"required": ["extends"]}, "then": any_of_ours})
     return {
         "$schema": "http://json-schema.org/draft-07/schema#",
         "title": "An Oarlock config",

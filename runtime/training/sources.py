@@ -3,6 +3,7 @@
 import os
 import re
 from collections.abc import Mapping, Sequence
+from itertools import accumulate
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -65,10 +66,11 @@ def compose(layers: Sequence[files.Layer], other_env: bool = False) -> Source:
 def overridden(source: Source, overrides: Mapping[str, Any] | None) -> Source:
     """The source with these keys in place of its own. They have no place in a file."""
     names = _dotted(overrides or {})
+    groups = {group for name in names for group in _with_groups(name)}
     places = {
         key: place
         for key, place in source.places.items()
-        if not any(is_within(key, name) or is_within(name, key) for name in names)
+        if key not in groups and names.isdisjoint(_with_groups(key))
     }
     keys = files.merge(source.keys, overrides or {})
     return source._replace(keys=keys, places=places, given=source.given | names)
@@ -81,6 +83,11 @@ def warnings_of(source: Source, overrides: Mapping[str, Any] | None, config: Con
 
 def _dotted(keys: Mapping[str, Any]) -> frozenset[str]:
     return frozenset(map(plain, flattened(keys)))
+
+
+def _with_groups(dotted: str) -> list[str]:
+    """``a.b.c`` gives ``a``, ``a.b`` and ``a.b.c``."""
+    return list(accumulate(dotted.split("."), "{}.{}".format))
 
 
 def _get(keys: Mapping[str, Any], name: str) -> Any:
@@ -135,11 +142,12 @@ def _for_another_env(parent: Source, keys: Mapping[str, Any]) -> Source:
     old, new = (_get(each, "env.id") for each in (parent.keys, keys))
     if None in (old, new) or usual_spelling(str(old)) == usual_spelling(str(new)):
         return parent
+    own = _dotted(keys)
     kept = [
         name
         for name, value in flattened(files.merge(parent.keys, keys)).items()
         if any(is_within(plain(name), f"env.{key}") for key in ENV_OPTIONS)
-        and plain(name) not in _dotted(keys)
+        and plain(name) not in own
         and value not in (None, [])
     ]
     note = (
