@@ -32,14 +32,15 @@ COLOURS = {"joint": "tab:red", "pooled": "tab:blue"}
 Point = tuple[float, float] | None  # steps a second and peak megabytes, if it fits
 
 
-def measure(agents: int, critic: str, sight: str, seconds: float, memory: float) -> Point:
+def measure(agents: int, critic: str, sight: str, flags: argparse.Namespace) -> Point:
     from oarlock.training.trainer import build_learner
 
     keys = {"critic": critic, "env.kwargs": {"N": agents, **SIGHTS[sight]}, "env.copies": COPIES}
     keys |= {"warmup_steps": 4 * COPIES, "replay.capacity": COPIES * EPISODE}
+    keys |= {"critic_hidden": flags.pooled_hidden} if critic == "pooled" else {}
     config = check(files.merge(files.read(files.find("maddpg-spread")), keys))
     oarlock.configure("cpu", threads=1)
-    limits.machine_memory = lambda: int(memory * 2**30)
+    limits.machine_memory = lambda: int(flags.memory * 2**30)
     envs = make_envs(config.env.id, COPIES, config.env.kwargs)
     try:
         with limits.memory_budget():
@@ -51,7 +52,7 @@ def measure(agents: int, critic: str, sight: str, seconds: float, memory: float)
     while learner.updates < 3:  # the first are traced
         learner.update(worker.collect(1)[0])
     start, steps = time.process_time(), 0
-    while steps == 0 or time.process_time() - start < seconds:
+    while steps == 0 or time.process_time() - start < flags.seconds:
         for _ in range(EPISODE):
             learner.update(worker.collect(1)[0])
         steps += EPISODE * COPIES
@@ -89,6 +90,7 @@ def main() -> None:
     parser.add_argument("--seconds", type=float, default=3, help="the least to time at each point")
     parser.add_argument("--memory", type=float, default=4, help="in GB")
     parser.add_argument("--figure", type=Path, default=Path("team_size.png"))
+    parser.add_argument("--pooled-hidden", type=int, nargs="+", help="its critic_hidden")
     flags = parser.parse_args()
     print("| agents | they see | joint, steps/s | peak MB | pooled, steps/s | peak MB | ratio |")
     print("| --- " * 7 + "|")
@@ -96,7 +98,7 @@ def main() -> None:
     for sight, size in product(SIGHTS, sorted(flags.sizes)):
         for critic in COLOURS:
             with ProcessPoolExecutor(1, get_context("spawn")) as process:
-                job = process.submit(measure, size, critic, sight, flags.seconds, flags.memory)
+                job = process.submit(measure, size, critic, sight, flags)
                 points[sight, critic][size] = job.result()
         joint, pooled = (points[sight, critic][size] for critic in COLOURS)
         cells = [f"{x[0]:,.0f} | {x[1]:,.0f}" if x else "too large | " for x in (joint, pooled)]

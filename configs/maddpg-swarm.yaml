@@ -9,6 +9,7 @@ total_steps: 200_000
 critic: pooled
 share_actor: true
 hidden: [32, 32]
+critic_hidden: [32]
 gamma: 0.9
 tau: 0.02
 actor_lr: {start: 0.0005, end: 0}

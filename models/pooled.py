@@ -43,9 +43,9 @@ def kinds_of(team: Team) -> list[int]:
 class PooledCritic(paddle.nn.Layer):
     """Each agent's value [batch, agents], from its own code and the pool of each kind.
 
-    The first half of ``hidden`` turns an agent's observation, and its action with
-    ``takes_actions``, into its code. The second half gives the value, and also reads the
-    ``state_size`` columns that follow the observations. Like agents share both halves.
+    Layers of the widths ``hidden`` turn an agent's observation, and its action with
+    ``takes_actions``, into its code. As many again give the value, and also read the ``state_size``
+    columns that follow the observations. Like agents share both.
 
     A pool is the sum of n codes over the root of n. One agent moves a mean so little that a hundred
     do not learn what each adds to the team's reward; with a plain sum they did not learn either.
@@ -65,8 +65,8 @@ class PooledCritic(paddle.nn.Layer):
         super().__init__()
         if not hidden:
             raise InputError("A pooled critic needs a hidden layer: set critic_hidden.")
-        rng, half = rng_from(seed), max(len(hidden) // 2, 1)
-        *inner, self._width = hidden[:half]
+        rng = rng_from(seed)
+        *inner, self._width = hidden
         self._kinds, self._state_size = (*kinds_of(team),), state_size
         shared: dict[str, Any] = {"weight_sets": self._kinds, "seed": rng}
 
@@ -81,7 +81,7 @@ class PooledCritic(paddle.nn.Layer):
         self.values = Network(
             team,
             *self._wiring(False),
-            hidden[half:],
+            hidden,
             [1] * len(team),
             recurrent=recurrent,
             **shared,

@@ -88,7 +88,8 @@ class ActorCriticConfig(OffPolicyConfig):
     def _require_networks(self, team: "Team") -> None:
         kind = self._kind()
         actor = [self._widest_input(team), *self.hidden, max(a.size for a in team.actions)]
-        critic = [self._critic_inputs(team), *(self.critic_hidden or self.hidden), 1]
+        halves = 1 + (getattr(self, "critic", None) == "pooled")
+        critic = [self._critic_inputs(team), *(self.critic_hidden or self.hidden) * halves, 1]
         actors = getattr(self, "ensemble", 1) + getattr(self, "infer_policies", 0)
         networks = [*[actor] * actors, *[critic] * (1 + kind.twin_critics)] * len(team)
         require_networks(networks, self.batch_size, "batch_size")

@@ -51,7 +51,7 @@ def test_values_follow_their_agents_when_like_agents_change_places(roles, seed):
 
 
 def by_hand(model, obs, action):
-    """The values of three foxes and two hens, with two hidden layers."""
+    """The values of three foxes and two hens, with one hidden layer on each side of the pool."""
     team, weights = model.team, {k: v.numpy() for k, v in model.critic.state_dict().items()}
     kinds = np.array([name.startswith("hen") for name in team.names], int)
 
@@ -71,7 +71,7 @@ def by_hand(model, obs, action):
 @pytest.mark.parametrize("state_size", [0, 2])
 def test_values_and_each_agents_own_action_are_those_worked_by_hand(state_size):
     team = team_of(["fox", "hen", "fox", "fox", "hen"], state_size)
-    model = MADDPGModel(team, [16, 16], critic="pooled", seed=0)
+    model = MADDPGModel(team, [16], critic="pooled", seed=0)
     widths = team.obs_size + state_size, team.action_size, team.action_size
     obs, action, own = rows(np.random.default_rng(0), *widths)
     expected = by_hand(model, obs, action)
