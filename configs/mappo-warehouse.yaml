@@ -7,7 +7,8 @@ rollout_steps: 64
 gamma: 0.99
 gae_lambda: 0.9
 learning_rate: {start: 0.002, end: 0}
-entropy_bonus: 0.01
+# With less, some seeds settle on a policy before their first delivery, and never make one.
+entropy_bonus: {start: 0.04, end: 0.004}
 value_clip: null
 epochs: 2
 minibatches: 8
