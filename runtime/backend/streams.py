@@ -44,6 +44,9 @@ def make_lenient() -> Lenient:
 
 def _usable(stream: Any) -> Any:
     stream = stream or Path(os.devnull).open("w", encoding="utf-8")  # noqa: SIM115
-    if isinstance(stream, io.TextIOWrapper) and stream.errors == "strict":
+    # The C locale's stream passes on a file name's raw bytes, but raises for any other accent.
+    if isinstance(stream, io.TextIOWrapper) and (
+        stream.errors == "strict" or stream.encoding == "ascii"
+    ):
         stream.reconfigure(errors="backslashreplace")  # a pipe on Windows has 256 characters
     return stream
