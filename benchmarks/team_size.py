@@ -61,7 +61,7 @@ def measure(agents: int, critic: str, sight: str, flags: argparse.Namespace) -> 
 
 
 def draw(points: dict[tuple[str, str], dict[int, Point]], memory: float, path: Path) -> None:
-    figure = Figure(figsize=(10, 4.2), layout="constrained")
+    figure = Figure(figsize=(10, 5), layout="constrained")
     timing, peaks = figure.subplots(1, 2, sharex=True)
     sizes = [*next(iter(points.values()))]
     for (sight, critic), line in points.items():
@@ -74,7 +74,7 @@ def draw(points: dict[tuple[str, str], dict[int, Point]], memory: float, path: P
         peaks.plot([*fits], [peak for _, peak in fits.values()], marker="o", label=label, **style)
     timing.set(xscale="log", yscale="log", ylabel="milliseconds a step, with its share of updates")
     peaks.set(ylabel="peak memory, MB", ylim=(0, None))
-    peaks.legend(loc="upper left", fontsize="small")
+    figure.legend(loc="outside lower center", ncols=2, handlelength=4)
     for axes in (timing, peaks):
         axes.set_xticks(sizes, map(str, sizes))
         axes.set_xticks([], minor=True)
