@@ -34,6 +34,7 @@ nav:
       - checking.md
       - runs.md
       - policies.md
+      - contests.md
       - studies.md
       - clusters.md
       - parl.md

@@ -22,7 +22,7 @@ FEWER = {"--seeds": "1", "--trials": "1", "--episodes": "2"}
 # These need other hosts, PARL's scripts or a display. Their arguments are only parsed.
 ELSEWHERE = re.compile(r"^oarlock (cluster|run) |cluster\.(workers|address)|--show")
 # These envs are not installed for the tests. Their configs are only checked.
-OTHER_PACKAGES = re.compile(r"id: (Foraging-|rware-|MiniGrid-|sisl/|gymnasium_robotics)")
+OTHER_PACKAGES = re.compile(r"id: (MiniGrid-|sisl/)")
 # The runs that a page takes for granted, by folder.
 GIVEN = {
     "runs": {"runs/a": ["maddpg-tag"]},
