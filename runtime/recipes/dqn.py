@@ -1,6 +1,7 @@
 """The keys of DQN, IQL, VDN and QMIX, and how each is put together from them."""
 
 from collections.abc import Sequence
+from contextlib import closing
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar, Self
 
@@ -26,7 +27,7 @@ if TYPE_CHECKING:
     from oarlock.agents import Agent
     from oarlock.envs import EnvBatch, Team
 
-PROBE_STEPS = 200
+PROBE_STEPS, PROBE_COPIES = 200, 2048
 
 
 class DQNConfig(OffPolicyConfig):
@@ -177,16 +178,27 @@ class VDNConfig(IQLConfig):
 
     def check_envs(self, envs: "EnvBatch") -> None:
         """Random play shows most rewards that differ. The agent refuses any that it missed."""
-        from oarlock.agents.dqn import require_one_reward
-        from oarlock.models import ActionHead
+        from oarlock.envs import make_envs
+        from oarlock.envs.grids.batch import GridBatch
 
         if self.env.common_reward or len(envs.team) == 1:
             return
-        head, rng, obs = ActionHead(envs.team.actions), np.random.default_rng(0), envs.reset(0)
-        for _ in range(min(PROBE_STEPS, self.total_steps)):
-            step = envs.step(head.choose(rng.random((envs.copies, head.size)), obs.mask))
-            require_one_reward(step.reward, obs.alive, envs.team)
-            obs = step.obs
+        if isinstance(getattr(envs, "unwrapped", envs), GridBatch):  # quick, and it seldom pays
+            with closing(make_envs(self.env.id, PROBE_COPIES, self.env.kwargs)) as many:
+                _play_for_one_reward(many, PROBE_STEPS)
+        else:
+            _play_for_one_reward(envs, min(PROBE_STEPS, self.total_steps))
+
+
+def _play_for_one_reward(envs: "EnvBatch", steps: int) -> None:
+    from oarlock.agents.dqn import require_one_reward
+    from oarlock.models import ActionHead
+
+    head, rng, obs = ActionHead(envs.team.actions), np.random.default_rng(0), envs.reset(0)
+    for _ in range(steps):
+        step = envs.step(head.choose(rng.random((envs.copies, head.size)), obs.mask))
+        require_one_reward(step.reward, obs.alive, envs.team)
+        obs = step.obs
 
 
 class QMIXConfig(VDNConfig):

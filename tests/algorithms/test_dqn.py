@@ -280,6 +280,8 @@ def test_a_model_written_for_parl_trains_from_a_config(model, env, tmp_path):
         ({"algorithm": "dqn"}, "trains one agent.* Use iql, vdn or qmix"),
         ({}, r"rewards differ: agent_\d got .* env.common_reward=sum"),
         ({"algorithm": "vdn", "env.id": "simple_tag"}, "rewards differ.* or use iql"),
+        ({"env.id": "Foraging-8x8-2p-2f-coop-v3"}, "rewards differ"),
+        ({"env.id": "rware-tiny-2ag-v2"}, "rewards differ"),
         ({"epsilon": {"start": 100, "end": 5}}, "epsilon.*at most 1"),
         ({"td_lambda": 0.5, "replay.n_step": 3}, "td_lambda or replay.n_step"),
     ],
