@@ -1,6 +1,6 @@
 # MAPPO: two players must load each of two foods together (Level-Based Foraging, tuned for a CPU)
 algorithm: mappo
-env: {id: Foraging-8x8-2p-2f-coop-v3, copies: 256, time_limit: 50, common_reward: sum}
+env: {id: Foraging-8x8-2p-2f-coop-v3, copies: 256, common_reward: sum}
 total_steps: 3_000_000
 share_actor: true
 rollout_steps: 16
