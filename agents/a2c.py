@@ -181,9 +181,11 @@ class A2CAgent(Agent):
 
     def _present(self, alive: np.ndarray | None) -> np.ndarray | None:
         """[B, obs_size]: false for absent agents."""
-        if alive is None or alive.all() or not self._is_team:
+        if alive is None or alive.all():
             return None
-        return alive.repeat(self.alg.model.team.obs_sizes, axis=1)
+        if self._is_team:
+            return alive.repeat(self.alg.model.team.obs_sizes, axis=1)
+        return self.normaliser and alive.reshape(-1, 1).repeat(self.normaliser.mean.size, axis=1)
 
     def _seen(self, obs: np.ndarray, alive: np.ndarray | None, state: np.ndarray | None) -> Any:
         if not self._is_team:

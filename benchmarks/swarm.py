@@ -14,9 +14,9 @@ from learning import trained
 
 import oarlock
 from oarlock.envs import Observation, make_envs
-from oarlock.policies.cross_play import at_random
 from oarlock.runs.run import read_config
 from oarlock.sampling.evaluation import evaluate
+from oarlock.sampling.lineup import at_random
 
 SEEN = 5  # agents, and landmarks
 # The best that a search found for a hundred agents.

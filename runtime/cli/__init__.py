@@ -101,7 +101,7 @@ def resume(
 
 def _print_result(run: "oarlock.Run") -> None:
     from oarlock.runs import own_code
-    from oarlock.runs.run import read_config
+    from oarlock.runs.run import code_of_fixed_agents, read_config
 
     last, config = run.metrics[-1], read_config(run, trust=True, needs_env=True)
     score = {key: last.get(f"eval/{key}") for key in ("return", "standard_error", "team_return")}
@@ -110,7 +110,7 @@ def _print_result(run: "oarlock.Run") -> None:
     print(f"Trained for {last['step']:,} steps in {last['seconds']:.0f} s.")
     print(f"Score: {policy_cli.describe_score(score, bool(config.fixed))}")
     print(f"Curve: {run.path / 'curve.png'}")
-    trust = ["--trust"] if own_code.named(config) else []
+    trust = ["--trust"] if own_code.named(config) or code_of_fixed_agents(run, config) else []
     print(f"Score it on other episodes: {command_line(*_program(), 'eval', run.path, *trust)}")
 
 

@@ -18,9 +18,9 @@ from oarlock.config.checking import ALGORITHMS, check
 from oarlock.envs import EnvBatch, Team
 from oarlock.envs.adapter import Adapter
 from oarlock.errors import InputError
-from oarlock.policies.cross_play import at_random
 from oarlock.sampling.experience import mask_absent
 from oarlock.sampling.global_seed import global_seed
+from oarlock.sampling.lineup import at_random
 from oarlock.sampling.making import build_envs
 from oarlock.training.sources import Source, read_source
 from oarlock.training.start import prepared

@@ -51,7 +51,8 @@ def read_text(path: Path) -> str:
     except ReaderError as error:
         line = content.decode(errors="replace")[: error.position].count("\n") + 1
         raise InputError(
-            f"{path}, line {line}: this is not UTF-8 text. Save it as UTF-8."
+            f"{path}, line {line}: this is not UTF-8 text, or has a control character. Save it as "
+            "UTF-8."
         ) from None
 
 

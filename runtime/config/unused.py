@@ -52,7 +52,7 @@ def _of_built_ins(keys: dict[str, Any]) -> Iterator[tuple[Any, str, str]]:
     yield get("policy_noise") == 0, "noise_clip", "with policy_noise=0"
     may_use_atari_model = "centring_steps" in keys  # which convolves frames in any case
     yield get("flatten_images") and not may_use_atari_model, "convolutions", "with flatten_images"
-    yield "rollout_steps" in keys, "cluster.rollout_steps", f"in {algorithm}: use rollout_steps"
+    yield "td_lambda" in keys, "critic_hidden", f"in {algorithm}, which has no critic: use hidden"
     shapes = "hidden critic_hidden convolutions flatten_images share_actor local_critics dueling "
     shapes += "frame_scale normalise_features mixer_width mixer_hidden"
     yield get("model"), shapes, "with a model of your own: give it model_kwargs"

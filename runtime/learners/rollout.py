@@ -70,6 +70,8 @@ class RolloutLearner(Learner):
         rows |= {name: x.reshape(noted.shape) for name, x in signals.items()}
         if noted.ndim == 3:
             rows |= {"values": values, "alive": alive}
+        elif "alive" in steps:  # a lone learner has left, and fixed agents play on
+            rows["alive"] = alive[..., 0]
         if "state" in steps and self.agent.reads_state:
             rows["state"] = steps["state"]
 

@@ -15,10 +15,8 @@ from oarlock.runs.changes import env_difference
 from oarlock.runs.opponents import Opponents, stored_opponents
 from oarlock.runs.run import Run, read_codec, team_difference
 from oarlock.runs.stored_policy import read_policy, run_of
-from oarlock.sampling.lineup import Part, at_random, together
+from oarlock.sampling.lineup import Part, together
 from oarlock.sampling.player import Act
-
-__all__ = ["RANDOM", "at_random", "best_sides", "guest", "lineup"]
 
 Read = Callable[[Run], Config]  # gives a run's config, asking for trust if it must
 

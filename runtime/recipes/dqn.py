@@ -78,8 +78,6 @@ class DQNConfig(OffPolicyConfig):
     def _keys_agree(self) -> Self:
         if self.td_lambda and self.replay.n_step > 1:
             raise ValueError("choose td_lambda or replay.n_step: each sets a return's length")
-        if self.critic_hidden is not None:
-            raise ValueError(f"{self.algorithm} has no critic for critic_hidden: use hidden")
         return self
 
     def build_agent(

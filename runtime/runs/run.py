@@ -99,13 +99,13 @@ def read_config(run: Run, trust: bool, needs_env: bool, needs_fixed: bool = True
     config = check_stored(keys, code_folders(run), places)
     names = [*config.outside_code(), *(env_code(config) if needs_env else [])]
     if needs_fixed and not trust:
-        names += _code_of_fixed_agents(run, config)
+        names += code_of_fixed_agents(run, config)
     if names and not trust:
         raise UntrustedCodeError(run.path, list(dict.fromkeys(names)))
     return config
 
 
-def _code_of_fixed_agents(run: Run, config: Config) -> list[str]:
+def code_of_fixed_agents(run: Run, config: Config) -> list[str]:
     names = config._scripts()
     for note in read_fixed(run, config)[1]["frozen"].values() if config.fixed else ():
         keys = files.parse(note["config"])

@@ -205,11 +205,14 @@ def _task(name: str, entry: Any, folder: Path) -> _Task:
     keys = task.keys()
     if isinstance(keys.get("env"), str):
         keys["env"] = {"id": keys["env"]}
-    env = {"id": what}
+    base: dict[str, Any] = {"env": {"id": what}}
     if "id" not in _split_env(keys)[0] and _is_config(what, folder):
-        env = _env_of(what, folder)
+        source = _extending(what, folder, {})
+        fixed = {k: v for k, v in source.keys.items() if str(k).lower() == "fixed"}
+        base = anchored(fixed, source.search, [folder.resolve(), Path.cwd()])
+        base["env"] = _env_of(what, folder)
     own = task.model_dump(include=set(_Task.model_fields))
-    return _Task.model_validate(files.merge({"env": env}, keys) | own)
+    return _Task.model_validate(files.merge(base, keys) | own)
 
 
 def _tasks_of(

@@ -126,6 +126,9 @@ def _for_another_algorithm(parent: Source, keys: Mapping[str, Any]) -> Source:
     # It is the chance of a random action in one family, and the optimiser's in another.
     if "epsilon" in before and ("optimiser" in before) != ("optimiser" in after):
         lost.add("epsilon")
+    # A run stores null where a default is decided later, which the new algorithm does its own way.
+    unset = {plain(key) for key, value in parent.keys.items() if value is None}
+    lost |= {key for key in unset & before.keys() if before[key].default is None}
     kept = {key: value for key, value in parent.keys.items() if plain(key) not in lost}
     own = {name.partition(".")[0] for name in _dotted(keys)}
     dropped = [key for key in parent.keys if key not in kept and plain(key) not in own]

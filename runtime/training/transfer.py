@@ -128,6 +128,9 @@ def for_another_team(
     agent: Agent, team: Team, theirs: Weights, trained: Team, names: Sequence[str] = ()
 ) -> Weights:
     """The agent's weights, with the actors of ``trained`` for all of ``team``, or for ``names``."""
+    alike = replace(trained, state_size=team.state_size, fixed_size=team.fixed_size) == team
+    if alike and not names and _shapes(theirs) == _shapes(agent.get_weights()):
+        return theirs  # only the state differs, which this model does not read
     try:
         if not _is_stacked(agent.alg.model):
             raise InputError("Only the built-in models for teams can change their team.")

@@ -116,8 +116,9 @@ def test_each_algorithm_trains_the_others_alone(algorithm, tmp_path):
     assert last["eval/side/Hider.A"] == np.mean([last[f"eval/return/{x}"] for x in HIDERS])
     trained = next(line for line in run.metrics if "train/return" in line)
     assert trained["train/side/seeker"] == trained["train/return"]
-    sizes = oarlock.load(run, trust=True).agent.get_weights()["obs_normaliser.mean"].shape
-    assert sizes == (3 * len(learners),)
+    cues = oarlock.load(run, trust=True).agent.get_weights()["obs_normaliser.mean"]
+    assert cues.shape == (3 * len(learners),)
+    assert cues[-3:].sum() == pytest.approx(1)  # one-hot: no row of an absent learner was counted
 
 
 def test_a_lone_central_critic_learns_what_a_random_opponent_did(tmp_path):
@@ -177,6 +178,12 @@ def test_a_comparison_checks_the_learners_and_its_random_play_meets_the_same_opp
         keys_of("iql", {"seeker_*": FOLLOW, HIDERS[0]: FOLLOW}, env={"kwargs": {"whole": True}})
     )
     assert random_score(config, [], 0, 2, tmp_path / "score.json")["team_return"] == -2 * LENGTH
+
+
+def test_a_task_that_is_a_config_keeps_its_fixed_agents(tmp_path):
+    task = Path(__file__).parents[2] / "examples" / "chase.yaml"
+    succeed("compare", "iddpg", "--task", task, "--out", tmp_path, "--no-train")
+    assert "fleeing_prey.py" in next(tmp_path.glob("*/iddpg/keys.yaml")).read_text()
 
 
 def test_code_among_the_opponents_needs_trust(tmp_path):

@@ -83,6 +83,11 @@ def test_another_algorithm_goes_without_the_keys_that_it_lacks_and_says_so():
     assert resolved({"extends": "a2c-cartpole", "algorithm": "dqn"}).epsilon is None
     assert resolved({"extends": "a2c-cartpole", "algorithm": "ppo"}).epsilon == 0.04
     assert not read_source({"extends": "maddpg-spread", "algorithm": "MATD3"}).notes
+    stored = files.dump(resolved("mappo-spread").model_dump())
+    assert resolved({"extends": write("run.yaml", stored), "algorithm": "maddpg"}).hidden == [
+        64,
+        64,
+    ]
     with pytest.raises(oarlock.InputError, match="Unknown key 'tau'"):
         resolved({"extends": "maddpg-spread", "algorithm": "mappo", "tau": 1})
 

@@ -73,3 +73,10 @@ def test_what_cannot_play_is_refused_with_the_cause(three, tmp_path):
     with pytest.raises(oarlock.InputError, match=r"agent_3 has no actor.*share_actor=true"):
         oarlock.load(apart, env_kwargs={"N": 4})
     assert len(oarlock.evaluate(apart, env_kwargs={"N": 2})["per_agent"]) == 2
+
+
+def test_a_shared_q_network_plays_in_a_larger_team(tmp_path):
+    keys = {key: value for key, value in SPREAD.items() if key not in ("noise", "replay")}
+    keys = files.merge(keys, {"algorithm": "iql", "env.kwargs.continuous_actions": False})
+    score = oarlock.evaluate(train(tmp_path, keys), env_kwargs={"N": 5})
+    assert len(score["per_agent"]) == 5
