@@ -25,6 +25,7 @@ from oarlock.sampling.making import build_envs
 from oarlock.study.scores import random_score
 
 pytestmark = pytest.mark.xdist_group("contests")
+from oarlock.study.study_file import read_study
 
 FILE = Path(__file__).with_name("guessing.py")
 FOLLOW = f"{FILE}:follow"
@@ -180,10 +181,10 @@ def test_a_comparison_checks_the_learners_and_its_random_play_meets_the_same_opp
     assert random_score(config, [], 0, 2, tmp_path / "score.json")["team_return"] == -2 * LENGTH
 
 
-def test_a_task_that_is_a_config_keeps_its_fixed_agents(tmp_path):
-    task = Path(__file__).parents[2] / "examples" / "chase.yaml"
-    succeed("compare", "iddpg", "--task", task, "--out", tmp_path, "--no-train")
-    assert "fleeing_prey.py" in next(tmp_path.glob("*/iddpg/keys.yaml")).read_text()
+def test_a_task_that_is_a_config_keeps_its_fixed_agents():
+    chase = Path(__file__).parents[2] / "examples" / "chase.yaml"
+    (task,) = read_study({"algorithms": ["iddpg"], "tasks": [str(chase)]}, {}, {}).tasks
+    assert "fleeing_prey.py" in str(task.pairs["IDDPG"].keys["fixed"])
 
 
 def test_code_among_the_opponents_needs_trust(tmp_path):
