@@ -1,6 +1,6 @@
 # Six multi-agent algorithms on two foraging tasks and simple_spread:
 #   oarlock compare benchmarks/comparison.yaml
-seeds: 5
+seeds: 3
 episodes: 200
 eval: {episodes: 30}
 algorithms: [iql, vdn, qmix, ippo, mappo, maddpg]

@@ -23,9 +23,9 @@ from oarlock.envs.inverse import action_rows, observations
 from oarlock.runs.opponents import find_opponents
 from oarlock.sampling.making import build_envs
 from oarlock.study.scores import random_score
+from oarlock.study.study_file import read_study
 
 pytestmark = pytest.mark.xdist_group("contests")
-from oarlock.study.study_file import read_study
 
 FILE = Path(__file__).with_name("guessing.py")
 FOLLOW = f"{FILE}:follow"
