@@ -5,7 +5,7 @@ env:
   id: PongNoFrameskip-v4
   kwargs: {frame_size: 42, frame_rows: [6, 40], terminal_on_point_loss: true}
   copies: 16
-total_steps: 2_000_000  # more than A2C's, as a margin for the workers' lag
+total_steps: 1_600_000  # more than A2C's, as a margin for the workers' lag
 convolutions: [[16, 4, 2], [32, 4, 2]]
 hidden: [256]
 normalise_features: true
@@ -15,6 +15,6 @@ rollout_steps: 32
 gamma: 0.98
 normalise_advantages: true
 optimizer: muon
-learning_rate: [[1_600_000, 0.002], [2_000_000, 0]]
-entropy_bonus: [[1_600_000, 0.0125], [2_000_000, 0.005]]
+learning_rate: [[1_300_000, 0.002], [1_600_000, 0]]
+entropy_bonus: [[1_300_000, 0.0125], [1_600_000, 0.005]]
 eval: {every: 0, episodes: 30, max_steps: 27_000}
