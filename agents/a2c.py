@@ -185,7 +185,8 @@ class A2CAgent(Agent):
             return None
         if self._is_team:
             return alive.repeat(self.alg.model.team.obs_sizes, axis=1)
-        return self.normaliser and alive.reshape(-1, 1).repeat(self.normaliser.mean.size, axis=1)
+        size = 0 if self.normaliser is None else self.normaliser.mean.size
+        return alive.reshape(-1, 1).repeat(size, axis=1) if size else None
 
     def _seen(self, obs: np.ndarray, alive: np.ndarray | None, state: np.ndarray | None) -> Any:
         if not self._is_team:
