@@ -23,6 +23,8 @@ for source in wheel git; do
     fi
     echo "== $source"
     "$source/bin/pip" check
-    (cd project && "../$source/bin/python" -m oarlock train maddpg-spread "$@" --out "$source")
-    (cd project && "../$source/bin/oarlock" eval "$source" --episodes 10)
+    for config in maddpg-spread mappo-foraging; do
+        (cd project && "../$source/bin/python" -m oarlock train $config "$@" --out "$source/$config")
+        (cd project && "../$source/bin/oarlock" eval "$source/$config" --episodes 10)
+    done
 done
