@@ -17,7 +17,8 @@ from oarlock.config.checking import check
 
 ROOT = Path(__file__).parents[2]
 PAGES = {path.stem: path for path in (ROOT / "README.md", *sorted(ROOT.glob("docs/**/*.md")))}
-SMALL = {"total_steps": 100, "warmup_steps": 50, "batch_size": 8, "eval.episodes": 1}
+SHORT = {"total_steps": 100, "checkpoint.every": 50, "eval.every": 0, "eval.episodes": 1}
+SMALL = SHORT | {"warmup_steps": 50, "batch_size": 8}
 FEWER = {"--seeds": "1", "--trials": "1", "--episodes": "2"}
 # These need other hosts, PARL's scripts or a display. Their arguments are only parsed.
 ELSEWHERE = re.compile(r"^oarlock (cluster|run) |cluster\.(workers|address)|--show")
@@ -45,7 +46,8 @@ def small(words):
     words = [word.replace("=maddpg,matd3,", "=") for word in words]  # a process for each value
     if words[0] in ("train", "sweep"):
         varied = " ".join(words).replace("total_steps=", "")
-        words += [f"{key}={value}" for key, value in SMALL.items() if f"{key}=" not in varied]
+        keys = SHORT if "ppo" in files.read(files.find(words[1]))["algorithm"] else SMALL
+        words += [f"{key}={value}" for key, value in keys.items() if f"{key}=" not in varied]
     if words[0] == "sweep" and "--seeds" not in words:
         words += ["--seeds", "1"]
     if words[0] == "compare":
