@@ -1,7 +1,6 @@
 """Frames, notes and sequences in whole runs."""
 
 from pathlib import Path
-from types import SimpleNamespace
 
 import numpy as np
 import paddle
@@ -9,6 +8,8 @@ import pytest
 from resuming import DDPG, cut, outcome, train
 
 import oarlock
+from oarlock.agents import OffPolicyAgent
+from oarlock.algorithms import Algorithm
 from oarlock.config import OffPolicyConfig, files
 from oarlock.envs import ActionShape, Team
 from oarlock.runs import journal
@@ -46,6 +47,6 @@ def test_the_memory_check_counts_one_frame_for_a_step_of_a_game(monkeypatch):
     )
     config = OffPolicyConfig(algorithm="own", env={"id": "pong"}, total_steps=10**7)
     team = Team(("a",), (4 * 84 * 84,), (ActionShape(6),), (4, 84, 84))
-    agent = SimpleNamespace(alg=SimpleNamespace(model=paddle.nn.Layer()))
+    agent = OffPolicyAgent(Algorithm(paddle.nn.Layer()), team)
     config.build_learner(agent, team, np.random.SeedSequence(0))
     assert 10**6 * 84 * 84 < needs["replay.capacity"] < 1.04 * 10**6 * 84 * 84
