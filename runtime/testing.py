@@ -132,7 +132,8 @@ def _config(keys: Keys, probe: str, discrete: bool) -> dict[str, Any]:
 
 def _trained(keys: Keys, probe: str, discrete: bool) -> "oarlock.Policy":
     with tempfile.TemporaryDirectory() as folder:
-        run = oarlock.train(_config(keys, probe, discrete), out=folder, progress=False)
+        config = _config(keys, probe, discrete)
+        run = oarlock.train(config, {"log.every": 0}, out=folder, progress=False)
         return oarlock.load(run, trust=True)
 
 

@@ -5,7 +5,7 @@ import paddle
 import pytest
 from hypothesis import HealthCheck, settings
 
-from oarlock.backend import device
+from oarlock.backend import device, garbage
 
 settings.register_profile(
     "oarlock",
@@ -16,6 +16,7 @@ settings.register_profile(
 )
 settings.load_profile("oarlock")
 oarlock.configure("cpu", threads=1)
+garbage.relax()
 
 
 @pytest.hookimpl(tryfirst=True)

@@ -3,7 +3,10 @@
 import importlib.util
 import sys
 
+import numpy as np
 import pytest
+
+from oarlock.backend.compiled import compiled
 
 SOURCE = """
 from oarlock.backend.compiled import compiled
@@ -34,3 +37,19 @@ def test_a_damaged_file_is_compiled_again_and_replaced(tmp_path, monkeypatch, su
     (file,) = tmp_path.rglob(f"*.{suffix}")
     file.write_bytes(damage(file.read_bytes()))
     assert [was_cached(), was_cached()] == [False, True]
+
+
+def test_a_kernel_keeps_the_order_of_a_sum(tmp_path, monkeypatch):
+    """Otherwise the process that compiles it may round differently from one that loads it."""
+    monkeypatch.setattr("numba.config.CACHE_DIR", str(tmp_path))
+
+    @compiled
+    def total(values):
+        result = np.float32(0)
+        for index in range(values.size):
+            result += values[index]
+        return result
+
+    values = np.ones(1024, np.float32)
+    values[0] = 2**24  # to which adding 1 makes no difference
+    assert total(values) == 2**24

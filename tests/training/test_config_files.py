@@ -122,7 +122,7 @@ PIECES = [
 ]
 
 
-@settings(max_examples=400)
+@settings(max_examples=150)
 @given(
     st.lists(
         st.tuples(

@@ -1,10 +1,7 @@
 """What a run leaves behind, and that the seed alone decides it."""
 
 import json
-import os
 import shutil
-import subprocess
-import sys
 from pathlib import Path
 
 import gymnasium
@@ -127,18 +124,6 @@ def test_evaluation_does_not_favour_short_episodes():
 def test_evaluation_ends_on_an_env_that_does_not(caplog):
     assert evaluate(idle, GymnasiumBatch(Endless, 2), 5, seed=0, max_steps=7)["return"] == 7
     assert "cut at eval.max_steps=7" in caplog.text
-
-
-def test_kernels_round_alike_in_the_process_that_compiles_them(tmp_path):
-    keys = {"hidden": [64, 64], "max_grad_norm": 0.01, "replay.prioritised": True}
-    loaded = train(tmp_path / "loaded", **keys)
-    subprocess.run(
-        [sys.executable, "-m", "oarlock", "train", loaded.path / "config.yaml", "--out", "cold"],
-        cwd=tmp_path,
-        env=os.environ | {"NUMBA_CACHE_DIR": str(tmp_path / "empty")},
-        check=True,
-    )
-    assert same_weights(loaded, tmp_path / "cold")
 
 
 def test_an_episode_that_ends_at_the_limit_was_not_cut(caplog):
