@@ -18,7 +18,6 @@ from oarlock.config.checking import check
 ROOT = Path(__file__).parents[2]
 PAGES = {path.stem: path for path in (ROOT / "README.md", *sorted(ROOT.glob("docs/**/*.md")))}
 SHORT = {"total_steps": 100, "checkpoint.every": 50, "eval.every": 0, "eval.episodes": 1}
-SMALL = SHORT | {"warmup_steps": 50, "batch_size": 8}
 FEWER = {"--seeds": "1", "--trials": "1", "--episodes": "2"}
 # These need other hosts, PARL's scripts or a display. Their arguments are only parsed.
 ELSEWHERE = re.compile(r"^oarlock (cluster|run) |cluster\.(workers|address)|--show")
@@ -41,13 +40,19 @@ TUTORIALS = {
 }
 
 
+def small_keys(config):
+    on_policy = "ppo" in files.read(files.find(config))["algorithm"]
+    return SHORT if on_policy else SHORT | {"warmup_steps": 50, "batch_size": 8}
+
+
 def small(words):
     words = [FEWER.get(before, word) for before, word in zip(["", *words], words, strict=False)]
     words = [word.replace("=maddpg,matd3,", "=") for word in words]  # a process for each value
     if words[0] in ("train", "sweep"):
         varied = " ".join(words).replace("total_steps=", "")
-        keys = SHORT if "ppo" in files.read(files.find(words[1]))["algorithm"] else SMALL
-        words += [f"{key}={value}" for key, value in keys.items() if f"{key}=" not in varied]
+        words += [
+            f"{key}={x}" for key, x in small_keys(words[1]).items() if f"{key}=" not in varied
+        ]
     if words[0] == "sweep" and "--seeds" not in words:
         words += ["--seeds", "1"]
     if words[0] == "compare":
@@ -87,7 +92,8 @@ def test_a_pages_commands_and_snippets_run(page, tmp_path, monkeypatch):
     train = oarlock.train
 
     def train_briefly(config, keys=None, **options):
-        return train(config, (keys or {}) | (SMALL if isinstance(config, str) else {}), **options)
+        smaller = small_keys(config) if isinstance(config, str) else {}
+        return train(config, (keys or {}) | smaller, **options)
 
     monkeypatch.setattr(oarlock, "train", train_briefly)
 
