@@ -98,7 +98,7 @@ def pendulum(algorithm: str, width: int, batch: int, steps: int, rounds: int) ->
 
 def foraging(algorithm: str, steps: int, checkout: Path | None, rounds: int) -> None:
     """``steps`` are timed for EPyMARL, and more for Oarlock. peers/ has both sides' settings."""
-    title = f"{algorithm.upper()} on Foraging-8x8-2p-2f-coop-v3"
+    title = f"{algorithm} on Foraging-8x8-2p-2f-coop-v3"
     if checkout is None:
         print(f"{title}: not run. Give --epymarl a checkout of github.com/uoe-agents/epymarl.")
         return
@@ -229,6 +229,7 @@ def cases(rounds: int, epymarl: Path | None = None) -> dict[str, Callable[[], ob
         "ppo-small": partial(pendulum, "ppo", 64, 256, 102_400, rounds),
         "mappo": partial(foraging, "mappo", 10_000, epymarl, rounds),
         "qmix": partial(foraging, "qmix", 3000, epymarl, rounds),
+        "qmix-defaults": partial(foraging, "qmix-defaults", 3000, epymarl, rounds),
         "example": partial(example, rounds),
         "recurrent": lambda: compare("Recurrent PPO on CartPole", recurrent, rounds),
         "world": lambda: compare("simple_spread", worlds, rounds),

@@ -1,9 +1,9 @@
 """Steps a second of EPyMARL's own training loop on Level-Based Foraging, from a checkout of it.
 
-The settings are its own files', with the changes that its paper makes for Foraging. It is spared
-Sacred, logging, test episodes and saving. MAPPO's runner steps ten envs in ten processes, so the
-clock is the CPU time of all processes together: one core's worth, with no waiting counted. Runs on
-one thread, in the venv that requirements.txt beside it describes.
+The settings are its own files', with the changes that its paper makes for Foraging, or none for
+qmix-defaults. It is spared Sacred, logging, test episodes and saving. MAPPO's runner steps ten envs
+in ten processes, so the clock is the CPU time of all processes together: one core's worth, with no
+waiting counted. Runs on one thread, in the venv that requirements.txt beside it describes.
 """
 
 import argparse
@@ -27,6 +27,7 @@ PAPER = {
         "epsilon_anneal_time": 200_000,
         "target_update_interval_or_tau": 0.01,
     },
+    "qmix-defaults": {},
 }
 WARM_UP = 2000  # steps. QMIX's updates begin after 32 episodes of 50
 UNUSED = ("smaclite", "einops", "torch_scatter")  # it imports these for other envs and algorithms
@@ -36,7 +37,7 @@ def settings(source: Path, algorithm: str, env: str, steps: int) -> SimpleNamesp
     import yaml
 
     keys: dict[str, Any] = {}
-    for name in ("default", "envs/gymma", f"algs/{algorithm}"):
+    for name in ("default", "envs/gymma", f"algs/{algorithm.removesuffix('-defaults')}"):
         keys |= yaml.safe_load((source / "config" / f"{name}.yaml").read_text())
     keys |= {key: 10**12 for key in keys if key.endswith(("log_interval", "test_interval"))}
     keys |= {"t_max": WARM_UP + steps, "test_nepisode": 1, "use_cuda": False, "device": "cpu"}
