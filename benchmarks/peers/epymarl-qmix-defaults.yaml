@@ -2,6 +2,7 @@
 extends: epymarl-qmix.yaml
 hidden: [64, 64]
 recurrent: 0
+batch_size: 1600  # the steps of 32 episodes
 tau: 1
 target_every: 200
 learning_rate: 0.0005
