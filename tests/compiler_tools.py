@@ -2,6 +2,7 @@
 
 import logging
 from contextlib import contextmanager
+from unittest import mock
 
 import numpy as np
 import paddle
@@ -87,3 +88,8 @@ def assert_compiles_alike(function, arrays, make_layers=list, tolerance=2e-5):
         assert not heard, heard
         outcomes.append([results, [[*layer.state_dict().values()] for layer in case.layers]])
     assert_close(outcomes[1], outcomes[0], tolerance)
+
+
+def only_compiled():
+    """Fails where an agent runs a method as written, which `compile: auto` does in silence."""
+    return mock.patch("oarlock.compiler.method._on_arrays", side_effect=AssertionError("eager"))

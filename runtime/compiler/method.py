@@ -120,7 +120,8 @@ def _is_built_in(owner: Any) -> bool:
     """Whether an Agent or an Algorithm, and all that it drives, is Oarlock's own."""
     algorithm = getattr(owner, "alg", owner)
     parts = [owner, algorithm, *algorithm.model.sublayers(include_self=True)]
-    return all(type(part).__module__.startswith("oarlock.") for part in parts)
+    kinds = {*map(type, parts)} - {paddle.nn.LayerList}  # which only holds its layers
+    return all(kind.__module__.startswith("oarlock.") for kind in kinds)
 
 
 def _run(

@@ -75,11 +75,6 @@ def input_view(trace: Trace, tensor: Any) -> View:
     return trace.graph.array([*tensor.shape], np.uint8 if is_bytes else np.float32)
 
 
-def parts_of(x: tuple[Any, ...]) -> tuple[Any, ...]:
-    """A named tuple's fields, or all that a subclass of tuple says that it is made from."""
-    return x if type(x) is tuple else x.__getnewargs__()  # type: ignore[attr-defined]
-
-
 def rebuilt(like: tuple[Any, ...], parts: list[Any]) -> tuple[Any, ...]:
     return (*parts,) if type(like) is tuple else type(like)(*parts)
 

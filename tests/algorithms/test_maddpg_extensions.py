@@ -5,6 +5,7 @@ import math
 import numpy as np
 import paddle
 import pytest
+from compiler_tools import only_compiled
 from resuming import COMMON, REPLAY, cut, outcome, train
 
 import oarlock
@@ -118,7 +119,8 @@ def test_inference_reads_the_latest_rows_of_a_replay_that_has_wrapped(monkeypatc
 def test_both_together_are_compiled_and_resume_in_mid_episode(more, tmp_path, caplog):
     keys = files.merge(COMMON, REPLAY | more | {"ensemble": 2, "infer_policies": True})
     keys = files.merge(keys, {"total_steps": 120, "eval": {"every": 0, "episodes": 1}})
-    run = train(tmp_path / "whole", keys)
+    with only_compiled():
+        run = train(tmp_path / "whole", keys)
     resumed = oarlock.resume(cut(run.path, tmp_path / "cut", 72), progress=False)
     assert outcome(resumed) == outcome(run)
     assert run.metrics[-1]["train/inference_loss"] > 0

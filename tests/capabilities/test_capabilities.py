@@ -15,6 +15,7 @@ import numpy as np
 import paddle
 import pytest
 from commands import succeed
+from compiler_tools import only_compiled
 from errand_env import CHOICES, LENGTH, Errand
 from resuming import TESTS, cut, outcome, train
 
@@ -85,7 +86,8 @@ def trained(tmp_path_factory):
     @cache
     def once(algorithm):
         keys = keys_of(algorithm)
-        run = train(tmp_path_factory.mktemp(algorithm), keys)
+        with only_compiled():
+            run = train(tmp_path_factory.mktemp(algorithm), keys)
         policy, env = oarlock.load(run), Errand(**keys["env"]["kwargs"])
         first = build_learner(check(keys), policy._codec.team, ()).agent.get_weights()
         moved = {name: x - first[name] for name, x in policy.agent.get_weights().items()}
