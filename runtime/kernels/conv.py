@@ -98,7 +98,8 @@ def conv_net(
     recording: Recording | None = None,
 ) -> paddle.Tensor:
     """Features [batch, features] of ``(frames - mean) * scale``; frames are [batch, C, H, W]."""
-    work = Pass(geometry, [*map(values_of, parameters)], frames.numpy(), values_of(mean), scale)
+    # The backward pass reads the frames and the mean again, when the caller may have dropped them.
+    work = Pass(geometry, [*map(values_of, parameters)], frames.numpy(), mean.numpy(), scale)
     learning = paddle.is_grad_enabled() and not all(p.stop_gradient for p in parameters)
     features = work.features(recording, learning)
     if learning:

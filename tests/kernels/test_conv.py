@@ -8,8 +8,9 @@ from hypothesis import strategies as st
 
 from oarlock import InputError
 from oarlock.backend import device
+from oarlock.kernels.native import values_of
 from oarlock.models import ConvNet
-from oarlock.models.conv import NATURE, SMALL
+from oarlock.models.conv import NATURE, SMALL, convolve
 
 layers = st.tuples(st.sampled_from([1, 3, 8, 16, 33]), st.integers(1, 4), st.integers(1, 2))
 shapes = st.tuples(st.integers(1, 4), st.integers(22, 30), st.integers(22, 30))
@@ -56,6 +57,17 @@ def test_outputs_and_gradients_match_stock_paddle(
     for ours, stock in zip(tuned, output_and_gradients(network, frames, "stock"), strict=True):
         # In norm: a unit within rounding of zero may fall on either side of its ReLU.
         assert np.linalg.norm(ours - stock) <= 2e-3 * np.linalg.norm(stock) + 1e-6
+
+
+def test_the_gradient_does_not_read_the_callers_mean_again():
+    """A caller may pass a temporary tensor, whose memory is used for something else by then."""
+    network = build((1, 12, 12), SMALL, 8)
+    frames = np.random.default_rng(0).integers(0, 256, (2, 1, 12, 12), np.uint8)
+    weights, mean = network.parameters(), network.mean_frame.clone()
+    expected = paddle.grad(network(device.frames(frames)).sum(), weights)[0]
+    output = convolve(network.geometry, weights, device.frames(frames), mean, 1 / 64)
+    values_of(mean).fill(np.nan)
+    np.testing.assert_array_equal(paddle.grad(output.sum(), weights)[0], expected)
 
 
 def test_channels_last_frames_are_the_same_picture():
