@@ -1,5 +1,7 @@
 """Carries a value's large arrays beside its pickle, where xparl would copy them several times."""
 
+import copyreg
+import io
 import pickle
 from typing import Any, NamedTuple
 
@@ -18,18 +20,21 @@ class Parcel(NamedTuple):
     sizes: list[int]
 
 
+def _reduced(array: np.ndarray) -> Any:
+    """A rollout has hundreds of tiny arrays, and NumPy's own way takes twice as long with them."""
+    if array.nbytes >= _SMALL_BYTES or array.dtype.hasobject:
+        return array.__reduce_ex__(5)
+    return np.ndarray, (array.shape, array.dtype, bytearray(array.tobytes()))
+
+
 def taken_apart(value: Any) -> tuple[Parcel, list[memoryview]]:
     """The parcel, and views of the large arrays."""
-    large: list[memoryview] = []
-
-    def is_small(buffer: pickle.PickleBuffer) -> bool:
-        if buffer.raw().nbytes < _SMALL_BYTES:
-            return True
-        large.append(buffer.raw())
-        return False
-
-    pickled = pickle.dumps(value, 5, buffer_callback=is_small)
-    return Parcel(pickled, [buffer.nbytes for buffer in large]), large
+    buffers: list[pickle.PickleBuffer] = []
+    pickler = pickle.Pickler(pickled := io.BytesIO(), 5, buffer_callback=buffers.append)
+    pickler.dispatch_table = {**copyreg.dispatch_table, np.ndarray: _reduced}
+    pickler.dump(value)
+    large = [buffer.raw() for buffer in buffers]
+    return Parcel(pickled.getvalue(), [buffer.nbytes for buffer in large]), large
 
 
 class Attachments:

@@ -8,7 +8,7 @@ import pytest
 import zmq
 
 from oarlock.cluster.frames import Frames
-from oarlock.cluster.parcels import Attachments
+from oarlock.cluster.parcels import Attachments, taken_apart
 from oarlock.cluster.patches import change, patched
 from oarlock.envs import ActionShape, Observation, Step, Team
 from oarlock.envs.team import Image
@@ -108,3 +108,14 @@ def test_attachments_ride_on_one_message_and_leave_its_frames_alone():
     np.testing.assert_equal(taken, value)
     assert len(parcel.pickled) < 1000
     assert taken["weights"].flags.writeable
+
+
+@pytest.mark.parametrize(
+    "array",
+    [np.arange(6).reshape(2, 3).T, np.array(0.5), np.zeros((0, 2), bool), np.array([{"a": 1}])],
+)
+def test_a_small_array_travels_in_the_pickle_and_arrives_once(array):
+    parcel, large = taken_apart([array, array])
+    first, second = pickle.loads(parcel.pickled)
+    np.testing.assert_array_equal(first, array, strict=True)
+    assert (large, first is second, first.flags.writeable) == ([], True, True)
