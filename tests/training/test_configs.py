@@ -1,10 +1,13 @@
 """Configs: what they mean, and what is refused."""
 
+import re
 from pathlib import Path
 
 import pytest
+from compiler_tools import only_compiled
 
 import oarlock
+from oarlock.cli.configs import list_configs
 from oarlock.config import files
 from oarlock.config.checking import check
 
@@ -122,12 +125,21 @@ def test_each_shipped_config_trains(name, tmp_path):
     small |= {"centring_steps": 2, "rollout_steps": 4} if "centring_steps" in keys else {}
     small |= {"env.kwargs.N": 7} if name == "maddpg-swarm" else {}  # mpe2 is slow with 100
     try:
-        run = oarlock.train(name, small, out=tmp_path, progress=False)
+        with only_compiled():
+            run = oarlock.train(name, small, out=tmp_path, progress=False)
     except oarlock.InputError as error:
         if "extra: pip install" not in str(error):
             raise
         pytest.skip(str(error))
     assert run.metrics[-1]["updates"] > 0
+
+
+def test_each_listed_config_is_among_the_results(capsys):
+    list_configs()
+    listed = {line.split()[0] for line in capsys.readouterr().out.splitlines()}
+    results = (ROOT / "docs" / "results.md").read_text(encoding="utf-8")
+    assert listed - set(re.findall(r"`([\w-]+)[` ]", results)) == set()
+    assert files.shipped().keys() - listed == {"a2c-atari"}
 
 
 def test_a_plain_convolutional_model_trains_on_atari(tmp_path):
