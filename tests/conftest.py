@@ -1,6 +1,8 @@
 import oarlock  # before Paddle or PARL, so that the bridge is in place
 
 # isort: split
+import signal
+
 import paddle
 import pytest
 from hypothesis import HealthCheck, settings
@@ -17,6 +19,9 @@ settings.register_profile(
 settings.load_profile("oarlock")
 oarlock.configure("cpu", threads=1)
 garbage.relax()
+# A CI may ignore Ctrl-C, which children would inherit. Undoing that with a `preexec_fn` is not safe
+# once gRPC has threads in this process.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 @pytest.hookimpl(tryfirst=True)

@@ -166,11 +166,11 @@ def learner_process(folder, lockstep=False):
         env=os.environ | {"TMPDIR": str(folder / "tmp")},
         stderr=subprocess.PIPE,
         text=True,
-        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),  # a CI may ignore it
     ) as learner:
         try:
             metrics = folder / "run" / "metrics.jsonl"
-            eventually(lambda: metrics.exists() and metrics.stat().st_size)
+            eventually(lambda: learner.poll() or (metrics.exists() and metrics.stat().st_size))
+            assert learner.poll() is None, learner.stderr.read()
             assert len(cluster_processes(folder)) == 3
             yield learner
         finally:

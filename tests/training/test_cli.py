@@ -120,6 +120,6 @@ def test_the_example_tasks_checkpoint_and_plot(tmp_path, task, steps, plot):
 
 
 def test_the_atari_example(tmp_path):
-    (line,) = example("a2c_atari.py --max_sample_steps 160", tmp_path)
-    assert line.split()[:3] == ["step", "160", "loss"]
+    (line,) = example("a2c_atari.py --max_sample_steps 320", tmp_path)
+    assert line.split()[:3] == ["step", "320", "loss"]
     assert abs(float(line.split()[3])) < 1e4

@@ -5,7 +5,6 @@ import json
 import os
 import pathlib
 import shutil
-import signal
 import subprocess
 import sys
 
@@ -39,7 +38,6 @@ def test_a_signal_loses_nothing(tmp_path, signals, saved):
         env=os.environ | {"DRIFT_SIGNALS": signals},
         capture_output=True,
         text=True,
-        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),  # a CI may ignore it
     )
     assert done.returncode == (-9 if signals == "SIGKILL" else 1)
     assert "Traceback" not in done.stderr
