@@ -228,6 +228,9 @@ class AtariBatch(EnvBatch):
     def close(self) -> None:
         for games in filter(None, (self._ale, self._screens)):
             games.close()
+            # ale-py's threads end only when this is freed. Left to the garbage collector, that can
+            # happen in a forked child, which then hangs or crashes as it waits for them.
+            games.ale = None
 
     def _flat(self, frames: np.ndarray, age: np.ndarray) -> np.ndarray:
         """ale-py pads a new game's stack with black, which would be a huge outlier once centred."""

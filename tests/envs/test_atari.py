@@ -1,6 +1,9 @@
 """Atari: names, what the learner sees beside what is reported, and FIRE."""
 
+import time
+
 import numpy as np
+import psutil
 import pytest
 
 from oarlock import InputError
@@ -16,6 +19,21 @@ def press(envs, button):
 def play(envs, button, steps, seed=0):
     envs.reset(seed)
     return [envs.step(press(envs, button)) for _ in range(steps)]
+
+
+def test_closing_ends_the_emulators_threads():
+    def threads():
+        return {thread.id for thread in psutil.Process().threads()}
+
+    before = threads()
+    envs = make_envs("PongNoFrameskip-v4", 2, threads=2)
+    started = threads() - before
+    assert started
+    for _ in range(2):
+        envs.close()
+    deadline = time.monotonic() + 10  # the system lists a thread for a moment after it is joined
+    while started & threads():
+        assert time.monotonic() < deadline
 
 
 def test_each_name_has_the_sticky_actions_that_gymnasium_gives_it():

@@ -1,5 +1,6 @@
 """A run outlives its envs, its terminal and its streams, and its processes end with it."""
 
+import gc
 import json
 import multiprocessing
 import os
@@ -34,6 +35,12 @@ KEYS = {
 TRAIN = ("train", "keys.json", "--out", "run")
 forks = pytest.mark.skipif(sys.platform != "linux", reason="forks a process that has Paddle in it")
 pytestmark = pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
+
+
+@pytest.fixture(autouse=True, scope="module")
+def no_garbage():
+    """A fork that freed another test's unclosed emulator would wait for threads that it lacks."""
+    gc.collect()
 
 
 @pytest.fixture(autouse=True)
