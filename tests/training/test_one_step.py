@@ -36,5 +36,8 @@ def test_a_step_of_ddpg_crosses_the_files_that_the_manual_names(tmp_path, monkey
         if any(path.is_relative_to(ROOT / x) for x in ("runtime", "agents", "algorithms", "models"))
     ]
     manual = (ROOT / "docs" / "architecture.md").read_text(encoding="utf-8")
-    assert crossed == re.findall(r"^\| \d+ \| `(.+?)`", manual, re.MULTILINE)
-    assert len(crossed) <= 15
+    named = re.findall(r"^\| \d+ \| `(.+?)`", manual, re.MULTILINE)
+    assert len(named) <= 15
+    if sys.version_info >= (3, 12):  # there Numba's calls do not reach sys.setprofile
+        named.remove("runtime/kernels/loop.py")
+    assert crossed == named
