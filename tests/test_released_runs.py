@@ -20,6 +20,7 @@ import pytest
 from commands import succeed
 
 from oarlock.agents import Learner
+from oarlock.config import files
 
 FOLDER = Path(__file__).with_name("released_runs")
 COMMON = {"total_steps": 60, "env.copies": 2, "hidden": [4], "log.every": 30, "device": "cpu"}
@@ -47,6 +48,26 @@ RUNS = {
     "own-algorithm": {"algorithm": "released_sac.py:SACConfig", **PENDULUM}
     | {"warmup_steps": 20, "batch_size": 8, "capacity": 16},
 }
+# Format 2. These also record where the weights go once they are resumed.
+ROLLOUTS = {"rollout_steps": 5, "epochs": 2, "minibatches": 2}
+SPREAD = {"env.id": "simple_spread", "env.kwargs.N": 2}
+BOARD = {"env.id": "format_2_code.py:Board"}
+FORAGING = {"env.id": "Foraging-5x5-2p-1f-v3", "env.kwargs.max_episode_steps": 8}
+RUNS |= {
+    "sac": {"algorithm": "sac", **PENDULUM, **REPLAY},
+    "ippo": {"algorithm": "ippo", **SPREAD, **ROLLOUTS, "recurrent": 2, "eval.sample": True},
+    "mappo-warehouse": {"algorithm": "mappo", "env.id": "rware-tiny-2ag-v2", **ROLLOUTS}
+    | {"env.kwargs.max_steps": 8, "share_actor": True},
+    "mappo-tuple-as-one": {"algorithm": "mappo", "env.id": "format_2_code.py:Cars", **ROLLOUTS},
+    "impala-own-convolutions": {"algorithm": "impala", **BOARD, "rollout_steps": 5}
+    | {"model": "format_2_code.py:Eyes", "hidden": None},
+    "dqn-mask-in-info": {"algorithm": "dqn", "env.id": "format_2_code.py:Cards", **REPLAY}
+    | {"env.kwargs.doubled": "no"},
+    "iql-default-convolutions": {"algorithm": "iql", **BOARD, **REPLAY},
+    "vdn": {"algorithm": "vdn", **SPREAD, **REPLAY, "env.common_reward": "mean"},
+    "qmix-foraging": {"algorithm": "qmix", **FORAGING, **REPLAY, "env.common_reward": "sum"}
+    | {"mixer_width": 2, "mixer_hidden": 2, "td_lambda": 0.5, "sequence_steps": 4},
+}
 COUNTERS = ("steps", "updates", "added", "new_priority", "frame_count")
 
 
@@ -55,16 +76,24 @@ def observations(run):
     spaces = json.loads((run / "run.json").read_bytes())["spaces"]
     rows = {}
     for agent in spaces["agents"]:
-        shape, dtype = (3, *agent["observation"]["shape"]), agent["observation"]["dtype"]
+        space = agent["observation"]
+        if space["type"] == "Tuple":  # of Boxes that hold one value each
+            space = {"shape": [len(space["spaces"])], "dtype": "float32"}
+        shape, dtype = (3, *space["shape"]), space["dtype"]
         wave = np.sin(np.arange(np.prod(shape)) ** 1.1).reshape(shape)
-        rows[agent["name"]] = (127 + 127 * wave if dtype == "uint8" else wave).astype(dtype)
+        rows[str(agent["name"])] = (127 + 127 * wave if dtype == "uint8" else wave).astype(dtype)
     return rows, spaces["by_name"]
 
 
 def actions(run, best):
     (rows, by_name), policy = observations(run), oarlock.load(run, best=best, trust=True)
     each = [{name: values[index] for name, values in rows.items()} for index in range(3)]
-    each = [policy.predict(o) if by_name else {"agent": policy.predict(o["agent"])} for o in each]
+    if "0" in rows:  # a team in tuples
+        each = [dict(zip(rows, policy.predict([*o.values()]), strict=True)) for o in each]
+    else:
+        each = [
+            policy.predict(o) if by_name else {"agent": policy.predict(o["agent"])} for o in each
+        ]
     return {name: np.array([action[name] for action in each]).tolist() for name in rows}
 
 
@@ -72,16 +101,21 @@ def outputs(run):
     """What the networks give, which a discrete action would hide."""
     rows = [values.reshape(3, -1) for values in observations(run)[0].values()]
     agent = oarlock.load(run, trust=True).agent
+    obs, state = agent.obs_tensor(np.concatenate(rows, 1)), agent.initial_state(3)
     with paddle.no_grad():
-        return agent.greedy(agent.obs_tensor(np.concatenate(rows, 1))).numpy().tolist()
+        if state is None:
+            return agent.greedy(obs).tolist()
+        return agent.greedy_step(obs, paddle.to_tensor(state))[0].tolist()
 
 
 def exported(run):
     succeed("export", run, "--out", run / "exported", "--trust")
-    return {
-        name: paddle.jit.load(str(run / "exported" / name))(paddle.to_tensor(rows)).tolist()
-        for name, rows in observations(run)[0].items()
-    }
+    width, found = files.read(run / "config.yaml").get("recurrent"), {}
+    for name, rows in observations(run)[0].items():
+        model = paddle.jit.load(str(run / "exported" / f"{'agent_' * name.isdigit()}{name}"))
+        obs = paddle.to_tensor(rows)
+        found[name] = (model(obs, paddle.zeros([3, width]))[0] if width else model(obs)).tolist()
+    return found
 
 
 def fingerprints(node, path=""):
@@ -109,21 +143,21 @@ def resumed(run):
         build(learner, agent, *arguments, **options)
         learners.append(learner)
 
-    def watch(explore):
+    def watch(act):
         def watched(agent, obs, *arguments, **options):
-            if agent.steps == before[-1]["step"] and not state:
+            if options["explore"] and agent.steps == before[-1]["step"] and not state:
                 learner = next(each for each in learners if each.agent is agent)
                 parts = {"agent": agent.state_dict(), "learner": learner.state_dict()}
                 state.update(fingerprints(parts))
                 state.update(draws(), obs=obs.values.mean().item())
-            return explore(agent, obs, *arguments, **options)
+            return act(agent, obs, *arguments, **options)
 
         return watched
 
     learners, kind = [], type(oarlock.load(run, trust=True).agent)
     with (
         mock.patch.object(Learner, "__init__", build_watched),
-        mock.patch.object(kind, "explore", watch(kind.explore)),
+        mock.patch.object(kind, "act", watch(kind.act)),
     ):
         lines = oarlock.resume(run, {"total_steps": 120}, progress=False).metrics
     assert lines[: len(before)] == before
@@ -137,7 +171,8 @@ def behaviour(run):
     state, lines = resumed(run)
     found["metrics"] = dict.fromkeys(sorted({name for line in lines for name in line}))
     found["counts"] = [{name: line[name] for name in ("step", "updates")} for line in lines]
-    return found | {"restored": state}
+    found["resumed losses"] = {k: v for k, v in lines[-1].items() if k.endswith("loss")}
+    return found | {"restored": state, "resumed outputs": outputs(run)}
 
 
 def assert_holds(recorded, found, path):

@@ -1,0 +1,72 @@
+algorithm: mappo
+env:
+  id: format_2_code.py:Cars
+  kwargs: {}
+  copies: 2
+  processes: 0
+  single_instance: false
+  wrappers: []
+  frame_stack: 1
+  common_reward: null
+  time_limit: null
+  state: false
+total_steps: 60
+seed: 0
+device: cpu
+threads: 1
+kernels: tuned
+compile: auto
+eval:
+  every: 2000
+  episodes: 2
+  max_steps: 12
+  sample: false
+  sides: {}
+log: {every: 30}
+checkpoint: {every: 0, keep: 3}
+init:
+  policy: null
+  agents: []
+fixed: {}
+wandb: {project: null, entity: null, group: null, name: null, mode: null}
+cluster:
+  workers: 0
+  address: null
+  key: null
+  host: null
+  files: []
+  timeout: null
+  rollout_steps: null
+  overlap: false
+  lockstep: null
+  batch: null
+  queue: null
+  max_lag: null
+model: null
+model_kwargs: {}
+convolutions: null
+flatten_images: false
+hidden: [4]
+recurrent: 0
+sequence_steps: 16
+normalise_obs: null
+rollout_steps: 5
+gamma: 0.95
+gae_lambda: 0.95
+reward_scale: 1.0
+normalise_advantages: true
+normalise_values: true
+learning_rate: {start: 0.001, end: 0.0}
+entropy_bonus: 0.01
+value_weight: 0.5
+mean_losses: true
+optimizer: adam
+epsilon: 1e-05
+max_grad_norm: 0.5
+critic_hidden: null
+share_actor: false
+clip_range: 0.2
+value_clip: 0.2
+epochs: 2
+minibatches: 2
+critic: joint
