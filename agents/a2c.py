@@ -113,12 +113,13 @@ class A2CAgent(Agent):
         rows, after = notes.pop("rows"), notes["next_memory"].copy()  # the caller clears its own
         if obs.alive is not None:  # an agent that comes later starts afresh
             after.reshape(len(after), 2, obs.alive.shape[1], -1)[...] *= obs.alive[:, None, :, None]
-        self.steps += len(rows) * explore
+        if explore:
+            self._count_steps(len(rows))
         return rows, notes | {"memory": state.copy()} if explore else {}, after
 
     def explore(self, obs: Observation) -> tuple[np.ndarray, dict[str, np.ndarray]]:
         notes = self._look(self._drawn, obs, record=True)
-        self.steps += len(obs.values)
+        self._count_steps(len(obs.values))
         return notes.pop("rows"), notes
 
     def exploit(self, obs: Observation) -> np.ndarray:
@@ -239,7 +240,7 @@ class A2CAgent(Agent):
 
     def _update(self, rows: Rows) -> A2CLosses:
         given = {name: x for name, x in rows.items() if name not in ("obs", "state")}
-        began = self.steps - self.fresh_steps
+        began = self._rollout_start()
         losses = self.call(
             self.alg.learn,
             self._seen(rows["obs"], rows.get("alive"), rows.get("state")),

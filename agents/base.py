@@ -48,6 +48,7 @@ class Agent(bases.Agent, Stateful):
     Hand-written loops call PARL's ``sample``, ``predict`` and ``learn``. The trainer acts through
     ``act``, and keeps ``steps`` at the run's count of environment steps. The last
     ``fresh_steps`` of those are the rollout being learned, and learning's schedules leave them out.
+    In a hand-written loop, that rollout is what a built-in agent has sampled since it last learned.
     """
 
     _declared_state = "alg steps normaliser state_normaliser"
@@ -63,6 +64,7 @@ class Agent(bases.Agent, Stateful):
         self.normaliser = normaliser
         self.steps = 0
         self.fresh_steps = 0
+        self._has_learned = False  # from the fresh steps
         self._layers = algorithm.model.sublayers(include_self=True)
         if normaliser is not None and self.reads_state:
             self.state_normaliser = Normaliser(algorithm.model.team.state_size)
@@ -120,6 +122,16 @@ class Agent(bases.Agent, Stateful):
     def acting(self) -> AbstractContextManager[None]:
         """No autograd, no dropout, and BatchNorm on its running statistics."""
         return _Acting(self._layers)
+
+    def _count_steps(self, rows: int) -> None:
+        self.steps += rows
+        self.fresh_steps = rows if self._has_learned else self.fresh_steps + rows
+        self._has_learned = False
+
+    def _rollout_start(self) -> int:
+        """The step at which learning reads its schedules."""
+        self._has_learned = True
+        return max(self.steps - self.fresh_steps, 0)
 
     def _observe(
         self, obs: np.ndarray, present: np.ndarray | None, state: np.ndarray | None

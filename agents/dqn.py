@@ -70,7 +70,7 @@ class DQNAgent(OffPolicyAgent):
         if not explore:
             return self._head.choose(q, obs.mask), {}, after
         action = self._head.choose(self._epsilon_greedy(q), obs.mask)
-        self.steps += len(action)
+        self._count_steps(len(action))
         return action, {"memory": state}, after
 
     def learn(self, *fields: np.ndarray, **named: Any) -> Any:
@@ -135,9 +135,11 @@ class DQNAgent(OffPolicyAgent):
 
 
 def require_one_reward(reward: np.ndarray, alive: np.ndarray | None, team: Team | None) -> None:
-    """Refuses rewards [rows, agents] that differ among the agents that acted."""
+    """Refuses rewards [rows, agents] that differ among the agents that acted or were paid."""
     reward = np.reshape(reward, (len(reward), -1))
-    acted = (reward if alive is None else np.where(alive, reward, np.nan)).T.copy()
+    if alive is not None:
+        reward = np.where(np.logical_or(alive, reward != 0), reward, np.nan)
+    acted = reward.T.copy()
     low, high = np.fmin.reduce(acted), np.fmax.reduce(acted)
     if (differs := high - low > 1e-6 * np.abs(high)).any():
         row, names = acted[:, differs.argmax()], team.names if team else range(len(acted))

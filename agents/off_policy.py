@@ -57,7 +57,7 @@ class OffPolicyAgent(Agent):
                 self._output(self.alg.predict, obs)
             shape = (len(np.atleast_2d(obs)), self._head.size)
             output = self.rng.uniform(-1, 1, shape).astype(np.float32)
-        self.steps += len(output)
+        self._count_steps(len(output))
         return self._chosen(output, obs, mask)
 
     def learn(
@@ -73,7 +73,7 @@ class OffPolicyAgent(Agent):
 
         It gives what the algorithm's ``learn`` does, with arrays for tensors.
         """
-        began = self.steps - self.fresh_steps
+        began = self._rollout_start()
         for optimizer, rate in self._rates:
             optimizer.learning_rate = rate.value if type(rate) is Constant else rate(began)
         if optional or self.normaliser is not None:

@@ -28,7 +28,7 @@ from oarlock.envs.particles.batch import DIRECTIONS
 from oarlock.envs.particles.measures import REACHED_WITHIN
 from oarlock.envs.particles.world import TIME_STEP, VELOCITY_KEPT, World
 from oarlock.envs.shaping import ShapedBatch
-from oarlock.runs.run import is_finished
+from oarlock.runs.run import has_ended
 
 STEPS = 25
 TOUCHING = 0.15 + 0.08  # an agent's radius and a landmark's
@@ -122,7 +122,7 @@ def trained(world: str, stack: int, steps: int, seed: int, flags: argparse.Names
         keys |= {"env.kwargs": options, "env.frame_stack": stack, "total_steps": steps}
         keys |= {"threads": 1, "eval.every": 0, "checkpoint.every": 0}
         oarlock.train(config, keys, out=folder, progress=False)
-    elif not is_finished(oarlock.Run(folder)):
+    elif not has_ended(oarlock.Run(folder)):
         oarlock.resume(folder, progress=False)
     envs = ShapedBatch(Deception(flags.episodes, **options), stack, None)
     return final_distances(oarlock.load(folder).agent.exploit, envs)

@@ -17,7 +17,7 @@ import time
 from pathlib import Path
 
 import oarlock
-from oarlock.runs.run import is_finished
+from oarlock.runs.run import has_ended
 
 KEYS = {
     "algorithm": "matd3",
@@ -57,7 +57,7 @@ def main() -> None:
         with tempfile.TemporaryDirectory() as scratch:
             calm, killed = Path(scratch, "calm"), Path(scratch, "killed")
             train_or_resume(calm, runs)
-            while not ((killed / "run.json").exists() and is_finished(oarlock.Run(killed))):
+            while not ((killed / "run.json").exists() and has_ended(oarlock.Run(killed))):
                 life = processes.Process(target=train_or_resume, args=(killed, runs))
                 before, saved = _stamp(killed), _checkpoints(killed)
                 life.start()

@@ -21,7 +21,7 @@ import numpy as np
 import oarlock
 from oarlock.config import files
 from oarlock.envs import make_envs
-from oarlock.runs.run import is_finished
+from oarlock.runs.run import has_ended
 
 NEAR = 0.15  # the distance at which speaker_listener's target counts as reached
 
@@ -41,7 +41,7 @@ def trained(config: str, seed: int, keys: list[str], runs: Path) -> tuple[oarloc
     out, memory = runs / "-".join([Path(config).stem, *keys, f"seed{seed}"]), ""
     if not out.exists():
         memory = f", {peak_megabytes(config, [*keys, f'seed={seed}'], out):.0f} MB"
-    if not is_finished(oarlock.Run(out)):
+    if not has_ended(oarlock.Run(out)):
         raise SystemExit(f"{out} did not finish. Remove it, or choose other --runs.")
     return oarlock.Run(out), memory
 

@@ -23,7 +23,7 @@ import oarlock
 from oarlock.config import Config, files
 from oarlock.config.checking import check
 from oarlock.policies.cross_play import RANDOM, lineup
-from oarlock.runs.run import read_config
+from oarlock.runs.stored_config import read_config
 from oarlock.sampling.evaluation import evaluate, scoring_envs
 
 ADVERSARIES = {
@@ -50,7 +50,7 @@ PUBLISHED = {
 
 def read(run: oarlock.Run) -> Config:
     """An ensemble plays as in training, with a sub-policy drawn for each episode, but no noise."""
-    config = read_config(run, trust=False, needs_env=True)
+    config = read_config(run, trusted=False, needs_env=True)
     keys = config.model_dump()
     sampled = {"eval.sample": True, "noise.scale": 0}
     return check(files.merge(keys, sampled)) if "ensemble=" in run.path.parent.name else config

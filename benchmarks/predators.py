@@ -12,7 +12,8 @@ from pathlib import Path
 import oarlock
 from oarlock.config.files import parse_overrides
 from oarlock.policies.scoring import open_match, with_eval_keys
-from oarlock.runs.run import is_finished, read_config
+from oarlock.runs.run import has_ended
+from oarlock.runs.stored_config import read_config
 
 CONFIG = Path(__file__).parents[1] / "examples" / "chase.yaml"
 TIMES_RANDOM = 3
@@ -20,7 +21,7 @@ TIMES_RANDOM = 3
 
 def touches(run: oarlock.Run, guests: list[str], episodes: int, seed: int) -> float:
     def read(stored: oarlock.Run) -> oarlock.config.Config:
-        return read_config(stored, trust=True, needs_env=True)
+        return read_config(stored, trusted=True, needs_env=True)
 
     config = with_eval_keys(read(run), episodes=episodes)
     with open_match(run, config, seed, False, "cpu", read, guests) as match:
@@ -44,7 +45,7 @@ def main() -> None:
         if not folder.exists():
             oarlock.train(CONFIG, keys, out=folder, progress=False)
         run = oarlock.Run(folder)
-        if not is_finished(run):
+        if not has_ended(run):
             oarlock.resume(run, progress=False)
         ours, random = (touches(run, x, flags.episodes, seed) for x in ([], ["adversary_*=random"]))
         all_reach &= ours >= TIMES_RANDOM * random > 0

@@ -14,7 +14,7 @@ from learning import trained
 
 import oarlock
 from oarlock.envs import Observation, make_envs
-from oarlock.runs.run import read_config
+from oarlock.runs.stored_config import read_config
 from oarlock.sampling.evaluation import evaluate
 from oarlock.sampling.lineup import at_random
 
@@ -54,7 +54,7 @@ def main() -> None:
     print(f"{last['step']:,} steps in {last['seconds']:.0f} s{memory}; on mpe2, {run.score:.1f}")
 
     oarlock.configure("cpu", threads=1)
-    env = read_config(run, trust=False, needs_env=True).env
+    env = read_config(run, trusted=False, needs_env=True).env
     envs = make_envs(env.id, min(flags.episodes, 50), env.kwargs)
     players = {"random": at_random(envs.team, 0), "scripted": scripted}
     scores = {}

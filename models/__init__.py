@@ -1,5 +1,6 @@
 """Models define networks."""
 
+from oarlock.backend.padding import image_padding
 from oarlock.models.actions import ActionHead
 from oarlock.models.actor_critic import DDPGModel, MADDPGModel, SACModel
 from oarlock.models.base import Model
@@ -27,4 +28,5 @@ __all__ = [
     "QMIXModel",
     "SACModel",
     "StackedMLP",
+    "image_padding",
 ]

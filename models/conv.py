@@ -6,6 +6,7 @@ import numpy as np
 import paddle
 from paddle.nn import functional
 
+from oarlock.backend.padding import pads_images
 from oarlock.compiler import fused, trace
 from oarlock.errors import InputError
 from oarlock.kernels.conv import Geometry, Recording, conv_net
@@ -20,6 +21,14 @@ SMALL = ((16, 4, 2), (32, 4, 2))
 
 def default_convolutions(shorter_side: int) -> Convolutions:
     return NATURE if shorter_side >= 64 else SMALL
+
+
+def covered_side(side: int, convolutions: Convolutions) -> int:
+    """The shortest side, from ``side`` up, of which these convolutions read every pixel."""
+    window, jump = 1, 1  # the pixels that one output reads, and those between two outputs
+    for _, kernel, stride in convolutions:
+        window, jump = window + (kernel - 1) * jump, jump * stride
+    return side if side < window else side + (window - side) % jump
 
 
 def convolve(
@@ -59,6 +68,9 @@ class Frames:
             convolutions = default_convolutions(min(sides[1:]))
         if not convolutions or min(features, *(min(layer) for layer in convolutions)) < 1:
             raise InputError("A ConvNet needs a convolution, and sizes of at least 1.")
+        self._sides = [*sides]
+        if pads_images.get():
+            sides[1:] = [covered_side(side, convolutions) for side in sides[1:]]
         try:
             self.geometry = Geometry(sides, convolutions, features)
         except ValueError as error:
@@ -74,20 +86,28 @@ class Frames:
         return weights
 
     def channels_first(self, frames: paddle.Tensor) -> paddle.Tensor:
+        """[batch, *geometry.frame_shape], with any padding."""
         given = list(frames.shape[1:])
         if given not in ([*self.shape], [int(np.prod(self.shape))]):
             raise ValueError(f"This network takes frames shaped {[*self.shape]}, not {given}.")
         if self._channels_last:
-            return frames.reshape([-1, *self.shape]).transpose([0, 3, 1, 2])
-        return frames.reshape([-1, *self.geometry.frame_shape])
+            frames = frames.reshape([-1, *self.shape]).transpose([0, 3, 1, 2])
+        else:
+            frames = frames.reshape([-1, *self._sides])
+        if self._sides == self.geometry.frame_shape:
+            return frames
+        rows, columns = (self.geometry.frame_shape[axis] - self._sides[axis] for axis in (1, 2))
+        # Paddle cannot pad bytes.
+        return functional.pad(frames.astype("float32"), [0, columns, 0, rows]).astype(frames.dtype)
 
 
 class ConvNet(paddle.nn.Layer):
-    """Unpadded convolutions and a dense layer, each with a ReLU, on frames of values 0 to 255.
+    """Convolutions and a dense layer, each with a ReLU, on frames of values 0 to 255.
 
     ``frame_shape`` is [C, H, W], [H, W, C] or [H, W], the channels being the shorter end. Frames
     may come in that shape or flat, as uint8 or floats. The network sees
     ``(frames - mean_frame) / frame_scale``, where ``mean_frame`` is a buffer that starts at zero.
+    Frames get zeros below and to the right where the strides would leave out their last pixels.
     """
 
     def __init__(

@@ -112,6 +112,9 @@ class MAPPOModel(Model):
         hidden = self.actor.layout.widths[1:-1].tolist()
         model = MAPPOModel(only(self.team, agent), hidden, [], seed=0, **self._built_with)
         copy_member(self.actor, agent, model.actor)
+        if not model.action_head.all_discrete:
+            own = self.log_std.numpy()[self.weight_sets[agent], : model.action_head.size]
+            model.log_std.set_value(own[None].copy())
         return model
 
     def _observations(self, obs: Tensor) -> Tensor:

@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     from oarlock.training.callbacks import Report
     from oarlock.training.start import resume, train
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 __all__ = [
     "ClusterError",
     "InputError",

@@ -18,7 +18,10 @@ from typing import Any, NamedTuple
 from oarlock.errors import InputError, suggest
 
 # Names in these packages pass for our own code, so no search folder may stand in for them.
-_NEVER_SEARCHED = ("oarlock", "gymnasium", "gymnasium_robotics", "lbforaging", "mpe2", "rware")
+_NEVER_SEARCHED = (
+    *("oarlock", "gymnasium", "gymnasium_robotics"),
+    *("ale_py", "lbforaging", "mpe2", "rware"),
+)
 _STANDARD = Path(re.__file__).resolve().parents[1]  # Python's own library
 
 

@@ -130,11 +130,18 @@ class RMSProp(Adam):
         learning_rate: float,
         *,
         max_grad_norm: float | None = None,
+        stacked: bool = False,
         decay: float = 0.99,
         epsilon: float = 1e-5,
     ) -> None:
-        options = {"max_grad_norm": max_grad_norm, "betas": (0.0, decay), "epsilon": epsilon}
-        super().__init__(parameters, learning_rate, **options)  # type: ignore[arg-type]
+        super().__init__(
+            parameters,
+            learning_rate,
+            max_grad_norm=max_grad_norm,
+            stacked=stacked,
+            betas=(0.0, decay),
+            epsilon=epsilon,
+        )
 
     def _correction(self) -> float:
         return 1.0

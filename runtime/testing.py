@@ -15,6 +15,7 @@ import numpy as np
 import oarlock
 from oarlock.config import files
 from oarlock.envs.probes import agreement
+from oarlock.runs import checkpoints, storage
 
 __all__ = [
     "check_action_choice",
@@ -88,23 +89,22 @@ def check_resume(keys: Keys, *, discrete: bool = False) -> None:
 
 
 def check_compiled(keys: Keys, *, discrete: bool = False) -> None:
-    """With ``compile: true`` nothing falls back, and ten updates go where eager Paddle's do."""
+    """With ``compile: true`` nothing falls back, and the first updates are eager Paddle's."""
     config = files.merge(_config(keys, "Patience", discrete), {"device": "cpu", "log.every": 1})
     heard: list[logging.LogRecord] = []
 
     def movement(mode: bool) -> dict[str, np.ndarray]:
-        weights = []
-
         def stop_early(report: oarlock.Report) -> None:
-            weights.append(report.agent.alg.get_weights())
             if report.metrics["updates"] >= 10:
                 report.stop()
 
         with tempfile.TemporaryDirectory() as folder:
-            oarlock.train(
+            run = oarlock.train(
                 config, {"compile": mode}, out=folder, progress=False, callbacks=[stop_early]
             )
-        return {name: 1.0 * x - weights[0][name] for name, x in weights[-1].items()}
+            steps = list(checkpoints.stored(run.path / "checkpoints").values())
+            first, last = (storage.read_state(steps[at])["agent"]["alg"]["model"] for at in (0, -1))
+        return {name: 1.0 * x - first[name] for name, x in last.items()}
 
     def hear(record: logging.LogRecord) -> bool:
         heard.extend([record] * ("is not compiled" in record.getMessage()))
@@ -134,7 +134,7 @@ def _trained(keys: Keys, probe: str, discrete: bool) -> "oarlock.Policy":
     with tempfile.TemporaryDirectory() as folder:
         config = _config(keys, probe, discrete)
         run = oarlock.train(config, {"log.every": 0}, out=folder, progress=False)
-        return oarlock.load(run, trust=True)
+        return oarlock.load(run, sample=False, trust=True)
 
 
 def _yes(action: Any) -> bool:

@@ -7,6 +7,7 @@ from contextlib import redirect_stderr, redirect_stdout
 from typing import NamedTuple
 from unittest import mock
 
+import oarlock
 from oarlock import cli
 
 
@@ -16,10 +17,14 @@ class Result(NamedTuple):
     errors: str
 
 
+def as_word(argument):
+    return str(argument.path if isinstance(argument, oarlock.Run) else argument)
+
+
 def command(*arguments):
     logger, out, errors = logging.getLogger("oarlock"), io.StringIO(), io.StringIO()
     with (
-        mock.patch.object(sys, "argv", ["oarlock", *map(str, arguments)]),
+        mock.patch.object(sys, "argv", ["oarlock", *map(as_word, arguments)]),
         mock.patch.multiple(logger, handlers=[], propagate=True),
         redirect_stdout(out),
         redirect_stderr(errors),

@@ -1,7 +1,10 @@
 import oarlock  # before Paddle or PARL, so that the bridge is in place
 
 # isort: split
+import os
 import signal
+import tempfile
+from pathlib import Path
 
 import paddle
 import pytest
@@ -22,6 +25,11 @@ garbage.relax()
 # A CI may ignore Ctrl-C, which children would inherit. Undoing that with a `preexec_fn` is not safe
 # once gRPC has threads in this process.
 signal.signal(signal.SIGINT, signal.default_int_handler)
+
+# Runs are recorded as the user's own in the home folder, so the tests get one of their own.
+os.environ.setdefault("XDG_CACHE_HOME", str(Path.home() / ".cache"))  # matplotlib's list of fonts
+HOME = tempfile.TemporaryDirectory(prefix="oarlock-home-")
+os.environ["HOME"] = os.environ["USERPROFILE"] = HOME.name
 
 
 @pytest.hookimpl(tryfirst=True)

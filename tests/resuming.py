@@ -1,7 +1,11 @@
 """What the tests of resuming share."""
 
+import os
 import shutil
+import tempfile
+from contextlib import contextmanager
 from pathlib import Path
+from unittest import mock
 
 import oarlock
 from oarlock.config import files
@@ -46,3 +50,13 @@ def outcome(run):
     lines = [{k: v for k, v in line.items() if "second" not in k} for line in run.metrics]
     assert len(lines) == len((run.path / "metrics.jsonl").read_text().splitlines())
     return lines, *((run.path / f"{name}.safetensors").read_bytes() for name in ("policy", "best"))
+
+
+@contextmanager
+def as_a_stranger():
+    """Within it, there is no record of the runs that the tests have trained."""
+    with (
+        tempfile.TemporaryDirectory() as home,
+        mock.patch.dict(os.environ, HOME=home, USERPROFILE=home),
+    ):
+        yield

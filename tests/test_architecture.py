@@ -14,7 +14,7 @@ from oarlock import moved
 ROOT = Path(__file__).parents[1]
 # A part may import from earlier lines and from itself, and from nothing else of Oarlock's.
 LEVELS = [
-    {"errors", "schedules", "configs", "moved"},
+    {"errors", "flags", "schedules", "configs", "moved"},
     {"backend", "bridge", "imports", "extras"},
     {"state"},
     {"kernels", "envs", "replay", "config"},

@@ -159,7 +159,7 @@ def resumed(run):
         mock.patch.object(Learner, "__init__", build_watched),
         mock.patch.object(kind, "act", watch(kind.act)),
     ):
-        lines = oarlock.resume(run, {"total_steps": 120}, progress=False).metrics
+        lines = oarlock.resume(run, {"total_steps": 120}, progress=False, trust=True).metrics
     assert lines[: len(before)] == before
     return state, lines[len(before) :]
 

@@ -1,10 +1,11 @@
 """How Oarlock compiles a function: with numba, at first use, so installing needs no compiler."""
 
 import hashlib
+import inspect
 from collections.abc import Callable
 from contextlib import suppress
 from copy import copy
-from functools import partial
+from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
@@ -16,8 +17,15 @@ __all__ = ["cgutils", "compiled", "compiled_with_gil", "has_feature", "inlined"]
 # Sums keep their order. If LLVM may choose one, a process that compiles a kernel rounds
 # differently from one that loads it, and a first run does not resume exactly.
 _OPTIONS = {"nogil": True, "error_model": "numpy", "fastmath": {"contract", "nsz"}}
-_SOURCES = [Path(__file__), *sorted(Path(__file__).parents[1].glob("kernels/*.py"))]
-_DIGEST = hashlib.sha256(b"".join(path.read_bytes() for path in _SOURCES)).hexdigest()
+_BACKEND = Path(__file__).parent
+
+
+@cache
+def _digest(folder: Path) -> str:
+    """Of the files whose code a function in ``folder`` can take in: its neighbours and kernels."""
+    folders = (folder, _BACKEND, _BACKEND.with_name("kernels"))
+    files = (path for each in folders for path in sorted(each.glob("*.py")))
+    return hashlib.sha256(b"".join(path.read_bytes() for path in files)).hexdigest()
 
 
 def has_feature(name: str) -> bool:
@@ -32,7 +40,7 @@ def compiled(function: Callable[..., Any], **options: Any) -> Callable[..., Any]
         cached = numba.njit(cache=True, **_OPTIONS | options)(function)
         # numba watches only a function's own file, and kernels take in code from their neighbours.
         index = cached._cache._cache_file
-        index._source_stamp = (index._source_stamp, _DIGEST)
+        index._source_stamp = (index._source_stamp, _digest(Path(inspect.getfile(function)).parent))
         index._load_index = _or_if_damaged(index._load_index, {})
         cached._cache.load_overload = _or_if_damaged(cached._cache.load_overload, None)
         cached._cache.save_overload = _or_if_damaged(cached._cache.save_overload, None)

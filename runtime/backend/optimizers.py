@@ -1,27 +1,97 @@
-"""The state of Paddle's own optimisers, with each parameter known by its position."""
+"""The whole state of Paddle's own optimisers and schedulers, whose ``state_dict`` leaves some out.
+
+Each parameter is known by its position.
+"""
 
 from collections.abc import Callable
 from typing import Any
 
+import numpy as np
+
+Restore = Callable[[Any, Any], Any]  # from the current value and its saved state to the new value
+# What an optimiser keeps beside its moments, and that a user's code may move.
+_BESIDE = ("_grad_clip", "regularization")
+
+
+def scheduler_state(scheduler: Any) -> dict[str, Any]:
+    """Its own ``state_dict``, and each number, list of numbers or scheduler that it holds."""
+    from paddle.optimizer.lr import LRScheduler
+
+    inner = {name: x for name, x in vars(scheduler).items() if isinstance(x, LRScheduler)}
+    return {**scheduler.state_dict(), "$attributes": _numbers_of(scheduler) | inner}
+
+
+def load_scheduler(scheduler: Any, saved: dict[str, Any], restore: Restore) -> None:
+    scheduler.set_state_dict({name: x for name, x in saved.items() if name != "$attributes"})
+    _set(scheduler, saved.get("$attributes", {}), restore)
+
 
 def state_of(optimizer: Any) -> dict[str, Any]:
-    # Until its first step, an optimiser only holds aside the moments that it was given.
-    moments = _renamed(
-        optimizer._accumulators_holder | optimizer.state_dict(), _positions(optimizer)
-    )
-    return {"moments": moments, "learning_rate": optimizer._learning_rate}
+    import paddle
+
+    if isinstance(optimizer, paddle.optimizer.LBFGS):  # it has a history in place of moments
+        moments = {"$history": dict(optimizer.state)}
+    else:
+        # Until its first step, an optimiser only holds aside the moments that it was given.
+        moments = _renamed(
+            optimizer._accumulators_holder | optimizer.state_dict(), _positions(optimizer)
+        )
+    groups = [group for group in optimizer._param_groups or () if isinstance(group, dict)]
+    return {
+        "moments": moments,
+        "learning_rate": optimizer._learning_rate,
+        # Rprop's `_sign` says that it has made its tensors, which a new optimiser has yet to do.
+        "attributes": {k: v for k, v in _numbers_of(optimizer).items() if k != "_sign"},
+        "groups": [{k: v for k, v in group.items() if _is_numeric(v)} for group in groups],
+        "beside": {name: _numbers_of(vars(optimizer).get(name)) for name in _BESIDE},
+    }
 
 
-def load(optimizer: Any, saved: dict[str, Any], restore: Callable[[Any, Any], Any]) -> None:
-    """``restore(current, saved)`` gives the learning rate, which may be a scheduler."""
+def load(optimizer: Any, saved: dict[str, Any], restore: Restore) -> None:
     import paddle
 
     names = {position: name for name, position in _positions(optimizer).items()}
-    moments = _renamed(saved["moments"], names).items()
-    optimizer.set_state_dict(
-        {k: v if k == "LR_Scheduler" else paddle.to_tensor(v) for k, v in moments}
-    )
-    optimizer._learning_rate = restore(optimizer._learning_rate, saved["learning_rate"])
+    moments = _renamed(saved["moments"], names)
+    if "$history" in moments:
+        optimizer.state.update(_as_tensors(moments["$history"]))
+    else:
+        optimizer.set_state_dict(
+            {k: v if k == "LR_Scheduler" else paddle.to_tensor(v) for k, v in moments.items()}
+        )
+    _set(optimizer, saved.get("attributes", {}), restore)
+    rate = optimizer._learning_rate = restore(optimizer._learning_rate, saved["learning_rate"])
+    if isinstance(rate, float):
+        optimizer.set_lr(rate)
+    for group, numbers in zip(optimizer._param_groups or (), saved.get("groups", ()), strict=False):
+        group.update(numbers)
+    for name, numbers in saved.get("beside", {}).items():
+        _set(vars(optimizer).get(name), numbers, restore)
+
+
+def _is_numeric(value: Any) -> bool:
+    if isinstance(value, list | tuple):
+        return bool(value) and all(map(_is_numeric, value))
+    return isinstance(value, int | float | np.number)
+
+
+def _numbers_of(owner: Any) -> dict[str, Any]:
+    held = getattr(owner, "__dict__", {})
+    return {name: value for name, value in held.items() if _is_numeric(value)}
+
+
+def _set(owner: Any, saved: dict[str, Any], restore: Restore) -> None:
+    for name, value in saved.items():
+        setattr(owner, name, restore(vars(owner).get(name), value))
+
+
+def _as_tensors(saved: Any) -> Any:
+    import paddle
+
+    if isinstance(saved, dict):
+        return {key: _as_tensors(item) for key, item in saved.items()}
+    if isinstance(saved, list):
+        return [_as_tensors(item) for item in saved]
+    return paddle.to_tensor(saved) if isinstance(saved, np.ndarray) else saved
 
 
 def _positions(optimizer: Any) -> dict[str, str]:

@@ -20,6 +20,21 @@ CAN_TRACE = [int(n) for n in paddle.__version__.split(".")[:2]] >= [
 TO_TENSOR = (creation, "_to_tensor_static")
 
 
+def _mend_conversions() -> None:
+    """Paddle 3.3 gives NumPy the whole array for ``float(tensor)``, and NumPy 2.4 refuses one that
+    has an axis."""
+    for name in ("__float__", "__int__", "__index__"):
+        convert = getattr(paddle.Tensor, name)
+
+        def of_one_value(tensor: paddle.Tensor, convert: Any = convert) -> Any:
+            return convert(tensor.reshape([]) if tensor.ndim and tensor.size == 1 else tensor)
+
+        setattr(paddle.Tensor, name, of_one_value)
+
+
+_mend_conversions()
+
+
 @contextmanager
 def static_program() -> Iterator[Any]:
     """``paddle.enable_static`` would also reset the device, and the counters that name weights."""

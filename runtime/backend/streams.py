@@ -44,9 +44,9 @@ def make_lenient() -> Lenient:
 
 def _usable(stream: Any) -> Any:
     stream = stream or Path(os.devnull).open("w", encoding="utf-8")  # noqa: SIM115
-    # The C locale's stream passes on a file name's raw bytes, but raises for any other accent.
+    # Only UTF-8 with surrogateescape can write every name, a file's raw bytes included.
     if isinstance(stream, io.TextIOWrapper) and (
-        stream.errors == "strict" or stream.encoding == "ascii"
+        stream.errors == "strict" or stream.encoding != "utf-8"
     ):
         stream.reconfigure(errors="backslashreplace")  # a pipe on Windows has 256 characters
     return stream

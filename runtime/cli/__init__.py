@@ -16,6 +16,8 @@ from oarlock.cli import configs as config_cli
 from oarlock.cli import policies as policy_cli
 from oarlock.cli import study as study_cli
 from oarlock.cli.arguments import ConfigName, Overrides, TakesKeys, complete_config
+from oarlock.cli.trust import TrustFlag, asking
+from oarlock.cli.trust import trust as trust_command
 from oarlock.errors import ClusterError, InputError, Interrupted, command_line
 
 _DISK_FAULTS = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG, errno.EROFS)
@@ -74,6 +76,7 @@ def train(
     overrides: Overrides = None,
     out: Annotated[Path | None, typer.Option(help="A new folder. [default: under runs/]")] = None,
     code_in: Annotated[list[Path] | None, typer.Option(hidden=True)] = None,  # for `compare`
+    trust: TrustFlag = False,
 ) -> None:
     """Train a config, and leave a run folder."""
     from oarlock.config.files import parse_overrides
@@ -81,7 +84,7 @@ def train(
 
     keys = parse_overrides(overrides or [])
     source = read_source(config)._replace(search=code_in) if code_in else config
-    _print_result(oarlock.train(source, keys, out=out))
+    _print_result(oarlock.train(source, keys, out=out, trust=asking(trust)))
 
 
 @app.command(cls=TakesKeys)
@@ -91,27 +94,27 @@ def resume(
         list[str] | None, typer.Argument(metavar="[KEY=VALUE]...", help="Such as total_steps=2e6.")
     ] = None,
     device: Annotated[str | None, typer.Option(help="auto, cpu or gpu:N, as device=.")] = None,
+    trust: TrustFlag = False,
 ) -> None:
     """Go on with a run from its last checkpoint, or extend a finished one."""
     from oarlock.config.files import parse_overrides
 
     keys = parse_overrides(overrides or []) | ({"device": device} if device else {})
-    _print_result(oarlock.resume(run, keys))
+    _print_result(oarlock.resume(run, keys, trust=asking(trust)))
 
 
 def _print_result(run: "oarlock.Run") -> None:
-    from oarlock.runs import own_code
-    from oarlock.runs.run import code_of_fixed_agents, read_config
+    from oarlock.runs.stored_config import read_keys
 
-    last, config = run.metrics[-1], read_config(run, trust=True, needs_env=True)
+    last, has_fixed = run.metrics[-1], bool(read_keys(run)[0].get("fixed"))
     score = {key: last.get(f"eval/{key}") for key in ("return", "standard_error", "team_return")}
+    score["sampled"] = "eval/sampled" in last
     for key, prefix in (("per_agent", "eval/return/"), ("per_side", "eval/side/")):
         score[key] = {k.removeprefix(prefix): last[k] for k in last if k.startswith(prefix)}
     print(f"Trained for {last['step']:,} steps in {last['seconds']:.0f} s.")
-    print(f"Score: {policy_cli.describe_score(score, bool(config.fixed))}")
+    print(f"Score: {policy_cli.describe_score(score, has_fixed)}")
     print(f"Curve: {run.path / 'curve.png'}")
-    trust = ["--trust"] if own_code.named(config) or code_of_fixed_agents(run, config) else []
-    print(f"Score it on other episodes: {command_line(*_program(), 'eval', run.path, *trust)}")
+    print(f"Score it on other episodes: {command_line(*_program(), 'eval', run.path)}")
 
 
 app.command("eval")(policy_cli.evaluate)
@@ -135,6 +138,7 @@ def run_script(
 app.command("list")(config_cli.list_configs)
 app.command("config", cls=TakesKeys)(config_cli.show_config)
 app.command()(config_cli.schema)
+app.command("trust")(trust_command)
 
 
 @app.command(cls=TakesKeys)
@@ -147,12 +151,13 @@ def check(
         list[str] | None, typer.Argument(metavar="[KEY=VALUE]...", help="Such as env.kwargs.N=4.")
     ] = None,
     seconds: Annotated[float, typer.Option(min=0, max=3600, help="The most to play for.")] = 5,
+    trust: TrustFlag = False,
 ) -> None:
     """Play an env at random, and report its spaces, speed, faults and suitable algorithms."""
     from oarlock.cli.env_check import report
     from oarlock.config.files import parse_overrides
 
-    report(env, parse_overrides(overrides or []), seconds)
+    report(env, parse_overrides(overrides or []), seconds, asking(trust))
 
 
 @app.command("doctor")  # a function of that name would hide the module

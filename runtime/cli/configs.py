@@ -7,6 +7,7 @@ from typing import Annotated, Any
 import typer
 
 from oarlock.cli.arguments import ConfigName, Overrides, complete_config
+from oarlock.cli.trust import TrustFlag, asking
 
 ALIGNED_UP_TO = 44  # the widest line that moves the others' comments to the right
 UNLISTED = {"a2c-atari"}  # no score has been measured for it, and its name still works
@@ -23,16 +24,18 @@ def list_configs() -> None:
         print(f"{name:<{width}}  {summary}")
 
 
-def show_config(config: ConfigName, overrides: Overrides = None) -> None:
+def show_config(config: ConfigName, overrides: Overrides = None, trust: TrustFlag = False) -> None:
     """Print each key's value, where that came from, and what it means. Nothing is trained."""
     from oarlock.config import files
     from oarlock.config.keys import keys_of, values_of
-    from oarlock.config.names import is_within, plain
-    from oarlock.runs.changes import flattened
+    from oarlock.config.names import flattened, is_within, plain
     from oarlock.training.sources import overridden, read_source, warnings_of
     from oarlock.training.start import prepared
 
-    source, typed = read_source(config), files.parse_overrides(overrides or [])
+    source, typed = (
+        read_source(config, trusted=asking(trust)),
+        files.parse_overrides(overrides or []),
+    )
     checked, whole = prepared(source, typed), overridden(source, typed)
     written = [plain(key) for key in flattened(whole.keys)]
     values, rows = values_of(checked), []
@@ -66,6 +69,7 @@ def schema(
         str | None,
         typer.Argument(help="One whose algorithm is your own.", autocompletion=complete_config),
     ] = None,
+    trust: TrustFlag = False,
 ) -> None:
     """Print the JSON Schema with which an editor completes and explains a config's keys."""
     from oarlock.config.checking import ALGORITHMS, config_class
@@ -76,6 +80,6 @@ def schema(
         from oarlock.training.sources import read_source
         from oarlock.training.start import prepared
 
-        checked = prepared(read_source(config), None)
+        checked = prepared(read_source(config, trusted=asking(trust)), None)
         kinds[checked.algorithm] = type(checked)
     print(json.dumps(json_schema(kinds), indent=1, default=str))

@@ -15,18 +15,24 @@ import numpy as np
 
 from oarlock.config import Config, files
 from oarlock.config.checking import ALGORITHMS, check
+from oarlock.config.sections import ClusterSection, WandbSection
 from oarlock.envs import EnvBatch, Team
 from oarlock.envs.adapter import Adapter
+from oarlock.envs.gymnasium_team import agent_spaces
+from oarlock.envs.sides import subteam
 from oarlock.errors import InputError
+from oarlock.recipes.model_keys import ModelConfig
+from oarlock.runs.trust import Trust
 from oarlock.sampling.experience import mask_absent
 from oarlock.sampling.global_seed import global_seed
 from oarlock.sampling.lineup import at_random
 from oarlock.sampling.making import build_envs
-from oarlock.training.sources import Source, read_source
+from oarlock.training.sources import Source, read_source, require_trust
 from oarlock.training.start import prepared
 
 REPEATED_STEPS = 200
 ENOUGH_EPISODES, ENOUGH_STEPS = 100, 1024  # of each copy
+FEW = 8  # agents, up to which a team is tried whole
 SLOW = 1000  # steps a second, below which the env costs more than learning does
 
 
@@ -36,9 +42,9 @@ class Episode(NamedTuple):
     terminated: bool
 
 
-def report(env: str, overrides: Mapping[str, Any], seconds: float) -> None:
+def report(env: str, overrides: Mapping[str, Any], seconds: float, trusted: Trust) -> None:
     """What could not be trained on raises, as it would in training."""
-    config, search = _read(env, overrides)
+    config, search = _read(env, overrides, trusted)
     copies = 1 if config.env.single_instance else 2  # two, to find what they share
 
     @contextmanager
@@ -65,15 +71,21 @@ def report(env: str, overrides: Mapping[str, Any], seconds: float) -> None:
     _say("Algorithms", *_algorithms(config, envs.team))
 
 
-def _read(env: str, overrides: Mapping[str, Any]) -> tuple[Config, Sequence[Path]]:
+def _read(env: str, overrides: Mapping[str, Any], trusted: Trust) -> tuple[Config, Sequence[Path]]:
     if env in files.shipped() or Path(env).suffix.lower() in (".yaml", ".yml", ".json"):
-        source = read_source(env)
+        source = read_source(env, trusted=trusted)
         for note in source.notes:
             logging.getLogger("oarlock").warning("%s", note)
     else:  # any algorithm will do, as only the env's keys are read
         keys = {"algorithm": "ddpg", "env": {"id": env}, "total_steps": 1}
         source = Source(keys, {}, [Path.cwd()])
-    return prepared(source, overrides), source.search
+    config = prepared(source, overrides)
+    require_trust(
+        source,
+        config.model_copy(update={"cluster": ClusterSection(), "wandb": WandbSection()}),
+        trusted,
+    )
+    return config, source.search
 
 
 def _say(label: str, *paragraphs: str) -> None:
@@ -106,6 +118,8 @@ def _agents(envs: EnvBatch) -> Iterator[str]:
         names = [name for name, _ in group]
         who = ", ".join(names) if len(names) < 5 else f"{names[0]} to {names[-1]} ({len(names)})"
         yield f"{who}: observation {_described(observation)}, action {_described(action)}"
+    if not envs.codec.by_name and agent_spaces(*envs.codec.spaces[envs.codec.keys[0]]):
+        yield "each part is an agent under a team's algorithm, or with env.team=true"
     if envs.team.state_size:
         yield f"central critics see a state of {envs.team.state_size} values"
 
@@ -213,17 +227,25 @@ def _hidden_time_limit(episodes: Sequence[Episode]) -> Iterator[str]:
 
 
 def _algorithms(config: Config, team: Team) -> Iterator[str]:
-    """Builds each one's agent, so the verdicts are those that training would give."""
+    """Builds each one's agent, so the verdicts are those that training would give.
+
+    A large team's networks would fill the memory, so a few of its agents stand for the rest.
+    """
     from oarlock.backend import device
 
-    able, refused = [], dict[str, list[str]]()
+    able, refused, few = [], dict[str, list[str]](), _few_of(team)
     for name in ALGORITHMS:
         keys = {"algorithm": name, "env": config.env.model_dump(), "total_steps": 1}
         try:
             with device.configured("cpu", 1, "stock"), _gathered_warnings():
-                check(keys).build_agent(team, np.random.SeedSequence(0))
+                candidate = check(keys)
+                if few != team and candidate.for_teams and isinstance(candidate, ModelConfig):
+                    candidate._require_networks(team)
+                candidate.new_agent(few, np.random.SeedSequence(0))
         except InputError as error:
             reason = str(error).removeprefix(f"{name} ").partition(". Use ")[0].rstrip(".")
+            if few != team:
+                reason = reason.replace(f"{len(few)} ({', '.join(few.names)})", str(len(team)))
             refused.setdefault(reason, []).append(name)
         else:
             able.append(name)
@@ -232,3 +254,13 @@ def _algorithms(config: Config, team: Team) -> Iterator[str]:
     yield ", ".join(able or ["none"]) + f". Start with {best}." * (best in able)
     for reason, names in refused.items():
         yield f"not {', '.join(names)} ({reason})"
+
+
+def _few_of(team: Team) -> Team:
+    """The first few agents, and one with each other pair of spaces."""
+    first: dict[Any, int] = {}
+    for index, spaces in enumerate(zip(team.obs_sizes, team.actions, strict=True)):
+        first.setdefault(spaces, index)
+    chosen = np.arange(len(team)) < FEW
+    chosen[list(first.values())] = True
+    return subteam(team, chosen)

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
+from oarlock.cli.trust import TrustFlag, asking
 from oarlock.errors import InputError
 
 if TYPE_CHECKING:
@@ -23,10 +24,9 @@ if TYPE_CHECKING:
 Folder = Annotated[Path, typer.Argument(help="A run folder.")]
 Seed = Annotated[int, typer.Option(min=0, help="Decides the episodes played.")]
 Best = Annotated[bool, typer.Option("--best", help="The best policy, in place of the last.")]
-Trust = Annotated[bool, typer.Option("--trust", help="Run the code that it names.")]
 Device = Annotated[str, typer.Option(help="auto, cpu or gpu:N.")]
 Sample = Annotated[
-    bool | None, typer.Option(help="Draw actions, or take the best. [default: eval.sample]")
+    bool | None, typer.Option(help="Sample actions, or take the best. [default: as it was scored]")
 ]
 Guests = Annotated[
     list[str] | None,
@@ -58,7 +58,7 @@ def evaluate(
     best: Best = False,
     show: Annotated[bool, typer.Option("--show", help="Watch it in a window.")] = False,
     as_json: Annotated[bool, typer.Option("--json", help="Print one JSON object.")] = False,
-    trust: Trust = False,
+    trust: TrustFlag = False,
     sample: Sample = None,
     device: Device = "auto",
 ) -> None:
@@ -75,8 +75,8 @@ def evaluate(
                 trust,
                 device,
                 show,
-                episodes=episodes,
-                sample=sample,
+                sample,
+                episodes,
             )
         )
         if show:
@@ -99,7 +99,9 @@ def tournament(
             help="Runs, or folders with runs under them. One run stands for its checkpoints.",
         ),
     ],
-    out: Annotated[Path, typer.Option(help="A folder for the results.")] = Path("runs/tournament"),
+    out: Annotated[
+        Path | None, typer.Option(help="A new folder. [default: runs/tournament, or -2 and so on]")
+    ] = None,
     episodes: Annotated[int, typer.Option(min=1, max=10**6, help="For each pairing.")] = 50,
     side: Annotated[
         str | None,
@@ -107,7 +109,7 @@ def tournament(
     ] = None,
     seed: Seed = 0,
     best: Best = False,
-    trust: Trust = False,
+    trust: TrustFlag = False,
     sample: Sample = None,
     device: Device = "auto",
 ) -> None:
@@ -115,27 +117,31 @@ def tournament(
     from rich.console import Console
     from rich.progress import track
 
-    from oarlock.runs.storage import write_output
+    from oarlock.runs.outputs import first_free, write_outputs
+    from oarlock.runs.stored_config import read_config
     from oarlock.runs.stored_policy import run_of
     from oarlock.study import tournament as games
     from oarlock.study.heat_map import draw_heat_map
 
     entrants = games.find_entrants(players)
-    if out.is_file():
+    if out and out.is_file():
         raise InputError(f"--out is a folder for the results, and {out} is a file.")
-    run = run_of(Path(entrants[0].player))
-    configs = {run.path: _read_config(run, trust, needs_env=True)}
+    if out and (out / "games.csv").exists():
+        raise InputError(f"{out} holds a tournament, which is never overwritten. Choose another.")
+    run, trusted = run_of(Path(entrants[0].player)), asking(trust)
+    configs = {run.path: read_config(run, trusted, needs_env=True)}
+    from oarlock.policies.cross_play import Choice
     from oarlock.policies.scoring import open_envs, with_eval_keys
 
-    def read(other: "Run") -> "Config":  # asks once about each run
+    def read(other: "Run") -> "Config":
         if other.path not in configs:
-            configs[other.path] = _read_config(other, trust, needs_env=False)
+            configs[other.path] = read_config(other, trusted, needs_env=False)
         return configs[other.path]
 
-    config = with_eval_keys(configs[run.path], episodes=episodes, sample=sample)
+    config = with_eval_keys(configs[run.path], episodes=episodes)
     with redirect_stdout(sys.stderr), open_envs(run, config, seed, device) as envs:
         sides = games.two_sides(config, envs.team.names, side, entrants, read)
-        played = games.round_robin(run, config, envs, sides, read, best, seed)
+        played = games.round_robin(run, config, envs, sides, read, Choice(best, sample), seed)
         count, console = len(sides[0].entrants) * len(sides[1].entrants), Console(stderr=True)
         bar = track(
             played,
@@ -148,9 +154,11 @@ def tournament(
         results = games.Results(sides, list(bar))
     print(table := games.as_tables(results))
     title = f"{config.env.id}, {episodes:,} episodes a pairing"
-    write_output(out / "table.md", table.encode())
-    write_output(out / "games.csv", games.as_games(results).encode())
-    write_output(out / "heat-map.png", draw_heat_map(results, title))
+    if out is None:
+        out = Path("runs/tournament")
+        out = first_free(out.parent, "tournament-{}", start=2) if out.exists() else out
+    contents = {"table.md": table.encode(), "games.csv": games.as_games(results).encode()}
+    write_outputs(out, contents | {"heat-map.png": draw_heat_map(results, title)})
     print(f"In {out}: table.md, games.csv and heat-map.png")
 
 
@@ -164,7 +172,7 @@ def video(
     guests: Guests = None,
     options: EnvOptions = None,
     best: Best = False,
-    trust: Trust = False,
+    trust: TrustFlag = False,
     sample: Sample = None,
     device: Device = "auto",
 ) -> None:
@@ -190,22 +198,31 @@ def export(
     out: Annotated[Path, typer.Option(help="A folder; for one agent as ONNX, a file.")],
     kind: Annotated[Format, typer.Option("--format")] = Format.paddle,
     best: Best = False,
-    trust: Trust = False,
+    trust: TrustFlag = False,
+    sample: Sample = None,
 ) -> None:
     """Write each agent's actor, from raw observations to actions, to run without Oarlock."""
     from oarlock.runs.run import Run
+    from oarlock.runs.stored_config import read_config
 
     stored = Run(run)
-    config = _read_config(stored, trust, needs_env=False, needs_fixed=False)
+    config = read_config(stored, asking(trust), needs_env=False, needs_fixed=False)
     from oarlock.backend import device
+    from oarlock.backend.padding import image_padding
     from oarlock.policies import export as exporting
     from oarlock.policies.export_check import CHECKED_ROWS
     from oarlock.policies.policy import learned_policies
 
     exporting.require_format(kind)
-    with device.configured("cpu", 1, config.kernels, config.compile):
-        print(*exporting.export(learned_policies(stored, config, best), kind, out), sep="\n")
+    with (
+        device.configured("cpu", 1, config.kernels, config.compile),
+        image_padding(config.pad_images),
+    ):
+        policies = learned_policies(stored, config, best, sample)
+        print(*exporting.export(policies, kind, out), sep="\n")
     print(f"Checked against predict on {CHECKED_ROWS} observations.")
+    if any(policy._acting.sample for policy in policies):
+        print("It samples its actions. With --no-sample it would take the best.")
     if config.fixed:
         print(f"Fixed agents are left out: {', '.join(config.fixed)}.")
     opener = "onnxruntime.InferenceSession" if kind == Format.onnx else "paddle.jit.load"
@@ -216,6 +233,7 @@ def describe_score(score: dict[str, Any], fixed: bool) -> str:
     """``score`` is as ``evaluate`` gives it, for a run that has ``fixed`` agents or has none."""
     error = score["standard_error"]
     text = f"{score['return']:.2f}" + ("" if error is None else f" +/- {error:.2f}")
+    text += " on sampled actions" if score["sampled"] else ""
     if len(score["per_agent"]) < 2:
         return text
     each, sides = (
@@ -230,17 +248,6 @@ def describe_score(score: dict[str, Any], fixed: bool) -> str:
     return f"{text}\nSides: {sides}" if sides else text
 
 
-def _read_config(run: "Run", trust: bool, needs_env: bool, needs_fixed: bool = True) -> "Config":
-    from oarlock.runs.run import UntrustedCodeError, read_config
-
-    try:
-        return read_config(run, trust, needs_env, needs_fixed)
-    except UntrustedCodeError as error:
-        if not (sys.stdin.isatty() and typer.confirm(f"{error.question} Go on?", err=True)):
-            raise
-    return read_config(run, True, needs_env, needs_fixed)
-
-
 @contextmanager
 def _match(
     folder: Path,
@@ -251,23 +258,26 @@ def _match(
     trust: bool,
     device: str,
     render: bool,
-    **eval_keys: Any,
+    sample: bool | None,
+    episodes: int | None = None,
 ) -> Iterator["Match"]:
     from oarlock.runs.run import Run
+    from oarlock.runs.stored_config import read_config
 
-    run = Run(folder)
-    config = _read_config(run, trust, needs_env=True)
+    run, trusted = Run(folder), asking(trust)
+    config = read_config(run, trusted, needs_env=True)
     from oarlock.config.files import parse_overrides
+    from oarlock.policies.cross_play import Choice
     from oarlock.policies.other_env import with_env_kwargs
     from oarlock.policies.scoring import open_match, with_eval_keys
 
-    config = with_eval_keys(config, **eval_keys)
-    read = partial(_read_config, trust=trust, needs_env=False)
+    config = with_eval_keys(config, episodes=episodes)
+    choice, read = Choice(best, sample), partial(read_config, trusted=trusted, needs_env=False)
     given = parse_overrides([f"env.kwargs.{each}" for each in options or []])
     kwargs = {key.removeprefix("env.kwargs."): value for key, value in given.items()}
     with (
         with_env_kwargs(run, config, kwargs) as (run, config),
-        open_match(run, config, seed, best, device, read, guests or [], render) as match,
+        open_match(run, config, seed, choice, device, read, guests or [], render) as match,
     ):
         yield match
 

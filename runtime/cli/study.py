@@ -8,6 +8,7 @@ from typing import Annotated, Any
 import typer
 
 from oarlock.cli.arguments import complete_config
+from oarlock.cli.trust import without_flag
 from oarlock.errors import InputError, command_line
 
 FIGURE_KINDS = ("png", "svg", "pdf")
@@ -27,6 +28,7 @@ Jobs = Annotated[int | None, typer.Option(min=1, help="Runs at once. [default: c
 SEEDS_HELP = "A count (5), a range (3-7) or a list (0,4)."
 
 
+@without_flag()
 def sweep(
     arguments: Annotated[
         list[str],
@@ -83,23 +85,39 @@ def _names_and_keys(arguments: list[str]) -> tuple[list[str], dict[str, Any]]:
     return names, parse_overrides([word for word in arguments if word not in names])
 
 
-def _search(*arguments: object) -> None:
+def _search(
+    config: str,
+    overrides: dict[str, Any],
+    space: list[str],
+    trials: int,
+    seeds: list[int],
+    out: Path,
+    jobs: int,
+) -> None:
+    from oarlock.config.files import as_override
     from oarlock.extras import require
 
     require("optuna", "search", "--search")
-    from oarlock.study.search import search
+    from oarlock.study.search import score_afresh, search
+    from oarlock.study.table import centre_and_interval
 
-    tried = search(*arguments)  # type: ignore[arg-type]
-    scored = sorted(
-        (each for each in tried if each.score is not None), key=lambda t: -(t.score or 0)
-    )
-    print(f"{len(scored)} of {len(tried)} trials are finished. The best, by mean final score:")
-    for trial in scored[:5]:
-        keys = (f"{key}={json.dumps(value)}" for key, value in trial.keys.items())
-        print(f"{trial.score:10.2f}  {trial.folder}  {command_line(*keys)}")
-    raise typer.Exit(0 if len(scored) == len(tried) else 1)
+    tried = search(config, overrides, space, trials, seeds, out, jobs)
+    winners = score_afresh(config, overrides, tried, seeds, jobs)
+    finished = sum(trial.score is not None for trial in tried)
+    print(f"{finished} of {len(tried)} trials are finished. The best come first, each with its")
+    print("mean final score and 95% interval on seeds that the search did not see:")
+    for trial, scores in winners:
+        text = f"{len(seeds) - len(scores)} of {len(seeds)} failed"
+        if len(scores) == len(seeds):
+            mean, low, high = centre_and_interval(scores)
+            text = f"{mean:10.2f}" + ("" if low is None else f" ({low:.2f} to {high:.2f})")
+        keys = (as_override(key, value) for key, value in trial.keys.items())
+        print(f"{text}  {trial.folder}  {command_line(*keys)}")
+    is_whole = finished == len(tried) and all(len(x) == len(seeds) for _, x in winners)
+    raise typer.Exit(0 if is_whole else 1)
 
 
+@without_flag()
 def compare(
     arguments: Annotated[
         list[str],
@@ -189,7 +207,7 @@ def plot(
         raise InputError(f"--out must end in .png, .svg or .pdf, not {out.name!r}.")
     if table and table.suffix.lower() not in (".md", ".csv"):
         raise InputError(f"--table must end in .md or .csv, not {table.name!r}.")
-    from oarlock.runs.storage import write_output
+    from oarlock.runs.outputs import write_output
     from oarlock.study import figure
     from oarlock.study.groups import find_groups
     from oarlock.study.table import as_csv, as_markdown, final_scores

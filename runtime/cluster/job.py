@@ -125,7 +125,7 @@ def build_worker(
     opponents = Opponents(config.fixed, frozen or {}, whole.codec, unstacked_codec(whole), search)
     envs = opponents.within(whole, config.env.common_reward)
     team = envs.team if action_bounds is None else replace(envs.team, action_bounds=action_bounds)
-    return Worker(envs, config.build_agent(team, agent_seed, search), env_seed)
+    return Worker(envs, config.new_agent(team, agent_seed, search), env_seed)
 
 
 class Sampler:
@@ -137,7 +137,9 @@ class Sampler:
             return action(*arguments)
         except InputError as error:
             return Failure(str(error), blames_input=True)
-        except (Exception, SystemExit):
+        except (Exception, SystemExit) as error:
+            if isinstance(error, FileNotFoundError):
+                error.add_note("A standing cluster gets only the data that cluster.files names.")
             return Failure(traceback.format_exc().rstrip(), blames_input=False)
 
     def _start(self, spec: JobSpec, seed: np.random.SeedSequence, addresses: Any) -> Any:

@@ -5,24 +5,22 @@ Each file keeps its whole path, under one folder of the job, so relative paths b
 
 import ast
 import glob
-import logging
 import os
-import site
 import sys
-import sysconfig
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
-from importlib.machinery import PathFinder
+from importlib.machinery import PathFinder, all_suffixes
 from importlib.util import find_spec
-from pathlib import Path
+from pathlib import Path, PurePath
 from typing import Any
 
+from oarlock.config.secrets import is_secret
 from oarlock.errors import InputError
 from oarlock.imports import import_source
+from oarlock.runs.own_code import is_installed
 
 ROOT = "sent"
 MAX_BYTES = 1024 * 2**20
-MAX_GUESSED_BYTES = 64 * 2**20  # for a file or folder that only a string in the code points to
 MOST_NAMES = 50  # of one folder, in the listing
 
 
@@ -37,8 +35,8 @@ class UserFiles:
         self._search = [*search, Path.cwd()]
         for source in sources:
             self._add_module(import_source(source, search))
-        for text in _strings(settings):
-            self._guess(text, self._search, absolute=True)
+        for key, value in _texts(settings):
+            self._add_option(key, value)
         for pattern in patterns:
             self._add_pattern(pattern)
 
@@ -78,12 +76,12 @@ class UserFiles:
                 self._add_code(_absolute(place))
 
     def _add_code(self, path: Path) -> None:
-        """A file, or a whole package, with what it imports and the data that it names."""
-        if _is_installed(path) or not path.exists():
+        """A file, or the code of a whole package, with what it imports."""
+        if is_installed(path) or not path.exists():
             return
         if path.parent not in self.import_folders:
             self.import_folders.append(path.parent)
-        self._add_files(_walk(path))
+        self._add_files(file for file in _walk(path) if file.name.endswith((*all_suffixes(),)))
 
     def _add_files(self, files: Iterable[Path]) -> None:
         new = [file for file in files if file not in self.paths]
@@ -91,17 +89,15 @@ class UserFiles:
         for file in new:
             if file.suffix == ".py" and file.is_file():
                 with suppress(SyntaxError, ValueError, OSError):  # an unused file may be broken
-                    self._follow(ast.parse(file.read_bytes()), file)
+                    self._follow(ast.parse(file.read_bytes()))
 
-    def _follow(self, tree: ast.AST, file: Path) -> None:
+    def _follow(self, tree: ast.AST) -> None:
         for node in ast.walk(tree):
             if isinstance(node, ast.Import):
                 for alias in node.names:
                     self._add_import(alias.name)
             elif isinstance(node, ast.ImportFrom) and node.module and not node.level:
                 self._add_import(node.module)
-            elif isinstance(node, ast.Constant) and isinstance(node.value, str):
-                self._guess(node.value, [file.parent, Path.cwd()], absolute=False)
 
     def _add_import(self, name: str) -> None:
         top = name.partition(".")[0]
@@ -115,26 +111,14 @@ class UserFiles:
             elif spec and spec.origin:
                 self._add_code(_absolute(spec.origin))
 
-    def _guess(self, text: str, folders: Sequence[Path], absolute: bool) -> None:
-        name = Path(text).name
-        if not name or name.startswith(".") or (Path(text).is_absolute() and not absolute):
-            return
-        for path in {_absolute(folder / text) for folder in folders}:
-            # Never a folder that holds the project: a string could name one by chance.
-            if not _exists(path) or any(folder.is_relative_to(path) for folder in folders):
-                continue
-            found, size = [], 0
-            for file in _walk(path):
-                found.append(file)
-                if (size := size + _size([file])) > MAX_GUESSED_BYTES:
-                    logging.getLogger("oarlock").warning(
-                        "%s is too large to send unasked. If workers need it from here, name it "
-                        "in cluster.files.",
-                        path,
-                    )
-                    break
-            else:
-                self._add_files(found)
+    def _add_option(self, key: str, value: Any) -> None:
+        """One file, if the option is written as its path and is no secret. Never a folder."""
+        path = Path(value)
+        is_a_path = isinstance(value, PurePath) or bool(path.suffix) or len(path.parts) > 1
+        is_hidden = any(part.startswith(".") and part != ".." for part in path.parts)
+        if is_a_path and not (is_hidden or is_secret(key, str(value))):
+            found = (_absolute(folder / path) for folder in self._search)
+            self.paths.update(file for file in found if _exists(file) and file.is_file())
 
     def _add_pattern(self, pattern: str) -> None:
         wanted = str(Path(pattern).expanduser())
@@ -179,11 +163,6 @@ def _exists(path: Path) -> bool:
     return os.path.exists(path)  # noqa: PTH110 (Path.exists raises on a string that is too long)
 
 
-def _is_installed(path: Path) -> bool:
-    folders = [*site.getsitepackages(), site.getusersitepackages(), sysconfig.get_path("stdlib")]
-    return any(path.is_relative_to(folder) for folder in folders)
-
-
 def _walk(path: Path) -> Iterator[Path]:
     """The path and all below it, bar hidden files, caches, virtual environments and runs."""
     if path.is_file():
@@ -204,9 +183,13 @@ def _size(paths: Iterable[Path]) -> int:
     return sum(path.stat().st_size for path in paths if path.is_file())
 
 
-def _strings(settings: Any) -> Iterator[str]:
-    if isinstance(settings, str):
-        yield settings
-    elif isinstance(settings, dict | list):
-        for value in settings.values() if isinstance(settings, dict) else settings:
-            yield from _strings(value)
+def _texts(settings: Any, key: str = "") -> Iterator[tuple[str, Any]]:
+    """Each text or path among the options, after its name."""
+    if isinstance(settings, str | PurePath):
+        yield key, settings
+    elif isinstance(settings, dict):
+        for name, value in settings.items():
+            yield from _texts(value, f"{key}.{name}")
+    elif isinstance(settings, list | tuple):
+        for value in settings:
+            yield from _texts(value, key)

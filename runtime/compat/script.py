@@ -12,6 +12,7 @@ from oarlock.bridge.mends import MENDS
 from oarlock.cluster import require_parl, require_posix
 from oarlock.compat import aliases
 from oarlock.errors import InputError
+from oarlock.runs.outputs import keep_copies
 
 
 def run(script: Path, arguments: list[str], key: str | None, host: str | None) -> None:
@@ -22,12 +23,28 @@ def run(script: Path, arguments: list[str], key: str | None, host: str | None) -
     for module, after in (
         ("parl.remote.client", lambda module: _connect_with_key(module, key, host)),
         ("parl.remote.remote_wrapper", _send_aliases_ahead),
+        ("parl.utils.logger", _keep_earlier_logs),
     ):
         MENDS[module] = MENDS[module]._replace(after=after)
     path = script.resolve()
     sys.argv = [str(path), *arguments]
     sys.path.insert(0, str(path.parent))
     runpy.run_path(str(path), run_name="__main__")
+
+
+def _keep_earlier_logs(logger: Any) -> None:
+    """PARL's ``logger.set_dir`` deletes its folder, with any models that were saved there."""
+    set_dir = logger.set_dir
+
+    def set_new_dir(dirname: str) -> None:
+        folder = Path(dirname).resolve()
+        if Path.cwd().is_relative_to(folder):
+            raise InputError(f"logger.set_dir({dirname!r}) would delete the working directory.")
+        if folder.is_dir() and any(folder.iterdir()):
+            keep_copies(folder.parent, [folder])
+        set_dir(dirname)
+
+    logger.set_dir = set_new_dir
 
 
 def _connect_with_key(module: ModuleType, key: str | None, host: str | None) -> None:

@@ -16,6 +16,7 @@ from oarlock import configs
 from oarlock.config import pythonisms, reading
 from oarlock.config.names import plain
 from oarlock.errors import InputError, suggest
+from oarlock.flags import TRUTHS, FlagWord
 
 _SCHEDULE = {"start", "end", "steps"}
 
@@ -131,10 +132,10 @@ class _Representer(SafeRepresenter):
         return True
 
     def represent_str(self, data: str) -> Any:
-        """Text that looks like a number with a comma, None or a tuple must not come back bare."""
+        """Quotes text that would come back as a number, None, a flag or a tuple."""
         if pythonisms.could_pass_for_a_path(data):
             return self.represent_scalar(pythonisms.TEXT_TAG, data, '"')
-        is_quoted = "," in data or data == "None" or data.startswith("(")
+        is_quoted = "," in data or data == "None" or data.lower() in TRUTHS or data.startswith("(")
         return self.represent_scalar("tag:yaml.org,2002:str", data, "'" if is_quoted else None)
 
     def represent_data(self, data: Any) -> Any:
@@ -143,6 +144,9 @@ class _Representer(SafeRepresenter):
 
 
 _Representer.add_representer(str, _Representer.represent_str)
+_Representer.add_representer(
+    FlagWord, lambda self, word: SafeRepresenter.represent_str(self, str(word))
+)
 _Representer.add_representer(
     _Tuple, lambda self, items: self.represent_sequence(pythonisms.TUPLE_TAG, items)
 )
@@ -160,6 +164,12 @@ def dump_line(key: str, value: Any) -> str:
     return _dumped({key: value}, True).strip()[1:-1]
 
 
+def as_override(key: str, value: Any) -> str:
+    """The argument that ``parse_overrides`` reads as this key and value."""
+    name = "kwargs" if "kwargs" in key.lower() else "plain"
+    return f"{key}={dump_line(name, value).removeprefix(f'{name}: ')}"
+
+
 def _dumped(keys: Mapping[str, Any], on_one_line: bool | None) -> str:
     yaml, text = YAML(typ="safe", pure=True), io.StringIO()
     yaml.Representer, yaml.default_flow_style = _Representer, on_one_line
@@ -167,9 +177,28 @@ def _dumped(keys: Mapping[str, Any], on_one_line: bool | None) -> str:
     yaml.representer.sort_base_mapping_type_on_output = False
     try:
         yaml.dump(_with_tuples(dict(keys), False), text)
-    except (YAMLError, RecursionError) as error:
-        raise InputError(f"A config can hold only what YAML can: {error!s:.200}.") from None
+    except (YAMLError, RecursionError):
+        key, value = _unstorable(keys, yaml.representer)
+        raise InputError(
+            f"{key} is of the type {type(value).__name__}, and a run's config can store only "
+            "numbers, text, lists and dicts. Give the name of a file that holds the data, or pass "
+            "a function that makes the env with it, as in env=lambda: MyEnv(data)."
+        ) from None
     return text.getvalue()
+
+
+def _unstorable(keys: Mapping[Any, Any], representer: Any, depth: int = 0) -> tuple[str, Any]:
+    """The dotted key and the value of the first thing that YAML cannot write."""
+    for key, value in keys.items():
+        try:
+            representer.represent_data(_with_tuples(value, False))
+        except (YAMLError, RecursionError):
+            if type(value) not in (dict, list, tuple) or depth == reading.MAX_DEPTH:
+                return str(key), value
+            items = value if type(value) is dict else dict(enumerate(value))
+            inner, value = _unstorable(items, representer, depth + 1)
+            return f"{key}.{inner}", value
+    return "a key", next(iter(keys))
 
 
 def parse_overrides(arguments: Sequence[str]) -> dict[str, Any]:

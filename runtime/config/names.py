@@ -1,13 +1,15 @@
 """What people call our keys: their other spellings, and their names in other libraries."""
 
 import re
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
+from typing import Any
 
 from oarlock.config.reading import split_owners
 
 # Of Stable-Baselines3, PARL and EPyMARL. Each has our candidates, of which the first that the
-# algorithm has is meant, and then what else differs.
-_FOREIGN = {
+# algorithm has is meant, and then what else differs: for all of them, or for each.
+_OF_ALL_COPIES = "It counts the steps of all copies, where Stable-Baselines3 counts one copy's."
+_FOREIGN: dict[str, tuple[str, str | dict[str, str]]] = {
     "total_timesteps n_timesteps t_max train_total_steps max_sample_steps max_timesteps "
     "max_train_steps steps": ("total_steps", ""),
     "max_episodes max_episode": ("total_steps", "It counts env steps, not episodes."),
@@ -17,15 +19,20 @@ _FOREIGN = {
     "n_envs num_envs env_num batch_size_run": ("env.copies", ""),
     "env_wrapper wrapper_class": ("env.wrappers", ""),
     "n_stack": ("env.frame_stack", ""),
-    "env_args.time_limit max_episode_steps max_step_per_episode": ("env.time_limit", ""),
+    "env_args.time_limit max_episode_steps max_step_per_episode": (
+        "env.time_limit",
+        "It cannot lengthen the env's own limit, which is an option in env.kwargs.",
+    ),
     "reward_scalarisation": ("env.common_reward", ""),
     "use_cuda": ("device", "It is auto, cpu or gpu:N."),
     "actor_num": ("cluster.workers", ""),
     "master_address xparl_addr": ("cluster.address", ""),
-    "eval_freq test_interval test_every_steps": ("eval.every", ""),
+    "test_interval test_every_steps": ("eval.every", ""),
+    "eval_freq": ("eval.every", _OF_ALL_COPIES),
     "n_eval_episodes eval_episodes test_nepisode": ("eval.episodes", ""),
     "log_interval": ("log.every", "It counts env steps."),
-    "save_freq save_model_interval": ("checkpoint.every", ""),
+    "save_model_interval": ("checkpoint.every", ""),
+    "save_freq": ("checkpoint.every", _OF_ALL_COPIES),
     "buffer_size": ("replay.capacity", "It counts steps, where EPyMARL counts episodes."),
     "memory_size replay_buffer_size": ("replay.capacity", ""),
     "learning_starts memory_warmup_size": ("warmup_steps", ""),
@@ -35,27 +42,44 @@ _FOREIGN = {
     ),
     "n_steps": ("rollout_steps replay.n_step", ""),
     "sample_batch_steps step_nums": ("rollout_steps", ""),
-    "q_nstep": ("replay.n_step gae_lambda", ""),
+    "q_nstep": (
+        "replay.n_step gae_lambda",
+        {"gae_lambda": "It is a weight, not a count: 1 - 1 / n looks about n steps ahead."},
+    ),
     "lr learning_rate start_lr initial_lr": ("learning_rate actor_lr+critic_lr", ""),
     "actor_lr critic_lr": ("learning_rate", ""),
     "batch_size": (
         "minibatches rollout_steps",
-        "Each rollout is one batch, or is split into them.",
+        {
+            "minibatches": "It is a count, not a size: rollout_steps * env.copies / batch_size.",
+            "rollout_steps": "It counts each copy's steps: a batch is rollout_steps * env.copies.",
+        },
     ),
     "num_minibatches": ("minibatches", ""),
     "n_epochs update_epochs ppo_epoch": ("epochs", ""),
     "lambda": ("gae_lambda td_lambda", ""),
-    "ent_coef entropy_coef": ("entropy_bonus alpha", ""),
+    "ent_coef entropy_coef": (
+        "entropy_bonus alpha",
+        {"alpha": "It is only the first value, unless tune_alpha is false."},
+    ),
     "entropy_coeff entropy_coeff_scheduler": ("entropy_bonus", "It is positive, unlike PARL's."),
-    "vf_coef vf_loss_coeff value_loss_coef": ("value_weight", ""),
+    "vf_loss_coeff value_loss_coef": ("value_weight", ""),
+    "vf_coef": ("value_weight", "It weighs half the squared error, so it is twice vf_coef."),
     "eps_clip clip_param": ("clip_range", ""),
-    "clip_range_vf": ("value_clip", ""),
+    "clip_range_vf": ("value_clip", "With normalise_values it is in standard deviations."),
     "clip_rho_threshold": ("clip_rho", ""),
     "clip_pg_rho_threshold": ("clip_pg_rho", ""),
     "grad_norm_clip": ("max_grad_norm", ""),
-    "normalise_advantage": ("normalise_advantages", ""),
-    "normalise norm_obs": ("normalise_obs", ""),
-    "standardise_rewards norm_reward": ("normalise_rewards normalise_values reward_scale", ""),
+    "normalise_advantage": ("normalise_advantages", "It is over a rollout, not a minibatch."),
+    "norm_obs": ("normalise_obs", ""),
+    "normalise": ("normalise_obs", "It leaves rewards as they are."),
+    "standardise_rewards norm_reward": (
+        "normalise_rewards normalise_values",
+        {
+            "normalise_rewards": "It divides by the spread of the rewards that are replayed.",
+            "normalise_values": "It standardises the critics' returns, and not the rewards.",
+        },
+    ),
     "standardise_returns": ("normalise_values", ""),
     "net_arch policy_kwargs hidden_dim": ("hidden", "It is a list of widths, such as [64, 64]."),
     "use_rnn rnn_hidden_dim": ("recurrent", "It is the width of a GRU, or 0 for none."),
@@ -71,7 +95,7 @@ _FOREIGN = {
     "double_q": ("double", ""),
     "mixing_embed_dim": ("mixer_width", ""),
     "hypernet_embed": ("mixer_hidden", ""),
-    "action_noise expl_noise noise_std": ("noise.sigma", ""),
+    "action_noise expl_noise noise_std": ("noise.sigma", "It is for actions scaled to [-1, 1]."),
     "noise_type": ("noise.kind", ""),
     "policy_delay": ("policy_freq", ""),
     "target_policy_noise": ("policy_noise", ""),
@@ -88,6 +112,15 @@ def plain(dotted: object) -> str:
     return ours.replace("centering", "centring") + theirs
 
 
+def flattened(keys: Mapping[Any, Any], prefix: str = "") -> dict[str, Any]:
+    """A tree of keys, by dotted key."""
+    flat: dict[str, Any] = {}
+    for key, value in keys.items():
+        name = f"{prefix}{key}"
+        flat |= flattened(value, f"{name}.") if isinstance(value, Mapping) else {name: value}
+    return flat
+
+
 def is_within(dotted: str, group: str) -> bool:
     """Whether a key is ``group`` or lies in it."""
     return f"{dotted}.".startswith(f"{group}.")
@@ -102,6 +135,7 @@ def translation(key: str, known: Collection[str]) -> str | None:
         return "This algorithm explores by drawing from its policy: see 'entropy_bonus'."
     for names in (each.split("+") for each in candidates.split()):
         if names[0] in known:
+            note = note.get(names[0], "") if isinstance(note, dict) else note
             return f"Here that is {' and '.join(map(repr, names))}. {note}".rstrip()
     if candidates:
         return f"Oarlock calls that {candidates.split()[0]!r}, which this algorithm does not have."

@@ -12,11 +12,13 @@ from ruamel.yaml.reader import Reader, ReaderError
 from oarlock.config.pythonisms import PATH_TAG, TEXT_TAG, TUPLE_TAG, as_yaml
 from oarlock.config.values import COMMA_ADVICE, HAS_COMMA, THOUSANDS, MaybeThousands
 from oarlock.errors import InputError
+from oarlock.flags import TRUTHS, FlagWord
 
 MAX_BYTES = 2**18
 MAX_DEPTH = 20
 MAX_VALUES = 20_000  # with every alias written out
 PATTERNS = "fixed."  # the keys in this group are agents' names
+_TEXT, _FLAG_WORD = "tag:yaml.org,2002:str", "!flag"
 
 
 class _LineError(ValueError):
@@ -35,6 +37,7 @@ _Constructor.add_constructor(
     TUPLE_TAG, lambda self, node: tuple(self.construct_sequence(node, True))
 )
 _Constructor.add_constructor(PATH_TAG, lambda self, node: Path(self.construct_scalar(node)))
+_Constructor.add_constructor(_FLAG_WORD, lambda self, node: FlagWord(self.construct_scalar(node)))
 _Constructor.add_constructor(TEXT_TAG, _Constructor.construct_scalar)
 
 
@@ -110,9 +113,12 @@ def _check_node(node: Any, path: str, lines: dict[str, int], settled: set[str]) 
     """``settled`` gathers the dotted keys that have a value, as opposed to a group of keys."""
     if isinstance(node, nodes.ScalarNode) and not node.style and HAS_COMMA.fullmatch(node.value):
         raise _LineError(f"{node.value} {COMMA_ADVICE}.", node)
-    is_none = isinstance(node, nodes.ScalarNode) and not node.style and node.value == "None"
-    if is_none and "kwargs." in path.lower():  # elsewhere it can be the name of a choice
-        node.tag = "tag:yaml.org,2002:null"
+    is_bare = isinstance(node, nodes.ScalarNode) and not node.style
+    if is_bare and "kwargs." in path.lower():  # elsewhere these can be the names of choices
+        if node.value == "None":
+            node.tag = "tag:yaml.org,2002:null"
+        elif node.tag == _TEXT and node.value.lower() in TRUTHS:
+            node.tag = _FLAG_WORD
     if isinstance(node, nodes.SequenceNode):
         for index, item in enumerate(node.value):
             _check_node(item, f"{path}{index}.", lines, settled)

@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING, Any, ClassVar, Literal, Self
 
 from pydantic import Field, field_validator, model_validator
 
+from oarlock.backend.padding import image_padding
 from oarlock.config.fixed import Players, is_script
-from oarlock.config.sections import MAX_EPISODE_STEPS as MAX_EPISODE_STEPS
 from oarlock.config.sections import (
     CheckpointSection,
     ClusterSection,
@@ -38,6 +38,10 @@ class Config(Section):
 
     #: Whether it can learn from the policy of one round ago, as `cluster.overlap` needs.
     allows_overlap: ClassVar[bool] = False
+    #: Whether it is made for teams. If so, it takes Tuple or Dict spaces for a team's by default.
+    for_teams: ClassVar[bool] = False
+    #: Whether the policy that it trains is the one that explores. If so, sampling may be scored.
+    stochastic: ClassVar[bool] = False
     _corrects_lag: ClassVar[bool] = False  # if so, its workers have no barrier by default
     #: The keys that `resume` may change. A subclass's list adds to this one.
     may_change: ClassVar[tuple[str, ...]] = (
@@ -47,7 +51,11 @@ class Config(Section):
     )
     #: What a stored run that lacks a key did, where that is not the key's default. Keys may be
     #: dotted, and a subclass's add to these.
-    when_absent: ClassVar[dict[str, Any]] = {}
+    when_absent: ClassVar[dict[str, Any]] = {
+        "env.terminal_at_limit": True,
+        "pad_images": False,
+        "eval.sample": False,
+    }
 
     algorithm: str
     """a [built-in's name](algorithms.md), or `file.py:Class` or `module:Class` for [one of your
@@ -69,6 +77,9 @@ class Config(Section):
     """what runs as [one compiled program](compiler.md) on a CPU. `auto`: built-in algorithms on
     Oarlock's models, and methods marked `@oarlock.compile`; `true`: also on your own Model;
     `false`: nothing"""
+    pad_images: bool = True
+    """images get zeros below and to the right, where the convolutions' strides would otherwise
+    leave out their last rows or columns"""
     eval: EvalSection = EvalSection()
     log: IntervalSection = IntervalSection()
     checkpoint: CheckpointSection = CheckpointSection()
@@ -129,6 +140,13 @@ class Config(Section):
     ) -> "Agent":
         """Model, Algorithm and Agent. ``search`` lists the folders of the user's own code."""
         raise NotImplementedError
+
+    def new_agent(
+        self, team: "Team", seed: "np.random.SeedSequence", search: "Sequence[Path]" = ()
+    ) -> "Agent":
+        """``build_agent``, with ``pad_images`` applied to every network that it makes."""
+        with image_padding(self.pad_images):
+            return self.build_agent(team, seed, search)
 
     def build_learner(
         self, agent: "Agent", team: "Team", seed: "np.random.SeedSequence"

@@ -6,9 +6,8 @@ from pydantic import BaseModel, ConfigDict, Field, field_validator, model_valida
 
 from oarlock.config.values import Count, Number
 
-MAX_EPISODE_STEPS = 10_000
 MAX_COPIES = 100_000
-SHAPING = ("wrappers", "frame_stack", "common_reward", "time_limit", "state")
+SHAPING = ("wrappers", "frame_stack", "common_reward", "time_limit", "terminal_at_limit", "state")
 
 
 class Section(BaseModel):
@@ -45,6 +44,12 @@ class EnvSection(Section):
     own"""
     time_limit: Count | None = Field(None, ge=1)
     """every episode is cut at this step, and an end that the env reports there is a truncation"""
+    terminal_at_limit: bool = False
+    """Foraging and the warehouse [terminate](envs.md#foraging-and-the-warehouse) at their time
+    limit, as their packages do, in place of being truncated"""
+    team: bool | None = None
+    """whether `Tuple` or `Dict` spaces with a part for each agent are [a team](envs.md#teams). By
+    default they are under a team's algorithm, and otherwise if each part has its own reward"""
     state: bool = False
     """gives central critics the env's `state()`"""
     _given: Any = None  # what `env=` gave, of which `id` is then only the name
@@ -75,11 +80,12 @@ class EvalSection(Section):
     least 2,000, or 100,000 on Atari"""
     episodes: Count = Field(10, ge=1, le=10**6)
     """episodes in each evaluation, the same ones each time"""
-    max_steps: Count = Field(MAX_EPISODE_STEPS, ge=1)
-    """an evaluation episode is cut here, with a warning"""
-    sample: bool = False
-    """evaluation [draws its actions](policies.md#a-stochastic-policy), in place of taking the
-    best"""
+    max_steps: Count | None = Field(None, ge=1)
+    """an evaluation episode is cut here, with a warning. By default at 10,000 steps, or at the
+    env's own time limit if that is later"""
+    sample: bool | None = None
+    """whether the policy [samples its actions](policies.md#a-stochastic-policy) when it is scored,
+    loaded and exported. By default a stochastic policy does if that scores clearly more"""
     sides: dict[str, list[str]] = Field(default_factory=dict)
     """the [sides](contests.md#sides) of a contest, each with its patterns of agents; by default, by
     the agents' names"""
@@ -150,7 +156,7 @@ class ClusterSection(Section):
     """where the learner listens for its jobs' heartbeats; by default, the address on the way to the
     master"""
     files: list[str] = Field(default_factory=list)
-    """more files, folders or globs to [send](clusters.md#your-own-code)"""
+    """the data to [send](clusters.md#your-own-code) with your code: files, folders or globs"""
     timeout: Number | None = Field(None, gt=0, le=10**6)
     """seconds that a rollout may take; by default, [from recent rollouts](clusters.md#faults)"""
     rollout_steps: Count | None = Field(None, ge=1)

@@ -17,7 +17,7 @@ from oarlock.envs.history import History, digest
 from oarlock.envs.old_gym import as_space, five_values, render_rgb, reset_any
 from oarlock.envs.sharing import SharedState, require_distinct
 from oarlock.envs.values import as_numbers, forget_warnings, warn_once
-from oarlock.envs.wrappers import made_ready, method_of, wrapper_warnings
+from oarlock.envs.wrappers import declared_limit, made_ready, method_of, wrapper_warnings
 from oarlock.errors import InputError, env_fault
 
 MEASURED_FROM = 64  # copies
@@ -58,6 +58,7 @@ class Adapter(EnvBatch):
         self._ended: Sequence[int] = ()  # the copies whose episodes the last step ended
         self._shared = SharedState(*self.envs[:2]) if copies > 1 else None
         self.frames_per_second = getattr(self.envs[0], "metadata", {}).get("render_fps") or 30
+        self.episode_limit = time_limit or declared_limit(self.envs[0])
 
     def _make_copies(self, factory: Callable[[], Any], state: bool) -> None:
         first = self._add_copy(factory)

@@ -157,7 +157,7 @@ class AtariBatch(EnvBatch):
             reward_clipping=False,
         )
         self._ale, self._screens = self._make(), None
-        self.frames_per_second = 60 / frame_skip
+        self.frames_per_second, self.episode_limit = 60 / frame_skip, -(-max_frames // frame_skip)
         buttons = list(self._ale.ale.get_action_set())
         shape = (frame_stack, self._rows.stop - self._rows.start, frame_size)
         self._fire = buttons.index(ale_py.Action.FIRE) if ale_py.Action.FIRE in buttons else None

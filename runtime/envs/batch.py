@@ -50,7 +50,7 @@ class Step(NamedTuple):
     """The outcome of one step of every copy. A copy whose episode ended is already reset."""
 
     obs: Observation  # what to act on next: a new episode's first observation where `ended`
-    reward: np.ndarray  # [copies, agents] float32
+    reward: np.ndarray  # [copies, agents] float32: an absent agent may be paid too
     terminated: np.ndarray  # [copies, agents] bool: nothing follows (a time limit is not this)
     ended: np.ndarray  # [copies] bool: the episode is over for all agents, for whatever reason
     final: Observation  # what the action led to, before any reset: bootstrap from this
@@ -74,11 +74,12 @@ class EnvBatch(Stateful, ABC):
     ``load_state_dict`` raises ValueError, a resumed run starts new episodes and says why.
     """
 
-    not_saved: ClassVar[Sequence[str]] = ("team", "codec")
+    not_saved: ClassVar[Sequence[str]] = ("team", "codec", "episode_limit")
 
     team: Team
     copies: int
     frames_per_second: float = 30  # at which `render` looks natural
+    episode_limit: int | None = None  # no episode has more steps; evaluation waits that long
 
     @cached_property
     def codec(self) -> "Codec":

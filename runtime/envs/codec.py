@@ -233,9 +233,14 @@ class Codec:
             return info if isinstance(info, Mapping) else {}
         return {k: {"action_mask": v} for k, v in self.by_agent(masks, "The action_mask").items()}
 
+    def lacks_mask(self, index: int, info: Any) -> bool:
+        """Whether neither this agent's observations nor ``info`` hold an action mask for it."""
+        own = self.infos_by_agent(info).get(self.keys[index]) if self.by_name else info
+        return not self._layouts[index].has_mask and mask_in(own) is None
+
     def _encode_team(self, obs: Any, info: Any) -> Observation:
-        if self.as_tuples:
-            obs, info = self.by_agent(obs, "The observation"), self.infos_by_agent(info)
+        obs = self.by_agent(obs, "The observation") if self.as_tuples else obs
+        infos = self.infos_by_agent(info)
         if not isinstance(obs, Mapping):
             raise InputError(
                 f"The observation must be a dict by agent name ({', '.join(self.team.names)}), "
@@ -248,8 +253,7 @@ class Codec:
                 continue
             index = self.index(key)
             alive[0, index] = True
-            own_info = info.get(key) if isinstance(info, Mapping) else None
-            mask = self.write(index, one, own_info, values, mask, 0)
+            mask = self.write(index, one, infos.get(key), values, mask, 0)
         return self.only(alive, values, mask)
 
 

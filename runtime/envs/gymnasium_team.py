@@ -1,6 +1,6 @@
 """Copies of a Gymnasium env that holds a team, as lbforaging and rware do.
 
-Its spaces are Tuples, or Dicts, with a part for each agent, and it gives a reward for each.
+Its spaces are Tuples, or Dicts, with a part for each agent.
 """
 
 from collections.abc import Mapping
@@ -21,9 +21,8 @@ from oarlock.envs.wrappers import layers, method_of
 _SHARED = object()  # the key of the whole team's info among the agents' own
 
 
-def agent_spaces(env: gymnasium.Env) -> dict[Any, tuple[spaces.Space, spaces.Space]]:
-    """Each agent's two spaces, if the env's could be a team's; otherwise nothing."""
-    seen, done = (as_space(getattr(env, f"{x}_space", None)) for x in ("observation", "action"))
+def agent_spaces(seen: Any, done: Any) -> dict[Any, tuple[spaces.Space, spaces.Space]]:
+    """Each agent's two spaces, if these of observations and of actions could be a team's."""
     if isinstance(seen, spaces.Tuple) and isinstance(done, spaces.Tuple) and len(seen) == len(done):
         return dict(enumerate(zip(seen, done, strict=True)))
     if isinstance(seen, spaces.Dict) and isinstance(done, spaces.Dict) and {*seen} == {*done}:
@@ -31,11 +30,20 @@ def agent_spaces(env: gymnasium.Env) -> dict[Any, tuple[spaces.Space, spaces.Spa
     return {}
 
 
-def is_team(env: gymnasium.Env) -> bool:
-    """A lone agent can have such spaces too. If the env does not count its agents, a step tells."""
-    agents = agent_spaces(env)
-    if not agents:
-        return False
+def _agents_of(env: gymnasium.Env) -> dict[Any, tuple[spaces.Space, spaces.Space]]:
+    return agent_spaces(
+        *(as_space(getattr(env, f"{x}_space", None)) for x in ("observation", "action"))
+    )
+
+
+def is_team(env: gymnasium.Env, told: bool | None) -> bool:
+    """A lone agent can have such spaces too.
+
+    Unless ``told``, the env is a team if it counts its agents, or if a step pays each of them.
+    """
+    agents = _agents_of(env)
+    if not agents or told is not None:
+        return bool(agents and told)
     counts = (
         getattr(each, name, None) for each in layers(env) for name in ("n_agents", "num_agents")
     )
@@ -51,7 +59,7 @@ class GymnasiumTeamBatch(PettingZooBatch):
     """One reward or one flag stands for every agent's."""
 
     def _read_spaces(self, env: Any) -> Codec:
-        agents = agent_spaces(env)
+        agents = _agents_of(env)
         as_tuples = isinstance(as_space(env.action_space), spaces.Tuple)
         codec = Codec(agents, by_name=True, as_tuples=as_tuples)
         # A tuple of actions has a place for an agent that is done, too.

@@ -3,7 +3,7 @@
 import logging
 import re
 from collections.abc import Callable, Mapping, Sequence
-from contextlib import closing
+from contextlib import closing, suppress
 from copy import deepcopy
 from functools import cache, partial
 from pathlib import Path
@@ -15,7 +15,7 @@ from oarlock.envs.adapter import Adapter
 from oarlock.envs.atari import atari_names, is_atari, make_atari, needs_plain_atari, plain_atari
 from oarlock.envs.batch import EnvBatch
 from oarlock.envs.checks import CheckedBatch, check_copies
-from oarlock.envs.grids import grid_factory, has_grid_world, make_grid
+from oarlock.envs.grids import grid_factory, has_grid_world, make_grid, truncated_at_limit
 from oarlock.envs.gymnasium_batch import GymnasiumBatch
 from oarlock.envs.gymnasium_team import GymnasiumTeamBatch, is_team
 from oarlock.envs.mpe import make_mpe, mpe_modules, scenario_name
@@ -38,8 +38,9 @@ from oarlock.imports import import_attribute, import_source
 
 # Envs and wrappers only: a function such as gymnasium's `make` would import whatever its options
 # name, and the wrappers that record write where theirs say.
+_OWN_ENV_CLASS = re.compile(r"(gymnasium\.envs|oarlock\.envs)(\.(?!py:|__)\w+)*:[A-Z][\w-]*")
 _OWN_FACTORY = re.compile(
-    r"mpe2\.\w+_v\d+:parallel_env|(gymnasium\.envs|oarlock\.envs)(\.(?!py:)\w+)*:[A-Z][\w-]*"
+    r"mpe2\.\w+_v\d+:parallel_env"
     r"|gymnasium\.wrappers:(?!RecordVideo)[A-Z]\w*|lbforaging:Foraging-[\w-]+|rware:rware-[\w-]+"
     r"|gymnasium_robotics\.mamujoco_v1:parallel_env"
 )
@@ -51,6 +52,8 @@ class _Request(NamedTuple):
     copies: int
     wraps: list[Wrap]
     time_limit: int | None
+    terminal_at_limit: bool
+    team: bool | None
     state: bool
     reference: bool
     render: bool
@@ -69,6 +72,8 @@ def make_envs(
     frame_stack: int = 1,
     common_reward: str | None = None,
     time_limit: int | None = None,
+    terminal_at_limit: bool = False,
+    team: bool | None = None,
     state: bool = False,
     processes: int = 0,
 ) -> EnvBatch:
@@ -95,7 +100,7 @@ def make_envs(
             return make_atari(env_id, copies, threads, options | stack, render)
         env_id, implied = plain_atari(env_id)
         options = implied | options
-    request = _Request(copies, [], time_limit, state, reference, render)
+    request = _Request(copies, [], time_limit, terminal_at_limit, team, state, reference, render)
     make = partial(_copies_of, env_id, options, wrappers, search, request)
     if processes and not render:
         envs = in_processes(make, _name_of(env_id), copies, processes)
@@ -122,7 +127,18 @@ def usual_spelling(env_id: str) -> str:
 
 def names_outside_code(env_id: str) -> bool:
     """Whether this env or wrapper would import code outside Oarlock and what it depends on."""
+    if _OWN_ENV_CLASS.fullmatch(env_id):  # such a module also holds classes that are no envs
+        with suppress(InputError):
+            kind = import_attribute(env_id)
+            return not (isinstance(kind, type) and issubclass(kind, _env_classes()))
+        return False  # an id in Gymnasium's registry, or nothing at all
     return ":" in env_id and not (_OWN_FACTORY.fullmatch(env_id) or is_atari(env_id))
+
+
+def _env_classes() -> tuple[type, ...]:
+    from pettingzoo import ParallelEnv  # slow, and Gymnasium runs never need it
+
+    return gymnasium.Env, ParallelEnv, EnvBatch
 
 
 def _name_of(env: Any) -> str:
@@ -172,14 +188,16 @@ def _copies_of(
 def _from_registry(name: str, options: dict[str, Any], request: _Request) -> EnvBatch:
     if not has_grid_world(name):
         return _adapted(name, registry_factory(name, options, request.render), request)
-    make = grid_factory(name, options, request.render)
+    make, request = grid_factory(name, options, request.render), request._replace(team=True)
     if request.reference or request.render:
         return _adapted(name, make, request)
 
     def on_package(copies: int) -> Adapter:
         return _adapted(name, make, request._replace(copies=copies))
 
-    return make_grid(name, request.copies, on_package, bool(request.wraps))
+    return make_grid(
+        name, request.copies, on_package, bool(request.wraps), request.terminal_at_limit
+    )
 
 
 def _from_factory(name: str, factory: Any, options: dict[str, Any], request: _Request) -> EnvBatch:
@@ -207,6 +225,8 @@ def _adapted(name: str, make: Callable[[], Any], request: _Request) -> Adapter:
         env = next(singles)
         if isinstance(env, EnvBatch):
             raise InputError(f"Env {name} gives an EnvBatch. Name its class, which takes `copies`.")
+        if not request.terminal_at_limit:
+            env = truncated_at_limit(env)
         for wrap in request.wraps:
             env = wrap(env)
         return env
@@ -219,7 +239,7 @@ def _adapted(name: str, make: Callable[[], Any], request: _Request) -> Adapter:
             spare = [made_ready(one())]
             adapter: type[Adapter] = PettingZooBatch
             if isinstance(spare[0], gymnasium.Env):
-                adapter = GymnasiumTeamBatch if is_team(spare[0]) else GymnasiumBatch
+                adapter = GymnasiumTeamBatch if is_team(spare[0], request.team) else GymnasiumBatch
         except InputError:
             raise
         except (Exception, SystemExit) as error:

@@ -25,6 +25,7 @@ class Field:
         self.keys, self.space = keys, space
         self.name = _name(keys)
         self.shape = space.shape or ()
+        self._squeezed = tuple(side for side in self.shape if side != 1)
         self.counts: np.ndarray | None = None  # the width of each one-hot group
         size = math.prod(self.shape)
         if isinstance(space, spaces.Discrete | spaces.MultiDiscrete):
@@ -51,7 +52,8 @@ class Field:
         value = as_numbers(obs)
         if value is None:
             raise InputError(f"{self.name} must be numbers of shape {self.shape}, not {obs!r:.80}")
-        if value.shape != self.shape and not value.size == math.prod(self.shape) == 1:
+        # An axis of length 1 changes no value's place.
+        if value.shape != self.shape and value.squeeze().shape != self._squeezed:
             raise InputError(f"{self.name} has shape {value.shape}, not {self.shape}")
         if self.counts is None:
             if row.itemsize == 1:

@@ -2,6 +2,7 @@
 
 import inspect
 import logging
+import re
 from collections.abc import Callable, Collection, Mapping
 from contextlib import suppress
 from datetime import date
@@ -12,10 +13,10 @@ from typing import Any
 import numpy as np
 
 from oarlock.errors import InputError, suggest
+from oarlock.flags import TRUTHS, with_words_as
 
 LARGEST_COPIED = 2**16  # bytes of an array: a larger one is data, which copies may share
 _WANTED = {"bool": "true or false", "int": "a whole number", "float": "a number"}
-_TRUTHS = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False}
 
 
 def check_options(
@@ -50,6 +51,9 @@ def as_meant(factory: Callable[..., Any], options: Mapping[str, Any]) -> dict[st
     spellings = {} if takes_any else {name.lower(): name for name in parameters.keys() - options}
     for key, value in options.items():
         name = key if key in parameters else spellings.pop(str(key).lower(), key)
+        value = with_words_as(
+            str if name in parameters and _takes_text(parameters[name]) else bool, value
+        )
         if name in parameters:
             kind = _kind(parameters[name], defaults_give_types=False)
             default = type(parameters[name].default).__name__
@@ -58,10 +62,20 @@ def as_meant(factory: Callable[..., Any], options: Mapping[str, Any]) -> dict[st
     return meant
 
 
+def _takes_text(parameter: inspect.Parameter) -> bool:
+    """Whether its default is text, or its annotation has room for text and none for a flag."""
+    words = set(re.findall(r"\w+", str(parameter.annotation)))
+    return isinstance(parameter.default, str) or (
+        "bool" not in words
+        and bool({"str", "Literal"} & words)
+        and not {"dict", "Dict", "Mapping"} & words
+    )
+
+
 def as_kind(value: Any, kind: str) -> Any:
     """The value as a "bool", an "int" or a "float", if it spells one; otherwise as it is."""
     if kind == "bool" and isinstance(value, str):
-        return _TRUTHS.get(value.strip().lower(), value)
+        return TRUTHS.get(value.strip().lower(), value)
     if kind == "str" and type(value) is date:  # YAML's reading of 2024-01-31
         return str(value)
     if kind in ("int", "float") and isinstance(value, str | float):

@@ -77,7 +77,7 @@ class PettingZooBatch(Adapter):
             listed = self._listed(copy, obs)
             out_of_time, goes_on = self._out_of_time(copy), False
             for index, key in enumerate(codec.keys):
-                if was[index]:
+                if was[index] or rewards.get(key) is not None:
                     reward[copy, index] = as_reward(rewards.get(key, 0), key)
                 terminal, truncated = terminals.get(key, False), truncations.get(key, False)
                 if terminal is not False or truncated is not False:

@@ -16,13 +16,13 @@ from oarlock.errors import InputError
 class ShapedBatch(EnvBatch):
     """Each agent sees its last ``frame_stack`` observations, the oldest first.
 
-    With ``common_reward``, each agent that acts learns from the "sum" or "mean" of their rewards.
+    With ``common_reward``, every agent learns from the "sum" or "mean" of all that is paid.
     """
 
     def __init__(self, envs: EnvBatch, frame_stack: int, common_reward: str | None) -> None:
         self.unwrapped, self.frame_stack, self.common_reward = envs, frame_stack, common_reward
         self.copies, self.frames_per_second = envs.copies, envs.frames_per_second
-        self.codec, self.team = envs.codec, envs.team
+        self.codec, self.team, self.episode_limit = envs.codec, envs.team, envs.episode_limit
         if frame_stack > 1:
             size = 16 * envs.copies * frame_stack * envs.team.obs_size
             require_memory(size, f"Stacks of {frame_stack:,} observations", "env.frame_stack")
@@ -42,11 +42,11 @@ class ShapedBatch(EnvBatch):
     def step(self, action: np.ndarray) -> Step:
         step = self.unwrapped.step(action)
         if self.common_reward:
-            acted = np.ones(step.reward.shape, bool) if self._alive is None else self._alive
             common = step.reward.sum(axis=1, keepdims=True)
-            if self.common_reward == "mean":
-                common /= acted.sum(axis=1, keepdims=True).clip(1)
-            step = step._replace(reward=common * acted, score=step.points)
+            if self.common_reward == "mean":  # over those that acted or were paid
+                acted = np.ones(step.reward.shape, bool) if self._alive is None else self._alive
+                common /= (acted | (step.reward != 0)).sum(axis=1, keepdims=True).clip(1)
+            step = step._replace(reward=common.repeat(len(self.team), axis=1), score=step.points)
         if self.frame_stack > 1:
             frames = self._pushed(step.final)
             obs = final = self._showing(step.final, frames)

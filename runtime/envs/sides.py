@@ -67,14 +67,19 @@ def learning_team(whole: Team, patterns: Iterable[str]) -> Team:
     fixed = fixed_agents(whole.names, patterns)
     if not fixed.any():
         return whole
-    place = {agent: index for index, agent in enumerate(np.flatnonzero(~fixed).tolist())}
+    size = sum(map(len, columns_in_state(whole, fixed)))
+    return replace(subteam(whole, ~fixed), state_size=whole.state_size + size, fixed_size=size)
+
+
+def subteam(whole: Team, chosen: np.ndarray) -> Team:
+    """Those of its agents that are ``chosen``, [agents] bool."""
+    place = {agent: index for index, agent in enumerate(np.flatnonzero(chosen).tolist())}
     own: dict[str, Any] = {
         name: tuple(each for agent, each in enumerate(getattr(whole, name)) if agent in place)
         for name in ("names", "obs_sizes", "actions", "action_bounds")
     }
     images = tuple(x._replace(agent=place[x.agent]) for x in whole.images if x.agent in place)
-    size = sum(map(len, columns_in_state(whole, fixed)))
-    return replace(whole, **own, images=images, state_size=whole.state_size + size, fixed_size=size)
+    return replace(whole, **own, images=images)
 
 
 def columns_in_state(whole: Team, fixed: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -1,5 +1,7 @@
 """An env's chain of wrappers: those that a config adds, and those that need special care."""
 
+import inspect
+import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import partial
 from pathlib import Path
@@ -8,6 +10,7 @@ from typing import Any
 import gymnasium
 import numpy as np
 from gymnasium import spaces
+from gymnasium.envs.registration import EnvSpec
 
 from oarlock.envs.old_gym import NewApiWrapper, as_gymnasium, as_space
 from oarlock.envs.options import check_options, construct
@@ -21,6 +24,11 @@ _NORMALISERS = {
     "NormalizeReward": ("reward", "reward_scale"),
 }
 _TRANSFORMS = {"observation": "TransformObservation", "reward": "TransformReward"}
+# Where Gymnasium, gym, PettingZoo, MiniGrid, ale-py and envs that follow them keep a time limit.
+_LIMITS = (
+    *("max_episode_steps", "_max_episode_steps", "max_steps", "max_cycles"),
+    *("episode_limit", "max_num_frames_per_episode"),
+)
 _LIBRARIES = ("gymnasium.", "gym.")
 
 
@@ -64,6 +72,17 @@ def layers(env: Any) -> list[Any]:
         if not hasattr(inner, "step") or any(inner is layer for layer in found):
             return found
         found.append(inner)
+
+
+def declared_limit(env: Any) -> int | None:
+    """The longest of the time limits that the env and its wrappers declare, in their usual ways."""
+    limits = []
+    for layer in layers(env):
+        limits += [inspect.getattr_static(layer, name, None) for name in _LIMITS]
+        if isinstance(spec := inspect.getattr_static(layer, "spec", None), EnvSpec):
+            limits += [spec.max_episode_steps, *map(spec.kwargs.get, _LIMITS)]
+    numbers = (x for x in limits if isinstance(x, int | float | np.integer))
+    return max((int(x) for x in numbers if 0 < x < math.inf), default=None)
 
 
 def method_of(env: Any, name: str) -> Callable[..., Any] | None:

@@ -49,9 +49,6 @@ class Geometry:
             self.shapes += [[out, channels, kernel, kernel], [out]]
             channels, height, width = out, len(down), len(across)
             self.sizes.append(channels * height * width)
-        for _, kernel, stride in reversed(self.convolutions):
-            height, width = (stride * (side - 1) + kernel for side in (height, width))
-        self.seen = (height, width)  # strides that do not fit leave out the last rows or columns
         self.shapes += [[self.sizes[-1], features], [features]]
         self.sizes.append(features)
         self.chunk = max(1, CHUNK_FLOATS // math.prod(frame_shape))

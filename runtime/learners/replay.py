@@ -8,6 +8,7 @@ import numpy as np
 
 from oarlock.algorithms.batch import Losses
 from oarlock.learners.base import Learner
+from oarlock.learners.late_rewards import Held, hold
 from oarlock.replay import NStepWindow, PrioritisedReplayBuffer, ReplayBuffer, SequenceReplayBuffer
 from oarlock.replay.cutter import SequenceCutter
 from oarlock.sampling.experience import Experience
@@ -26,10 +27,11 @@ class ReplayLearner(Learner):
     """Stores every step, and after warm-up makes ``updates_per_step`` updates for each.
 
     The agent's ``learn`` gets the replay's fields by name, with the notes that it lists in
-    ``replayed_notes``, and returns a dict of metrics.
+    ``replayed_notes``, and returns a dict of metrics. Given the discount ``gamma``, a reward that
+    is paid to an absent agent is added to that of its last action.
     """
 
-    _declared_state = "replay window"
+    _declared_state = "replay window held"
     not_saved = ("beta",)
     takes_any_length = True
 
@@ -43,6 +45,7 @@ class ReplayLearner(Learner):
         updates_per_step: float = 1.0,
         window: NStepWindow | None = None,
         beta: float | Schedule = 1.0,
+        gamma: float | None = None,
     ) -> None:
         super().__init__(agent)
         if window and isinstance(replay, SequenceReplayBuffer):
@@ -51,8 +54,12 @@ class ReplayLearner(Learner):
         self.batch_size, self.warmup_steps = batch_size, warmup_steps
         self.updates_per_step = updates_per_step
         self.beta = as_schedule(beta)
+        self._gamma = gamma
+        # Once the env has paid an absent agent, steps wait here for such late rewards.
+        self.held: Held | None = None
         # Where rollouts come one by one, each worker's steps wait here for the steps that follow.
         self._windows: dict[int, tuple[list[Any], list[Any]]] = {}
+        self._held_of: dict[int, Held | None] = {}
         self._cutters: dict[int | None, SequenceCutter] = {}
 
     def update(self, rollout: Sequence[Experience]) -> list[dict[str, float]]:
@@ -65,6 +72,9 @@ class ReplayLearner(Learner):
         return [self._learn() for _ in range(due - self.updates)]
 
     def regroup(self) -> None:
+        while self.held:
+            oldest = self.held.pop(0)
+            self._add(oldest["fields"], oldest["ended"], oldest["breaks"])
         for fields in self.window.drain() if self.window else []:
             self.replay.add(**fields)
         if isinstance(self.replay, SequenceReplayBuffer):
@@ -76,9 +86,12 @@ class ReplayLearner(Learner):
     def follow(self, worker: int, goes_on: bool) -> None:
         if self._worker is None:  # a resumed run may hold the steps of other copies
             self.regroup()
-        elif self.window:
-            self._windows[self._worker] = self.window.window, self.window.stops
-            self.window.window, self.window.stops = self._windows.pop(worker, ([], []))
+        else:
+            self._held_of[self._worker] = self.held
+            self.held = self._held_of.pop(worker, None)
+            if self.window:
+                self._windows[self._worker] = self.window.window, self.window.stops
+                self.window.window, self.window.stops = self._windows.pop(worker, ([], []))
         self._worker = worker
         if isinstance(self.replay, SequenceReplayBuffer) and worker not in self._cutters:
             self._cutters[worker] = SequenceCutter(self.replay.length)
@@ -101,13 +114,24 @@ class ReplayLearner(Learner):
             fields |= {"state": obs.state, "next_state": final.state}
         for name in getattr(self.agent, "replayed_notes", ()):  # a plain parl.Agent has none
             fields[name] = _note(name, notes)
+        breaks = experience.breaks() if self.window else step.ended
+        if self._gamma is not None and self.held is None and obs.alive is not None:
+            self.held = [] if step.reward[~obs.alive].any() else None
+        if self._gamma is None or self.held is None:
+            self._add(fields, step.ended, breaks)
+            return
+        newest = {"fields": fields, "ended": step.ended, "breaks": breaks}
+        for ready in hold(self.held, newest, step.obs.alive, self._gamma):
+            self._add(ready["fields"], ready["ended"], ready["breaks"])
+
+    def _add(self, fields: dict[str, Any], ended: np.ndarray, breaks: np.ndarray) -> None:
         if isinstance(self.replay, SequenceReplayBuffer):
             if self._cutters:
-                for sequence in self._cutters[self._worker].push(fields, step.ended):
+                for sequence in self._cutters[self._worker].push(fields, ended):
                     self.replay._add_sequence(sequence)
                 return
-            fields["ended"] = step.ended
-        ready = self.window.push(fields, experience.breaks()) if self.window else fields
+            fields["ended"] = ended
+        ready = self.window.push(fields, breaks) if self.window else fields
         if ready is not None:
             self.replay.add(**ready)
 

@@ -9,6 +9,7 @@ import numpy as np
 from oarlock.algorithms.returns import generalised_advantages
 from oarlock.errors import InputError
 from oarlock.learners.base import Learner
+from oarlock.learners.late_rewards import credited
 from oarlock.sampling.experience import Experience, over_time
 
 if TYPE_CHECKING:
@@ -66,6 +67,8 @@ class RolloutLearner(Learner):
                 f"{steps['reward'].shape[2]} agents. Each needs its own, as MAPPOModel gives."
             )
         alive = steps.get("alive", np.ones(values.shape, bool))
+        if "alive" in steps and steps["reward"][~alive].any():
+            steps["reward"] = credited(steps["reward"], alive, steps["ended"], self.gamma)
         signals = self._signals(rollout, steps, values, alive)
         rows |= {name: x.reshape(noted.shape) for name, x in signals.items()}
         if noted.ndim == 3:
@@ -105,7 +108,11 @@ class RolloutLearner(Learner):
         cut_every: int = 0,
     ) -> tuple[np.ndarray, np.ndarray]:
         """The values of what the steps led to, and the steps past which no return may reach."""
-        ended = steps["ended"][..., None] | (alive & ~steps.get("next_alive", np.True_))
+        acts_next = np.roll(alive, -1, axis=0)
+        acts_next[-1] = True if rollout[-1].step.obs.alive is None else rollout[-1].step.obs.alive
+        stays = acts_next & ~steps["ended"][..., None]
+        leaves = alive & ~stays
+        ended = steps["ended"][..., None] | leaves
         if cut_every:
             ended[cut_every - 1 :: cut_every] = ended[-1] = True
         # The next step's value is already known, except at a time limit and at the rollout's end.
@@ -113,9 +120,13 @@ class RolloutLearner(Learner):
         unknown[-1] = True
         unknown &= alive & ~steps["terminated"]
         next_values = np.roll(values, -1, axis=0)
-        if (wanted := unknown.any(axis=2)).any():
-            finals = self._final_values(rollout, steps, wanted, alive)
-            next_values[unknown] = finals[unknown[wanted]]
+        # An agent that plays on is valued by what it acts on next, where those who left are gone.
+        plays_on = unknown & stays & (leaves & steps.get("next_alive", True)).any(axis=2)[..., None]
+        for chosen, field in ((unknown & ~plays_on, "final"), (plays_on, "obs")):
+            if (wanted := chosen.any(axis=2)).any():
+                next_values[chosen] = self._values_after(rollout, steps, wanted, field)[
+                    chosen[wanted]
+                ]
         return next_values, ended
 
     def _advantages_and_targets(
@@ -139,17 +150,20 @@ class RolloutLearner(Learner):
             mean, deviation = _statistics(self.return_sums)
         return advantages, (targets - mean) / deviation
 
-    def _final_values(
-        self, rollout: Sequence[Experience], steps: Arrays, wanted: np.ndarray, alive: np.ndarray
+    def _values_after(
+        self, rollout: Sequence[Experience], steps: Arrays, wanted: np.ndarray, field: str
     ) -> np.ndarray:
-        """[count, agents]: of what the ``wanted`` [steps, copies] led to."""
+        """[count, agents]: of that observation of each of the ``wanted`` [steps, copies]."""
         times = np.flatnonzero(wanted.any(axis=1)).tolist()
-        finals = [(rollout[at].step.final, wanted[at]) for at in times]
+        finals = [(getattr(rollout[at].step, field), wanted[at]) for at in times]
         given = {"obs": np.concatenate([final.values[rows] for final, rows in finals])}
         if "state" in steps and self.agent.reads_state:
-            given["state"] = np.concatenate([final.state[rows] for final, rows in finals])  # type: ignore[index]
-        if "alive" in steps:
-            given["alive"] = alive[wanted]
+            given["state"] = np.concatenate([final.state[rows] for final, rows in finals])
+        if any(final.alive is not None for final, _ in finals):
+            everyone = np.ones(steps["reward"].shape[1:], bool)
+            given["alive"] = np.concatenate(
+                [(everyone if x.alive is None else x.alive)[rows] for x, rows in finals]
+            )
         if "next_memory" in steps:
             given["memory"] = steps["next_memory"][wanted]
         # In batches of one size, which are compiled once.

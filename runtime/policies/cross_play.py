@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 
@@ -21,12 +22,19 @@ from oarlock.sampling.player import Act
 Read = Callable[[Run], Config]  # gives a run's config, asking for trust if it must
 
 
+class Choice(NamedTuple):
+    """Which of each run's policies plays, and how."""
+
+    best: bool = False
+    sample: bool | None = None  # by default, as that run was scored
+
+
 def lineup(
     run: Run,
     config: Config,
     guests: Sequence[str],
     read: Read,
-    best: bool,
+    choice: Choice,
     seed: int,
     unstacked: Codec | None = None,
 ) -> Act:
@@ -37,9 +45,9 @@ def lineup(
         if not all(pair):
             raise InputError(f"--with takes AGENTS=RUN, such as 'agent_*=runs/b', not {each!r}.")
     taken = disjoint(team.names, ([patterns] for patterns, _ in pairs), "--with")
-    parts = _run_parts(run.path, config, best, config.eval.sample, seed, 0)
+    parts = _run_parts(run.path, config, choice, seed, 0)
     for place, (chosen, (_, player)) in enumerate(zip(taken, pairs, strict=True), 1):
-        parts += guest(run, config, chosen, player, read, best, seed, place, unstacked)
+        parts += guest(run, config, chosen, player, read, choice, seed, place, unstacked)
     return together(team, parts)
 
 
@@ -49,7 +57,7 @@ def guest(
     chosen: np.ndarray,
     player: str,
     read: Read,
-    best: bool,
+    choice: Choice,
     seed: int,
     place: int,
     unstacked: Codec | None,
@@ -64,11 +72,13 @@ def guest(
     difference = env_difference(config.env.model_dump(), theirs.env.model_dump())
     if difference := difference or team_difference(codec.team, read_codec(other).team):
         raise InputError(f"{run.path} and {player} cannot play together: {difference}.")
-    parts = _run_parts(Path(player), theirs, best, config.eval.sample, seed, place)
+    parts = _run_parts(Path(player), theirs, choice, seed, place)
     return [(own & chosen, act) for own, act in parts]
 
 
-def best_sides(run: Run, config: Config, sample: bool, seed: int, place: int = 0) -> list[Part]:
+def best_sides(
+    run: Run, config: Config, sample: bool | None, seed: int, place: int = 0
+) -> list[Part]:
     """The sides of a contest that were at their best at another step than the run as a whole."""
     team, parts = read_codec(run).team, []
     for index, (agents, file) in enumerate(BestPolicies(run, config).of_sides(), 1):
@@ -79,10 +89,9 @@ def best_sides(run: Run, config: Config, sample: bool, seed: int, place: int = 0
     return parts
 
 
-def _run_parts(
-    path: Path, config: Config, best: bool, sample: bool, seed: int, place: int
-) -> list[Part]:
+def _run_parts(path: Path, config: Config, choice: Choice, seed: int, place: int) -> list[Part]:
     """All of a run's agents, as it plays them. ``path`` may also be one of its checkpoints."""
+    best, sample = choice
     run, policy = run_of(path), read_policy(path, config, sample, best)
     team, stream = policy.codec.team, np.random.SeedSequence([seed, place])
     parts = [(np.ones(len(team), bool), policy.player(team, stream))]

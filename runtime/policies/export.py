@@ -1,8 +1,8 @@
 """Writes each agent's actor as a Paddle inference model or as ONNX, and checks what it wrote."""
 
+import json
 import os
 import re
-import shutil
 import sys
 import tempfile
 import warnings
@@ -18,12 +18,14 @@ import paddle
 from oarlock.backend import device
 from oarlock.errors import InputError
 from oarlock.extras import require
+from oarlock.policies import export_about
 from oarlock.policies.export_check import Check, Runner
 from oarlock.policies.export_graph import ActorGraph
 from oarlock.policies.policy import Policy
+from oarlock.runs.outputs import write_outputs
 
 OPSET = 17
-INPUTS = ("observation", "state")  # the second only with memory
+OUTPUTS = ("action", "next_state")  # the second only with memory
 
 
 def require_format(kind: str) -> None:
@@ -55,26 +57,41 @@ def export(policies: Policy | Sequence[Policy], kind: str, out: Path) -> list[st
         raise InputError(
             f"{out} is a file, and this export is a folder with a model for each agent."
         )
-    checks, lines = {policy: Check(policy) for policy in dict.fromkeys(policies)}, []
-    with tempfile.TemporaryDirectory(dir=_ascii_folder()) as scratch:
-        for index, (name, policy) in enumerate(zip(names, policies, strict=True)):
-            graph = ActorGraph(policy.agent, policy._codec, index)
-            run = (_as_onnx if kind == "onnx" else _as_paddle)(graph, Path(scratch, f"{index}"))
-            action = checks[policy](run, graph, index)
-            path = out if one_file else out / (name + (".onnx" if kind == "onnx" else ""))
-            takes = ", ".join(map(str, ["batch", *graph.raw.shape]))
-            gives = ", ".join(map(str, ["batch", *action.shape[1:]]))
-            line = f"{path}: {graph.raw.dtype} [{takes}] to {action.dtype} [{gives}]"
-            memory = f", with a state of float32 [batch, {graph.state_size}] in and out"
-            lines.append(line + memory * bool(graph.state_size))
-        try:
-            (out.parent if one_file else out).mkdir(parents=True, exist_ok=True)
-            for path in Path(scratch).glob("*.onnx" if kind == "onnx" else "*"):
-                number, _, ending = path.name.partition(".")
-                shutil.copyfile(path, out if one_file else out / f"{names[int(number)]}.{ending}")
-        except OSError as error:
-            raise InputError(f"{out} cannot be written: {error.strerror}.") from None
+    if one_file and out.suffix.lower() != ".onnx" and out.is_file():
+        raise InputError(f"{out} exists, and is no ONNX file. Choose another --out.")
+    checks = {policy: Check(policy) for policy in dict.fromkeys(policies)}
+    contents, lines = dict[str, bytes](), []
+    for index, (name, policy) in enumerate(zip(names, policies, strict=True)):
+        with tempfile.TemporaryDirectory(dir=_ascii_folder()) as scratch:
+            description = _convert(policy, index, kind, Path(scratch), checks[policy])
+            written = {
+                path.name.removeprefix("model"): path.read_bytes()
+                for path in Path(scratch).glob("model.*")
+            }
+        if kind == "onnx":
+            name = out.name if one_file else f"{name}.onnx"
+            contents[name] = export_about.with_metadata(written[".onnx"], description)
+        else:
+            contents |= {name + ending: content for ending, content in written.items()}
+            contents[f"{name}.about"] = json.dumps(description, indent=1).encode()
+        lines.append(f"{out if one_file else out / name}: {export_about.in_words(description)}")
+    write_outputs(out.parent if one_file else out, contents)
     return lines
+
+
+def _convert(policy: Policy, index: int, kind: str, folder: Path, check: Check) -> dict[str, Any]:
+    """Writes one agent's model as ``folder/model``, checks it, and describes it."""
+    convert, codec = _as_onnx if kind == "onnx" else _as_paddle, policy._codec
+    name, samples = codec.team.names[index], policy._acting.sample
+    graph_that = partial(ActorGraph, policy.agent, codec, index, name in policy._acting.masked)
+    graph = graph_that(samples=False)
+    action = check.best_actions(
+        convert(graph, folder / ("best" if samples else "model")), graph, index
+    )
+    if samples:
+        graph = graph_that(samples=True)
+        check.samples(convert(graph, folder / "model"), graph, index)
+    return export_about.about(graph, name, action)
 
 
 def _ascii_folder() -> str:
@@ -92,18 +109,19 @@ def _file_names(names: tuple[str, ...]) -> list[str]:
 
 def _as_paddle(graph: ActorGraph, stem: Path) -> Runner:
     graph.eval()
-    inputs = [(graph.raw.shape, graph.raw.dtype, INPUTS[0])]
-    inputs += [([graph.state_size], "float32", INPUTS[1])] * bool(graph.state_size)
-    specs = [paddle.static.InputSpec([None, *shape], *rest) for shape, *rest in inputs]
+    specs = [paddle.static.InputSpec([None, *shape], dtype, x) for x, shape, dtype in graph.inputs]
     # Run as it stands, on symbolic tensors: Paddle's rewriting of source code is slow and brittle.
-    untouched = paddle.jit.not_to_static(lambda *given: graph(*given))
+    untouched = paddle.jit.not_to_static(lambda *given: graph(*given[: len(specs)]))
     try:
         with device.configured("cpu", 1, "stock"), warnings.catch_warnings(), _quiet():
             warnings.simplefilter("ignore")
             paddle.jit.save(_Traceable(graph, untouched), str(stem), input_spec=specs)
+            export_about.name_outputs(Path(f"{stem}.json"), OUTPUTS)
             loaded = paddle.jit.load(str(stem))
             run = partial(_run_paddle, loaded)
-            run(*(np.zeros([1, *shape], dtype) for shape, dtype, _ in inputs))  # chatters once
+            run(
+                *(np.zeros([1, *shape], dtype) for _, shape, dtype in graph.inputs)
+            )  # chatters once
     except Exception as error:  # tracing runs the user's own model
         cause = str(error).strip().splitlines()[-1:] or [type(error).__name__]
         raise InputError(
@@ -115,7 +133,7 @@ def _as_paddle(graph: ActorGraph, stem: Path) -> Runner:
 
 def _run_paddle(model: Callable[..., Any], *inputs: np.ndarray) -> list[np.ndarray]:
     outputs = model(*(paddle.to_tensor(each, place=paddle.CPUPlace()) for each in inputs))
-    return [each.numpy() for each in (outputs if len(inputs) > 1 else [outputs])]
+    return [each.numpy() for each in (outputs if isinstance(outputs, list | tuple) else [outputs])]
 
 
 class _Traceable(paddle.nn.Layer):
@@ -123,8 +141,8 @@ class _Traceable(paddle.nn.Layer):
         super().__init__()
         self.graph, self.call = graph, call
 
-    def forward(self, obs: paddle.Tensor, state: paddle.Tensor | None = None) -> Any:
-        return self.call(obs, state)
+    def forward(self, obs: paddle.Tensor, second: Any = None, third: Any = None) -> Any:
+        return self.call(obs, second, third)
 
 
 def _as_onnx(graph: ActorGraph, stem: Path) -> Runner:
@@ -146,7 +164,8 @@ def _as_onnx(graph: ActorGraph, stem: Path) -> Runner:
         raise InputError(
             f"paddle2onnx cannot convert this model ({error!s:.300}). Use --format paddle."
         ) from error
-    return lambda *given: session.run(None, dict(zip(INPUTS, given, strict=False)))
+    names = [name for name, _, _ in graph.inputs]
+    return lambda *given: session.run(None, dict(zip(names, given, strict=True)))
 
 
 @contextmanager

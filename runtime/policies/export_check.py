@@ -2,40 +2,83 @@
 
 import copy
 from collections.abc import Callable
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 from gymnasium import spaces
 
+from oarlock.envs.observations import MASK_KEY
 from oarlock.errors import InputError
 from oarlock.policies.export_graph import ActorGraph, as_output
 from oarlock.policies.policy import Policy
 
 CHECKED_ROWS = 64
 STEPS = 4  # with memory, the rows are played as episodes of this length
+SAMPLED_ROWS, DRAWS = 3, 512
+LARGEST_DISTANCE = 0.2  # two samples of one distribution pass it with a chance of 3e-9
 Runner = Callable[..., list[np.ndarray]]  # from a model's inputs to its outputs
 
 
 class Check:
-    """Random observations, and the actions that a policy takes on them."""
+    """Random observations and masks, and the actions that a policy takes on them."""
 
     def __init__(self, policy: Policy) -> None:
-        self._codec = codec = policy._codec
-        self._observations = _observations(policy)
+        self._policy, self._codec = policy, policy._codec
+        self._observations, self._masks = _observations(policy), _masks(policy)
+        self._best = Policy(policy.agent, policy._codec, policy._acting._replace(sample=False))
         self._actions = []
-        for count, row in enumerate(self._observations):
+        for count in range(CHECKED_ROWS):
             if count % STEPS == 0:
-                policy.reset()
-            action = policy.predict(row if codec.by_name else row[codec.keys[0]])
-            self._actions.append(action if codec.by_name else {codec.keys[0]: action})
-        policy.reset()
+                self._best.reset()
+            self._actions.append(self._predict(self._best, count))
 
-    def __call__(self, run: Runner, graph: ActorGraph, index: int) -> np.ndarray:
+    def _predict(self, policy: Policy, row: int) -> dict[Any, Any]:
+        obs, infos = self._observations[row], self._masks[row]
+        if self._codec.by_name:
+            action = policy.predict(obs, infos)
+            return dict(enumerate(action)) if self._codec.as_tuples else action
+        (key,) = self._codec.keys
+        return {key: policy.predict(obs[key], infos.get(key))}
+
+    def _inputs(self, graph: ActorGraph, key: Any) -> list[np.ndarray]:
+        """The observations, and any masks."""
+        inputs = [np.array([graph.raw.of(row[key]) for row in self._observations])]
+        if graph.takes_mask:
+            inputs.append(np.array([row[key][MASK_KEY] for row in self._masks], np.float32))
+        return inputs
+
+    @cached_property
+    def _draws(self) -> list[list[dict[Any, Any]]]:
+        """Of each of the first few observations, as an episode's first."""
+
+        def draw(row: int) -> dict[Any, Any]:
+            self._policy.reset()
+            return self._predict(self._policy, row)
+
+        return [[draw(row) for _ in range(DRAWS)] for row in range(SAMPLED_ROWS)]
+
+    def samples(self, run: Runner, graph: ActorGraph, index: int) -> None:
+        """Holds the model's draws to the policy's, by Kolmogorov and Smirnov's distance."""
+        key = self._codec.keys[index]
+        obs, *masks = self._inputs(graph, key)
+        state = [np.zeros((CHECKED_ROWS, graph.state_size), np.float32)] if graph.state_size else []
+        for row, draws in enumerate(self._draws):
+            actions = run(*(x[row : row + 1].repeat(DRAWS, 0) for x in (obs, *state, *masks)))[0]
+            expected = np.array([as_output(graph.actions, each[key]) for each in draws])
+            columns = (np.sort(x.reshape(DRAWS, -1).T) for x in (actions, expected))
+            if max(map(_distance, *columns)) > LARGEST_DISTANCE:
+                raise InputError(
+                    f"The exported actor of {key!r} does not sample as predict() does, so nothing "
+                    "was written. Pass --no-sample to export its best actions."
+                )
+
+    def best_actions(self, run: Runner, graph: ActorGraph, index: int) -> np.ndarray:
         """The actions of agent ``index``'s model, if they are the policy's."""
         key = self._codec.keys[index]
         expected = np.array([as_output(graph.actions, each[key]) for each in self._actions])
-        inputs = np.array([graph.raw.of(row[key]) for row in self._observations])
-        actions = _play(run, inputs, graph.state_size)
+        inputs, *masks = self._inputs(graph, key)
+        actions = _play(run, inputs, masks, graph.state_size)
         parts = [part for _, part, _ in getattr(graph.actions, "parts", ())] or [graph.actions]
         widths = [getattr(p, "half_width", np.zeros((1, len(p.shape.choices)))) for p in parts]
         tolerance = 1e-3 * np.hstack(widths)
@@ -56,13 +99,25 @@ class Check:
         return actions
 
 
-def _play(run: Runner, observations: np.ndarray, state_size: int) -> np.ndarray:
+def _distance(one: np.ndarray, other: np.ndarray) -> float:
+    """The largest gap between two sorted samples' distributions, beyond rounding."""
+    slack = 1e-5 * np.abs(other).max()
+    gaps = (
+        np.arange(1, DRAWS + 1) - y.searchsorted(x + slack, "right")
+        for x, y in ((one, other), (other, one))
+    )
+    return max(gap.max() for gap in gaps) / DRAWS
+
+
+def _play(
+    run: Runner, observations: np.ndarray, masks: list[np.ndarray], state_size: int
+) -> np.ndarray:
     """The action for each observation. Each call is made on one row, and then on the rest."""
     steps = STEPS if state_size else 1
     state = [np.zeros((len(observations) // steps, state_size), np.float32)] * bool(state_size)
     actions = []
     for step in range(steps):
-        inputs = [observations[step::steps], *state]
+        inputs = [observations[step::steps], *state, *(each[step::steps] for each in masks)]
         halves = [run(*(each[rows] for each in inputs)) for rows in (slice(1), slice(1, None))]
         action, *state = map(np.concatenate, zip(*halves, strict=True))
         actions.append(action)
@@ -87,7 +142,25 @@ def _observations(policy: Policy) -> list[dict[Any, Any]]:
                 values = rng.normal(mean, np.sqrt(variance), space.low.size)
                 row[key] = values.reshape(space.shape).astype(np.float32)
             elif codec._layouts[index].has_mask:
-                choices = codec.team.actions[index].choices
-                mask = row[key]["action_mask"] = rng.random(sum(choices)) < 0.7
-                mask[np.cumsum([0, *choices[:-1]])] = True  # each group keeps a choice
+                row[key][MASK_KEY] = _random_mask(codec.team.actions[index].choices, rng)
     return rows
+
+
+def _masks(policy: Policy) -> list[dict[Any, Any]]:
+    """For each observation, the info of each agent that has masks."""
+    codec, rng = policy._codec, np.random.default_rng(1)
+    agents = list(zip(codec.keys, codec.team.names, codec.team.actions, strict=True))
+    return [
+        {
+            key: {MASK_KEY: _random_mask(action.choices, rng)}
+            for key, name, action in agents
+            if name in policy._acting.masked
+        }
+        for _ in range(CHECKED_ROWS)
+    ]
+
+
+def _random_mask(choices: tuple[int, ...], rng: np.random.Generator) -> np.ndarray:
+    mask = rng.random(sum(choices)) < 0.7
+    mask[np.cumsum([0, *choices[:-1]]) + rng.integers(choices)] = True  # each group keeps a choice
+    return mask

@@ -13,6 +13,7 @@ from oarlock.agents import Agent
 from oarlock.agents.normaliser import CLIP, EPSILON
 from oarlock.envs.actions import BoxActions, CompositeActions
 from oarlock.envs.codec import Codec
+from oarlock.envs.observations import MASK_KEY
 from oarlock.envs.team import FORBIDDEN
 from oarlock.policies.export_actor import actor_of
 
@@ -43,8 +44,9 @@ class RawInput:
         self.sources, self.matches = np.array(sources), np.array(matches)
         self.actions = codec._actions[index]
         self.mask_size = sum(self.actions.shape.choices) * self.layout.has_mask
-        nested = isinstance(self.space, spaces.Dict | spaces.Tuple)
-        self.shape = [self.size + self.mask_size] if nested else list(self.space.shape or ())
+        self.is_nested = isinstance(self.space, spaces.Dict | spaces.Tuple)
+        flat = [self.size + self.mask_size]
+        self.shape = flat if self.is_nested else list(self.space.shape or ())
         self.dtype = "float32" if codec.team.frame_shape is None else "uint8"
         if isinstance(self.space, spaces.Discrete | spaces.MultiDiscrete):
             self.dtype = "int64"
@@ -65,35 +67,48 @@ def as_output(actions: Any, action: Any) -> np.ndarray:
 
 
 class ActorGraph(paddle.nn.Layer):
-    """With memory, it also takes and gives a state [batch, state_size]. Zeros start an episode."""
+    """With memory, it also takes and gives a state [batch, state_size]. Zeros start an episode.
 
-    def __init__(self, agent: Agent, codec: Codec, index: int) -> None:
+    If the agent ``is_masked`` and its observation holds no mask, that is an input too.
+    """
+
+    def __init__(
+        self, agent: Agent, codec: Codec, index: int, is_masked: bool, samples: bool
+    ) -> None:
         super().__init__()
         self.raw, self.actions, team = RawInput(codec, index), codec._actions[index], codec.team
-        self.actor = actor_of(agent, team, index)
+        self.actor, self.samples = actor_of(agent, team, index, samples), samples
         self.model = self.actor.model  # as a sublayer, so that its weights are saved
         self.state_size = self.actor.initial[self.actor.state].size
+        self.takes_mask = is_masked and not self.raw.mask_size
+        self.inputs = [("observation", self.raw.shape, self.raw.dtype)]  # name, shape and dtype
+        if self.state_size:
+            self.inputs.append(("state", [self.state_size], "float32"))
+        if self.takes_mask:
+            self.inputs.append((MASK_KEY, [sum(self.actions.shape.choices)], "float32"))
         self.statistics, columns = None, team.obs_slices[index]
         if (normaliser := agent.normaliser) is not None:
             scaled = np.ones(team.obs_size, bool) if normaliser.raw is None else ~normaliser.raw
             each = (normaliser.mean, normaliser.variance, scaled)
             self.statistics = [values[columns] for values in each]
 
-    def forward(self, obs: Tensor, state: Tensor | None = None) -> Any:
+    def forward(self, obs: Tensor, *rest: Tensor) -> Any:
         raw = obs.astype("float32").reshape([-1, self.raw.size + self.raw.mask_size])
         actor = self.actor
         row = _padded(self._row(raw), actor.obs, actor.obs_size)
-        if state is None:
-            return self._chosen(actor.step(row)[:, actor.action], raw)
-        state, initial = _padded(state, actor.state, actor.initial.size), _constant(actor.initial)
+        mask = raw[:, self.raw.size :] if self.raw.mask_size else None
+        mask = rest[-1] if self.takes_mask else mask
+        if not self.state_size:
+            return self._chosen(actor.step(row)[:, actor.action], mask)
+        state, initial = _padded(rest[0], actor.state, actor.initial.size), _constant(actor.initial)
         scores, state = actor.step(row, state + initial)
-        return self._chosen(scores[:, actor.action], raw), (state - initial)[:, actor.state]
+        return self._chosen(scores[:, actor.action], mask), (state - initial)[:, actor.state]
 
-    def _chosen(self, scores: Tensor, raw: Tensor) -> Tensor:
-        if self.raw.mask_size:
-            penalty = (1 - raw[:, self.raw.size :]) * FORBIDDEN
+    def _chosen(self, scores: Tensor, mask: Tensor | None) -> Tensor:
+        if mask is not None:
+            penalty = (1 - mask) * FORBIDDEN
             if continuous := self.actions.shape.continuous:
-                penalty = paddle.concat([raw[:, :1] * _constant(np.zeros(continuous)), penalty], 1)
+                penalty = paddle.concat([mask[:, :1] * _constant(np.zeros(continuous)), penalty], 1)
             scores = scores + penalty
         if not isinstance(self.actions, CompositeActions):
             return _action(self.actions, scores).reshape([-1, *(self.actions.space.shape or ())])

@@ -14,6 +14,7 @@ from oarlock.config.fixed import is_frozen
 from oarlock.envs.sides import matching
 from oarlock.errors import InputError
 from oarlock.runs import storage
+from oarlock.runs.acting import Acting
 from oarlock.runs.best import BestPolicies
 from oarlock.runs.opponents import Opponents, require_fit, stored_opponents, unstacked_codec
 from oarlock.runs.run import Run, code_folders, read_learners
@@ -60,12 +61,15 @@ def _copy(run: Run, was: Config, config: Config, folder: Path) -> tuple[Run, Con
             config = config.model_copy(update={"critic_hidden": [1]})
             storage.write_whole(folder / "config.yaml", files.dump(config.model_dump()).encode())
         with device.seeded(0), global_seed(0):
-            agent = config.build_agent(team, np.random.SeedSequence(0), search)
+            agent = config.new_agent(team, np.random.SeedSequence(0), search)
     sides = {kept.path.name: kept.agents for kept in BestPolicies(copy, config)._files.values()}
     for name in ("policy.safetensors", *sides):
         if (run.path / name).exists():
             weights, notes = storage.read_arrays_and_notes(run.path / name)
             weights = weights if agent is None else for_another_team(agent, team, weights, trained)
-            notes = {key: notes[key] for key in ("score", "step") if key in notes}
+            acting = Acting.from_notes(notes)
+            if set(acting.masked) == set(trained.names):  # then so are any new agents
+                acting = acting._replace(masked=team.names)
+            notes = {key: notes[key] for key in ("score", "step") if key in notes} | acting.notes()
             storage.write_arrays(folder / name, weights, **notes, agents=sides.get(name, []))
     return copy, config

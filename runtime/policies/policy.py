@@ -19,15 +19,12 @@ from oarlock.errors import InputError
 from oarlock.policies.cross_play import best_sides
 from oarlock.policies.other_env import with_env_kwargs
 from oarlock.runs import storage
+from oarlock.runs.acting import Acting
 from oarlock.runs.best import BestPolicies
 from oarlock.runs.opponents import stored_opponents
-from oarlock.runs.run import (
-    Run,
-    code_folders,
-    policy_file,
-    read_codec,
-    read_config,
-)
+from oarlock.runs.run import Run, code_folders, policy_file, read_codec
+from oarlock.runs.stored_config import read_config
+from oarlock.sampling.evaluation import PAST_ALL_SCHEDULES
 from oarlock.sampling.experience import mask_absent
 from oarlock.sampling.lineup import Part, players_in, together, within
 from oarlock.sampling.player import Player, start_episodes
@@ -43,13 +40,16 @@ class Policy:
         self,
         agent: Agent,
         codec: Codec,
+        acting: Acting,
         device: str | None = None,
         learners: Team | None = None,
         others: Sequence[Part] = (),
     ) -> None:
         self.agent = agent
-        self._codec, self._device = codec, device
-        self._player, team = Player(agent), codec.team
+        self._codec, self._acting, self._device = codec, acting, device
+        self._player, team = Player(agent, explore=acting.sample), codec.team
+        needing = acting.masked if acting.always_masked else ()
+        self._need_masks = [index for index, name in enumerate(team.names) if name in needing]
         own = within(team, learners or team, self._player)
         self._act = together(team, [(np.ones(len(team), bool), own), *others])
 
@@ -74,9 +74,12 @@ class Policy:
     def predict(self, obs: Any, info: Any = None, agents: Collection[Any] | None = None) -> Any:
         """The action for an observation as the env gives it: for PettingZoo, dicts by agent.
 
-        Pass ``info`` too if the env puts its action masks there. A stack of Box observations of a
-        Gymnasium env gives a stack of actions. If agents can leave in mid-episode, pass
-        ``agents=env.agents``: PettingZoo gives a last observation to those who must not act.
+        Pass ``info`` too if the env puts its action masks there, or ``{"action_mask": mask}`` if it
+        gives them in another way. A policy that always had masks refuses to act without them.
+
+        A stack of Box observations of a Gymnasium env gives a stack of actions. If agents can leave
+        in mid-episode, pass ``agents=env.agents``: PettingZoo gives a last observation to those who
+        must not act.
 
         A recurrent policy takes each call for the next step of an episode, until ``reset``. The
         rows of a stack are then envs side by side, each with its own memory, and not steps.
@@ -84,6 +87,9 @@ class Policy:
         if agents is not None:
             obs = {agent: obs[agent] for agent in agents}
         rows = self._codec.encode(obs, info)
+        for index in self._need_masks:
+            if (rows.alive is None or rows.alive[0, index]) and self._codec.lacks_mask(index, info):
+                raise InputError(_no_mask(self._codec, index))
         memory = self._memory()
         if memory is not None and len(memory) != len(rows.values):
             raise InputError(
@@ -98,45 +104,57 @@ class Policy:
         return self._codec.decode(action, rows.alive)
 
 
+def _no_mask(codec: Codec, index: int) -> str:
+    key, mask = codec.keys[index], "{'action_mask': mask}"
+    who = f"Agent {key!r}" if codec.by_name else "This policy"
+    info = f"{{{key!r}: {mask}, ...}}" if codec.by_name else mask
+    return (
+        f"{who} always had an action mask in training, and could take a forbidden action without "
+        f"one. Give predict the env's info, or info={info}."
+    )
+
+
 def load(
     run: str | os.PathLike[str],
     *,
     best: bool = False,
+    sample: bool | None = None,
+    seed: int | None = None,
     trust: bool = False,
     device: str | None = None,
     env_kwargs: Mapping[str, Any] | None = None,
 ) -> Policy:
     """The final policy of a run, or its latest if it was cut short. It needs no env.
 
-    ``best`` takes the one that was evaluated highest; in a contest, each side's. A run whose model,
-    algorithm or fixed agents are the user's own code opens only with ``trust=True``. ``device`` is
+    ``best`` takes the one that was evaluated highest; in a contest, each side's. It samples its
+    actions if it was scored that way, unless ``sample`` says otherwise, and ``seed`` decides those
+    draws. Somebody else's run needs ``trust=True`` if it names their code. ``device`` is
     as the config key; by default it is the process's own. With ``env_kwargs``, such as
     ``{"N": 50}``, it makes the env with those options too, and plays for that env's team.
     """
     run = Run(run)
     config = read_config(run, trust, needs_env=bool(env_kwargs))
     with with_env_kwargs(run, config, env_kwargs) as (run, config):
-        return _policy_of(run, config, best, device)
-
-
-def _policy_of(run: Run, config: Config, best: bool, device: str | None) -> Policy:
-    device = device and choose_device(run, config, device)
-    codec, agent = read_codec(run), _trained_agent(run, config, policy_file(run, best), device)
-    with _on(device):
-        others = best_sides(run, config, False, config.seed) if best else []
-        others += stored_opponents(run, config).parts(np.random.default_rng(config.seed))
-    return Policy(agent, codec, device, learning_team(codec.team, config.fixed), others)
+        device = device and choose_device(run, config, device)
+        codec, seed = read_codec(run), config.seed if seed is None else seed
+        with _on(device):
+            agent, acting = _trained_agent(run, config, policy_file(run, best), sample, seed)
+            others = best_sides(run, config, sample, seed) if best else []
+            others += stored_opponents(run, config).parts(np.random.default_rng(seed))
+        return Policy(agent, codec, acting, device, learning_team(codec.team, config.fixed), others)
 
 
 def choose_device(run: Run, config: Config, device: str) -> str:
     """The device for a run's policy. If ``auto`` had a GPU to consider, it says what it chose."""
-    chosen, reason = devices.choose(str(device).lower(), lambda: _new_agent(run, config).alg.model)
+    chosen, reason = devices.choose(
+        str(device).lower(), lambda: _new_agent(run, config, 0).alg.model
+    )
     if reason:
         print(f"Playing on {chosen}: {reason}.", file=sys.stderr)
     return chosen
 
 
-def learned_policies(run: Run, config: Config, best: bool) -> list[Policy]:
+def learned_policies(run: Run, config: Config, best: bool, sample: bool | None) -> list[Policy]:
     """For each agent that learned, a policy of those agents alone that has its weights."""
     codec = read_codec(run)
     if config.fixed:
@@ -146,25 +164,26 @@ def learned_policies(run: Run, config: Config, best: bool) -> list[Policy]:
     chosen = dict.fromkeys(codec.team.names, policy_file(run, best))
     for agents, file in BestPolicies(run, config).of_sides() if best else ():
         chosen |= dict.fromkeys(agents, file)
-    policies = {
-        file: Policy(_trained_agent(run, config, file), codec) for file in {*chosen.values()}
-    }
+    agents_of = {x: _trained_agent(run, config, x, sample, config.seed) for x in {*chosen.values()}}
+    policies = {file: Policy(agent, codec, acting) for file, (agent, acting) in agents_of.items()}
     return [policies[file] for file in chosen.values()]
 
 
-def _trained_agent(run: Run, config: Config, file: Path, device: str | None = None) -> Agent:
-    weights = storage.read_arrays(file)
-    with _on(device):
-        agent = _new_agent(run, config)
-        agent.set_weights(weights)
-    return agent
+def _trained_agent(
+    run: Run, config: Config, file: Path, sample: bool | None, seed: int
+) -> tuple[Agent, Acting]:
+    weights, notes = storage.read_arrays_and_notes(file)
+    agent, acting = _new_agent(run, config, seed), Acting.from_notes(notes)
+    agent.set_weights(weights)
+    acting = acting if sample is None else acting._replace(sample=sample)
+    if acting.sample:
+        agent.steps = PAST_ALL_SCHEDULES
+    return agent, acting
 
 
-def _new_agent(run: Run, config: Config) -> Agent:
-    seed = np.random.SeedSequence(config.seed)
-    return config.build_agent(
-        learning_team(read_codec(run).team, config.fixed), seed, code_folders(run)
-    )
+def _new_agent(run: Run, config: Config, seed: int) -> Agent:
+    team = learning_team(read_codec(run).team, config.fixed)
+    return config.new_agent(team, np.random.SeedSequence(seed), code_folders(run))
 
 
 def _on(device: str | None) -> AbstractContextManager[None]:

@@ -13,19 +13,14 @@ from oarlock.backend import device as devices
 from oarlock.config import Config
 from oarlock.envs import EnvBatch
 from oarlock.errors import InputError
-from oarlock.policies.cross_play import lineup
+from oarlock.policies.cross_play import Choice, lineup
 from oarlock.policies.other_env import with_env_kwargs
 from oarlock.policies.policy import choose_device
-from oarlock.runs.changes import as_trained
+from oarlock.runs import trust as trusting
 from oarlock.runs.opponents import unstacked_codec
-from oarlock.runs.run import (
-    Run,
-    UntrustedCodeError,
-    code_folders,
-    read_codec,
-    read_config,
-    require_same_team,
-)
+from oarlock.runs.run import Run, code_folders, require_same_team
+from oarlock.runs.stored_config import read_config
+from oarlock.runs.stored_policy import read_policy
 from oarlock.sampling import evaluation
 from oarlock.sampling.making import env_code
 from oarlock.sampling.player import Act
@@ -37,9 +32,10 @@ class Match(NamedTuple):
     act: Act
     envs: EnvBatch
     seed: int
+    sampled: bool
 
     def score(self) -> dict[str, Any]:
-        return self.play().score(self.config)
+        return self.play().score(self.config, self.sampled)
 
     def play(self) -> evaluation.Episodes:
         keys = self.config.eval
@@ -60,8 +56,8 @@ def evaluate(
 ) -> dict[str, Any]:
     """Scores a run's policy, and returns what ``oarlock eval --json`` prints.
 
-    ``episodes`` and ``sample`` default to the run's ``eval`` keys. ``seed`` decides the episodes
-    played. ``best`` and ``trust`` are as for ``load``. ``env`` is as for ``train``, and a run
+    ``episodes`` defaults to the run's ``eval.episodes``, and ``seed`` decides the episodes played.
+    ``best``, ``sample`` and ``trust`` are as for ``load``. ``env`` is as for ``train``, and a run
     that was trained with it needs it again in another process. ``env_kwargs`` go over the run's
     ``env.kwargs``: a shared actor can so play in a team of another size.
     """
@@ -69,13 +65,13 @@ def evaluate(
         raise InputError(f"seed must be a whole number from 0, not {seed!r}.")
     stored = Run(run)
     config = with_env_of(stored, read_config(stored, trust, needs_env=False), env)
-    if not trust and (names := env_code(config, also_given=False)):
-        raise UntrustedCodeError(stored.path, names)
+    trusting.require(stored, env_code(config, also_given=False), trust)
     config = with_eval_keys(config, episodes=episodes, sample=sample)
-    read = partial(read_config, trust=trust, needs_env=False)
+    choice = Choice(best, None if sample is None else config.eval.sample)
+    read = partial(read_config, trusted=trust, needs_env=False)
     with (
         with_env_kwargs(stored, config, env_kwargs) as (stored, config),
-        open_match(stored, config, int(seed), best, device, read) as match,
+        open_match(stored, config, int(seed), choice, device, read) as match,
     ):
         return match.score()
 
@@ -96,7 +92,7 @@ def open_match(
     run: Run,
     config: Config,
     seed: int,
-    best: bool,
+    choice: Choice,
     device: str,
     read: Callable[[Run], Config],
     guests: Sequence[str] = (),
@@ -104,8 +100,9 @@ def open_match(
 ) -> Iterator[Match]:
     """The run's players in envs of their own. ``read`` and ``guests`` are as for ``lineup``."""
     with open_envs(run, config, seed, device, render) as envs:
-        act = lineup(run, config, guests, read, best, seed, unstacked_codec(envs))
-        yield Match(config, act, envs, seed)
+        act = lineup(run, config, guests, read, choice, seed, unstacked_codec(envs))
+        sampled = read_policy(run.path, config, choice.sample, choice.best).sample
+        yield Match(config, act, envs, seed, sampled)
 
 
 @contextmanager
@@ -114,7 +111,6 @@ def open_envs(
 ) -> Iterator[EnvBatch]:
     """The run's envs, with Paddle set up to play in them."""
     chosen = choose_device(run, config, device)
-    config = as_trained(config, read_codec(run).team.frame_shape)
     with devices.configured(chosen, 1, config.kernels, config.compile), devices.seeded(seed):
         envs = evaluation.scoring_envs(config, config.eval.episodes, code_folders(run), render)
         with closing(envs):

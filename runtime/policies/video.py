@@ -11,7 +11,7 @@ from PIL import Image
 from oarlock.envs import EnvBatch
 from oarlock.errors import InputError
 from oarlock.extras import require
-from oarlock.runs.storage import write_output
+from oarlock.runs.outputs import write_output
 from oarlock.sampling.experience import mask_absent
 from oarlock.sampling.player import Act, start_episodes
 

@@ -111,7 +111,7 @@ class ActorCriticConfig(OffPolicyConfig):
 
 class DDPGConfig(ActorCriticConfig):
     algorithm_class: ClassVar[str] = "DDPG"
-    for_a_team: ClassVar[str | None] = "iddpg or maddpg"  # None: this one trains teams
+    for_a_team: ClassVar[str] = "iddpg or maddpg"  # what to use in its place
     may_change: ClassVar[tuple[str, ...]] = (
         "noise.sigma",
         "noise.theta",
@@ -127,7 +127,7 @@ class DDPGConfig(ActorCriticConfig):
     def build_agent(
         self, team: "Team", seed: np.random.SeedSequence, search: Sequence[Path] = ()
     ) -> "Agent":
-        if self.for_a_team:
+        if not self.for_teams:
             self.require_one_agent(team, self.for_a_team)
         return super().build_agent(team, seed, search)
 
@@ -174,7 +174,7 @@ class DDPGConfig(ActorCriticConfig):
 
 
 class IDDPGConfig(DDPGConfig):
-    for_a_team: ClassVar[str | None] = None
+    for_teams = True
 
     hidden: Widths = Field([64, 64])
     gamma: Gamma = 0.95
@@ -238,7 +238,7 @@ class MADDPGConfig(IDDPGConfig):
 
 class TD3Config(DDPGConfig):
     algorithm_class = "TD3"
-    for_a_team: ClassVar[str | None] = "matd3"
+    for_a_team = "matd3"
 
     may_change = ("policy_noise", "noise_clip", "policy_freq")
 

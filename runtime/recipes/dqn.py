@@ -32,7 +32,6 @@ PROBE_STEPS, PROBE_COPIES = 200, 2048
 
 class DQNConfig(OffPolicyConfig):
     algorithm_class: ClassVar[str] = "DQN"
-    for_a_team: ClassVar[str | None] = "iql, vdn or qmix"  # None: this one trains teams
     n_step_in_sequences = True
     may_change: ClassVar[tuple[str, ...]] = (
         *("learning_rate", "epsilon", "tau", "target_every", "double", "critic_loss"),
@@ -91,8 +90,8 @@ class DQNConfig(OffPolicyConfig):
                     f"{self.algorithm} needs discrete actions, and {whose}{self.env.id} has "
                     f"continuous ones. Use {instead}."
                 )
-        if self.for_a_team:
-            self.require_one_agent(team, self.for_a_team)
+        if not self.for_teams:
+            self.require_one_agent(team, "iql, vdn or qmix")
         return super().build_agent(team, seed, search)
 
     def build_model(self, team: "Team", seed: np.random.SeedSequence) -> Any:
@@ -125,7 +124,7 @@ class DQNConfig(OffPolicyConfig):
             return self.hidden
         if team.frame_shape is not None and self._images(team):
             return [512]
-        return [128 if self.for_a_team else 64] * (1 if self.recurrent else 2)
+        return [64 if self.for_teams else 128] * (1 if self.recurrent else 2)
 
     def _model_options(self, team: "Team") -> dict[str, Any]:
         keys = {"dueling", "share_actor", "recurrent", "frame_scale", "normalise_features"}
@@ -164,7 +163,7 @@ class DQNConfig(OffPolicyConfig):
 
 class IQLConfig(DQNConfig):
     algorithm_class = "IQL"
-    for_a_team: ClassVar[str | None] = None
+    for_teams = True
 
     gamma: Gamma = 0.95
     normalise_rewards: bool = True
@@ -173,6 +172,7 @@ class IQLConfig(DQNConfig):
 
 class VDNConfig(IQLConfig):
     algorithm_class = "VDN"
+    learns_team_value = True
 
     def check_envs(self, envs: "EnvBatch") -> None:
         """Random play shows most rewards that differ. The agent refuses any that it missed."""

@@ -22,6 +22,7 @@ if TYPE_CHECKING:
 
 class IPPOConfig(OnPolicyConfig):
     central: ClassVar[bool] = False
+    for_teams = True
     allows_overlap = True  # its ratio is to the policy that acted
     may_change = ("clip_range", "value_clip", "epochs", "minibatches")
 

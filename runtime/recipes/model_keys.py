@@ -1,6 +1,5 @@
 """What the built-in configs share: the keys that name a user's model, and checks of fit."""
 
-import logging
 from collections.abc import Sequence
 from itertools import pairwise
 from pathlib import Path
@@ -15,11 +14,9 @@ from oarlock.errors import InputError
 
 if TYPE_CHECKING:
     from oarlock.envs import Team
-    from oarlock.kernels.conv import Geometry
 
 Widths = list[Annotated[Count, Field(ge=1)]]
 Convolution = Annotated[Widths, Field(min_length=3, max_length=3)]
-LEAST_SEEN = 0.95  # of a frame's side; the Nature network sees 92 of 96
 
 
 def require_networks(networks: Sequence[Sequence[int]], rows: int, rows_key: str) -> None:
@@ -28,16 +25,6 @@ def require_networks(networks: Sequence[Sequence[int]], rows: int, rows_key: str
     # Each weight has a target, a gradient and two moments.
     require_memory(5 * 4 * weights, "Networks of these widths", "hidden")
     require_memory(4 * rows * sum(map(sum, networks)), f"An update on {rows:,} rows", rows_key)
-
-
-def _warn_of_blind_edges(geometry: "Geometry") -> None:
-    sides = zip(("rows", "columns"), geometry.frame_shape[1:], geometry.seen, strict=True)
-    for name, size, seen in sides:
-        if seen < LEAST_SEEN * size:
-            logging.getLogger("oarlock").warning(
-                f"The convolutions' strides leave the last {size - seen} of the frames' {size} "
-                f"{name} unseen. Change the frames' size, or the convolutions."
-            )
 
 
 class ModelConfig(Config):
@@ -50,8 +37,7 @@ class ModelConfig(Config):
     """passed to your own Model"""
     convolutions: list[Convolution] | None = Field(None, min_length=1)
     """[channels, kernel, stride] of each. By default the Nature network's from 64x64 up, and below
-    that [[16, 4, 2], [32, 4, 2]]. They are unpadded, and a warning says if they miss over 5% of the
-    rows or columns"""
+    that [[16, 4, 2], [32, 4, 2]]"""
     flatten_images: bool = False
     """dense layers take [images](algorithms.md#images) as vectors, as in runs of 0.1.0. It does not
     apply to `AtariModel`"""
@@ -74,22 +60,6 @@ class ModelConfig(Config):
     def build_model(self, team: "Team", seed: np.random.SeedSequence) -> Any:
         """The Model, unless the key ``model`` names another."""
         raise NotImplementedError
-
-    def _check_convolutions(self, model: Any) -> None:
-        from oarlock.models import ConvNet
-        from oarlock.models.encoder import Encoder
-
-        kinds = [
-            x
-            for layer in model.sublayers()
-            if isinstance(layer, Encoder)
-            for x in layer.kinds.values()
-        ]
-        kinds += [layer for layer in model.sublayers() if isinstance(layer, ConvNet)]
-        for geometry in {
-            (*x.geometry.frame_shape, *x.geometry.seen): x.geometry for x in kinds
-        }.values():
-            _warn_of_blind_edges(geometry)
 
     def build_algorithm(self, model: Any, team: "Team", seed: np.random.SeedSequence) -> Any:
         raise NotImplementedError

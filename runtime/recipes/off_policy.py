@@ -49,6 +49,8 @@ class OffPolicyConfig(ModelConfig):
     allows_overlap = True
     #: Whether its algorithm takes `replay.n_step` on sequences, which the replay cannot do for it.
     n_step_in_sequences: ClassVar[bool] = False
+    #: Whether it learns one value for the team, which goes on while any of its agents does.
+    learns_team_value: ClassVar[bool] = False
     may_change: ClassVar[tuple[str, ...]] = ("batch_size", "replay.beta")
 
     hidden: Widths = Field([128, 128])
@@ -93,6 +95,7 @@ class OffPolicyConfig(ModelConfig):
             updates_per_step=self.updates_per_step,
             window=NStepWindow(n_step, self.gamma) if n_step > 1 else None,
             beta=self.schedule(self.replay.beta),
+            gamma=None if self.learns_team_value else self.gamma,
         )
 
     def _learner_class(self) -> Any:
@@ -116,8 +119,7 @@ class OffPolicyConfig(ModelConfig):
             raise InputError(
                 f"{self.algorithm} learns from sequences, so it cannot take replay.n_step."
             )
-        self._check_convolutions(agent.alg.model)
-        # A run can pass total_steps by one round, and a replay cut to it must never wrap.
+        # It starts with room for the run's own steps, which can pass total_steps by a round.
         last_round = self.env.copies * (1 + self.cluster.workers * self.cluster.replay_round())
         capacity = min(keys.capacity, self.total_steps + last_round)
         rest = 4 * team.action_size + 5 * len(team) + 4 * (keys.n_step > 1)
@@ -130,13 +132,17 @@ class OffPolicyConfig(ModelConfig):
         require_memory(capacity * stored, f"A replay of {capacity:,} rows", "replay.capacity")
         require_memory(4 * self.batch_size * drawn, "A batch of this size", "batch_size")
         options: Any = {"seed": seed, "team": team, "frame_stack": stack}
+        buffer: ReplayBuffer
         if length is not None and keys.prioritised:
-            return PrioritisedSequenceBuffer(capacity, length, keys.alpha, **options)
-        if length is not None:
-            return replay.SequenceReplayBuffer(capacity, length, **options)
-        if keys.prioritised:
-            return replay.PrioritisedReplayBuffer(capacity, keys.alpha, **options)
-        return replay.ReplayBuffer(capacity, **options)
+            buffer = PrioritisedSequenceBuffer(capacity, length, keys.alpha, **options)
+        elif length is not None:
+            buffer = replay.SequenceReplayBuffer(capacity, length, **options)
+        elif keys.prioritised:
+            buffer = replay.PrioritisedReplayBuffer(capacity, keys.alpha, **options)
+        else:
+            buffer = replay.ReplayBuffer(capacity, **options)
+        buffer.grow_up_to(keys.capacity)  # a subclass may add rows of its own
+        return buffer
 
     def _frame_stack(self, team: "Team") -> int:
         from oarlock.envs.atari import is_atari, needs_plain_atari

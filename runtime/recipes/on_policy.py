@@ -30,6 +30,7 @@ class OnPolicyConfig(ModelConfig):
     One that adds the keys ``epochs`` and ``minibatches`` is driven by ``PPOAgent``.
     """
 
+    stochastic = True
     may_change: ClassVar[tuple[str, ...]] = (
         *("learning_rate", "entropy_bonus", "value_weight", "max_grad_norm", "rollout_steps"),
         *("gamma", "gae_lambda", "normalise_advantages", "sequence_steps"),
@@ -105,7 +106,6 @@ class OnPolicyConfig(ModelConfig):
         )
 
     def build_learner(self, agent: Any, team: "Team", seed: np.random.SeedSequence) -> "Learner":
-        self._check_convolutions(agent.alg.model)
         rows, key = self._rollout_rows()
         row = 3 * team.obs_size * team.obs_dtype.itemsize + 8 * (team.action_size + team.state_size)
         row += 48 * self.recurrent * len(team)

@@ -16,6 +16,7 @@ if TYPE_CHECKING:
 
 class SACConfig(ActorCriticConfig):
     algorithm_class: ClassVar[str] = "SAC"
+    stochastic = True
     may_change = ("alpha_lr",)
 
     alpha: Number = Field(0.2, gt=0)

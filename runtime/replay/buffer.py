@@ -50,7 +50,7 @@ class ReplayBuffer(Stateful):
             raise ValueError(f"frame_stack must be at least 1, not {frame_stack}.")
         if capacity < 1:
             raise ValueError(f"A replay buffer's capacity must be at least 1, not {capacity}.")
-        self.capacity = int(capacity)
+        self.capacity = self._largest = int(capacity)
         self.added = 0
         self.fields: dict[str, Any] = {}  # arrays [capacity, ...], or FrameRows
         self.rng = np.random.default_rng(seed)
@@ -60,6 +60,23 @@ class ReplayBuffer(Stateful):
 
     def __len__(self) -> int:
         return min(self.added, self.capacity)
+
+    def grow_up_to(self, capacity: int) -> None:
+        """Lets ``capacity`` rise that far, before any row is overwritten."""
+        self._largest = max(self.capacity, capacity)
+
+    def _resize(self, capacity: int) -> None:
+        """For a replay that has overwritten no row."""
+        held, table = len(self), frames.FrameTable(capacity // 2)
+        for name, old in self.fields.items():
+            shape = (capacity, *old.shape[1:])
+            if isinstance(old, frames.FrameRows):
+                self.fields[name] = frames.FrameRows(shape, old.dtype, old.cuts, table)
+                self.fields[name][:held] = old.first(held)
+            else:
+                self.fields[name] = np.zeros(shape, old.dtype)
+                self.fields[name][:held] = old[:held]
+        self.capacity = capacity
 
     def add(
         self,
@@ -117,6 +134,11 @@ class ReplayBuffer(Stateful):
         """The state may be of another capacity, if neither has overwritten a row."""
         has_rows = not skipped(self) & _OF_EVERY_ROW
         saved = state.get("capacity", self.capacity)
+        may_grow = self.capacity < self._largest and saved <= self._largest
+        if has_rows and may_grow and state["added"] > min(saved, self.capacity):
+            self.fields, self.added = {}, 0
+            self._resize(saved)
+            self._largest = saved if state["added"] > saved else self._largest
         if has_rows and saved != self.capacity and state["added"] > min(saved, self.capacity):
             raise ValueError(f"The state is of a replay of {saved}, not {self.capacity}.")
         fields = frames.unpacked(state["fields"]) if has_rows else {}
@@ -137,7 +159,10 @@ class ReplayBuffer(Stateful):
             self._make_room(rows)
             self._checked = shapes
 
-        count, start = shapes["obs"][0], self.added % self.capacity
+        count = shapes["obs"][0]
+        if self.added + count > self.capacity and self.capacity < self._largest:
+            self._resize(min(2 * (self.added + count), self._largest))
+        start = self.added % self.capacity
         if (stop := start + count) <= self.capacity:
             indices = np.arange(start, stop)
             where: Any = slice(start, stop)  # several times as fast as an array of indices

@@ -4,6 +4,7 @@ A frame is a ``bytes`` object, shared by every row that shows it, and freed with
 Frames are matched by content, so no order of steps, copies or episodes can give a wrong row.
 """
 
+import copy
 import math
 from collections.abc import Iterable, Mapping
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -125,6 +126,12 @@ class FrameRows:
         self.frames[where] = _objects(self._table.shared(frames.flat)).reshape(frames.shape)
         self.others[where] = others
         self._table.count_rows(len(frames))
+
+    def first(self, count: int) -> "FrameRows":
+        """The first rows, with their frames as they are stored."""
+        rows = copy.copy(self)
+        rows.frames, rows.others = self.frames[:count], self.others[:count]
+        return rows
 
     def take(self, indices: np.ndarray, _axis: int) -> np.ndarray:
         return self[indices]

@@ -67,6 +67,11 @@ class PrioritisedReplayBuffer(ReplayBuffer):
         if not (self.added and self.tree.total):  # `not_saved` left out the rows, or the tree
             self.tree.load_state_dict({"values": np.full(len(self), self.new_priority)})
 
+    def _resize(self, capacity: int) -> None:
+        super()._resize(capacity)
+        priorities, self.tree = self.tree.values[: len(self)], SumTree(capacity)
+        self.tree.load_state_dict({"values": priorities})
+
     def add(self, *fields: Any, **named: Any) -> np.ndarray:
         indices = super().add(*fields, **named)
         self.tree.set(indices, np.full(len(indices), self.new_priority))

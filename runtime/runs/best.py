@@ -40,15 +40,15 @@ class BestPolicies:
         self,
         metrics: Mapping[str, float],
         step: int,
-        weights: Callable[[], Mapping[str, np.ndarray]],
+        write: Callable[..., None],
     ) -> None:
-        """Stores the weights for each score in ``metrics`` that is the highest so far."""
+        """Calls ``write(path, **notes)`` for each of ``metrics`` that is the highest so far."""
         for metric, kept in self._files.items():
             if metrics.get(metric, -np.inf) > self._notes[metric].get("score", -np.inf):
                 notes: dict[str, Any] = {"score": metrics[metric], "step": step}
                 notes |= {"agents": kept.agents} if kept.agents else {}
                 self._notes[metric] = notes
-                storage.write_arrays(kept.path, weights(), **notes)
+                write(kept.path, **notes)
 
     def of_sides(self) -> list[tuple[Sequence[str], Path]]:
         """The agents and the file of each side that did best at another step than the run did."""

@@ -1,13 +1,17 @@
-"""How two configs differ, and which keys a resumed run may change."""
+"""How two configs differ, which keys a resumed run may change, and the record of what it did."""
 
+import json
+import logging
 import re
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from oarlock.config import Config
+from oarlock.config import Config, secrets
 from oarlock.envs.atari import atari_names, is_atari
 from oarlock.envs.mpe import scenario_name
 from oarlock.errors import InputError
+from oarlock.runs import own_code, storage
+from oarlock.runs.run import Run
 
 COMPUTING = ("device", "threads", "kernels", "compile")
 _WATCHING = ("eval", "log", "checkpoint", "wandb")
@@ -20,14 +24,6 @@ def is_bookkeeping(key: str) -> bool:
     key = key.lower()
     in_group = key.partition(".")[0] in COMPUTING + _WATCHING
     return key in _ENV_RUNNING or (in_group and key not in _SCORING)
-
-
-def flattened(keys: Mapping[Any, Any], prefix: str = "") -> dict[str, Any]:
-    flat: dict[str, Any] = {}
-    for key, value in keys.items():
-        name = f"{prefix}{key}"
-        flat |= flattened(value, f"{name}.") if isinstance(value, Mapping) else {name: value}
-    return flat
 
 
 def env_difference(one: Any, other: Any) -> str | None:
@@ -63,19 +59,6 @@ def _meaning(env_id: str) -> object:
     return atari_names()[env_id] if is_atari(env_id) else scenario_name(env_id)
 
 
-def as_trained(config: Config, frame_shape: tuple[int, ...] | None) -> Config:
-    """A stored config, mended to give the env that it gave in release 0.1.0.
-
-    There, some spellings of an Atari id skipped the preprocessing, and gave raw colour frames.
-    """
-    env, shape = config.env, frame_shape or (0,)
-    is_raw = shape[-1] == 3 and shape[0] >= 200
-    if not (is_raw and is_atari(env.id)) or env.wrappers or "obs_type" in env.kwargs:
-        return config
-    kwargs = env.kwargs | {"obs_type": "rgb"}
-    return config.model_copy(update={"env": env.model_copy(update={"kwargs": kwargs})})
-
-
 def differences(old: Any, new: Any, key: str = "") -> Iterator[tuple[str, Any, Any]]:
     """The dotted keys at which two trees of keys differ, with both values."""
     if isinstance(old, Mapping) and isinstance(new, Mapping):
@@ -96,3 +79,43 @@ def check_changes(saved: Config, wanted: Config, step: int) -> None:
             )
     if saved.total_steps != wanted.total_steps < step:
         raise InputError(f"total_steps={wanted.total_steps} is past: the run is at step {step:,}.")
+
+
+def record_changes(
+    run: Run, saved: Config, wanted: Config, step: int, code: dict[str, str]
+) -> None:
+    """Notes in run.json how a run that goes on from ``step`` differs from what it was until then.
+
+    ``code`` has the digests of its code as it is now.
+    """
+    edited = own_code.edited(run, code)
+    for name in edited:
+        logging.getLogger("oarlock").warning(
+            "%s has been edited, and %s goes on with the new code.", name, run.path
+        )
+    before = {
+        key: old
+        for key, old, _ in differences(saved.model_dump(), wanted.model_dump())
+        if not is_bookkeeping(key) and not key.startswith(("eval.", "cluster."))
+    }
+    past = run._about.get("changes", [])
+    # An earlier attempt to go on from this step has been undone, but its code is still replaced.
+    kept = [change for change in past if change["step"] < step]
+    for change in past[len(kept) :][::-1]:
+        edited |= change["code"]
+    change = json.loads(json.dumps({"step": step, "keys": before, "code": edited}, default=str))
+    changes = [*kept, change] if step and (before or edited) else kept
+    digests = run._about.get("code_digests", {})
+    if changes != past or edited:
+        run._about |= {"changes": changes, "code_digests": digests | code}
+        storage.write_json(run.path / "run.json", run._about)
+
+
+def history(run: Run) -> str:
+    """In words, what was different earlier in a run that has been changed or extended."""
+    parts = []
+    for change in run._about.get("changes", []):
+        keys = [f"{key}={json.dumps(old)}" for key, old in secrets.withheld(change["keys"]).items()]
+        keys += [f"{name} {digest[:6]}" for name, digest in change["code"].items()]
+        parts.append(f"{' and '.join(keys)} until step {change['step']:,}")
+    return "; ".join(parts)

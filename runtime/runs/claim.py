@@ -10,12 +10,13 @@ from pathlib import Path
 
 import filelock
 
-from oarlock.config import Config, files
+from oarlock.config import Config
 from oarlock.envs.codec import Codec
 from oarlock.errors import InputError, command_line
-from oarlock.runs import own_code, storage
+from oarlock.runs import own_code, storage, trust
 from oarlock.runs.opponents import Opponents
 from oarlock.runs.run import FIXED_FILE, Run
+from oarlock.runs.stored_config import write_config
 from oarlock.runs.versions import installed_versions
 
 LOCK = ".lock"
@@ -99,8 +100,16 @@ def new_run(
         if opponents:
             opponents.write(folder)
         storage.write_json(folder / "run.json", about)
-        storage.write_whole(folder / "config.yaml", files.dump(config.model_dump()).encode())
-        yield Run(folder)
+        write_config(folder, config)
+        run = Run(folder)
+        record_if_needed(run, config)
+        yield run
+
+
+def record_if_needed(run: Run, config: Config) -> None:
+    """Notes that the run is this user's own, if it has anything that a command would ask about."""
+    if own_code.named(config) or config.fixed or trust.sending_keys(config):
+        trust.record_as_own(run)
 
 
 def _claim(folder: Path, stack: ExitStack) -> None:

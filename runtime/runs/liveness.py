@@ -28,6 +28,20 @@ def note_end(folder: Path, error: BaseException | None) -> None:
         _write(folder, {"state": "failed", "cause": cause[:LONGEST_CAUSE]})
 
 
+def ending(folder: Path, last_line: dict[str, Any], total_steps: Any) -> tuple[str, str] | None:
+    """The state and the cause, if the run came to a proper end. It is evaluated last of all."""
+    if "eval/return" not in last_line or not isinstance(total_steps, int):
+        return None
+    if last_line["step"] >= total_steps:
+        return "done", ""
+    # Any other way of leaving off leaves a note, except in format 1, which had none.
+    with suppress(OSError, ValueError, LookupError, TypeError):
+        keeps_notes = json.loads((folder / "run.json").read_bytes())["format_version"] > 1
+        if keeps_notes and not (folder / FILE).exists():
+            return "stopped", "by a callback"
+    return None
+
+
 def read_note(folder: Path) -> dict[str, Any]:
     """Empty if there is none."""
     with suppress(OSError, ValueError):

@@ -14,16 +14,11 @@ from oarlock.envs.shaping import ShapedBatch
 from oarlock.envs.sides import fixed_agents, matching
 from oarlock.errors import InputError
 from oarlock.runs import storage
-from oarlock.runs.run import (
-    FIXED_FILE,
-    Run,
-    UntrustedCodeError,
-    code_folders,
-    read_codec,
-    read_config,
-    read_fixed,
-)
+from oarlock.runs.migrate import as_written
+from oarlock.runs.run import FIXED_FILE, Run, code_folders, found_in, read_codec
+from oarlock.runs.stored_config import read_config, read_fixed
 from oarlock.runs.stored_policy import StoredPolicy, read_policy, run_of
+from oarlock.runs.trust import UntrustedRunError
 from oarlock.sampling.fixed import FixedBatch
 from oarlock.sampling.lineup import Part, at_random, together
 from oarlock.sampling.player import Act
@@ -124,7 +119,7 @@ def stored_opponents(run: Run, config: Config) -> Opponents:
     for index, (pattern, note) in enumerate(notes["frozen"].items()):
         own = {k.partition("/")[2]: v for k, v in arrays.items() if k.startswith(f"{index}/")}
         search = [Path(folder) for folder in note["about"].get("code_folders", [])]
-        keys = files.parse(note["config"])
+        keys = as_written(files.parse(note["config"]), note["about"])
         frozen[pattern] = StoredPolicy(keys, note["about"], search, own, note["sample"])
     return Opponents(
         config.fixed, frozen, codec, Codec.from_json(notes["spaces"]), code_folders(run)
@@ -158,21 +153,19 @@ def _spaces(codec: Codec, agent: int) -> dict[str, tuple[Any, Any]]:
 
 def _find_run(player: Any, config: Config, search: Sequence[Path]) -> StoredPolicy:
     group = player if isinstance(player, dict) else {"run": player}
-    paths = [folder / Path(group["run"]).expanduser() for folder in (Path.cwd(), *search)]
-    path = next((path for path in paths if path.exists()), paths[0])
+    path = found_in(group["run"], search)
     if path.suffix == ".py":
         raise InputError(f"A script needs its function's name, as in {group['run']}:act.")
-    run = run_of(path)
+
+    def is_trusted(run: Run, uses: Sequence[str]) -> bool:
+        """Code that the config itself names, in the same folders, is the user's own choice."""
+        is_named = {*uses} <= {config.algorithm, *config.outside_code()}
+        return group.get("trust", False) or (is_named and code_folders(run) == list(search))
+
     try:
-        theirs = read_config(run, group.get("trust", False), needs_env=False, needs_fixed=False)
-    except UntrustedCodeError as error:
-        # Code that the config itself names, in the same folders, is the user's own choice.
-        named, own = set(error.names), {config.algorithm, *config.outside_code()}
-        if named <= own and code_folders(run) == list(search):
-            theirs = read_config(run, True, needs_env=False, needs_fixed=False)
-            named |= set(theirs.outside_code())
-        if not named <= own or code_folders(run) != list(search):
-            raise InputError(
-                f"{error.question} If you trust it, write {{run: {group['run']}, trust: true}}."
-            ) from None
-    return read_policy(path, theirs, group.get("sample", theirs.eval.sample))
+        theirs = read_config(run_of(path), is_trusted, needs_env=False, needs_fixed=False)
+    except UntrustedRunError as error:
+        raise InputError(
+            f"{error.question} If you trust it, write {{run: {group['run']}, trust: true}}."
+        ) from None
+    return read_policy(path, theirs, group.get("sample"))

@@ -6,33 +6,19 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 from pydantic import TypeAdapter, ValidationError
 
 from oarlock.config import Config, files
 from oarlock.config.checking import respelled
-from oarlock.config.fixed import is_frozen
-from oarlock.config.stored import check_stored
 from oarlock.envs import Team
 from oarlock.envs.codec import Codec
-from oarlock.envs.make import names_outside_code
 from oarlock.envs.sides import learning_team
 from oarlock.errors import InputError
-from oarlock.runs import storage
-from oarlock.sampling.making import env_code
+from oarlock.runs import liveness, storage
 
 FIXED_FILE = "fixed.safetensors"  # the run's own copy of its frozen opponents
 _PER_AGENT = ("obs_sizes", "actions")
 _LINE = TypeAdapter(dict[str, int | float])  # several times as fast as json and a check of types
-
-
-class UntrustedCodeError(InputError):
-    """A stored run names code outside Oarlock, and nobody has agreed to run it."""
-
-    def __init__(self, run: Path, names: Sequence[str]) -> None:
-        self.names = list(names)
-        self.question = f"{run} would run code that is not Oarlock's: {', '.join(names)}."
-        super().__init__(f"{self.question} If you trust it, pass --trust (in Python, trust=True).")
 
 
 class Run(os.PathLike[str]):
@@ -70,6 +56,12 @@ class Run(os.PathLike[str]):
         return scores[-1] if scores else None
 
 
+def found_in(name: str, search: Sequence[Path]) -> Path:
+    """The run or file that a config names: in the working directory, or beside the config."""
+    paths = [folder / Path(name).expanduser() for folder in (Path.cwd(), *search)]
+    return next((path for path in paths if path.exists()), paths[0])
+
+
 def read_metrics(run: Run) -> Iterator[dict[str, Any]]:
     """``Run.metrics``, one line at a time."""
     path, parse = run.path / "metrics.jsonl", _LINE.validator.validate_json
@@ -83,53 +75,6 @@ def read_metrics(run: Run) -> Iterator[dict[str, Any]]:
                 continue
             if "step" in line and text.endswith(b"\n"):
                 yield line
-
-
-def read_config(run: Run, trust: bool, needs_env: bool, needs_fixed: bool = True) -> Config:
-    """The run's config. Code that it names is imported only on trust.
-
-    That of its env, and of its fixed agents, counts only where the caller needs them.
-    """
-    keys, places = files.read_with_places(run.path / "config.yaml")
-    shared = respelled(Config, keys)  # as checking will read them, which imports the algorithm
-    algorithm, env = shared.get("algorithm"), shared.get("env")
-    if not trust and isinstance(algorithm, str) and ":" in algorithm:
-        also = _env_code_as_written(env) if needs_env else []
-        raise UntrustedCodeError(run.path, [algorithm, *also])
-    config = check_stored(keys, code_folders(run), places)
-    names = [*config.outside_code(), *(env_code(config) if needs_env else [])]
-    if needs_fixed and not trust:
-        names += code_of_fixed_agents(run, config)
-    if names and not trust:
-        raise UntrustedCodeError(run.path, list(dict.fromkeys(names)))
-    return config
-
-
-def code_of_fixed_agents(run: Run, config: Config) -> list[str]:
-    names = config._scripts()
-    for note in read_fixed(run, config)[1]["frozen"].values() if config.fixed else ():
-        keys = files.parse(note["config"])
-        algorithm = str(respelled(Config, keys).get("algorithm"))
-        names += [algorithm] if ":" in algorithm else check_stored(keys).outside_code()
-    return names
-
-
-def read_fixed(run: Run, config: Config) -> tuple[dict[str, np.ndarray], dict[str, Any]]:
-    """The arrays and the notes of a run that has ``fixed`` agents."""
-    path = run.path / FIXED_FILE
-    arrays, notes = storage.read_arrays_and_notes(path)
-    for pattern, player in config.fixed.items():
-        if is_frozen(player) and pattern not in notes.get("frozen", ()):
-            raise storage.DamagedError(path, f"it has no policy for {pattern}")
-    return arrays, notes
-
-
-def _env_code_as_written(env: Any) -> list[str]:
-    """``env_code``, for keys that cannot be checked until their algorithm is trusted."""
-    wrappers = env.get("wrappers") if isinstance(env, dict) else None
-    parts = [env, *(wrappers if isinstance(wrappers, list) else [])]
-    names = (str(part.get("id") if isinstance(part, dict) else part) for part in parts)
-    return list(filter(names_outside_code, names))
 
 
 def read_codec(run: Run) -> Codec:
@@ -166,9 +111,10 @@ def code_folders(run: Run) -> list[Path]:
     return [Path(folder) for folder in folders]
 
 
-def is_finished(run: Run) -> bool:
-    """The curve is drawn last of all, and removed when a run goes on."""
-    return (run.path / "curve.png").exists()
+def has_ended(run: Run, last_line: dict[str, Any]) -> bool:
+    """Whether it has reached its ``total_steps``, or a callback has stopped it."""
+    total = files.read_with_places(run.path / "config.yaml")[0].get("total_steps")
+    return liveness.ending(run.path, last_line, total) is not None
 
 
 def policy_file(run: Run, best: bool = False) -> Path:

@@ -16,7 +16,7 @@ from safetensors.numpy import save
 
 from oarlock.errors import InputError
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 IN_USE_SECONDS = 10  # how long a rename waits for a reader on Windows
 _IN_USE = (5, 32)  # Windows' codes for "access is denied" and "sharing violation"
 
@@ -26,9 +26,11 @@ class DamagedError(InputError):
         super().__init__(f"{path} is missing or damaged ({cause}).")
 
 
-def write_whole(path: Path, content: bytes) -> None:
+def write_whole(path: Path, content: bytes, private: bool = False) -> None:
+    """Only its owner can read a ``private`` file."""
     partial = path.with_name(f".{path.name}.partial")
     try:
+        partial.touch(0o600 if private else 0o666)
         with partial.open("wb") as file:
             file.write(content)
             file.flush()
@@ -57,15 +59,6 @@ def remove_partials(folder: Path) -> None:
     shutil.rmtree(folder / "checkpoints" / ".partial", ignore_errors=True)
     for path in (*folder.glob(".*.partial"), *folder.glob("checkpoints/replay/.*.partial")):
         path.unlink(missing_ok=True)
-
-
-def write_output(path: Path, content: bytes) -> None:
-    """A file that the user asked for by name."""
-    try:
-        path.parent.mkdir(parents=True, exist_ok=True)
-        write_whole(path, content)
-    except OSError as error:
-        raise InputError(f"{path} cannot be written: {error.strerror}.") from None
 
 
 def sync_folder(folder: Path) -> None:

@@ -12,6 +12,7 @@ from oarlock.envs import Team
 from oarlock.envs.codec import Codec
 from oarlock.envs.sides import learning_team
 from oarlock.runs import storage
+from oarlock.runs.acting import Acting
 from oarlock.runs.run import Run, code_folders, codec_in, policy_file
 from oarlock.sampling.evaluation import PAST_ALL_SCHEDULES
 from oarlock.sampling.global_seed import global_seed
@@ -45,13 +46,12 @@ class StoredPolicy(NamedTuple):
         return check_stored(self.keys, self.search)
 
     def agent(self, seed: np.random.SeedSequence) -> "Agent":
-        """A new one, with these weights if there are any. No global generator moves."""
+        """A new one, with these weights. No global generator moves."""
         from oarlock.backend import device
 
         with device.seeded(0), global_seed(0):
-            agent = self.config.build_agent(self.team, seed, self.search)
-        if self.weights:
-            agent.set_weights(self.weights)
+            agent = self.config.new_agent(self.team, seed, self.search)
+        agent.set_weights(self.weights)
         return agent
 
     def player(
@@ -72,13 +72,23 @@ def run_of(path: Path) -> Run:
     return Run(path.parent if path.suffix == ".safetensors" and not path.is_dir() else path)
 
 
-def read_policy(path: Path, config: Config, sample: bool, best: bool = False) -> StoredPolicy:
-    """``path`` is as for ``run_of``, and ``config`` is that run's."""
-    run = run_of(path)
-    policy = StoredPolicy(config.model_dump(), run._about, code_folders(run), {}, sample)
-    if not _is_checkpoint(path):
-        file = policy_file(run, best) if path == run.path else path
-        return policy._replace(weights=storage.read_arrays(file))
+def read_policy(
+    path: Path, config: Config, sample: bool | None, best: bool = False
+) -> StoredPolicy:
+    """``path`` is as for ``run_of``, and ``config`` is that run's.
+
+    With no ``sample`` the key ``eval.sample`` decides, or else how the policy was scored.
+    """
+    run, is_checkpoint = run_of(path), _is_checkpoint(path)
+    file = (
+        policy_file(run, best and not is_checkpoint) if is_checkpoint or path == run.path else path
+    )
+    weights, notes = storage.read_arrays_and_notes(file)
+    choices = (sample, config.eval.sample, Acting.from_notes(notes).sample)
+    sample = next(choice for choice in choices if choice is not None)
+    policy = StoredPolicy(config.model_dump(), run._about, code_folders(run), weights, sample)
+    if not is_checkpoint:
+        return policy
     agent = policy.agent(np.random.SeedSequence(0))
     agent.load_state_dict(storage.read_state(path)["agent"])
     return policy._replace(weights=agent.get_weights())

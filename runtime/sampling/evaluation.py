@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 
 from oarlock.backend.threads import core_count
-from oarlock.config.schema import MAX_EPISODE_STEPS, Config
+from oarlock.config.schema import Config
 from oarlock.envs import EnvBatch, Team
 from oarlock.envs.sides import disjoint, fixed_agents, sides_of
 from oarlock.sampling.experience import mask_absent
@@ -20,6 +20,7 @@ if TYPE_CHECKING:
     from oarlock.agents import Agent
 
 COPIES = 10
+MAX_EPISODE_STEPS = 10_000  # unless the env declares a longer limit
 PAST_ALL_SCHEDULES = 10**15  # steps
 
 
@@ -44,7 +45,7 @@ def sampling_policy(
 
     An agent may also draw from Paddle's: build and play it within ``device.seeded``.
     """
-    agent: Agent = config.build_agent(team, seed, search)
+    agent: Agent = config.new_agent(team, seed, search)
     agent.set_weights(weights)
     agent.steps = PAST_ALL_SCHEDULES
     return Player(agent, explore=True)
@@ -75,11 +76,11 @@ def standard_error(samples: np.ndarray) -> float | None:
 
 class Episodes(NamedTuple):
     names: Sequence[str]
-    returns: np.ndarray  # [episodes, agents]
+    returns: np.ndarray  # [episodes, agents], in the same order whoever plays
     lengths: list[int]
     measures: dict[str, float]  # means over episodes
 
-    def score(self, config: Config | None = None) -> dict[str, Any]:
+    def score(self, config: Config | None = None, sampled: bool = False) -> dict[str, Any]:
         """What ``evaluate`` gives; for a run, by its sides and over the agents that learn."""
         names, returns = self.names, self.returns
         counted = returns[:, ~fixed_agents(names, config.fixed if config else ())]
@@ -94,7 +95,16 @@ class Episodes(NamedTuple):
             "episodes": len(returns),
             "episode_length": float(np.mean(self.lengths)),
             "measures": self.measures,
+            "sampled": sampled,
         }
+
+
+def sampling_is_better(config: Config, sampled: Episodes, greedy: Episodes) -> bool:
+    """Whether a side that learns gains more than a standard error by it, on the same episodes."""
+    gains = (sampled.returns - greedy.returns)[:, ~fixed_agents(greedy.names, config.fixed)]
+    sides = learning_sides(config, greedy.names).values() or [np.ones(gains.shape[1], bool)]
+    by_side = (gains[:, own].mean(axis=1) for own in sides)
+    return any(gain.mean() > (standard_error(gain) or 0) for gain in by_side)
 
 
 def evaluate(
@@ -102,7 +112,7 @@ def evaluate(
     envs: EnvBatch,
     episodes: int,
     seed: int,
-    max_steps: int = MAX_EPISODE_STEPS,
+    max_steps: int | None = None,
 ) -> dict[str, Any]:
     """The mean return over agents and episodes, its standard error, and each agent's mean.
 
@@ -110,12 +120,14 @@ def evaluate(
     which takes its best actions and starts each episode with an empty memory.
 
     Each copy owes a fixed number of episodes: taking the first to finish would favour short ones.
-    An episode that reaches ``max_steps`` counts as it stands.
+    An episode that reaches ``max_steps`` counts as it stands. By default that is 10,000, or the
+    env's own time limit if that is longer.
     """
     return play(act if callable(act) else Player(act), envs, episodes, seed, max_steps).score()
 
 
-def play(act: Act, envs: EnvBatch, episodes: int, seed: int, max_steps: int) -> Episodes:
+def play(act: Act, envs: EnvBatch, episodes: int, seed: int, max_steps: int | None) -> Episodes:
+    max_steps = max_steps or max(envs.episode_limit or 0, MAX_EPISODE_STEPS)
     with global_seed(seed):
         returns, lengths, sums, any_cut = _play(act, envs, episodes, seed, max_steps)
     if any_cut:
@@ -134,7 +146,7 @@ def _play(
     max_steps: int,
 ) -> tuple[list[np.ndarray], list[int], dict[str, float], bool]:
     owed = np.bincount(np.arange(episodes) % envs.copies, minlength=envs.copies)
-    returns: list[np.ndarray] = []
+    returns: list[list[np.ndarray]] = [[] for _ in owed]  # of each copy
     lengths: list[int] = []
     measures: dict[str, float] = {}  # summed over all episodes
     restarts, any_cut = 0, False
@@ -152,11 +164,12 @@ def _play(
                 measures[name] = measures.get(name, 0) + values[playing].sum()
             cut = playing & ~step.ended & (length >= max_steps)
             done = playing & step.ended | cut
-            returns.extend(total[done])
+            for copy in np.flatnonzero(done).tolist():
+                returns[copy].append(total[copy].copy())
             lengths.extend(length[done])
             total[done], length[done] = 0, 0
             owed -= done
             any_cut |= bool(cut.any())
             playing &= (owed > 0) & ~cut  # a cut copy waits for the batch to be reset
         restarts += 1
-    return returns, lengths, measures, any_cut
+    return [each for own in returns for each in own], lengths, measures, any_cut

@@ -46,6 +46,7 @@ def build_envs(
     shaping = env.shaping()
     if config.fixed:  # `Opponents.within` makes a common reward, of the learners' alone
         shaping["common_reward"] = None
+    wants_a_team = config.for_teams or bool(config.fixed)
     envs = make_envs(
         (lambda: source) if borrowed else source,
         copies,
@@ -54,11 +55,20 @@ def build_envs(
         search=search,
         threads=threads,
         render=render,
+        team=True if env.team is None and wants_a_team else env.team,
         processes=0 if borrowed else env.processes,
         **shaping,
     )
     if borrowed:  # the user's own object is theirs to close
         vars(envs)["close"] = lambda: None
+    if env.team not in (None, envs.codec.by_name):
+        envs.close()
+        raise InputError(
+            f"env.team is true, and {env.id} has one agent. A team's observation and action spaces "
+            "are Tuples of one length, or Dicts with the same keys."
+            if env.team
+            else f"env.team is false, and {env.id} can only be played as a team."
+        )
     return envs
 
 

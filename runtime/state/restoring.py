@@ -1,19 +1,20 @@
 """From a saved tree back to an attribute of the type that it had."""
 
-import builtins
 import copy
 import logging
 import sys
 from collections import defaultdict, deque, namedtuple
 from collections.abc import Iterable, Iterator
+from enum import Enum
 from typing import Any
 
 import numpy as np
 
 from oarlock.backend import optimizers
-from oarlock.state.values import SEQUENCES, family, outer_kind
+from oarlock.state.values import FACTORIES, SEQUENCES, family, family_of_class, outer_kind
 
 Kind = dict[str, Any]  # as `kind_of` gives it
+_BIT_GENERATORS = {kind.__name__: kind for kind in np.random.BitGenerator.__subclasses__()}
 
 
 class _NotMadeError(Exception):
@@ -68,13 +69,14 @@ class Restorer:
             case "scalar":
                 return np.dtype(kind["dtype"]).type(saved)
             case "plain" if "class" in kind:  # such as an enum's member
-                return self._class(current, kind, path)(saved)
+                cls = self._class(current, kind, path)
+                return cls(saved) if issubclass(cls, Enum) else type(saved).__new__(cls, saved)
             case "tensor":
                 return _tensor(current, saved, None if noted is None else kind, path)
             case "generator":
                 name = saved["bit_generator"]
                 if current is None or type(current.bit_generator).__name__ != name:
-                    current = np.random.Generator(getattr(np.random, name)())
+                    current = np.random.Generator(_BIT_GENERATORS[name]())
                 current.bit_generator.state = saved
                 return current
             case "object" | "layer" | "scheduler" | "optimizer":
@@ -86,6 +88,9 @@ class Restorer:
         return saved
 
     def _fill(self, current: Any, saved: Any, path: str) -> None:
+        def restore(old: Any, new: Any) -> Any:
+            return self._value(old, new, None, path)
+
         match family(current):
             case "object":
                 current.load_state_dict(saved)
@@ -96,9 +101,9 @@ class Restorer:
                 for name, tensor in tensors.items():
                     _tensor(tensor, saved[name], None, f"{path}.{name}")
             case "scheduler":
-                current.set_state_dict(saved)
+                optimizers.load_scheduler(current, saved, restore)
             case _:
-                optimizers.load(current, saved, lambda old, new: self._value(old, new, None, path))
+                optimizers.load(current, saved, restore)
 
     def _made(self, saved: Any, kind: Kind, path: str) -> Any:
         """An object for the state to fill. A layer is a copy of a like one, as a target is."""
@@ -134,7 +139,7 @@ class Restorer:
         if isinstance(result, defaultdict):
             if "factory" not in kind:
                 raise _NotMadeError(f"{path} was a defaultdict, whose function cannot be saved")
-            result.default_factory = getattr(builtins, kind["factory"])
+            result.default_factory = FACTORIES[kind["factory"]]
         return result
 
     def _class(self, current: Any, kind: Kind, path: str) -> Any:
@@ -159,7 +164,8 @@ class Restorer:
 
 
 def _is_named(cls: type, kind: Kind) -> bool:
-    if cls.__qualname__ != kind["class"]:
+    """A checkpoint may be a stranger's, so it can name only classes of the sort that it saves."""
+    if cls.__qualname__ != kind["class"] or family_of_class(cls) != kind.get("is"):
         return False
     return "fields" not in kind or kind["fields"] == list(getattr(cls, "_fields", ()))
 

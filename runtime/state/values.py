@@ -22,16 +22,17 @@ _FAMILIES = {
     **{("builtins", name): name for name in ("list", "tuple", "dict")},
     **{("builtins", kind.__name__): "plain" for kind in PLAIN},
 }
+FACTORIES = {kind.__name__: kind for kind in (int, float, list, dict)}  # of a defaultdict
 SEQUENCES = ("list", "tuple", "deque")
 
 
 def family(value: Any) -> str | None:
     """The word for how a value is saved; None if it cannot be."""
-    return _family(type(value))  # type: ignore[arg-type]
+    return family_of_class(type(value))  # type: ignore[arg-type]
 
 
 @lru_cache(256)
-def _family(kind: type) -> str | None:
+def family_of_class(kind: type) -> str | None:
     bases = {(base.__module__.partition(".")[0], base.__name__) for base in kind.__mro__}
     return next((word for base, word in _FAMILIES.items() if base in bases), None)
 
@@ -54,8 +55,10 @@ def capture(value: Any, path: str) -> Any:
             return {key: capture(item, f"{path}.{key}") for key, item in value.items()}
         case "tensor":
             return value.numpy()
-        case "layer" | "scheduler":
+        case "layer":
             return capture(dict(value.state_dict()), path)
+        case "scheduler":
+            return capture(optimizers.scheduler_state(value), path)
         case "optimizer":
             return capture(optimizers.state_of(value), path)
     raise TypeError(
@@ -93,8 +96,8 @@ def outer_kind(value: Any) -> dict[str, Any]:
         kind["maxlen"] = value.maxlen
     elif word == "object":
         kind["whole"] = _is_saved_whole(value)
-    elif isinstance(value, defaultdict) and value.default_factory in (int, float, list, dict):
-        kind["factory"] = value.default_factory.__name__
+    elif isinstance(value, defaultdict) and value.default_factory in (*FACTORIES.values(),):
+        kind["factory"] = next(k for k, x in FACTORIES.items() if x is value.default_factory)
     elif hasattr(value, "_fields"):
         kind["fields"] = list(value._fields)
     return kind

@@ -13,7 +13,9 @@ class Columns:
 
     def __init__(self, lines: Iterable[dict[str, Any]]) -> None:
         rows: dict[tuple[str, ...], array[float]] = defaultdict(lambda: array("d"))
+        self.last_line: dict[str, Any] = {}
         for line in lines:
+            self.last_line = line
             rows[tuple(line)].fromlist([*line.values()])
         self._tables = [
             dict(zip(names, np.frombuffer(values).reshape(-1, len(names)).T, strict=True))

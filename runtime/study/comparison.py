@@ -8,10 +8,12 @@ from pathlib import Path
 from typing import NamedTuple
 
 from oarlock.config import Config, files
+from oarlock.config.names import flattened
+from oarlock.config.secrets import has_secret
 from oarlock.envs import Team
 from oarlock.errors import InputError
 from oarlock.runs import storage
-from oarlock.runs.changes import flattened, is_bookkeeping
+from oarlock.runs.changes import is_bookkeeping
 from oarlock.runs.opponents import find_opponents
 from oarlock.runs.run import Run
 from oarlock.sampling.evaluation import scoring_envs
@@ -88,7 +90,12 @@ def jobs_of(cells: Sequence[Cell]) -> list[Job]:
     ready = [cell for cell in cells if cell.jobs]
     for cell in ready:
         folder = next(iter(cell.jobs.values())).folder.parent
-        storage.write_output(folder / KEYS_FILE, files.dump(cell.source.keys).encode())
+        try:
+            folder.mkdir(parents=True, exist_ok=True)
+            keys = cell.source.keys
+            storage.write_whole(folder / KEYS_FILE, files.dump(keys).encode(), has_secret(keys))
+        except OSError as error:
+            raise InputError(f"{folder} cannot be written: {error.strerror}.") from None
     return [cell.jobs[seed] for seed in ready[0].jobs for cell in ready]
 
 
@@ -141,9 +148,9 @@ def _build(config: Config, team: Team, search: Sequence[Path]) -> None:
     with memory_budget():
         if ":" in config.algorithm:
             dry_run(config.algorithm, team, lambda: build_learner(config, team, search))
-        agent = build_learner(config, team, search).agent
+        learner = build_learner(config, team, search)
         if config.init.policy:
-            start_from(agent, team, config.init, search)
+            start_from(learner, team, config.init, search)
 
 
 def _name(task: Task, algorithm: str) -> str:

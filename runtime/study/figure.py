@@ -29,6 +29,7 @@ STYLE: Any = {
     "text.usetex": False,
     "pdf.fonttype": 42,  # publishers refuse Type 3
     "svg.fonttype": "none",
+    "svg.hashsalt": "oarlock",
     "axes.spines.top": False,
     "axes.spines.right": False,
 }
@@ -54,8 +55,9 @@ def choose_metrics(groups: list[Group], wanted: Sequence[str], by_agent: bool) -
     runs = [run for group in groups for run in group.runs]
     known = list(dict.fromkeys(name for run in runs for name in run.names))
     if not wanted:
-        few = any(len(run.select("eval/return")) < 2 for run in runs)
-        trained = all("train/return" in run.names for run in runs)
+        whole = [x for group in groups for i, x in enumerate(group.runs) if i not in group.failed]
+        few = any(len(run.select("eval/return")) < 2 for run in whole or runs)
+        trained = all("train/return" in run.names for run in whole or runs)
         wanted = ["train/return" if few and trained else "eval/return"]
     chosen: dict[str, Metric] = {}
     for pattern in wanted:
@@ -148,7 +150,7 @@ def draw_panels(
 def _caption(groups: Sequence[Group], smooth: int = 1) -> str:
     seeds = sorted(len(group.runs) for group in groups)
     count = " to ".join(map(str, dict.fromkeys([seeds[0], seeds[-1]])))
-    bands = f"Lines: mean of {count} seeds. Bands: 95% bootstrap interval."
+    bands = f"Lines: mean of {count} seeds. Bands: 95% Student's t interval."
     smoothing = f"\nEach seed is smoothed over {smooth:,} points." * (smooth > 1)
     return (bands if seeds[-1] > 1 else "One seed") + smoothing
 
@@ -187,7 +189,12 @@ def _add_legend(
 def _saved(figure: Figure, kind: str) -> bytes:
     # Paddle lowers the root logger to INFO, at which a PDF's fonts take hundreds of lines.
     logging.getLogger("fontTools").setLevel(logging.WARNING)
-    figure.savefig(picture := io.BytesIO(), format=kind, dpi=300, bbox_inches="tight")
+    undated = {"pdf": {"CreationDate": None}, "svg": {"Date": None}}.get(
+        kind
+    )  # so equal figures are equal files
+    figure.savefig(
+        picture := io.BytesIO(), format=kind, dpi=300, bbox_inches="tight", metadata=undated
+    )
     return picture.getvalue()
 
 
@@ -196,10 +203,12 @@ def _draw_group(
 ) -> Any:
     style = {"color": COLOURS[index % len(COLOURS)], "ls": DASHES[index % len(DASHES)]}
     curves = [run.select("seconds" if by_time else "step", metric) for run in group.runs]
-    if not (curves := [curve for curve in curves if len(curve)]):
+    if not (whole := group.unfailed(curves)):
         return None
-    # Only where every seed has values: a mean over changing seeds would jump.
-    first, last = max(curve[0, 0] for curve in curves), min(curve[-1, 0] for curve in curves)
+    # Only where every seed has values: a mean over changing seeds would jump. One that failed
+    # keeps its last value.
+    first, last = max(curve[0, 0] for curve in whole), min(curve[-1, 0] for curve in whole)
+    curves = [curve for curve in curves if len(curve)]
     x = np.unique(np.concatenate(curves)[:, 0].clip(min(first, last), last))
     x = x if len(x) <= MOST_POINTS else np.linspace(first, last, MOST_POINTS)
     values = np.array([np.interp(x, own[:, 0], smoothed(own[:, 1], smooth)) for own in curves])
@@ -210,7 +219,8 @@ def _draw_group(
 
 
 def _with_seeds(group: Group) -> str:
-    return f"{group.label} (n={len(group.runs)})"
+    failed = f", {len(group.failed)} failed" if group.failed else ""
+    return f"{group.label} (n={len(group.runs)}{failed})"
 
 
 def _in_words(metric: Metric) -> str:

@@ -1,18 +1,25 @@
 """Finds runs, and groups those that differ only in their seed. It imports no code of theirs."""
 
+import hashlib
 import json
 import logging
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from contextlib import suppress
-from pathlib import Path
+from pathlib import Path, PureWindowsPath
 from typing import Any, NamedTuple
 
-from oarlock.config import files
+import numpy as np
+
 from oarlock.config.checking import ALGORITHMS
+from oarlock.config.names import flattened
+from oarlock.config.secrets import withheld
 from oarlock.config.stored import check_stored
 from oarlock.errors import InputError
-from oarlock.runs.changes import COMPUTING, env_difference, flattened, is_bookkeeping
-from oarlock.runs.run import Run, is_finished, read_metrics
+from oarlock.runs import liveness, storage
+from oarlock.runs.changes import COMPUTING, env_difference, history, is_bookkeeping
+from oarlock.runs.migrate import as_comparable
+from oarlock.runs.run import FIXED_FILE, Run, has_ended, read_metrics
+from oarlock.runs.stored_config import read_keys
 from oarlock.study.columns import Columns
 
 _log = logging.getLogger("oarlock")
@@ -22,6 +29,13 @@ class Group(NamedTuple):
     label: str
     env: str
     runs: list[Columns]
+    failed: Collection[int] = ()  # the places of those that an error ended
+    note: str = ""  # of the seeds that did not reach their end
+
+    def unfailed(self, curves: Sequence[np.ndarray]) -> list[np.ndarray]:
+        """The runs' curves that have points, without those that failed unless all did."""
+        having = {index: curve for index, curve in enumerate(curves) if len(curve)}
+        return [x for index, x in having.items() if index not in self.failed] or [*having.values()]
 
 
 def find_groups(paths: Sequence[Path], labels: Sequence[str], mix_envs: bool) -> list[Group]:
@@ -38,18 +52,18 @@ def find_groups(paths: Sequence[Path], labels: Sequence[str], mix_envs: bool) ->
                 f"{first.path} and {run.path} cannot be compared: {difference}. Plot them apart, "
                 "or pass --mix-envs."
             )
-    settings = {run: _settings(keys) for run, keys in configs.items()}
+    settings = {run: _settings(run, keys) for run, keys in configs.items()}
     for runs in _alike(settings):
-        finer = {run: _settings(configs[run], COMPUTING) for run in runs}
+        finer = {run: _settings(run, configs[run], COMPUTING) for run in runs}
         seeds = {frozenset(repr(configs[run].get("seed")) for run in own) for own in _alike(finer)}
         settings |= finer if len(seeds) == 1 else {}  # the same seeds on each: a grid over these
-    members = _alike(settings)
+    members = [runs for runs in _alike(settings) if any(metrics[run].names for run in runs)]
     if labels and len(labels) != len(members):
         found = "; ".join(_labels([settings[runs[0]] for runs in members]))
         raise InputError(f"There are {len(labels)} labels for {len(members)} groups: {found}.")
     labels = labels or _labels([settings[runs[0]] for runs in members])
     return [
-        Group(label, str(envs[runs[0]].get("id")), _usable(runs, configs, metrics))
+        _group(label, str(envs[runs[0]].get("id")), runs, configs, metrics)
         for label, runs in zip(labels, members, strict=True)
     ]
 
@@ -66,18 +80,17 @@ def _find_runs(paths: Sequence[Path]) -> dict[Run, Columns]:
                 continue
             seen.add(folder.resolve())
             run = Run(folder)
-            if (columns := Columns(read_metrics(run))).names:
-                found[run] = columns
-            else:
+            found[run] = Columns(read_metrics(run))
+            if not found[run].names:
                 _log.warning("%s has no metrics yet, and is left out.", folder)
-    if not found:
+    if not any(columns.names for columns in found.values()):
         raise InputError("No run has any metrics yet.")
     return found
 
 
 def _keys_of(run: Run) -> dict[str, Any]:
     """For our own algorithms, with the defaults of keys that are newer than the run."""
-    keys = files.read(run.path / "config.yaml")
+    keys = read_keys(run)[0]
     if str(keys.get("algorithm")) in ALGORITHMS:
         with suppress(InputError):
             return check_stored(keys).model_dump()
@@ -91,13 +104,32 @@ def _alike(settings: dict[Run, dict[str, str]]) -> list[list[Run]]:
     return list(groups.values())
 
 
-def _settings(keys: dict[str, Any], also: Sequence[str] = ()) -> dict[str, str]:
-    """The keys that decide the score, bar the seed, as text."""
-    return {
-        key: value if isinstance(value, str) else json.dumps(value, default=str)
-        for key, value in flattened(keys).items()
-        if key in also or not (key == "seed" or is_bookkeeping(key))
-    }
+def _settings(run: Run, keys: dict[str, Any], also: Sequence[str] = ()) -> dict[str, str]:
+    """All that decides the score, bar the seed, as text."""
+    settings = {}
+    for key, value in as_comparable(flattened(keys), run).items():
+        if key in also or not (key == "seed" or is_bookkeeping(key)):
+            text = value if isinstance(value, str) else json.dumps(value, default=str)
+            is_hidden = withheld(value, key=key) != value
+            settings[key] = _short_digest(text.encode()) if is_hidden else text
+    return settings | making_of(run)
+
+
+def making_of(run: Run) -> dict[str, str]:
+    """What tells two runs of one config apart: their past, their code, spaces and opponents."""
+    facts = {"history": history(run)} if history(run) else {}
+    for name, digest in run._about.get("code_digests", {}).items():
+        file = PureWindowsPath(name).name  # the same code may lie in other folders
+        facts[file] = " ".join(sorted([*facts.get(file, "").split(), digest[:6]]))
+    facts["spaces"] = _short_digest(json.dumps(run._about.get("spaces")).encode())
+    with suppress(storage.DamagedError):  # it has no frozen opponents
+        weights = storage.read_arrays(run.path / FIXED_FILE)
+        facts["opponents"] = f"{storage.checksum(weights):08x}"[:6]
+    return facts
+
+
+def _short_digest(content: bytes) -> str:
+    return hashlib.sha256(content).hexdigest()[:6]
 
 
 def _labels(settings: list[dict[str, str]]) -> list[str]:
@@ -110,13 +142,16 @@ def _labels(settings: list[dict[str, str]]) -> list[str]:
     for key in dict.fromkeys(["algorithm", *(key for each in settings for key in each)]):
         shown += [key] if kinds([*shown, key]) > kinds(shown) else []
     return [
-        ", ".join(
-            algorithm_label(each[key]) if key == "algorithm" else f"{key}={each[key]}"
-            for key in shown or ["algorithm"]
-            if key in each
-        )
+        ", ".join(describe(key, each[key]) for key in shown if key in each)
+        or algorithm_label(each.get("algorithm", ""))
         for each in settings
     ]
+
+
+def describe(key: str, value: str) -> str:
+    if key == "algorithm":
+        return algorithm_label(value)
+    return value if key == "history" else f"{key}={value}"
 
 
 def algorithm_label(name: str) -> str:
@@ -125,20 +160,44 @@ def algorithm_label(name: str) -> str:
     return name.rpartition(":")[2].removesuffix("Config") or name
 
 
-def _usable(
-    runs: list[Run], configs: dict[Run, dict[str, Any]], metrics: dict[Run, Columns]
-) -> list[Columns]:
-    """One run for each seed; and if some are finished, only those."""
-    finished, by_seed = [run for run in runs if is_finished(run)], dict[str, Run]()
-    for run in runs:
-        seed = repr(configs[run].get("seed"))
-        steps, last = configs[run].get("total_steps"), metrics[run].select("step")[-1, 0]
-        if run not in finished:
-            _log.warning("%s is not finished%s.", run.path, ", and is left out" * bool(finished))
-        elif isinstance(steps, int) and last < steps:
-            _log.warning("%s was stopped early, and counts as it was at step %d.", run.path, last)
-        if (run in finished or not finished) and by_seed.setdefault(seed, run) is not run:
+def has_failed(run: Run) -> bool:
+    is_noted = liveness.read_note(run.path).get("state") == "failed"
+    return is_noted and not has_ended(run, (run.metrics or [{}])[-1])
+
+
+def failure_note(seed: Any, metrics: Columns) -> str:
+    """A seed that failed counts as it last stood: to leave it out would flatter the rest."""
+    scored = metrics.select("step", "eval/return")
+    if not len(scored):
+        return f"Seed {seed} failed with no score, and is not counted."
+    return f"Seed {seed} failed, and counts as it was at step {int(scored[-1, 0]):,}."
+
+
+def _group(
+    label: str,
+    env: str,
+    runs: list[Run],
+    configs: dict[Run, dict[str, Any]],
+    metrics: dict[Run, Columns],
+) -> Group:
+    """One run for each seed. If some have ended, those that are still to go on are left out."""
+    ended = [run for run in runs if has_ended(run, metrics[run].last_line)]
+    failed = [run for run in runs if has_failed(run)]
+    by_seed, notes = dict[str, Run](), []
+    for run in sorted(runs, key=lambda run: run not in ended):
+        seed, steps = repr(configs[run].get("seed")), metrics[run].select("step")
+        if seed in by_seed:
             _log.warning(
                 "%s repeats the seed of %s, and is left out.", run.path, by_seed[seed].path
             )
-    return [metrics[run] for run in by_seed.values()]
+            continue
+        if run in failed:
+            notes.append(failure_note(seed, metrics[run]))
+        elif run not in ended:
+            notes.append(f"Seed {seed} is not finished{', and is left out' if ended else ''}.")
+        elif steps[-1, 0] < configs[run]["total_steps"]:
+            notes.append(f"Seed {seed} was stopped early, at step {int(steps[-1, 0]):,}.")
+        if len(steps) and (run in ended or run in failed or not ended):
+            by_seed[seed] = run
+    places = [index for index, run in enumerate(by_seed.values()) if run in failed]
+    return Group(label, env, [metrics[run] for run in by_seed.values()], places, " ".join(notes))

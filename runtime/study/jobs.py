@@ -1,6 +1,5 @@
 """Brings runs to their end, several at a time, each in a process of its own."""
 
-import json
 import logging
 import subprocess
 import sys
@@ -13,17 +12,20 @@ from typing import Any, NamedTuple
 
 import psutil
 
-from oarlock.config import files
-from oarlock.config.stored import absent_keys, check_stored
+from oarlock.config import Config, files
+from oarlock.config.stored import check_stored
 from oarlock.errors import InputError, Interrupted
+from oarlock.runs import checkpoints, own_code, trust
 from oarlock.runs.changes import differences, is_bookkeeping
 from oarlock.runs.claim import is_run
-from oarlock.runs.own_code import warn_of_edits
-from oarlock.runs.run import Run, is_finished
+from oarlock.runs.migrate import old_defaults
+from oarlock.runs.run import Run, code_folders, has_ended
+from oarlock.runs.stored_config import code_of_fixed_agents, read_keys
+from oarlock.runs.trust import sending_keys
 from oarlock.study.scores import stored_score
 from oarlock.study.status import error_in
 from oarlock.training.signals import end_processes, stop_requests
-from oarlock.training.sources import Source, read_source, warnings_of
+from oarlock.training.sources import Source, overridden, read_source, require_trust, warnings_of
 from oarlock.training.start import prepared
 
 SAVING_SECONDS = 5  # for the runs, once the sweep has been told twice to stop
@@ -51,28 +53,47 @@ def plan(config: str, overrides: dict[str, Any], folder: Path, source: Source | 
     if "threads" not in map(str.lower, source.keys):
         overrides = {"threads": 1} | overrides  # the cores go to other runs
     checked = prepared(source, overrides)
-    wanted = checked.model_dump()
-    given = {key: f"{key}={json.dumps(value, default=str)}" for key, value in overrides.items()}
+    require_trust(overridden(source, overrides), checked, False)
+    given = {key: files.as_override(key, value) for key, value in overrides.items()}
     if not is_run(folder):
         arguments = ["train", config, *given.values(), *code, "--out", str(folder)]
         return Job(folder, arguments, warnings=tuple(warnings_of(source, overrides, checked)))
-    stored = files.read(folder / "config.yaml")
-    if stored.get("algorithm") == wanted["algorithm"]:  # fills in keys that are newer than the run
-        as_before = files.merge(absent_keys(stored, source.search), source.keys)
+    run, steps = Run(folder), checked.total_steps
+    _require_same(run, source, overrides, checked)
+    last_line = (run.metrics or [{}])[-1]
+    has_policy = (folder / "policy.safetensors").exists()
+    if has_policy and has_ended(run, last_line) and last_line["step"] >= steps:
+        return Job(folder, [])
+    watching = [argument for key, argument in given.items() if is_bookkeeping(key)]
+    return Job(folder, ["resume", str(folder), f"total_steps={steps}", *watching, "--trust"])
+
+
+def _require_same(run: Run, source: Source, overrides: dict[str, Any], checked: Config) -> None:
+    """The run then names only what the user does, so that it can be resumed and scored on trust."""
+    stored, wanted = read_keys(run)[0], checked.model_dump()
+    if stored.get("algorithm") == wanted["algorithm"]:  # its keys stay as they were in its day
+        as_before = files.merge(old_defaults(stored, run, source.search), source.keys)
         wanted = prepared(source._replace(keys=as_before), overrides).model_dump()
         stored = check_stored(stored, source.search).model_dump()
     before, now = (files.parse(files.dump(keys)) for keys in (stored, wanted))
     for key, old, new in differences(before, now):
         if not (is_bookkeeping(key) or (key == "total_steps" and new > old)):
             raise InputError(
-                f"{folder} was trained with {key}={old!r}, not {new!r}. Choose another --out."
+                f"{run.path} was trained with {key}={old!r}, not {new!r}. Choose another --out."
             )
-    run, steps = Run(folder), checked.total_steps
-    warn_of_edits(run, checked, source.search)
-    if is_finished(run) and any(line["step"] >= steps for line in run.metrics[-1:]):
-        return Job(folder, [])
-    watching = [argument for key, argument in given.items() if is_bookkeeping(key)]
-    return Job(folder, ["resume", str(folder), f"total_steps={steps}", *watching])
+    theirs = check_stored(stored, source.search)
+    uses = [key for key in sending_keys(theirs) if key not in sending_keys(checked)]
+    uses += own_code.named(theirs) if code_folders(run) != source.search else []
+    uses += [x for x in code_of_fixed_agents(run, theirs) if x not in theirs._scripts()]
+    trust.require(run, uses, False)
+    has_learned = max(checkpoints.stored(run.path / "checkpoints"), default=0) or run.metrics
+    for name in (
+        own_code.edited(run, own_code.digests(checked, source.search)) if has_learned else ()
+    ):
+        raise InputError(
+            f"{name} has been edited since {run.path} was trained, so new runs would not be like "
+            "it. Choose another --out, or undo the edit."
+        )
 
 
 class _Child:

@@ -6,13 +6,15 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from oarlock.config.secrets import withheld
 from oarlock.envs.sides import fixed_agents
+from oarlock.runs.claim import is_run
+from oarlock.runs.outputs import write_outputs
 from oarlock.runs.run import Run, read_metrics
-from oarlock.runs.storage import write_output
 from oarlock.study import figure
 from oarlock.study.columns import Columns
 from oarlock.study.comparison import Cell, task_folder
-from oarlock.study.groups import Group
+from oarlock.study.groups import Group, describe, failure_note, has_failed, making_of
 from oarlock.study.scores import random_score, stored_score
 from oarlock.study.study_file import Task
 from oarlock.study.table import as_csv, as_markdown, as_text, centre_and_interval
@@ -64,9 +66,9 @@ def write_report(cells: Sequence[Cell], episodes: int, out: Path) -> str | None:
         return None
     markdown = "\n".join(map(_section, results)) + (
         f"\nA score is the last policy's return over {episodes:,} fresh episodes of the env itself,"
-        " as a mean over seeds, with a 95% bootstrap interval. Seconds are a run's, on average.\n"
+        " as a mean over seeds, with Student's 95% interval. Seconds are a run's, on average.\n"
     )
-    write_output(out / "table.md", markdown.encode())
+    contents = {"table.md": markdown.encode()}
     rows = [
         (
             *(each.task.name, *line, _sources(each.task, line.algorithm)),
@@ -76,11 +78,15 @@ def write_report(cells: Sequence[Cell], episodes: int, out: Path) -> str | None:
         for line in each.lines
     ]
     # Without the mark, Excel reads a published "±" in the system's code page.
-    write_output(out / "table.csv", as_csv(rows, CSV_HEADER).encode("utf-8-sig"))
-    panels, labels = [each.panel for each in results], list(results[0].task.pairs)
+    contents["table.csv"] = as_csv(rows, CSV_HEADER).encode("utf-8-sig")
+    panels = [each.panel for each in results]
+    labels = list(
+        dict.fromkeys([*results[0].task.pairs, *(x.label for p in panels for x in p.groups)])
+    )
     for name, by_time in (("curves", False), ("curves-by-time", True)):
         for kind, picture in figure.draw_panels(panels, labels, by_time, ("png", "pdf")).items():
-            write_output(out / f"{name}.{kind}", picture)
+            contents[f"{name}.{kind}"] = picture
+    write_outputs(out, contents)
     return markdown
 
 
@@ -89,22 +95,19 @@ def _result(task: Task, cells: list[Cell], episodes: int, out: Path) -> Result |
     scores: list[dict[str, Any]] = []
     seeds: set[int] = set()
     for cell in cells:
-        runs = {seed: Run(job.folder) for seed, job in cell.jobs.items() if job.is_done}
-        own = [score for run in runs.values() if (score := stored_score(run, episodes))]
-        if note := _note(cell, len(own)):
-            notes[cell.algorithm] = note
-        if not own:
+        variants = _variants(cell)
+        for label, runs in variants.items():
+            line, group, own = _scored(label, cell, runs, metric, episodes)
+            lines.append(line)
+            groups += [group] if own else []
+            notes[label], scores, seeds = group.note, scores + own, seeds | runs.keys()
+        if not variants:
             lines.append(Line(cell.algorithm, 0))
-            continue
-        curves = [Columns(read_metrics(run)) for run in runs.values()]
-        steps, seconds = np.transpose([each.select("step", "seconds")[-1] for each in curves])
-        common = cell.config.env.common_reward
-        reward = f"common {common}" if common else "own reward"
-        centre = centre_and_interval([score[metric] for score in own])
-        counts = (len(own), int(steps.min()))
-        lines.append(Line(cell.algorithm, *counts, *centre, round(seconds.mean()), reward))
-        groups.append(Group(cell.algorithm, task.name, curves))
-        scores, seeds = scores + own, seeds | runs.keys()
+        first = next(iter(variants), cell.algorithm)
+        notes[first] = (
+            f"{_note(cell, sum(map(len, variants.values())))} {notes.get(first, '')}".strip()
+        )
+    notes = {label: note for label, note in notes.items() if note}
     if not scores:
         return None
     config, search, folder = cells[0].config, cells[0].source.search, task_folder(out, task)
@@ -122,15 +125,59 @@ def _result(task: Task, cells: list[Cell], episodes: int, out: Path) -> Result |
     return Result(task, _described(config.env), package, convention, lines, notes, panel)
 
 
-def _note(cell: Cell, finished: int) -> str:
+def _variants(cell: Cell) -> dict[str, dict[int, Run]]:
+    """The pair's runs that are done or have failed, by seed. Those made otherwise stand apart."""
+    runs = {seed: Run(job.folder) for seed, job in cell.jobs.items() if is_run(job.folder)}
+    made = {s: making_of(run) for s, run in runs.items() if cell.jobs[s].is_done or has_failed(run)}
+    variants: dict[str, dict[int, Run]] = {}
+    for seed, own in made.items():
+        apart = [k for k, v in own.items() if any(other.get(k) != v for other in made.values())]
+        label = ", ".join([cell.algorithm, *(describe(key, own[key]) for key in apart)])
+        variants.setdefault(label, {})[seed] = runs[seed]
+    return variants
+
+
+def _scored(
+    label: str, cell: Cell, runs: dict[int, Run], metric: str, episodes: int
+) -> tuple[Line, Group, list[dict[str, Any]]]:
+    """The line and the curves of these runs, and the fresh scores of those that are done."""
+    values, curves, failed, notes, scores = [], list[Columns](), [], [], []
+    for seed, run in runs.items():
+        curve = Columns(read_metrics(run))
+        if cell.jobs[seed].is_done and (score := stored_score(run, episodes)):
+            scores.append(score)
+            values.append(score[metric])
+        else:
+            notes.append(failure_note(seed, curve))
+            name = f"eval/{metric}" if f"eval/{metric}" in curve.names else "eval/return"
+            if not len(logged := curve.select(name)):
+                continue
+            failed.append(len(curves))
+            values.append(logged[-1, 0])
+        curves.append(curve)
+    if sampled := sum(bool(score.get("sampled")) for score in scores):
+        who = "It is" if sampled == len(scores) else f"{sampled} of its seeds are"
+        notes.append(f"{who} scored on sampled actions.")
+    group = Group(label, cell.task.name, curves, failed, " ".join(notes))
+    if not values:
+        return Line(label, 0), group, scores
+    ends = group.unfailed([each.select("step", "seconds") for each in curves])
+    steps, seconds = np.transpose([each[-1] for each in ends])
+    common = cell.config.env.common_reward
+    reward = f"common {common}" if common else "own reward"
+    counts, centre = (len(values), int(steps.min())), centre_and_interval(values)
+    return Line(label, *counts, *centre, round(seconds.mean()), reward), group, scores
+
+
+def _note(cell: Cell, counted: int) -> str:
     if cell.obstacle:
         return f"It cannot run: {cell.obstacle}"
-    notes = [f"{finished} of {len(cell.jobs)} seeds are finished."] * (finished < len(cell.jobs))
-    return " ".join(notes + ["It is scored on sampled actions."] * cell.config.eval.sample)
+    left = len(cell.jobs) - counted
+    return f"{left} of its {len(cell.jobs)} seeds did not finish, and are left out." if left else ""
 
 
 def _described(env: Any) -> str:
-    keys = [f"{key}={value!r}" for key, value in env.kwargs.items()]
+    keys = [f"{key}={value!r}" for key, value in withheld(env.kwargs).items()]
     keys += [f"time_limit={env.time_limit}"] * (env.time_limit is not None)
     keys += [f"wrapped in {wrapper.id}" for wrapper in env.wrappers]
     return ", ".join([env.id, *keys])

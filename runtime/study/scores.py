@@ -1,5 +1,6 @@
 """Final scores on episodes of the real env that no run has seen. Each is played once, and kept."""
 
+import hashlib
 import re
 from collections.abc import Sequence
 from contextlib import closing
@@ -14,7 +15,7 @@ from oarlock.config import Config, files
 from oarlock.envs.atari import is_atari
 from oarlock.envs.mpe import mpe_modules, scenario_name
 from oarlock.envs.registry import pettingzoo_ids, registered
-from oarlock.runs import storage
+from oarlock.runs import own_code, storage
 from oarlock.runs.opponents import find_opponents
 from oarlock.runs.run import Run
 from oarlock.sampling.evaluation import play, scoring_envs
@@ -44,7 +45,12 @@ def random_score(
     """Random play by the agents that learn, on the episodes that this seed's runs are scored on."""
     played = config.env.model_dump(include={"id", "kwargs", "wrappers", "time_limit"})
     played |= {"fixed": config.fixed} if config.fixed else {}
-    terms = [episodes, config.eval.max_steps, files.dump(played)]
+    played |= own_code.digests(config, search)
+    terms = [
+        episodes,
+        config.eval.max_steps,
+        hashlib.sha256(files.dump(played).encode()).hexdigest(),
+    ]
     if (result := _kept(path, terms)) is None:
         with closing(scoring_envs(config, episodes, search)) as envs:
             team, rng = envs.team, np.random.default_rng([seed, 1])

@@ -9,15 +9,16 @@ from typing import Any, NamedTuple
 import optuna
 from optuna import distributions
 
-from oarlock.config.names import plain
+from oarlock.config.names import flattened, plain
 from oarlock.errors import InputError
 from oarlock.runs import storage
-from oarlock.runs.changes import flattened
 from oarlock.runs.run import Run
 from oarlock.study.jobs import Job, finish, plan
 from oarlock.study.sweep import parse_choices
 from oarlock.training.sources import read_source
 from oarlock.training.start import prepared
+
+WINNERS = 5
 
 
 class Trial(NamedTuple):
@@ -99,6 +100,32 @@ def search(
                 study.tell(trial, score)
                 tried.append(Trial(folder, own, score))
     return tried
+
+
+def score_afresh(
+    config: str,
+    overrides: dict[str, Any],
+    tried: Sequence[Trial],
+    seeds: Sequence[int],
+    at_once: int,
+) -> list[tuple[Trial, list[float]]]:
+    """Trains the best trials on as many other seeds, and gives the scores of those that finish.
+
+    The scores that they were chosen by are flattered by luck.
+    """
+    finished = [trial for trial in tried if trial.score is not None]
+    winners = sorted(finished, key=lambda trial: -(trial.score or 0))[:WINNERS]
+    others = [max(seeds) + 1 + index for index in range(len(seeds))]
+    jobs = [
+        [
+            plan(config, overrides | trial.keys | {"seed": s}, trial.folder / f"seed{s}")
+            for s in others
+        ]
+        for trial in winners
+    ]
+    failed = finish([job for own in jobs for job in own], at_once)
+    scores = ([Run(job.folder).score or 0.0 for job in own if job not in failed] for own in jobs)
+    return list(zip(winners, scores, strict=True))
 
 
 def _ask(study: optuna.Study, space: Space, folder: Path, arguments: list[str]) -> optuna.Trial:

@@ -74,7 +74,9 @@ def _of_run(folder: Path) -> Status:
     returns = [line["train/return"] for line in lines if "train/return" in line]
     status = Status(str(folder), "", last["step"], int(total[1]) if total else None)
     status = status._replace(score=score, train_return=returns[-1] if returns else None)
-    state, cause = _state(folder, note, status, last.get("seconds", 0))
+    state, cause = liveness.ending(folder, last, status.total_steps) or _state(
+        folder, note, status, last.get("seconds", 0)
+    )
     first = lines[0] if state == "running" and len(lines) > 1 else {"step": 0}
     seconds = last.get("seconds", 0) - first.get("seconds", 0)
     rate = (last["step"] - first["step"]) / seconds if seconds > 0 else None
@@ -84,9 +86,6 @@ def _of_run(folder: Path) -> Status:
 
 
 def _state(folder: Path, note: dict[str, Any], status: Status, seconds: float) -> tuple[str, str]:
-    if (folder / "curve.png").exists():
-        is_early = status.step < (status.total_steps or 0)
-        return ("stopped", "by a callback") if is_early else ("done", "")
     if note.get("state") != "running":
         return str(note.get("state", "stopped")), str(note.get("cause", "it left no cause"))
     alive = liveness.is_alive(note)
@@ -101,8 +100,9 @@ def _state(folder: Path, note: dict[str, Any], status: Status, seconds: float) -
         if silence > max(SILENT_SECONDS, tenth):
             return "unknown", f"{where}, and silent for {_duration(silence)}"
         return "running", where
-    if not alive and (since := liveness.read_note(folder)) != note:  # it ended just now
-        return _state(folder, since, status, seconds)
+    if not alive and liveness.read_note(folder) != note:  # it ended just now
+        since = _of_run(folder)
+        return since.state, since.cause
     return ("running", "") if alive else ("killed", "its process is gone, and left no cause")
 
 

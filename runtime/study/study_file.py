@@ -11,8 +11,8 @@ from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, TypeAdapter,
 
 from oarlock.config import Count, Number, files
 from oarlock.config.checking import ALGORITHMS, respelled
+from oarlock.config.names import flattened
 from oarlock.errors import InputError, suggest
-from oarlock.runs.changes import flattened
 from oarlock.study.groups import algorithm_label
 from oarlock.study.sweep import folder_name
 from oarlock.training.sources import ENV_OPTIONS, Source, anchored, compose, overridden

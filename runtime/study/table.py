@@ -7,20 +7,19 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
+from scipy.special import stdtrit  # scipy.stats would take longer to import than all the drawing
 
 from oarlock.study.groups import Group
 
-HEADER = ("config", "metric", "seeds", "steps", "mean", "IQM", "95% low", "95% high")
-RESAMPLES = 2000
+HEADER = ("config", "metric", "seeds", "steps", "mean", "IQM", "95% low", "95% high", "note")
 Row = tuple[Any, ...]
 
 
 def interval(samples: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The 95% percentile bootstrap interval of the mean over the first axis, which is seeds."""
-    # Importing scipy.stats for this would take longer than all the drawing.
-    picks = np.random.RandomState(0).randint(len(samples), size=(RESAMPLES, len(samples)))
-    low, high = np.percentile([samples[pick].mean(axis=0) for pick in picks], [2.5, 97.5], axis=0)
-    return low, high
+    """Student's 95% interval of the mean over the first axis, which is seeds."""
+    count, mean = len(samples), samples.mean(axis=0)
+    margin = stdtrit(count - 1, 0.975) * samples.std(axis=0, ddof=1) / count**0.5
+    return mean - margin, mean + margin
 
 
 def centre_and_interval(scores: Any) -> tuple[float, float | None, float | None]:
@@ -35,15 +34,17 @@ def interquartile_mean(scores: np.ndarray) -> float:
 
 
 def final_scores(groups: list[Group], metrics: list[str]) -> list[Row]:
-    rows = []
+    """The rows end with a note only if some group has one."""
+    rows, has_notes = [], any(group.note for group in groups)
     for metric in metrics:
         for group in groups:
             curves = [run.select("step", metric) for run in group.runs]
-            if last := [curve[-1] for curve in curves if len(curve)]:
-                steps, scores = np.transpose(last)
+            if scores := [curve[-1, 1] for curve in curves if len(curve)]:
+                steps = min(curve[-1, 0] for curve in group.unfailed(curves))
                 mean, *ends = centre_and_interval(scores)
-                centres = mean, interquartile_mean(scores)
-                rows.append((group.label, metric, len(scores), int(steps.min()), *centres, *ends))
+                centres = mean, interquartile_mean(np.array(scores))
+                row = (group.label, metric, len(scores), int(steps), *centres, *ends)
+                rows.append((*row, group.note) if has_notes else row)
     return rows
 
 
@@ -60,7 +61,7 @@ def as_markdown(rows: Sequence[Row], header: Row = HEADER, aligned: bool = False
             return f"{value:,.2f}" if abs(value) >= 1 else f"{value:.3g}"
         return "" if value is None else f"{value:,}"
 
-    columns = []
+    columns, header = [], header[: len(rows[0])] if rows else header
     for name, *values in zip(header, *rows, strict=True):
         texts = [name, *map(cell, values)]
         width, is_text = max(map(len, texts)) * aligned, any(type(v) is str for v in values)
@@ -74,6 +75,6 @@ def as_csv(rows: Sequence[Row], header: Row = HEADER) -> str:
         risky = isinstance(value, str) and re.match(r"[\t\r]|\s*[=+@-]", value)
         return f"'{value}" if risky else value
 
-    text = io.StringIO()
+    text, header = io.StringIO(), header[: len(rows[0])] if rows else header
     csv.writer(text).writerows([header, *([*map(cell, row)] for row in rows)])
     return text.getvalue()

@@ -4,7 +4,7 @@ import os
 from collections.abc import Callable, Iterator, Sequence
 from itertools import product
 from pathlib import Path
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
@@ -20,6 +20,9 @@ from oarlock.runs.stored_policy import run_of
 from oarlock.sampling.evaluation import Episodes, play, scored_sides, standard_error
 from oarlock.sampling.lineup import together
 from oarlock.study.table import as_csv, as_markdown, as_text
+
+if TYPE_CHECKING:
+    from oarlock.policies.cross_play import Choice
 
 MOST_PLAYERS = 50
 
@@ -133,13 +136,13 @@ def round_robin(
     envs: EnvBatch,
     sides: Sequence[Side],
     read: Callable[[Run], Config],
-    best: bool,
+    choice: "Choice",
     seed: int,
 ) -> Iterator[Episodes]:
     """The games, row by row. Every player is checked before the first."""
     from oarlock.policies.cross_play import guest
 
-    shared = (read, best, seed)
+    shared = (read, choice, seed)
     players = [
         [
             guest(run, config, side.agents, entrant.player, *shared, place, unstacked_codec(envs))

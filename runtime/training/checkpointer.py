@@ -2,21 +2,27 @@
 
 import logging
 from collections.abc import Callable
+from contextlib import suppress
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from oarlock.agents import Learner
 from oarlock.config import Config, files
+from oarlock.envs import Team
 from oarlock.errors import InputError
 from oarlock.replay import ReplayBuffer
 from oarlock.runs import storage
+from oarlock.runs.acting import Acting, MaskWatch
 from oarlock.runs.best import BestPolicies
 from oarlock.runs.checkpoints import Checkpoint, Checkpoints
 from oarlock.runs.journal import Journal
+from oarlock.runs.outputs import keep_copies
 from oarlock.runs.run import Run
 from oarlock.sampling.global_seed import generators, restore_generators
 from oarlock.state.changes import Settings, parts
+from oarlock.training import value_statistics
 from oarlock.training.metrics import MetricsLog
 
 
@@ -24,7 +30,7 @@ class Checkpointer:
     """Keeps a run on disk: its checkpoints, its latest policy and its best."""
 
     def __init__(
-        self, run: Run, config: Config, learner: Learner, worker: Any, log: MetricsLog
+        self, run: Run, config: Config, learner: Learner, worker: Any, log: MetricsLog, team: Team
     ) -> None:
         self.run, self.config, self.log = run, config, log
         self.agent, self.learner, self.worker = learner.agent, learner, worker
@@ -35,7 +41,8 @@ class Checkpointer:
         self.checkpoints = Checkpoints(
             folder, config.checkpoint.keep, Journal(folder / "replay", replay)
         )
-        self.best = BestPolicies(run, config)
+        self.best, self.masks = BestPolicies(run, config), MaskWatch(team)
+        self._policy, self._sample = run.path / "policy.safetensors", bool(config.eval.sample)
 
     def checkpoint(self, episodes_lost: str | None = None) -> None:
         """``episodes_lost`` is the reason, if the envs are in no state to be asked for theirs."""
@@ -55,10 +62,23 @@ class Checkpointer:
             "worker": lost if episodes_lost else self.worker.state_dict(),
             "generators": generators(),
             "log": self.log.state_dict(),
+            "masks": {"unmasked": self.masks.unmasked, "always": self.masks.always},
         }
         self.log.sync()  # a checkpoint must not outlast the lines before it
         self.checkpoints.add(step, state)
-        storage.write_arrays(self.run.path / "policy.safetensors", weights)
+        self.write_policy(self._policy)
+
+    def write_policy(self, path: Path, **notes: Any) -> None:
+        notes = {"step": self.log.step, **notes, **self.masks.acting(self._sample).notes()}
+        if statistics := value_statistics.of_learner(self.learner):
+            notes[value_statistics.NOTE] = statistics
+        storage.write_arrays(path, self.agent.get_weights(), **notes)
+
+    def scored(self, sample: bool) -> None:
+        """Hears whether an evaluation sampled its actions. The policy then acts in that way."""
+        is_new, self._sample = sample != self._sample, sample
+        if is_new and self.log.step == self.checkpoints.last_step:
+            self.write_policy(self._policy)
 
     def restore(self, checkpoint: Checkpoint, settle: Callable[[str, Any], Any], seed: int) -> None:
         """``settle`` lays changed settings over a part's state. ``seed`` is for new episodes."""
@@ -83,7 +103,22 @@ class Checkpointer:
             )
         restore_generators(state["generators"])  # last: replaying episodes draws from them
         self.checkpoints.go_on_from(checkpoint.step)
-        storage.write_arrays(self.run.path / "policy.safetensors", self.agent.get_weights())
+        if "masks" in state:
+            self.masks.unmasked, self.masks.always = (
+                state["masks"][k] for k in ("unmasked", "always")
+            )
+        self._restore_policy()
+
+    def _restore_policy(self) -> None:
+        """If the policy on disk is later than the checkpoint, a copy is kept, with its metrics."""
+        with suppress(storage.DamagedError):  # then there is nothing to keep
+            notes = storage.read_arrays_and_notes(self._policy)[1]
+            self._sample = Acting.from_notes(notes).sample
+            lines = self.run.metrics
+            if notes.get("step", lines[-1]["step"] if lines else 0) > self.log.step:
+                names = (self._policy.name, "metrics.jsonl")
+                keep_copies(self.run.path, [self.run.path / name for name in names])
+        self.write_policy(self._policy)
 
 
 def _journalled(learner: Learner) -> tuple[str, ReplayBuffer | None]:

@@ -48,6 +48,7 @@ def run_loop(
                     rescue.learning.acquire()
             except BaseException as error:
                 rescue.fail(error, training=True)
+            checkpointer.masks.see(rollout)
             agent.fresh_steps = len(rollout) * len(rollout[0].action)
             agent.steps = step = log.step + agent.fresh_steps
             before, metrics = learner.updates, learner.update(rollout)
@@ -74,8 +75,9 @@ def run_loop(
         raise type(error)(f"{cause}\nThe run's state at step {log.step:,} is saved.") from None
 
     if not learner.updates:
+        state = f"still that of {config.init.policy}" if config.init.policy else "untrained"
         logging.getLogger("oarlock").warning(
-            "The run ended at step %d, before warm-up did: the policy is untrained.", log.step
+            "The run ended at step %d, before warm-up did: the policy is %s.", log.step, state
         )
 
 
@@ -109,6 +111,8 @@ def _report(
     if report.stopped:
         checkpointer.checkpoint()
         report.metrics |= {} if scored else log.scores(evaluate())
-    checkpointer.best.keep(report.metrics, log.step, checkpointer.agent.get_weights)
+    if scored or report.stopped:
+        checkpointer.scored("eval/sampled" in report.metrics)
+    checkpointer.best.keep(report.metrics, log.step, checkpointer.write_policy)
     log.write(report.metrics)
     return last or report.stopped

@@ -94,6 +94,8 @@ class MetricsLog(Stateful):
         self.progress.evaluated(score["return"])
         part = self._returns("eval", score["per_agent"], score.get("per_side", {}))
         part["eval/episode_length"] = score["episode_length"]
+        if score["sampled"]:
+            part["eval/sampled"] = 1
         if score["standard_error"] is not None:
             part["eval/standard_error"] = score["standard_error"]
         return part | {f"eval/measure/{name}": x for name, x in score["measures"].items()}

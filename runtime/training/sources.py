@@ -8,13 +8,15 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from oarlock.config import Config, files
-from oarlock.config.checking import config_class
-from oarlock.config.names import is_within, plain
-from oarlock.config.stored import absent_keys
+from oarlock.config.checking import config_class, respelled
+from oarlock.config.names import flattened, is_within, plain
+from oarlock.config.stored import absent_keys, check_stored
 from oarlock.config.unused import unused_keys
 from oarlock.envs.make import usual_spelling
-from oarlock.runs.changes import flattened
+from oarlock.runs import own_code, trust
 from oarlock.runs.run import Run, code_folders
+from oarlock.runs.stored_config import algorithm_code, read_keys
+from oarlock.runs.trust import Trust, sending_keys
 
 ENV_OPTIONS = ("kwargs", "wrappers", "time_limit")  # under env: facts of one env
 _CODE = re.compile(r"(?P<source>.+\.py|[^\W\d][\w.]*)(?P<name>:[^\W\d][\w.]*)")
@@ -29,29 +31,37 @@ class Source(NamedTuple):
     stored: bool = False  # whether the keys are a run's own
     given: frozenset[str] = frozenset()  # the dotted keys that the user wrote
     notes: tuple[str, ...] = ()  # warnings of what was inherited
+    runs: tuple[Run, ...] = ()  # whose stored configs are among its layers
 
 
 def read_source(
-    config: str | os.PathLike[str] | Mapping[str, Any] | Source, other_env: bool = False
+    config: str | os.PathLike[str] | Mapping[str, Any] | Source,
+    other_env: bool = False,
+    trusted: Trust = False,
 ) -> Source:
     """With ``other_env``, shipped configs lose the options of their own env."""
     if isinstance(config, Source):
         return config
     if isinstance(config, Mapping):
-        return compose(files.chain(files.Layer(dict(config), Path())), other_env)
+        return compose(files.chain(files.Layer(dict(config), Path())), other_env, trusted)
     path = files.find(os.fspath(config))
     layers = files.chain(files.read_layer(path))
-    source = compose(layers, other_env)
+    source = compose(layers, other_env, trusted)
     return source._replace(name=path.stem, stored=_is_stored(layers[-1]))
 
 
-def compose(layers: Sequence[files.Layer], other_env: bool = False) -> Source:
-    """Lays each over those before it."""
+def compose(
+    layers: Sequence[files.Layer], other_env: bool = False, trusted: Trust = False
+) -> Source:
+    """Lays each over those before it. Of a run's code, only its algorithm is imported here."""
+    runs = {index: Run(x.path.parent) for index, x in enumerate(layers) if x.path and _is_stored(x)}
+    for index, run in runs.items():
+        trust.require(run, algorithm_code(files.merge({}, layers[index].keys)), trusted)
     # The last one's folders come first, as for a config that extends nothing.
-    folders = [_folders(layer) for layer in layers]
+    folders = [_folders(layer, runs.get(index)) for index, layer in enumerate(layers)]
     earlier = [folder for own in folders[-2::-1] for folder in own]
     search = list(dict.fromkeys([*folders[-1], Path.cwd(), *earlier]))
-    source = Source({}, {}, search)
+    source = Source({}, {}, search, runs=tuple(runs.values()))
     for layer, own in zip(layers, folders, strict=True):
         keys = layer.keys
         if layer is not layers[-1]:
@@ -61,6 +71,23 @@ def compose(layers: Sequence[files.Layer], other_env: bool = False) -> Source:
         for key in ENV_OPTIONS if other_env and layer.is_shipped else ():
             source.keys.get("env", {}).pop(key, None)
     return source
+
+
+def require_trust(source: Source, config: Config, trusted: Trust) -> None:
+    """Before ``config``, which was made of these keys, is acted on."""
+    for run in source.runs:
+        keys = respelled(Config, read_keys(run)[0])
+        obeyed = sending_keys(config, source.given)
+        # Any code that is named may be found in the run's folders.
+        code = own_code.named(config, also_given=False) if _names_code(run) else []
+        vouched = [x["run"] for x in config.fixed.values() if type(x) is dict and x.get("trust")]
+        trust.require(run, [*code, *(vouched if keys.get("fixed") else []), *obeyed], trusted)
+
+
+def _names_code(run: Run) -> bool:
+    """Only then are its folders searched, so that they cannot stand in for the user's own."""
+    keys = read_keys(run)[0]
+    return bool(algorithm_code(keys) or own_code.named(check_stored(keys)))
 
 
 def overridden(source: Source, overrides: Mapping[str, Any] | None) -> Source:
@@ -99,9 +126,9 @@ def _is_stored(layer: files.Layer) -> bool:
     return path is not None and path.name == "config.yaml" and path.with_name("run.json").exists()
 
 
-def _folders(layer: files.Layer) -> list[Path]:
-    if layer.path and _is_stored(layer):
-        return [*code_folders(Run(layer.path.parent)), layer.folder.resolve()]
+def _folders(layer: files.Layer, run: Run | None) -> list[Path]:
+    if run is not None:
+        return [*code_folders(run), layer.folder.resolve()] if _names_code(run) else []
     return [] if layer.is_shipped else [layer.folder.resolve()]
 
 

@@ -16,20 +16,38 @@ from oarlock.config.unused import unused_keys
 from oarlock.envs import EnvBatch
 from oarlock.envs.atari import is_atari
 from oarlock.envs.make import usual_spelling
-from oarlock.errors import command_line
+from oarlock.errors import InputError, command_line
 from oarlock.extras import require
 from oarlock.imports import edits_ignored
 from oarlock.runs import checkpoints, claim, liveness, own_code, storage
-from oarlock.runs.changes import as_trained, check_changes
+from oarlock.runs.changes import check_changes, record_changes
+from oarlock.runs.checkpoints import Checkpoint
+from oarlock.runs.migrate import as_trained, as_written
 from oarlock.runs.opponents import Opponents, find_opponents, stored_opponents
-from oarlock.runs.run import Run, as_the_run_saw, code_folders, read_codec, require_same_team
+from oarlock.runs.run import (
+    Run,
+    as_the_run_saw,
+    code_folders,
+    found_in,
+    read_codec,
+    require_same_team,
+)
+from oarlock.runs.stored_config import (
+    algorithm_code,
+    code_of_fixed_agents,
+    env_code_as_written,
+    read_keys,
+    write_config,
+)
+from oarlock.runs.trust import Trust, is_own, sending_keys
+from oarlock.runs.trust import require as require_trusted
 from oarlock.runs.versions import installed_versions
 from oarlock.sampling.evaluation import scored_sides
 from oarlock.sampling.global_seed import global_seed
 from oarlock.sampling.making import build_envs, lives_in_a_process
 from oarlock.training import given_env
 from oarlock.training.callbacks import Callback
-from oarlock.training.sources import Source, overridden, read_source
+from oarlock.training.sources import Source, overridden, read_source, require_trust
 
 _log = logging.getLogger("oarlock")
 
@@ -43,18 +61,22 @@ def train(
     progress: bool = True,
     callbacks: Sequence[Callback] = (),
     env: Any = None,
+    trust: Trust = False,
 ) -> Run:
     """Trains a shipped config, a YAML file or a dict of keys, and returns the run.
 
     ``overrides`` may have dotted keys, as in ``{"env.copies": 8}``. ``out`` must be new or empty;
     by default it is a new folder under ``runs``. Each callback gets a ``Report`` for each line of
     metrics. ``env`` takes the place of ``env.id``: a class or a function that makes an env, or an
-    env to copy. Bad input raises ``InputError`` before any work.
+    env to copy. ``trust`` is as for ``resume``, if the config is a run's or extends one. Bad input
+    raises ``InputError`` before any work.
     """
-    source = read_source(config, other_env=env is not None)
+    source = read_source(config, env is not None, trust)
     if env is not None:
         overrides = {**(overrides or {}), "env.id": given_env.name_of(env)}
     checked, search = given_env.with_env(prepared(source, overrides), env), source.search
+    require_trust(overridden(source, overrides), checked, trust)
+    checked = _padding_as_in_init(checked, overridden(source, overrides))
     name = source.name or checked.algorithm.rpartition(":")[2]
     folder = None if out is None else Path(out).expanduser()
     if folder is not None:
@@ -82,38 +104,46 @@ def resume(
     progress: bool = True,
     callbacks: Sequence[Callback] = (),
     env: Any = None,
+    trust: Trust = False,
 ) -> Run:
-    """Goes on from a run's last sound checkpoint, and imports any code that the run names.
+    """Goes on from a run's last sound checkpoint.
 
     ``overrides`` may raise ``total_steps``, or change other keys that can apply in mid-run. A run
-    that was trained with ``env=`` needs it again in another process.
+    that was trained with ``env=`` needs it again in another process. A run that somebody else
+    trained needs ``trust=True`` if it names their code, a cluster or a project at Weights & Biases.
     """
     stored = Run(run)
     with ExitStack() as stack:
         stack.enter_context(claim.locked(stored.path))
-        keys, places = files.read_with_places(stored.path / "config.yaml")
-        search = code_folders(stored)
-        checkpoint = checkpoints.latest(stored.path / "checkpoints")
-        was = check_stored(files.parse(checkpoint.state["config"]) if checkpoint else keys, search)
-        config = prepared(Source(keys, places, search, stored=True), overrides)
-        frame_shape = read_codec(stored).team.frame_shape
-        was, config = as_trained(was, frame_shape), as_trained(config, frame_shape)
-        check_changes(was, config, checkpoint.step if checkpoint else 0)
-        if config.device != "cpu" and "device" not in _groups(overrides):
-            config = _on_this_machine(config)
+        (keys, places), search = read_keys(stored), code_folders(stored)
+        if names := algorithm_code(keys):  # checking the keys imports it
+            require_trusted(stored, names + env_code_as_written(keys), trust)
+        checkpoint = _last_checkpoint(stored)
+        source = overridden(Source(keys, places, search, stored=True), overrides)
+        config = as_trained(prepared(source, None), stored)
         given_env.require_same_env(config, env)
         config = given_env.with_env_of(stored, config, env)
+        uses = [*own_code.named(config, also_given=False), *code_of_fixed_agents(stored, config)]
+        require_trusted(stored, uses + sending_keys(config, source.given), trust)
+        was = as_trained(check_stored(_keys_at(checkpoint, keys, stored), search), stored)
+        step = checkpoint.step if checkpoint else 0
+        check_changes(was, config, step)
+        if config.device != "cpu" and "device" not in _groups(overrides):
+            config = _on_this_machine(config)
         _warn_of_new_versions(stored)
-        own_code.warn_of_edits(stored, config, search)
         envs = _envs(config, search, stack)
         require_same_team(stored, config, envs.team)
         envs.team = as_the_run_saw(stored, envs.team)
 
         def reopen(config: Config) -> Run:
-            (stored.path / "curve.png").unlink(missing_ok=True)
+            # With env=, nobody has been asked about the env that the run names.
+            vouched = is_own(stored) or own_code.named(config) == own_code.named(config, False)
             storage.remove_partials(stored.path)
-            text = files.dump(config.model_dump())
-            storage.write_whole(stored.path / "config.yaml", text.encode())
+            record_changes(stored, was, config, step, own_code.digests(config, search))
+            if files.parse(files.dump(config.model_dump())) != keys:  # or its comments would go
+                write_config(stored.path, config)
+            if vouched:
+                claim.record_if_needed(stored, config)
             return stored
 
         saved = (checkpoint, was) if checkpoint else None
@@ -127,6 +157,40 @@ def resume(
             progress,
             callbacks,
         )
+
+
+def _last_checkpoint(run: Run) -> Checkpoint | None:
+    """None only for a run that has learned nothing yet, which can start again."""
+    checkpoint = checkpoints.latest(run.path / "checkpoints")
+    if checkpoint is None and ((run.path / "policy.safetensors").exists() or run.metrics):
+        raise InputError(
+            f"{run.path} has no checkpoint to go on from, and is left as it is. A new run can "
+            f"start from its policy: {command_line(f'init.policy={run.path}')}"
+        )
+    return checkpoint
+
+
+def _keys_at(checkpoint: Checkpoint | None, keys: dict[str, Any], run: Run) -> dict[str, Any]:
+    """The keys that a checkpoint was saved with. ``keys`` are those of config.yaml."""
+    if checkpoint is None:
+        return keys
+    saved = as_written(files.parse(checkpoint.state["config"]), run._about)
+    if (names := algorithm_code(saved)) != algorithm_code(keys) and names:  # it is not trusted
+        raise InputError(f"algorithm cannot change in the middle of a run (it is {names[0]}).")
+    return saved
+
+
+def _padding_as_in_init(config: Config, source: Source) -> Config:
+    """Unless the user says otherwise, images are padded as for the weights of ``init.policy``."""
+    if not config.init.policy or "pad_images" in source.given:
+        return config
+    path = found_in(config.init.policy, source.search)
+    folder = path if path.is_dir() else path.parent
+    if not claim.is_run(folder):
+        return config
+    padded = read_keys(Run(folder))[0].get("pad_images", False)
+    has_images = read_codec(Run(folder)).team.images
+    return config.model_copy(update={"pad_images": padded is True}) if has_images else config
 
 
 def prepared(source: Source, overrides: Mapping[str, Any] | None) -> Config:

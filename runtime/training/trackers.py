@@ -1,13 +1,13 @@
 """Copies of the metrics for TensorBoard and Weights & Biases. A failing one is only dropped."""
 
 import logging
-import shutil
 import time
 from collections.abc import Sequence
 from contextlib import suppress
 from typing import Any, Protocol
 
-from oarlock.config import Config
+from oarlock.config import Config, secrets
+from oarlock.config.checking import ALGORITHMS, config_class, key_names
 from oarlock.runs.run import Run
 
 Line = dict[str, Any]
@@ -26,15 +26,20 @@ class TensorBoard:
     """Written from our own thread: tensorboardX's dies on a full disk, and then blocks for ever."""
 
     def __init__(self, run: Run) -> None:
-        self._folder = run.path / "tensorboard"
+        self._folder, self._is_old = run.path / "tensorboard", run._about["format_version"] < 3
 
     def start(self, lines: list[Line]) -> None:
         """Old events may lack lines, or have some that were dropped, so they are written anew."""
         from tensorboardX.event_file_writer import EventsWriter
 
-        shutil.rmtree(self._folder, ignore_errors=True)
         self._folder.mkdir(exist_ok=True)
-        self._events = EventsWriter(str(self._folder / "events"))
+        events = sorted(self._folder.glob("events.out.tfevents.*"))
+        # The user may write there too. Before format 3 ours had no suffix, but was the first.
+        ours = [path for path in events if path.suffix == ".oarlock"]
+        for path in ours or (events[:1] if self._is_old else []):
+            with suppress(OSError):  # it is open on Windows
+                path.unlink()
+        self._events = EventsWriter(str(self._folder / "events"), ".oarlock")
         self._began = time.time() - (lines[-1].get("seconds", 0) if lines else 0)
         for line in lines:
             self.write(line)
@@ -50,6 +55,19 @@ class TensorBoard:
 
     def close(self) -> None:
         self._events.close()
+
+
+def shareable(config: Config) -> dict[str, Any]:
+    """The keys, with no text but that of Oarlock's own keys: any other may be a password."""
+    ours = {name for algorithm in ALGORITHMS for name in key_names(config_class(algorithm))}
+    ours = (ours | {"env.wrappers.id"}) - {"cluster.address", "cluster.key", "cluster.host"}
+
+    def hides(key: str, value: Any) -> bool:
+        is_number = isinstance(value, int | float | None)
+        is_ours = key in ours or key.startswith(("fixed.", "eval.sides."))
+        return secrets.is_secret(key, value) or not (is_number or is_ours)
+
+    return secrets.withheld(config.model_dump(exclude={"wandb"}), hides)
 
 
 class WeightsAndBiases:
@@ -68,9 +86,12 @@ class WeightsAndBiases:
             id=self._run._about["id"],
             resume="allow",
             dir=self._run.path,
-            config=self._config.model_dump(exclude={"wandb"}),
+            config=shareable(self._config),
             reinit="create_new",
-            settings=wandb.Settings(console="off", quiet=True),
+            # Its metadata would hold the command line, and its code the uncommitted changes.
+            settings=wandb.Settings(
+                console="off", quiet=True, x_disable_meta=True, save_code=False, disable_git=True
+            ),
         )
         # Online, it says which step it takes next, and gets any lines that a kill kept from it.
         known = self._remote.step if self._remote.resumed else 0

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack, closing
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -18,7 +19,13 @@ from oarlock.errors import InputError
 from oarlock.runs.checkpoints import Checkpoint
 from oarlock.runs.opponents import Opponents
 from oarlock.runs.run import Run
-from oarlock.sampling.evaluation import learning_sides, play, sampling_policy
+from oarlock.sampling.evaluation import (
+    Episodes,
+    learning_sides,
+    play,
+    sampling_is_better,
+    sampling_policy,
+)
 from oarlock.sampling.global_seed import global_seed
 from oarlock.sampling.lineup import together, within
 from oarlock.sampling.player import Player, Wrapped
@@ -71,7 +78,7 @@ def train_on(
         if not saved:
             config.check_envs(envs)
         if config.init.policy and not saved:
-            start_from(learner.agent, envs.team, config.init, search)
+            start_from(learner, envs.team, config.init, search)
         eval_envs = envs_beside(whole, config, search, stack)
         if eval_envs is None:
             env = config.env.model_copy(update={"single_instance": True})
@@ -86,7 +93,7 @@ def train_on(
             callbacks = [_cluster_reporter(worker, progress, stack), *callbacks]
         sides = learning_sides(config, whole.team.names)
         log = stack.enter_context(closing(MetricsLog(run, envs.team.names, progress, sides)))
-        checkpointer = Checkpointer(run, config, learner, worker, log)
+        checkpointer = Checkpointer(run, config, learner, worker, log, envs.team)
         stack.callback(checkpointer.checkpoints.journal.close)
         if saved:
             _restore(checkpointer, *saved, envs.team, search)
@@ -106,7 +113,7 @@ def train_on(
 
 def _build_agent(config: Config, team: Team, search: Sequence[Path]) -> Agent:
     paddle.seed(_seed(config, PADDLE))  # for the initial weights and the dropout of a user's model
-    agent = config.build_agent(team, _stream(config, AGENT), search)
+    agent = config.new_agent(team, _stream(config, AGENT), search)
     _require_kind(config, "build_agent", agent, Agent)
     return agent
 
@@ -189,6 +196,26 @@ def _score(
     search: Sequence[Path],
     stop: StopRequest,
 ) -> dict[str, Any]:
+    """By default a stochastic policy plays both ways, and samples if that is clearly better."""
+    played = partial(_play, agent, envs, opponents, config, search, stop)
+    sample = bool(config.eval.sample)
+    episodes = played(sample)
+    if config.eval.sample is None and config.stochastic:
+        sampled = played(True)
+        sample = sampling_is_better(config, sampled, episodes)
+        episodes = sampled if sample else episodes
+    return episodes.score(config, sample)
+
+
+def _play(
+    agent: Agent,
+    envs: EnvBatch,
+    opponents: Opponents,
+    config: Config,
+    search: Sequence[Path],
+    stop: StopRequest,
+    sample: bool,
+) -> Episodes:
     seed, whole = _seed(config, EVALUATION), envs.team
     team, policy = learning_team(whole, config.fixed), Player(agent)
 
@@ -197,18 +224,17 @@ def _score(
         return everyone(obs)
 
     with ExitStack() as stack:
-        if config.eval.sample or config.fixed:
+        if sample or config.fixed:
             stack.enter_context(device.seeded(seed))
             stack.enter_context(global_seed(seed))
-        if config.eval.sample:
+        if sample:
             stream = _stream(config, SAMPLING)
             policy = sampling_policy(config, team, agent.get_weights(), stream, search)
         fixed = opponents.parts(np.random.default_rng(_stream(config, OPPONENTS)))
         everyone = together(
             whole, [(np.ones(len(whole), bool), within(whole, team, policy)), *fixed]
         )
-        keys = config.eval
-        return play(Wrapped(act, everyone), envs, keys.episodes, seed, keys.max_steps).score(config)
+        return play(Wrapped(act, everyone), envs, config.eval.episodes, seed, config.eval.max_steps)
 
 
 def _stream(config: Config, *key: int) -> np.random.SeedSequence:

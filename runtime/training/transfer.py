@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 from paddle.nn import Layer
 
-from oarlock.agents import Agent
+from oarlock.agents import Agent, Learner
 from oarlock.bridge.pdparams import read_pdparams
 from oarlock.config.schema import InitSection
 from oarlock.envs import Team
@@ -21,8 +21,9 @@ from oarlock.models import DQNModel, MADDPGModel, MAPPOModel
 from oarlock.models.actor_critic import like_agents
 from oarlock.models.pooled import traits_of
 from oarlock.runs import storage
-from oarlock.runs.run import Run, policy_file, read_learners, team_difference
+from oarlock.runs.run import Run, found_in, policy_file, read_learners, team_difference
 from oarlock.state import Stateful
+from oarlock.training import value_statistics
 
 Weights = dict[str, np.ndarray]
 _STATISTICS = "obs_normaliser."
@@ -36,11 +37,13 @@ def _is_stacked(model: Any) -> bool:
     return isinstance(model, MADDPGModel | MAPPOModel)
 
 
-def start_from(agent: Agent, team: Team, init: InitSection, search: Sequence[Path]) -> None:
-    paths = [folder / Path(init.policy or "").expanduser() for folder in (Path.cwd(), *search)]
-    path = next((path for path in paths if path.exists()), paths[0])
+def start_from(learner: Learner, team: Team, init: InitSection, search: Sequence[Path]) -> None:
+    agent, path = learner.agent, found_in(init.policy or "", search)
     try:
-        (theirs, trained), ours = _read(path, team), agent.get_weights()
+        file, trained = _source(path, team)
+        is_ours = file.suffix == ".safetensors"
+        whole = theirs = (storage.read_arrays if is_ours else read_pdparams)(file)
+        ours = agent.get_weights()
         normalised = [any(name.startswith(_STATISTICS) for name in w) for w in (theirs, ours)]
         if normalised[0] != normalised[1]:
             wanted = str(normalised[0]).lower()
@@ -59,6 +62,8 @@ def start_from(agent: Agent, team: Team, init: InitSection, search: Sequence[Pat
             )
         copies = _copies_of_model(agent)
         agent.set_weights(theirs)
+        if is_ours and theirs is whole:  # the critics came too
+            value_statistics.give(learner, value_statistics.of_file(file))
     except InputError as error:
         raise InputError(f"init.policy={init.policy}: {error}") from None
     for source, copy in copies:
@@ -101,13 +106,12 @@ def _content(layer: Layer) -> bytes:
     return digest.digest()
 
 
-def _read(path: Path, team: Team) -> tuple[Weights, Team]:
-    """The weights and their team. A file outside any run is taken to be for this ``team``."""
+def _source(path: Path, team: Team) -> tuple[Path, Team]:
+    """The file of weights, and their team. One outside any run is taken to be for ``team``."""
     if path.is_dir() or (path.parent / "run.json").exists():
         run = Run(path if path.is_dir() else path.parent)
         team, path = read_learners(run), policy_file(run) if path.is_dir() else path
-    read = storage.read_arrays if path.suffix == ".safetensors" else read_pdparams
-    return read(path), team
+    return path, team
 
 
 def _shapes(weights: Weights) -> dict[str, tuple[int, ...]]:

@@ -79,8 +79,9 @@ def test_an_attribute_that_cannot_be_saved_raises():
 
 def test_learning_rates_follow_the_count_of_steps():
     agent = team_agent(0, actor_lr=linear(0.1, 0, 100), critic_lr=0.5)
-    agent.sample(np.zeros((75, 5)))
-    agent.learn(*batch(0))
+    for rows in (75, 10):  # a rate is read where the latest rollout began
+        agent.sample(np.zeros((rows, 5)))
+        agent.learn(*batch(0))
     rates = agent.alg.actor_optimizer.learning_rate, agent.alg.critic_optimizer.learning_rate
     assert rates == pytest.approx((0.025, 0.5))
 

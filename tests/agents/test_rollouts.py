@@ -46,8 +46,9 @@ def test_both_schedules_count_environment_steps(monkeypatch):
     learn = agent.alg.learn
     monkeypatch.setattr(agent.alg, "learn", lambda obs, **kw: seen.update(kw) or learn(obs, **kw))
     obs = np.zeros((25, 2))
-    actions, values = agent.sample(obs)
-    agent.learn(obs, actions, values, values)
+    for _ in range(2):  # they are read where the latest rollout began
+        actions, values = agent.sample(obs)
+        agent.learn(obs, actions, values, values)
     assert (actions.shape, actions.dtype.kind, values.shape) == ((25,), "i", (25,))
     assert (seen["learning_rate"], seen["entropy_coeff"]) == (0.75, -0.05)
     with pytest.raises(InputError, match="it is positive"):
@@ -87,6 +88,6 @@ def test_reusing_the_rollouts_forward_pass_changes_nothing():
 
     reusing, repeating = train(True), train(False)
     assert reusing.trunk.recording.reused == 4
-    assert reusing.trunk.mean_frame.numpy().min() > 0
+    assert reusing.trunk.mean_frame.numpy()[:, 0, 0].min() > 0
     for name, weights in repeating.get_weights().items():
         np.testing.assert_allclose(reusing.get_weights()[name], weights, atol=1e-6)

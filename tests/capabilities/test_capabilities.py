@@ -44,7 +44,7 @@ COMMON = {
     "total_steps": 72,
     "threads": 1,
     "checkpoint": {"every": 36, "keep": 9},  # step 12 of each copy, which is in mid-episode
-    "eval": {"every": 0, "episodes": 1},
+    "eval": {"every": 0, "episodes": 1, "sample": False},
 }
 WHERE_KNOWN = {
     **{"hidden": [8], "convolutions": [[2, 4, 2]], "warmup_steps": 8, "batch_size": 8},

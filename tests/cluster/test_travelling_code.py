@@ -86,7 +86,11 @@ def test_an_env_a_model_and_an_algorithm_travel_with_their_data(cluster, tmp_pat
         "env": {"id": "game.core.world:World", "kwargs": {"table": "tables/a.csv"}},
         "model": f"{tmp_path}/nets/mine.py:make",
         "total_steps": 40,
-        "cluster": {"workers": 1, "address": cluster.address, "files": ["*.dat"]},
+        "cluster": {
+            "workers": 1,
+            "address": cluster.address,
+            "files": ["*.dat", "*/levels", "bonus.txt"],
+        },
     }
     (tmp_path / "config.yaml").write_text(json.dumps(keys))
     done = cli(cluster.home, "train", "config.yaml", "--out", "run", cwd=tmp_path)
@@ -114,22 +118,20 @@ def test_a_script_that_trains_when_it_is_imported_is_told_so(cluster, tmp_path):
     assert "Worker 0 on 127.0.0.1: Importing your code starts a run" in done.stderr
 
 
-def test_only_what_the_code_names_is_sent(tmp_path, monkeypatch, caplog):
+def test_only_code_and_the_data_that_the_user_names_are_sent(tmp_path, monkeypatch):
     write(tmp_path, PROJECT | {"loner.py": "import scoring, numpy; BIG, HERE = 'big.bin', '.'"})
     (tmp_path / "big.bin").write_bytes(bytes(2000))
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(sys, "path", sys.path.copy())
-    monkeypatch.setattr(user_files, "MAX_GUESSED_BYTES", 1000)
 
     def sent(*patterns):
-        files = user_files.UserFiles(["loner.py"], {"table": "tables"}, patterns, []).read()
+        files = user_files.UserFiles(["loner.py"], {"table": "tables/a.csv"}, patterns, []).read()
         home = user_files.placed(tmp_path.resolve(), Path(user_files.ROOT))
         return {
             str(Path(name).relative_to(home)) for name, data in files.items() if data is not None
         }
 
-    assert sent() == {"loner.py", "scoring.py", "bonus.txt", "tables/a.csv"}
-    assert "big.bin is too large to send unasked" in caplog.text
+    assert sent() == {"loner.py", "scoring.py", "tables/a.csv"}
     assert {"big.bin", "game/levels/one/prize.txt"} < sent("*.bin", "game")
     assert "game/.env" not in sent("game")
     with pytest.raises(InputError, match="nothing matches 'absent'"):

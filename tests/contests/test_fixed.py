@@ -12,7 +12,7 @@ from guessing import HIDERS, LENGTH, Guessing
 from gymnasium import spaces
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from resuming import TESTS, cut, outcome, train
+from resuming import TESTS, as_a_stranger, cut, outcome, train
 
 import oarlock
 from oarlock.cluster import job
@@ -87,7 +87,7 @@ def test_a_common_reward_is_of_the_learners_and_a_script_sees_no_stack():
         for env, reward, points in zip(whole.unwrapped.envs, step.reward, step.points, strict=True):
             found = [env.last.get(name) == env.last[HIDERS[0]] for name in envs.team.names]
             assert points.tolist() == found
-            assert reward.tolist() == [sum(found) * (name in env.last) for name in envs.team.names]
+            assert reward.tolist() == [sum(found)] * 2
         assert obs.state[:, -3:].any() == (count < 2)  # the second hider leaves
         obs, total = step.obs, total + step.reward.sum()
     assert total > 0
@@ -193,16 +193,17 @@ def test_code_among_the_opponents_needs_trust(tmp_path):
     (tmp_path / "mine.py").write_text("from oarlock.models import DDPGModel as Mine")
     model = {"model": f"{tmp_path}/mine.py:Mine"}
     theirs = train(tmp_path / "theirs", common | model)
-    with pytest.raises(oarlock.InputError, match=r"agent_0.*mine.py:Mine.*trust: true"):
+    with as_a_stranger(), pytest.raises(oarlock.InputError, match=r"mine.py:Mine.*trust: true"):
         train(tmp_path / "a", common | {"fixed": {"agent_0": theirs}})
     train(tmp_path / "same", common | model | {"fixed": {"agent_0": theirs}})
     frozen = train(tmp_path / "a", common | {"fixed": {"agent_0": {"run": theirs, "trust": True}}})
     prey = f"{TESTS.parent}/examples/fleeing_prey.py:flee"
     scripted = train(tmp_path / "b", common | {"fixed": {"agent_0": prey}})
     for run, name in ((frozen, "mine.py:Mine"), (scripted, prey)):
-        assert name in refusal("eval", run.path)
-        with pytest.raises(oarlock.InputError, match="trust=True"):
-            oarlock.load(run)
+        with as_a_stranger():
+            assert name in refusal("eval", run.path)
+            with pytest.raises(oarlock.InputError, match="trust=True"):
+                oarlock.load(run)
     with pytest.raises(oarlock.InputError, match="agent_0 was fixed in that run"):
         train(tmp_path / "c", common | {"fixed": {"agent_0": scripted}})
 

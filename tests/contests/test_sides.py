@@ -95,6 +95,7 @@ def test_a_round_robin_of_checkpoints_and_scripts(run, tmp_path):
     assert float(games[follow, follow]["Hider.A return"]) == -10
     with Image.open(tmp_path / "heat-map.png") as picture:
         assert picture.width > picture.height
+    options[3] = tmp_path / "again"
     assert "two sides" in refusal("tournament", run.path, "--side", "*", *options)
     assert "at least one run" in refusal("tournament", "random", *options)
     assert "whole side" in refusal("tournament", run.path, "seeker_0=random", *options)

@@ -124,7 +124,7 @@ def test_agents_that_join_terminate_and_are_truncated():
     assert (row(first.values), row(first.alive)) == ([1, 1, 0], [1, 1, 0])
     assert row(first.mask) == [1, 0, 1, 0, 0]
 
-    assert row(joins.reward) == [1, 1, 0]
+    assert row(joins.reward) == [1, 1, 1]  # the env pays c as it joins
     assert (row(joins.obs.values), row(joins.obs.mask)) == ([2, 2, 2], [1, 0, 1, 1, 1])
 
     assert (row(leave.reward), row(leave.terminated)) == ([1, 1, 1], [1, 0, 0])
@@ -133,7 +133,7 @@ def test_agents_that_join_terminate_and_are_truncated():
     assert (row(leave.final.mask), row(leave.obs.mask)) == ([0, 1, 1, 1, 1], [0, 0, 0, 1, 1])
 
     assert [row(step.ended) for step in (joins, leave, ends)] == [False, False, True]
-    assert (row(ends.reward), row(ends.terminated)) == ([0, 0, 1], [0, 0, 0])
+    assert (row(ends.reward), row(ends.terminated)) == ([1, 1, 1], [0, 0, 0])
     assert (row(ends.final.values), row(ends.final.alive)) == ([0, 0, 4], [0, 0, 1])
     for again, before in zip(ends.obs, first, strict=True):
         np.testing.assert_array_equal(again, before)

@@ -66,7 +66,7 @@ def test_an_agent_that_is_done_keeps_its_place_in_the_tuple():
     first, second = play(envs, 2, [0, 1, 0, 0, 1])
     assert envs.envs[0].given == [(1, 2), (1, 0)]
     assert (first.terminated.tolist(), first.ended.tolist()) == ([[False, True]], [False])
-    assert second.reward.tolist() == [[1, 0]]
+    assert second.reward.tolist() == [[1, 2.5]]  # the env still pays it
 
 
 def test_a_team_in_dicts_ends_on_the_key_for_all():

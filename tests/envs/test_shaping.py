@@ -94,10 +94,10 @@ def test_stacks_and_the_common_reward_follow_agents_that_come_and_go():
     assert leave.final.values.tolist() == [[0, 0, 2, 3, 2, 3]]
     assert leave.obs.values.tolist() == [[0, 0, 0, 0, 2, 3]]
     assert ends.obs.values.tolist() == [[1, 1, 1, 1, 0, 0]]
-    assert [step.reward[0].tolist() for step in steps] == [[2, 2, 0], [3, 3, 3], [0, 0, 1]]
-    assert [step.points[0].tolist() for step in steps] == [[1, 1, 0], [1, 1, 1], [0, 0, 1]]
+    assert [step.reward[0].tolist() for step in steps] == [[3, 3, 3]] * 3
+    assert [step.points[0].tolist() for step in steps] == [[1, 1, 1]] * 3
     mean = make_envs(lambda: Scripted(*COMINGS), common_reward="mean")
-    assert play(mean, 1)[0].reward.tolist() == [[1, 1, 0]]
+    assert play(mean, 1)[0].reward.tolist() == [[1, 1, 1]]
 
 
 def test_an_end_at_the_time_limit_is_a_truncation_and_one_before_it_is_not():

@@ -61,8 +61,8 @@ def test_outputs_and_gradients_match_stock_paddle(
 
 def test_the_gradient_does_not_read_the_callers_mean_again():
     """A caller may pass a temporary tensor, whose memory is used for something else by then."""
-    network = build((1, 12, 12), SMALL, 8)
-    frames = np.random.default_rng(0).integers(0, 256, (2, 1, 12, 12), np.uint8)
+    network = build((1, 14, 14), SMALL, 8)
+    frames = np.random.default_rng(0).integers(0, 256, (2, 1, 14, 14), np.uint8)
     weights, mean = network.parameters(), network.mean_frame.clone()
     expected = paddle.grad(network(device.frames(frames)).sum(), weights)[0]
     output = convolve(network.geometry, weights, device.frames(frames), mean, 1 / 64)
@@ -96,9 +96,9 @@ def test_the_count_of_threads_changes_no_bit(threads):
 
 
 @pytest.mark.parametrize("shape", [(1, 32, 42), (1, 34, 45), (1, 96, 84)])
-def test_the_pixels_said_to_be_seen_are_those_with_a_gradient(shape):
+def test_every_row_and_column_has_a_gradient(shape):
     network, frames = ConvNet(shape, features=8, seed=0), paddle.rand([8, *shape]) * 255
     frames.stop_gradient = False
     network(frames).sum().backward()
     rows, columns = np.nonzero(np.abs(frames.grad.numpy()).sum(axis=(0, 1)))
-    assert network.geometry.seen == (rows.max() + 1, columns.max() + 1)
+    assert (len({*rows}), len({*columns})) == shape[1:]

@@ -10,7 +10,7 @@ from oarlock.config import Config, files
 from oarlock.errors import InputError
 from oarlock.recipes.a2c import A2CConfig
 from oarlock.runs import storage
-from oarlock.runs.run import read_config
+from oarlock.runs.stored_config import read_config
 from oarlock.study.groups import _keys_of
 from oarlock.study.jobs import plan
 from oarlock.training.start import prepared, read_source
@@ -29,7 +29,7 @@ def run(tmp_path, monkeypatch):
 def test_each_reader_of_a_stored_run_fills_them_in(run):
     own_file = read_source(run.path / "config.yaml")
     for keys in (
-        read_config(run, trust=False, needs_env=True).model_dump(),
+        read_config(run, trusted=False, needs_env=True).model_dump(),
         prepared(own_file, None).model_dump(),
         _keys_of(run),
     ):

@@ -7,6 +7,7 @@ import sys
 from pathlib import Path
 
 import pytest
+from resuming import as_a_stranger
 
 ROOT = Path(__file__).parents[2]
 
@@ -35,10 +36,11 @@ def test_train_then_eval_from_a_folder_with_the_users_own_code(tmp_path):
     assert "Score: 4.00" in trained.stdout
     assert all("steps/s" in line and "\x1b" not in line for line in trained.stderr.splitlines())
 
-    refused = oarlock("eval run", tmp_path)
+    with as_a_stranger():
+        refused = oarlock("eval run", tmp_path)
     assert refused.returncode == 2
     assert "models:PlainModel, envs.py:Constant" in refused.stderr
-    score = json.loads(oarlock("eval run --episodes 3 --json --trust", tmp_path).stdout)
+    score = json.loads(oarlock("eval run --episodes 3 --json", tmp_path).stdout)
     assert (score["return"], score["per_agent"], score["episodes"]) == (4, {"agent": 4}, 3)
 
 

@@ -74,7 +74,7 @@ def test_the_default_count_of_threads_follows_from_the_sizes(overrides, cores, t
         ({"algorithm": "json:loads"}, "not a subclass of oarlock.config.Config"),
         ({"env.id": "Pendlum-v1"}, "Did you mean 'Pendulum-v1'"),
         ({"env.id": "simple_spread"}, "ddpg trains one agent.*Use iddpg or maddpg"),
-        ({"env.kwargs.g": object()}, "only what YAML can"),
+        ({"env.kwargs.g": object()}, "can store only numbers"),
         ({"device": "gpu:99"}, "device=gpu:99 is not available"),
         (
             {"model": f"{MODELS}:PlainModel", "env.id": "CartPole-v1"},

@@ -45,7 +45,7 @@ DECLARED = {
     "DQN": "target_model optimizer",
     "Adam": "steps moments",
     "Learner": "updates",
-    "ReplayLearner": "replay window",
+    "ReplayLearner": "replay window held",
     "RolloutLearner": "frame_sum frame_count return_sums",
     "ReplayBuffer": "capacity added rng",
     "PrioritisedReplayBuffer": "tree new_priority sampled",

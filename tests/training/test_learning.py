@@ -6,6 +6,7 @@ import numpy as np
 import probe_envs
 import pytest
 from probe_envs import Aim, Shifts
+from resuming import as_a_stranger
 
 import oarlock
 from oarlock.backend import device
@@ -71,7 +72,10 @@ def test_three_lines_learn_an_untidy_team(tmp_path, algorithm):
 def test_a_model_written_for_parl_learns_when_a_config_names_it(tmp_path, algorithm, model):
     run = train(tmp_path, algorithm, "Aim", 2000, model=f"{TESTS}/plain_models.py:{model}")
     assert run.score > -0.2
-    with pytest.raises(oarlock.InputError, match=f"plain_models.py:{model}.*trust=True"):
+    with (
+        as_a_stranger(),
+        pytest.raises(oarlock.InputError, match=f"plain_models.py:{model}.*trust=True"),
+    ):
         oarlock.load(run)
     assert type(oarlock.load(run, trust=True).agent.alg.model).__name__ == model
 

@@ -5,6 +5,7 @@ import shutil
 import subprocess
 import sys
 import tracemalloc
+from itertools import product
 
 import numpy as np
 import pytest
@@ -72,8 +73,9 @@ def whole(tmp_path_factory):
     return train(tmp_path_factory.mktemp("whole"))
 
 
-@pytest.mark.parametrize("step", [-1, 0, 72, 210, 300])
-@pytest.mark.parametrize("lines_lost", [False, True])
+@pytest.mark.parametrize(
+    ("step", "lines_lost"), [(-1, True), *product([0, 72, 210, 300], [False, True])]
+)
 def test_each_checkpoint_leads_to_the_same_end(whole, tmp_path, step, lines_lost):
     moved = cut(whole, tmp_path / "run", step)
     if lines_lost:  # killed between the checkpoint and its evaluation

@@ -48,7 +48,7 @@ def test_the_folder_holds_what_the_manual_says(run):
     assert steps == sorted(set(steps))
     assert (steps[-1], run.metrics[-1]["updates"]) == (1200, 7)
     about = json.loads((run.path / "run.json").read_text())
-    assert (about["format_version"], about["code_folders"]) == (2, [])
+    assert (about["format_version"], about["code_folders"]) == (3, [])
     assert about["versions"]["mpe2"]
     stored = files.read(run.path / "config.yaml")
     assert (stored["threads"], stored["log"]["every"]) == (1, 12)
@@ -100,7 +100,7 @@ def test_a_run_shorter_than_its_warm_up_is_valid_and_says_so(tmp_path, caplog):
         ("policy.safetensors", "half a file", "policy.safetensors is missing or damaged"),
         ("run.json", '{"format_version": 99}', "newer Oarlock"),
         ("run.json", "[", "run.json is missing or damaged"),
-        ("config.yaml", "algorithm: stranger.py:Config", "not Oarlock's: stranger.py:Config"),
+        ("config.yaml", "algorithm: stranger.py:Config", "would use stranger.py:Config"),
     ],
 )
 def test_a_damaged_or_untrusted_run_is_refused(run, tmp_path, name, content, message):
@@ -139,15 +139,6 @@ def test_a_metric_that_json_cannot_hold_is_left_out(tmp_path):
     keys = files.merge(SMALL, {"total_steps": 50})
     run = oarlock.train("maddpg-spread", keys, out=tmp_path, progress=False, callbacks=[add])
     assert [name for name in run.metrics[-1] if name.startswith("mine")] == ["mine/one"]
-
-
-@pytest.mark.parametrize(("rows", "warned"), [([7, 39], True), (None, False)])
-def test_rows_that_the_convolutions_miss_are_pointed_out(rows, warned, caplog, tmp_path):
-    keys = {"total_steps": 2, "env.copies": 1, "eval.episodes": 1, "eval.max_steps": 1}
-    keys |= {"env.kwargs.frame_rows": rows} if rows else {}
-    oarlock.train("a2c-pong", keys, out=tmp_path / "run", progress=False)
-    assert ("unseen" in caplog.text) == warned
-    assert ("the last 2 of the frames' 32 rows" in caplog.text) == warned
 
 
 def test_pong_learns_the_same_weights_on_one_thread_and_on_two(tmp_path):

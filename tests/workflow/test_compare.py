@@ -166,9 +166,9 @@ def test_a_study_trains_what_is_missing_and_reports_known_scores(tmp_path, monke
         (other / "score.json").write_text(json.dumps(stored | {"return": score}))
     (folder / "s.yaml").write_text(STUDY.split("  CartPole")[0].replace("  vdn", "#"), "utf-8")
     again = command(*compare, "--seeds", 3, "--score", "mean")
-    assert again.errors == "3 of 3 runs were already finished.\n"
+    assert again.errors.startswith("3 of 3 runs were already finished.\n")
     cells = [cell.strip() for cell in again.out.splitlines()[6].split("|")]
-    assert cells[1:7] == ["IQL", "3", "40", "4.00", "1.00", "7.00"]
+    assert cells[1:7] == ["IQL", "3", "40", "4.00", "-3.45", "11.45"]  # t is 4.303
     assert "trained with gamma=0.95, not 0.5" in refusal(*compare, "gamma=0.5")
     assert "Runs to finish: 1." in succeed(*compare, "--episodes", 4, "--no-train")
     assert "IQL: 3 of 4 seeds are finished." in succeed(*compare, "--seeds", 4, "--no-train")

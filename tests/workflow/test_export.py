@@ -10,7 +10,7 @@ import paddle
 import pytest
 from commands import refusal, succeed
 from gymnasium import spaces
-from resuming import COMMON, REPLAY, TESTS, train
+from resuming import COMMON, REPLAY, TESTS, as_a_stranger, train
 
 import oarlock
 from oarlock.agents import DDPGAgent
@@ -67,6 +67,7 @@ for model, inputs in json.loads(sys.argv[1]):
 @pytest.fixture(scope="module")
 def runs(tmp_path_factory):
     folder, short = tmp_path_factory.mktemp("runs"), {"total_steps": 60, "eval.max_steps": 2}
+    short["eval.sample"] = False
     return {
         name: train(
             folder / name, files.merge(COMMON, {"algorithm": name.split()[0], **keys}), short
@@ -124,8 +125,9 @@ def test_an_export_that_disagrees_with_predict_is_not_written(runs, tmp_path, mo
 
 @pytest.mark.xdist_group("export")
 def test_export_asks_before_running_a_strangers_code(runs, tmp_path):
-    assert "--trust" in refusal("export", runs["sac"].path, "--out", tmp_path)
-    succeed("export", runs["td3 far from zero"].path, "--out", tmp_path)  # the env is not needed
+    with as_a_stranger():
+        assert "--trust" in refusal("export", runs["sac"].path, "--out", tmp_path)
+        succeed("export", runs["td3 far from zero"].path, "--out", tmp_path)  # it needs no env
 
 
 class Panel(gymnasium.Env):
@@ -149,7 +151,7 @@ def test_a_tuple_of_actions_is_one_row_in_the_order_of_its_space(kind, tmp_path)
     keys = files.merge(COMMON, {"algorithm": "iddpg", **REPLAY, "total_steps": 3})
     run, out = train(tmp_path / "run", keys, env=Panel), tmp_path / "out"
     lines = succeed("export", run.path, "--format", kind, "--out", out)
-    assert "float32 [batch, 8] to float32 [batch, 3]" in lines
+    assert "float32 [batch, 8] to action float32 [batch, 3]" in lines
     if kind == "paddle":
         buttons, dials = (paddle.jit.load(str(out / f"agent_{index}")) for index in (0, 1))
         assert buttons(paddle.to_tensor([[0.5, 0, 0, 1, 1, 0, 0, 1]])).tolist() == [[6, 0, 1]]

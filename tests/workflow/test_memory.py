@@ -86,8 +86,9 @@ def test_a_policy_remembers_until_it_is_reset(run):
 
 
 def test_an_exported_agent_takes_and_gives_its_own_state_from_zeros(team, tmp_path):
-    said = succeed("export", team.path, "--out", tmp_path, "--trust")
-    assert said.count("with a state of float32 [batch, 1] in and out") == 2
+    assert "Pass --no-sample" in refusal("export", team.path, "--out", tmp_path)
+    said = succeed("export", team.path, "--out", tmp_path, "--no-sample")
+    assert said.count("next_state float32 [batch, 1]") == 2
     model, obs = paddle.jit.load(str(tmp_path / "agent_1")), paddle.zeros([2, 1])
     action, state = model(obs, paddle.to_tensor([[0.0], [4.0]]))
     assert (action.tolist(), model(obs, state)[0].tolist()) == ([1, 5], [2, 6])

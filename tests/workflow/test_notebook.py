@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 from commands import refusal, succeed
 from resume_envs import Drift
-from resuming import DDPG, cut, outcome, train
+from resuming import DDPG, as_a_stranger, cut, outcome, train
 
 import oarlock
 from oarlock.training import given_env
@@ -98,7 +98,7 @@ def test_a_given_env_does_not_vouch_for_other_code(tmp_path):
     (tmp_path / "wraps.py").write_text("def same(env):\n    return env\n")
     keys = {"total_steps": 3, "env.wrappers": f"{tmp_path / 'wraps.py'}:same"}
     run = train(tmp_path / "run", DDPG, keys, env=Drift)
-    with pytest.raises(oarlock.InputError, match=r"not Oarlock's: \S*wraps.py:same\. "):
+    with as_a_stranger(), pytest.raises(oarlock.InputError, match=r"use \S*wraps.py:same\. "):
         oarlock.evaluate(run)
 
 

@@ -19,16 +19,16 @@ from oarlock.study.table import interquartile_mean, interval
 def fake(folder, final, seed=0, finished=True, **keys):
     folder.mkdir(parents=True)
     keys = {"algorithm": "maddpg", "env": {"id": "never_import.py:Env"}, "seed": seed, **keys}
-    (folder / "config.yaml").write_text(files.dump(keys))
-    (folder / "run.json").write_text('{"format_version": 1}')
+    (folder / "config.yaml").write_text(files.dump({"total_steps": 300} | keys))
+    (folder / "run.json").write_text('{"format_version": 2}')
     lines = [
         {"step": 100 * n, "seconds": n + seed, "eval/return": final * n / 3}
         | {"eval/return/_a$x^$": n, "eval/return/b": -n}
-        for n in (1, 2, 3)
+        for n in range(1, 4 if finished else 3)
     ]
     (folder / "metrics.jsonl").write_text("".join(json.dumps(line) + "\n" for line in lines))
-    if finished:
-        (folder / "curve.png").touch()
+    if not finished:
+        (folder / "status.json").write_text('{"state": "stopped"}')
 
 
 @pytest.fixture
@@ -47,7 +47,8 @@ def test_the_table_holds_hand_computed_scores(study, tmp_path):
     printed = succeed("plot", study, "--table", tmp_path / "t.csv")
     _, five, one = csv.reader((tmp_path / "t.csv").read_text().splitlines())
     assert five[:6] == ["MADDPG", "eval/return", "5", "300", "22.0", "3.0"]
-    assert 1 < float(five[6]) < 3 < 50 < float(five[7]) < 90
+    half = 2.776 * (7610 / 4 / 5) ** 0.5  # Student's t for 4 degrees of freedom
+    assert [*map(float, five[6:8])] == pytest.approx([22 - half, 22 + half], abs=0.02)
     assert one == ["Odd", "eval/return", "1", "300", "-7.0", "-7.0", "", ""]
     assert "| MADDPG | eval/return | 5 | 300 | 22.00 | 3.00 |" in printed
 
@@ -70,7 +71,7 @@ def test_runs_are_pooled_by_what_decides_their_score(tmp_path, seed, keys, rows)
 
 def test_a_run_that_was_stopped_early_is_pointed_out(tmp_path):
     fake(tmp_path / "a", 1, total_steps=900)
-    assert "stopped early, and counts as it was at step 300" in command("plot", tmp_path).errors
+    assert "Seed 0 was stopped early, at step 300" in command("plot", tmp_path).out
 
 
 @pytest.mark.parametrize(
@@ -128,7 +129,7 @@ def test_any_metrics_are_drawn_smoothed_and_captioned_and_the_table_is_not(study
     assert (left.get_ylabel(), right.get_ylabel()) == ("evaluation return", "eval/return/b")
     np.testing.assert_allclose(right.lines[0].get_ydata(), [-1.5, -2, -2.5])
     assert drawn[0].legends[0].get_title().get_text() == (
-        "Lines: mean of 5 seeds. Bands: 95% bootstrap interval.\n"
+        "Lines: mean of 5 seeds. Bands: 95% Student's t interval.\n"
         "Each seed is smoothed over 3 points."
     )
 
@@ -141,7 +142,7 @@ def test_groups_are_named_by_what_differs_and_odd_runs_are_left_out_aloud(study)
     assert "| MADDPG | eval/return | 5 | 300 | 22.00 |" in result.out
     assert "| MADDPG, tau=0.5 | eval/return | 1 |" in result.out
     assert "repeats the seed" in result.errors
-    assert "cut is not finished, and is left out" in result.errors
+    assert "Seed 9 is not finished, and is left out" in result.out
 
 
 def test_what_cannot_be_plotted_is_named(study, tmp_path):
@@ -165,7 +166,6 @@ def test_each_metrics_file_is_read_once(study, tmp_path, monkeypatch):
 @pytest.mark.parametrize("seeds", [2, 7, 8, 30])
 def test_the_statistics_are_scipys(seeds):
     scores = np.random.default_rng(seeds).normal(size=seeds)
-    options = {"n_resamples": 2000, "method": "percentile", "random_state": 0}
-    expected = stats.bootstrap((scores,), np.mean, **options).confidence_interval
+    expected = stats.ttest_1samp(scores, 0).confidence_interval()
     np.testing.assert_allclose(interval(scores), expected)
     assert interquartile_mean(scores) == pytest.approx(stats.trim_mean(scores, 0.25))

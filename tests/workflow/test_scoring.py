@@ -3,6 +3,7 @@
 import json
 from contextlib import closing
 from pathlib import Path
+from types import SimpleNamespace
 
 import gymnasium
 import numpy as np
@@ -14,7 +15,9 @@ from resuming import COMMON, DDPG, REPLAY, TESTS, cut, outcome, train
 import oarlock
 from oarlock.config import files
 from oarlock.config.checking import check
-from oarlock.runs.changes import as_trained, env_difference
+from oarlock.envs import ActionShape, Team
+from oarlock.runs import migrate
+from oarlock.runs.changes import env_difference
 from oarlock.sampling.making import build_envs
 
 HERE = Path(__file__)
@@ -141,7 +144,12 @@ def test_one_instance_allows_no_more_copies_or_workers(tmp_path, rig, key):
         train(tmp_path, DDPG, rig | {"env.single_instance": True, key: 2})
 
 
-def test_a_run_that_was_stored_with_raw_atari_frames_gets_them_again():
+def test_a_run_that_was_stored_with_raw_atari_frames_gets_them_again(monkeypatch):
+    def as_trained(config, shape):
+        team = Team(["agent"], [np.prod(shape)], [ActionShape.discrete(6)], shape)
+        monkeypatch.setattr(migrate, "read_codec", lambda run: SimpleNamespace(team=team))
+        return migrate.as_trained(config, None)
+
     config = check({"algorithm": "a2c", "env": {"id": "ale_py:ALE/Pong-v5"}, "total_steps": 1})
     assert as_trained(config, (4, 84, 84)) == config
     with closing(build_envs(as_trained(config, (210, 160, 3)), 1, [])) as envs:

@@ -63,8 +63,8 @@ def test_an_edited_env_is_pointed_out_by_resume_and_by_a_repeated_sweep(tmp_path
     result = command(*sweep)
     assert ("edited" in result.errors, "plot runs/my " in result.out) == (False, True)
     env.write_text("from probe_envs import Aim\nREWARD = 2\n")
-    for arguments in (sweep, ["resume", "runs/my/seed0"]):
-        assert "edited_env.py has been edited since runs/my/seed0" in command(*arguments).errors
+    assert "edited_env.py has been edited since runs/my/seed0" in refusal(*sweep)
+    assert "edited_env.py has been edited" in command("resume", "runs/my/seed0").errors
 
 
 def test_a_range_is_of_whole_numbers_only_if_its_key_is(config, tmp_path, monkeypatch):
@@ -87,7 +87,8 @@ def test_a_search_keeps_its_trials_and_names_the_best(config, tmp_path):
     assert (runs[0].path / "policy.safetensors").stat().st_mtime_ns == stamp
     assert len({each["actor_lr"] for each in keys}) == 2
     assert all(1e-4 <= each["actor_lr"] <= 0.1 and each["hidden"] in ([4], [5, 6]) for each in keys)
-    assert str(max(runs, key=lambda run: run.score).path.parent) in printed.splitlines()[1]
+    assert "on seeds that the search did not see" in printed
+    assert str(max(runs, key=lambda run: run.score).path.parent) in printed
     assert "another search" in refusal(*search[:-2])
 
 

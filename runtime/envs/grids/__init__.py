@@ -1,6 +1,8 @@
 """Level-Based Foraging and the robot warehouse, rewritten to step all copies in one call."""
 
 import inspect
+import math
+import sys
 import zlib
 from collections.abc import Callable, Mapping
 from contextlib import closing
@@ -8,10 +10,12 @@ from pathlib import Path
 from typing import Any
 
 import gymnasium
+import numpy as np
 from gymnasium.envs.registration import load_env_creator
 
 from oarlock.envs.adapter import Adapter
 from oarlock.envs.batch import EnvBatch
+from oarlock.envs.old_gym import five_values
 from oarlock.envs.options import say_once
 from oarlock.envs.registry import registry_factory
 from oarlock.errors import InputError
@@ -29,6 +33,36 @@ class _AsNew(gymnasium.Wrapper):
         for player in self.get_wrapper_attr("players"):
             player.position = None
         return self.env.reset(seed=seed, options=options)
+
+
+class _TruncatedAtLimit(gymnasium.Wrapper):
+    """Any end is a truncation, unless ``is_over`` says that the task itself has ended."""
+
+    def __init__(self, env: gymnasium.Env, is_over: Callable[[Any], bool]) -> None:
+        super().__init__(env)
+        self._is_over = is_over
+
+    def step(self, action: Any) -> Any:
+        obs, reward, terminated, truncated, info = five_values(self.env.step(action))
+        if np.all(terminated) and not self._is_over(self.unwrapped):
+            terminated, truncated = False, True
+        return obs, reward, terminated, truncated, info
+
+
+def truncated_at_limit(env: Any) -> Any:
+    """lbforaging and rware report their time limit as a termination. Other envs are left alone."""
+    rules: dict[str, Callable[[Any], bool]] = {
+        _FORAGING: lambda env: env.current_step < env._max_episode_steps or not env.field.any(),
+        _WAREHOUSE: lambda env: (
+            env._cur_steps < (env.max_steps or math.inf)
+            or env._cur_inactive_steps >= (env.max_inactivity_steps or math.inf)
+        ),
+    }
+    for entry, is_over in rules.items():
+        is_loaded = entry.partition(":")[0] in sys.modules and isinstance(env, gymnasium.Env)
+        if is_loaded and type(env.unwrapped) is load_env_creator(entry):
+            return _TruncatedAtLimit(env, is_over)
+    return env
 
 
 def has_grid_world(env_id: str) -> bool:
@@ -67,7 +101,11 @@ def _with_members(env_id: str, options: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def make_grid(
-    env_id: str, copies: int, on_package: Callable[[int], Adapter], is_wrapped: bool
+    env_id: str,
+    copies: int,
+    on_package: Callable[[int], Adapter],
+    is_wrapped: bool,
+    terminal_at_limit: bool,
 ) -> EnvBatch:
     """The batched world if it covers the task, or else ``on_package(copies)``.
 
@@ -91,7 +129,7 @@ def make_grid(
             uncovered = kind.uncovered(settings, env)
             uncovered += ["render_mode"] * (settings["render_mode"] is not None)
             if not uncovered:
-                return GridBatch(kind, settings, sample, copies, on_package)
+                return GridBatch(kind, settings, sample, copies, on_package, terminal_at_limit)
     envs = on_package(copies)
     say_once(
         f"The batched world does not cover {env_id} with this {', '.join(uncovered)}: using "

@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
 from numbers import Integral
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -23,6 +23,7 @@ class World(ABC):
     is its own env, made with them."""
 
     state: dict[str, np.ndarray]  # each [copies, ...] and changed in place; "streams" is for draws
+    limit_option: ClassVar[str]  # the option that holds the package's time limit
 
     @abstractmethod
     def __init__(self, settings: Mapping[str, Any], env: Any, copies: int) -> None: ...
@@ -65,16 +66,21 @@ class GridBatch(EnvBatch):
         sample: Adapter,
         copies: int,
         on_package: Callable[[int], Adapter],
+        terminal_at_limit: bool,
     ) -> None:
         self.copies, self.codec, self.team = copies, sample.codec, sample.team
         env, self._on_package = sample.envs[0], on_package
+        own_limit = NEVER
+        if not terminal_at_limit and (given := settings[kind.limit_option]):
+            own_limit, settings = given, {**settings, kind.limit_option: NEVER}  # we cut instead
         state = kind(settings, env.unwrapped, 1).state
         size = sum(each.nbytes for each in state.values()) + 12 * self.team.obs_size
         require_memory(copies * size, f"{copies:,} copies of {sample.name}", "env.copies")
         self.world = kind(settings, env.unwrapped, copies)
         # Any end at env.time_limit is a truncation. Gymnasium's TimeLimit yields to termination.
         self._time_limit = sample.time_limit or NEVER
-        self._cut = min(self._time_limit, env.spec.max_episode_steps or NEVER)
+        self._cut = min(self._time_limit, env.spec.max_episode_steps or NEVER, own_limit)
+        self.episode_limit = sample.episode_limit
         self._choices = np.zeros((copies, len(self.team)), np.int64)
         self._began = np.zeros(copies, np.int64)  # the step at which each copy's episode did
         self._steps = self._next_cut = 0

@@ -27,6 +27,8 @@ RULES = np.dtype(
 
 
 class Foraging(World):
+    limit_option = "max_episode_steps"
+
     def __init__(self, settings: Mapping[str, Any], env: Any, copies: int) -> None:
         players, foods = settings["players"], settings["max_num_food"]
         top = settings["max_food_level"]

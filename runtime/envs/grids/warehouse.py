@@ -30,6 +30,8 @@ RULES = np.dtype([(name, np.int64) for name in _COUNTS])
 
 
 class Warehouse(World):
+    limit_option = "max_steps"
+
     def __init__(self, settings: Mapping[str, Any], env: Any, copies: int) -> None:
         (height, width), reach = env.grid_size, settings["sensor_range"]
         margin = max(reach, 1)

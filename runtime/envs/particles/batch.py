@@ -27,7 +27,7 @@ class ParticleBatch(EnvBatch):
     ) -> None:
         self.scenario, self.copies = scenario, copies
         self.max_cycles, self.continuous = max_cycles, continuous
-        self.world = World(scenario, copies)
+        self.world, self.episode_limit = World(scenario, copies), max_cycles
         self.codec = Codec(
             {
                 agent.name: (self._observation_space(index), self._action_space(agent))

@@ -86,7 +86,7 @@ class ProcessBatch(EnvBatch):
         if any(other["spaces"] != first["spaces"] for other in others):
             raise InputError(f"Env {self.name}: its copies differ in their agents or spaces.")
         self.name, self.codec = first["name"], Codec.from_json(first["spaces"])
-        self.team = self.codec.team
+        self.team, self.episode_limit = self.codec.team, first["limit"]
         return True
 
     def reset(self, seed: int) -> Observation:

@@ -63,7 +63,7 @@ class Server:
         envs._first_copy = share.first_copy
         for env in envs.envs:
             _give_own_globals(env)
-        return {"spaces": envs.codec.to_json(), "name": envs.name}
+        return {"spaces": envs.codec.to_json(), "name": envs.name, "limit": envs.episode_limit}
 
     def __getattr__(self, method: str) -> Any:
         return getattr(self.envs, method)

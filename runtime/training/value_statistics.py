@@ -1,0 +1,48 @@
+"""The statistics that give a critic's outputs their scale. They go wherever its weights go."""
+
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from oarlock.agents import DQNAgent, Learner, RolloutLearner
+from oarlock.runs import checkpoints, storage
+
+NOTE = "value_statistics"
+_OF_REWARDS = ("sums", "largest", "terminates")
+
+
+def of_learner(learner: Learner) -> dict[str, Any]:
+    """As JSON, for the notes of a policy's file."""
+    found: dict[str, Any] = {}
+    if isinstance(learner, RolloutLearner) and learner.normalise_values:
+        found["return_sums"] = learner.return_sums.tolist()
+    if isinstance(agent := learner.agent, DQNAgent) and agent.reward_normaliser is not None:
+        state = agent.reward_normaliser.state_dict()
+        found["reward_normaliser"] = {k: np.asarray(state[k]).tolist() for k in _OF_REWARDS}
+    return found
+
+
+def of_file(path: Path) -> dict[str, Any]:
+    """Before format 3 a policy's file had none, and its run's last checkpoint stands in."""
+    notes = storage.read_arrays_and_notes(path)[1]
+    steps = checkpoints.stored(path.parent / "checkpoints")
+    if notes.get("format_version", 3) >= 3 or not steps:
+        return notes.get(NOTE, {})
+    state = storage.read_state(steps[max(steps)])
+    return state["agent"] | state["learner"]
+
+
+def give(learner: Learner, statistics: dict[str, Any]) -> None:
+    """Those that the learner uses, if they are for as many agents."""
+    agent = learner.agent
+    sums, rewards = statistics.get("return_sums"), statistics.get("reward_normaliser")
+    if isinstance(learner, RolloutLearner) and learner.normalise_values and sums is not None:
+        learner.return_sums = np.array(sums, np.float64)
+    normaliser = agent.reward_normaliser if isinstance(agent, DQNAgent) else None
+    if normaliser is not None and rewards and len(rewards["largest"]) == len(normaliser.largest):
+        normaliser.sums, normaliser.largest = (
+            np.array(rewards["sums"]),
+            np.array(rewards["largest"]),
+        )
+        normaliser.terminates = rewards["terminates"]
