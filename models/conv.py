@@ -97,8 +97,13 @@ class Frames:
         if self._sides == self.geometry.frame_shape:
             return frames
         rows, columns = (self.geometry.frame_shape[axis] - self._sides[axis] for axis in (1, 2))
-        # Paddle cannot pad bytes.
-        return functional.pad(frames.astype("float32"), [0, columns, 0, rows]).astype(frames.dtype)
+        # Paddle's `pad` takes no bytes, and paddle2onnx converts it wrongly.
+        padded = frames.astype("float32")
+        if rows:
+            padded = paddle.concat([padded, paddle.zeros_like(padded[:, :, :rows])], axis=2)
+        if columns:
+            padded = paddle.concat([padded, paddle.zeros_like(padded[:, :, :, :columns])], axis=3)
+        return padded.astype(frames.dtype)
 
 
 class ConvNet(paddle.nn.Layer):

@@ -44,7 +44,7 @@ def old_defaults(keys: dict[str, Any], run: Run, search: Sequence[Path]) -> dict
         return absent_keys(keys, search)
     flat = flattened(keys)
     kept = {key: flat[key] for key in (*Config.when_absent, "env.team") if key in flat}
-    return files.merge(absent_keys(keys, search), OLD_DEFAULTS | kept)
+    return files.merge(files.merge({}, OLD_DEFAULTS | kept), absent_keys(keys, search))
 
 
 def as_comparable(keys: dict[str, Any], run: Run) -> dict[str, Any]:

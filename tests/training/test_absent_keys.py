@@ -36,7 +36,7 @@ def test_each_reader_of_a_stored_run_fills_them_in(run):
         assert (keys["eval"]["sample"], keys["compile"], keys["seed"]) == (True, False, 0)
     assert prepared(own_file, {"Compile": True}).compile is True
     new = prepared(read_source(own_file.keys), None)
-    assert (new.eval.sample, new.compile) == (False, "auto")
+    assert (new.eval.sample, new.compile) == (None, "auto")
 
 
 def test_resuming_stores_them(run):

@@ -171,7 +171,7 @@ def test_a_study_trains_what_is_missing_and_reports_known_scores(tmp_path, monke
     assert cells[1:7] == ["IQL", "3", "40", "4.00", "-3.45", "11.45"]  # t is 4.303
     assert "trained with gamma=0.95, not 0.5" in refusal(*compare, "gamma=0.5")
     assert "Runs to finish: 1." in succeed(*compare, "--episodes", 4, "--no-train")
-    assert "IQL: 3 of 4 seeds are finished." in succeed(*compare, "--seeds", 4, "--no-train")
+    assert "1 of its 4 seeds did not finish" in succeed(*compare, "--seeds", 4, "--no-train")
 
     cut(shutil.move(run, tmp_path / "whole"), run, 20)
     (cell,) = plan_cells(read_study(folder / "s.yaml", {}, {}), [0, 1, 3], out)

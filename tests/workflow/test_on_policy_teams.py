@@ -71,7 +71,9 @@ def test_a_team_with_memory_plays_against_one_without(source, tmp_path):
     other = train(tmp_path / "mappo", TAG, {"algorithm": "mappo", "recurrent": 0})
 
     def score(host, *guest):
-        return json.loads(succeed("eval", host.path, "--json", "--no-sample", *guest))
+        return json.loads(
+            succeed("eval", host.path, "--json", "--no-sample", "--episodes", 12, *guest)
+        )
 
     mixed = score(source, "--with", f"agent_0={other.path}")
     assert mixed == score(other, "--with", f"adversary_*={source.path}") != score(source)

@@ -100,7 +100,7 @@ def test_a_sampled_score_follows_the_policys_probabilities(tmp_path):
 def test_sampling_changes_the_score_and_not_the_run(tmp_path, keys):
     keys = keys | {"env.id": DDPG["env"]["id"]}
     runs = [train(tmp_path / str(on), A2C, keys | {"eval.sample": on}) for on in (False, True)]
-    assert outcome(runs[0])[1] == outcome(runs[1])[1]
+    np.testing.assert_equal(*(oarlock.load(run).agent.get_weights() for run in runs))
     assert runs[0].score != runs[1].score
 
 
