@@ -1,1 +1,0 @@
-../../runtime/__init__.py

@@ -1,1 +1,0 @@
-../../runtime/__main__.py

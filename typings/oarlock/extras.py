@@ -1,1 +1,0 @@
-../../runtime/extras.py

@@ -1,1 +1,0 @@
-../../runtime/imports.py
