@@ -8,17 +8,13 @@ import os
 import shutil
 import subprocess
 import sys
-import tempfile
 import venv
-from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
 from pathlib import Path
 
 VENV = Path(".venv")
 BIN = VENV / ("Scripts" if os.name == "nt" else "bin")
 PIP = ("python", "-m", "pip", "--disable-pip-version-check", "--quiet")
-PACKAGES = ("agents", "algorithms", "models")
 INSTALLED_FROM = ("requirements.txt", "requirements-gpu.txt", "pyproject.toml", "setup.py")
 
 
@@ -63,37 +59,29 @@ def lint() -> None:
     run("ruff", "format", "--check", ".")
 
 
-@contextmanager
-def source_tree() -> Iterator[str]:
-    """Tools that read source cannot follow setup.py's mapping of folders, so they get a copy."""
-    with tempfile.TemporaryDirectory() as tree:
-        sources = shutil.ignore_patterns("__pycache__")
-        shutil.copytree("runtime", Path(tree, "oarlock"), ignore=sources)
-        for name in (*PACKAGES, "configs"):
-            shutil.copytree(name, Path(tree, "oarlock", name), ignore=sources)
-        yield tree
-
-
 def types() -> None:
-    with source_tree() as tree:
-        run("mypy", "--platform", "linux", "-p", "oarlock", env=os.environ | {"MYPYPATH": tree})
+    run("mypy", "--platform", "linux", "-p", "oarlock")
 
 
 def docs() -> None:
-    with source_tree() as tree:
-        run("mkdocs", "build", env=os.environ | {"SOURCE_TREE": tree})
+    run("mkdocs", "build")
 
 
 def warm_up() -> None:
     """Once, or each of the tests' many processes would compile the source and the kernels again."""
-    run("python", "-m", "compileall", "-q", "runtime", *PACKAGES)
+    run("python", "-m", "compileall", "-q", "oarlock", "agents", "algorithms", "models")
     run("oarlock", "doctor", stdout=subprocess.DEVNULL)
 
 
 def test() -> None:
     lint()
+    checks = [warm_up]
+    if Path("oarlock", "agents").is_dir():
+        checks += [types, docs]
+    else:
+        print("This clone has no symbolic links, so mypy and mkdocs are left out.", flush=True)
     with ThreadPoolExecutor() as pool:
-        for job in [*map(pool.submit, (types, warm_up, docs))]:
+        for job in [*map(pool.submit, checks)]:
             job.result()
     # Three processes for two cores: the one with the cluster tests spends minutes waiting.
     clusters = [] if sys.platform == "linux" else ["--ignore", "tests/cluster"]

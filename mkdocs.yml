@@ -14,7 +14,7 @@ plugins:
   - mkdocstrings:
       handlers:
         python:
-          paths: [!ENV [SOURCE_TREE, typings]]
+          paths: [.]
           options:
             show_root_heading: true
             show_source: false

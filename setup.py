@@ -1,7 +1,8 @@
-"""Maps the top-level folders into the one package ``oarlock``, and lists its dependencies.
+"""Lists the packages of ``oarlock``, and its dependencies. All else is in ``pyproject.toml``.
 
-Installed under their bare names, ``models`` and ``agents`` would be shadowed by any user's
-``models.py``. Everything else about the package is in ``pyproject.toml``.
+Four top-level folders are subpackages: under their bare names, ``models`` and ``agents`` would be
+shadowed by any user's ``models.py``. ``oarlock/`` has a link to each, but a clone on Windows may
+have no links, so they are mapped here too.
 """
 
 import os
@@ -11,7 +12,7 @@ from importlib import metadata
 from setuptools import Command, Distribution, find_packages, setup
 
 FOLDERS = {
-    "oarlock": "runtime",
+    "oarlock": "oarlock",
     "oarlock.agents": "agents",
     "oarlock.algorithms": "algorithms",
     "oarlock.configs": "configs",
@@ -83,13 +84,13 @@ class WithData(Distribution):
 
 setup(
     distclass=WithData,
-    data_files=["runtime/bridge/oarlock_parl.pth"],
+    data_files=["oarlock/bridge/oarlock_parl.pth"],
     cmdclass={"install_data": InstallPth},
     install_requires=[*DEPENDENCIES, PADDLE[paddle_build()]],
     package_dir=FOLDERS,
-    packages=[
-        *FOLDERS,
-        *(f"{name}.{sub}" for name, folder in FOLDERS.items() for sub in find_packages(folder)),
-    ],
-    package_data={"oarlock": ["py.typed"], "oarlock.configs": ["*.yaml"]},
+    packages=sorted(
+        {f"{name}.{sub}" for name, folder in FOLDERS.items() for sub in find_packages(folder)}
+        | FOLDERS.keys()
+    ),
+    package_data={"oarlock": ["py.typed"], "oarlock.configs": ["*.yaml", "*.toml"]},
 )

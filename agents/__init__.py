@@ -1,23 +1,31 @@
-"""Agents take and give NumPy arrays, explore, and follow schedules."""
+"""Agents take and give NumPy arrays, and explore. Learners decide when they learn, and on what."""
 
-from oarlock.agents.a2c import A2CAgent, PPOAgent
+from oarlock.agents.a2c import A2CAgent, IMPALAAgent, PPOAgent
 from oarlock.agents.base import Agent
-from oarlock.agents.ddpg import DDPGAgent, GaussianNoise, MADDPGAgent, OUNoise
+from oarlock.agents.batching import Passes
+from oarlock.agents.ddpg import DDPGAgent, MADDPGAgent
 from oarlock.agents.dqn import DQNAgent
-from oarlock.agents.impala import IMPALAAgent
-from oarlock.agents.normaliser import Normaliser
+from oarlock.agents.exploration import ActionNoise, EpsilonGreedy, Exploration, Sampling
+from oarlock.agents.exploring import ExploringAgent
+from oarlock.agents.learners.base import Learner
+from oarlock.agents.learners.replay import ReplayLearner
+from oarlock.agents.learners.rollout import RolloutLearner
+from oarlock.agents.learners.targets import GAE, Rollout, VTraceInputs
+from oarlock.agents.noise import GaussianNoise, OUNoise
+from oarlock.agents.normalisers import Normaliser
 from oarlock.agents.off_policy import OffPolicyAgent
 from oarlock.algorithms.returns import generalised_advantages
-from oarlock.learners.base import Learner
-from oarlock.learners.replay import ReplayLearner
-from oarlock.learners.rollout import RolloutLearner
-from oarlock.learners.vtrace import VTraceLearner
 
 __all__ = [
+    "GAE",
     "A2CAgent",
+    "ActionNoise",
     "Agent",
     "DDPGAgent",
     "DQNAgent",
+    "EpsilonGreedy",
+    "Exploration",
+    "ExploringAgent",
     "GaussianNoise",
     "IMPALAAgent",
     "Learner",
@@ -26,8 +34,11 @@ __all__ = [
     "OUNoise",
     "OffPolicyAgent",
     "PPOAgent",
+    "Passes",
     "ReplayLearner",
+    "Rollout",
     "RolloutLearner",
-    "VTraceLearner",
+    "Sampling",
+    "VTraceInputs",
     "generalised_advantages",
 ]

@@ -1,14 +1,15 @@
 """The base of every Agent."""
 
 import os
-from collections.abc import Callable, Mapping, Sequence
-from contextlib import AbstractContextManager
-from typing import Any, ClassVar
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager, contextmanager
+from typing import Any
 
 import numpy as np
 import paddle
 
-from oarlock.agents.normaliser import Normaliser
+from oarlock.agents.normalisers import Normaliser
+from oarlock.algorithms import Algorithm
 from oarlock.backend import device
 from oarlock.backend.private import has_grad, set_has_grad
 from oarlock.bridge import bases
@@ -17,11 +18,13 @@ from oarlock.compiler import method as compiler
 from oarlock.envs import Observation
 from oarlock.envs.team import FORBIDDEN
 from oarlock.errors import InputError
-from oarlock.state import Stateful
+from oarlock.models.protocols import Networks, adapted, compiles
+from oarlock.sampling.player import Notes
+from oarlock.state import Names, Stateful
 
 
 class _Acting:
-    """A class, and not ``contextmanager``, whose cost would show in each step."""
+    """The context of ``Agent.acting``. It is entered at every step, so it is kept cheap."""
 
     def __init__(self, layers: Sequence[paddle.nn.Layer]) -> None:
         self._layers = layers
@@ -51,50 +54,60 @@ class Agent(bases.Agent, Stateful):
     In a hand-written loop, that rollout is what a built-in agent has sampled since it last learned.
     """
 
-    _declared_state = "alg steps normaliser state_normaliser"
-    not_saved: ClassVar[Sequence[str]] = ("updates_made", "fresh_steps")
+    saved_fields: Names = ("alg", "steps", "normaliser", "state_normaliser")
+    setting_fields: Names = ("training",)
+    not_saved: Names = (
+        *("updates_made", "fresh_steps", "_has_learned", "_is_in_rollout"),
+        *("_networks", "_layers", "_model_compiles"),
+    )
     #: The notes of ``explore`` that a replay keeps, and gives to ``learn``.
-    replayed_notes: ClassVar[Sequence[str]] = ()
-    #: The gradient steps that the last ``learn`` took.
-    updates_made = 1
-    state_normaliser: Normaliser | None = None
+    replayed_notes: Sequence[str] = ()
+    #: With memory: the columns of the hidden state that each agent's export takes. None is all.
+    state_slices: Sequence[slice] | None = None
 
-    def __init__(self, algorithm: Any, normaliser: Normaliser | None = None) -> None:
+    def __init__(self, algorithm: Algorithm, normaliser: Normaliser | None = None) -> None:
         super().__init__(algorithm)
-        self.normaliser = normaliser
-        self.steps = 0
-        self.fresh_steps = 0
-        self._has_learned = False  # from the fresh steps
+        self.steps = self.fresh_steps = 0
+        self.updates_made = 1  # the gradient steps that the last `learn` took
+        self._has_learned = self._is_in_rollout = False
+        self._networks: Networks = adapted(algorithm.model)
         self._layers = algorithm.model.sublayers(include_self=True)
-        if normaliser is not None and self.reads_state:
-            self.state_normaliser = Normaliser(algorithm.model.team.state_size)
+        self._model_compiles = compiles(algorithm.model)
+        self.normaliser, self.state_normaliser = normaliser, None
+        if normaliser is not None and self.reads_state and self._networks.team is not None:
+            self.state_normaliser = Normaliser(self._networks.team.state_size)
 
     @property
     def reads_state(self) -> bool:
-        """Whether learning needs the env's state."""
-        return getattr(self.alg.model, "reads_state", False)
+        """Whether learning needs the env's global state."""
+        return self._networks.reads_state
+
+    @property
+    def mixes(self) -> bool:
+        """Whether the team learns one value from one reward. A plain ``parl.Algorithm`` cannot."""
+        return isinstance(self.alg, Algorithm) and self.alg.mixes
 
     def call(self, method: Callable[..., Any], *args: Any, **named: Any) -> Any:
         """Calls a method of the algorithm with arrays for its tensors, and gives arrays back.
 
         The tensors are float32. It is compiled if marked, or if the key ``compile`` covers it.
         """
-        return compiler.call(method, args, named)
+        return compiler.call(method, args, named, self._model_compiles)
 
     def initial_state(self, copies: int) -> np.ndarray | None:
-        """The memory [copies, size] with which an episode starts; None for an agent without any."""
+        """The hidden state [copies, size] at an episode's start; None with no memory."""
         return None
 
     def act(
         self, obs: Observation, state: np.ndarray | None, *, explore: bool
-    ) -> tuple[np.ndarray, dict[str, np.ndarray], np.ndarray | None]:
-        """Action rows, notes, and the next state. The caller keeps it, and resets it by episode.
+    ) -> tuple[np.ndarray, Notes, np.ndarray | None]:
+        """Action rows, notes, and the next hidden state, which the caller keeps and resets.
 
-        An agent with memory overrides this; any other, ``explore`` and ``exploit``.
+        An agent with memory overrides this; any other, ``sample`` or ``explore``.
         """
         return (*self.explore(obs), state) if explore else (self.exploit(obs), {}, state)
 
-    def explore(self, obs: Observation) -> tuple[np.ndarray, dict[str, np.ndarray]]:
+    def explore(self, obs: Observation) -> tuple[np.ndarray, Notes]:
         """Action rows for a batch of envs, and any notes that the learner should get with them."""
         return self.sample(obs.values, obs.mask), {}
 
@@ -102,15 +115,36 @@ class Agent(bases.Agent, Stateful):
         """The best action rows. Must draw no random number, or evaluating would change the run."""
         return self.predict(obs.values, obs.mask)
 
+    def sample(self, obs: np.ndarray, mask: np.ndarray | None = None) -> Any:
+        """Exploring actions for a batch."""
+        raise NotImplementedError(f"{type(self).__name__} lacks sample().")
+
     def predict(self, obs: np.ndarray, mask: np.ndarray | None = None) -> np.ndarray:
         """The best actions for a batch. A forbidden choice gets a score too low to be taken."""
         with self.acting():
             rows = self.call(self.greedy, self.obs_tensor(obs))
         return rows if mask is None else np.where(mask, rows, np.float32(FORBIDDEN))
 
+    def learn(self, *fields: Any, **named: Any) -> Any:
+        """One update on the rows that a learner gives. It returns numbers to log, by name."""
+        raise NotImplementedError(f"{type(self).__name__} lacks learn().")
+
+    def value(self, obs: np.ndarray, **optional: np.ndarray) -> np.ndarray:
+        """The values from which a ``RolloutLearner``'s targets go on."""
+        raise NotImplementedError(f"{type(self).__name__} lacks value().")
+
     def greedy(self, obs: paddle.Tensor) -> paddle.Tensor:
         """The best action rows, in Paddle operators alone: this is what gets exported."""
         return self.alg.predict(obs)
+
+    def greedy_step(
+        self, obs: paddle.Tensor, state: paddle.Tensor
+    ) -> tuple[paddle.Tensor, paddle.Tensor]:
+        """``greedy`` for an agent with memory, and its next hidden state."""
+        raise InputError(
+            f"To be exported, {type(self).__name__} needs greedy_step(obs, state), which gives the "
+            "best action rows and the next state in Paddle operators alone."
+        )
 
     def end_episodes(self, ended: np.ndarray | None = None) -> None:
         """Hears which env copies, [copies] bool, start a new episode; None means all."""
@@ -123,6 +157,51 @@ class Agent(bases.Agent, Stateful):
         """No autograd, no dropout, and BatchNorm on its running statistics."""
         return _Acting(self._layers)
 
+    def inputs(
+        self, obs: np.ndarray, alive: np.ndarray | None = None, state: np.ndarray | None = None
+    ) -> np.ndarray:
+        """Rows as the model takes them: normalised, and followed by any state that it reads."""
+        rows = np.asarray(obs) if self.normaliser is None else self.normaliser(obs)
+        if (present := self._present_columns(alive)) is not None:
+            rows = rows * present  # an absent agent's zeros, standardised, could be out of range
+        if state is None or not self.reads_state:
+            return rows
+        return np.hstack(
+            [rows, state if self.state_normaliser is None else self.state_normaliser(state)]
+        )
+
+    def observe(
+        self, obs: np.ndarray, alive: np.ndarray | None = None, state: np.ndarray | None = None
+    ) -> None:
+        """Adds these rows to the normalisers' statistics."""
+        if self.normaliser is not None:
+            self.normaliser.update(obs, self._present_columns(alive))
+        if state is not None and self.state_normaliser is not None:
+            self.state_normaliser.update(state)
+
+    @contextmanager
+    def learning_from(self, rollout: Mapping[str, np.ndarray]) -> Iterator[None]:
+        """A rollout is learned with the statistics that it was played with, and then observed."""
+        was_in_rollout, self._is_in_rollout = self._is_in_rollout, True
+        try:
+            yield
+        finally:
+            self._is_in_rollout = was_in_rollout
+        if not was_in_rollout:
+            self.observe(rollout["obs"], rollout.get("alive"), rollout.get("state"))
+
+    def _present_columns(self, alive: np.ndarray | None) -> np.ndarray | None:
+        """[B, obs_size]: false for absent agents. None if there are none."""
+        if alive is None or (self.normaliser is None and self._networks.team is None):
+            return None
+        alive = np.asarray(alive, bool).reshape(len(alive), -1)
+        return None if alive.all() else alive.repeat(self._obs_sizes(), axis=1)
+
+    def _obs_sizes(self) -> Sequence[int]:
+        if self._networks.team is not None:
+            return self._networks.team.obs_sizes
+        return [] if self.normaliser is None else [self.normaliser.mean.size]
+
     def _count_steps(self, rows: int) -> None:
         self.steps += rows
         self.fresh_steps = rows if self._has_learned else self.fresh_steps + rows
@@ -132,28 +211,6 @@ class Agent(bases.Agent, Stateful):
         """The step at which learning reads its schedules."""
         self._has_learned = True
         return max(self.steps - self.fresh_steps, 0)
-
-    def _observe(
-        self, obs: np.ndarray, present: np.ndarray | None, state: np.ndarray | None
-    ) -> None:
-        """Feeds the normalisers."""
-        if self.normaliser is not None:
-            self.normaliser.update(obs, present)
-        if state is not None and self.state_normaliser is not None:
-            self.state_normaliser.update(state)
-
-    def _inputs(
-        self, obs: np.ndarray, present: np.ndarray | None = None, state: np.ndarray | None = None
-    ) -> np.ndarray:
-        """Rows as the model takes them: normalised, and followed by the state if it reads that."""
-        rows = np.asarray(obs) if self.normaliser is None else self.normaliser(obs)
-        if present is not None:  # an absent agent's zeros, standardised, could be far out of range
-            rows = rows * present
-        if state is None or not self.reads_state:
-            return rows
-        return np.hstack(
-            [rows, state if self.state_normaliser is None else self.state_normaliser(state)]
-        )
 
     def get_weights(self) -> dict[str, np.ndarray]:
         """The model's weights, and the normaliser's statistics if there is one."""
@@ -196,7 +253,7 @@ class Agent(bases.Agent, Stateful):
             super().restore(save_path, model)
 
     def _learning_only(self) -> tuple[str, ...]:
-        return tuple(f"{name}." for name in getattr(self.alg.model, "learning_only", ()))
+        return tuple(f"{name}." for name in self._networks.learning_only)
 
     def _statistics(self) -> dict[str, np.ndarray]:
         return {

@@ -5,7 +5,10 @@ from typing import Any
 import numpy as np
 
 from oarlock.agents.ddpg import MADDPGAgent
+from oarlock.algorithms import MADDPG
 from oarlock.envs import Observation
+from oarlock.sampling.player import Notes
+from oarlock.state import Names
 
 UNDRAWN = -1
 
@@ -17,28 +20,24 @@ class EnsembleAgent(MADDPGAgent):
     of its own. ``predict`` draws nothing, and plays the first.
     """
 
-    _declared_state = "playing"
+    saved_fields: Names = ("playing",)
     replayed_notes = ("sub_policy",)
 
-    def __init__(self, algorithm: Any, **options: Any) -> None:
+    def __init__(self, algorithm: MADDPG, **options: Any) -> None:
         super().__init__(algorithm, **options)
         self.playing = np.zeros((0, 0), np.int64)  # [copies, sides]
-        self._is_sampling = False
 
-    def sample(self, obs: np.ndarray, mask: np.ndarray | None = None) -> np.ndarray:
-        model = self.alg.model
-        shape = (len(np.atleast_2d(obs)), len(model.side_columns))
-        if self.playing.shape != shape:
+    def acting_inputs(self, obs: Observation, explore: bool) -> np.ndarray:
+        inputs, model = super().acting_inputs(obs, explore), self.alg.model
+        if not explore:
+            return inputs
+        if self.playing.shape != (shape := (len(inputs), len(model.side_columns))):
             self.playing = np.full(shape, UNDRAWN)
         new = self.playing == UNDRAWN
         self.playing[new] = self.rng.integers(model.ensemble, size=np.count_nonzero(new))
-        self._is_sampling = True
-        try:
-            return super().sample(obs, mask)
-        finally:
-            self._is_sampling = False
+        return self._marked(inputs, self.playing)
 
-    def explore(self, obs: Observation) -> tuple[np.ndarray, dict[str, np.ndarray]]:
+    def explore(self, obs: Observation) -> tuple[np.ndarray, Notes]:
         return self.sample(obs.values, obs.mask), {"sub_policy": self.playing.copy()}
 
     def end_episodes(self, ended: np.ndarray | None = None) -> None:
@@ -46,18 +45,10 @@ class EnsembleAgent(MADDPGAgent):
         if self.playing.size:
             self.playing[slice(None) if ended is None else np.asarray(ended, bool)] = UNDRAWN
 
-    def _inputs(
-        self, obs: np.ndarray, present: np.ndarray | None = None, state: np.ndarray | None = None
-    ) -> np.ndarray:
-        rows = super()._inputs(obs, present, state)
-        return self._marked(rows, self.playing) if self._is_sampling else rows
-
-    def _prepared(
-        self, obs: np.ndarray, next_obs: np.ndarray, optional: dict[str, Any]
-    ) -> tuple[np.ndarray, np.ndarray, dict[str, Any]]:
-        obs, next_obs, given = super()._prepared(obs, next_obs, optional)
-        played = given.pop("sub_policy")
-        return self._marked(obs, played), self._marked(next_obs, played), given
+    def prepared(self, rows: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
+        rows = super().prepared(rows)
+        played = rows.pop("sub_policy")
+        return rows | {name: self._marked(rows[name], played) for name in ("obs", "next_obs")}
 
     def _marked(self, rows: np.ndarray, played: np.ndarray) -> np.ndarray:
         """``rows``, followed by a flag for each sub-policy and side."""

@@ -2,12 +2,15 @@
 
 from oarlock.algorithms.a2c import A2C
 from oarlock.algorithms.base import Algorithm
-from oarlock.algorithms.batch import Batch, Losses
+from oarlock.algorithms.batch import Batch, Losses, Metrics
 from oarlock.algorithms.ddpg import DDPG
 from oarlock.algorithms.dqn import DQN
 from oarlock.algorithms.impala import IMPALA
 from oarlock.algorithms.maddpg import MADDPG
+from oarlock.algorithms.mappo import IPPO, MAPPO
+from oarlock.algorithms.on_policy import OnPolicyAlgorithm
 from oarlock.algorithms.ppo import PPO
+from oarlock.algorithms.qmix import IQL, QMIX, VDN
 from oarlock.algorithms.returns import (
     generalised_advantages,
     lambda_returns,
@@ -16,11 +19,6 @@ from oarlock.algorithms.returns import (
 )
 from oarlock.algorithms.sac import SAC
 from oarlock.algorithms.td3 import MATD3, TD3
-
-# isort: split
-# These are built on the names above, as a user's would be.
-from oarlock.algorithms.mappo import IPPO, MAPPO
-from oarlock.algorithms.qmix import IQL, QMIX, VDN
 
 __all__ = [
     "A2C",
@@ -40,6 +38,8 @@ __all__ = [
     "Algorithm",
     "Batch",
     "Losses",
+    "Metrics",
+    "OnPolicyAlgorithm",
     "generalised_advantages",
     "lambda_returns",
     "n_step_returns",

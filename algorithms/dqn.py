@@ -11,12 +11,15 @@ import paddle
 from paddle import Tensor
 
 from oarlock.algorithms.base import Algorithm
-from oarlock.algorithms.batch import Batch
+from oarlock.algorithms.batch import Batch, Metrics
 from oarlock.algorithms.returns import lambda_returns, n_step_returns
-from oarlock.envs import ActionShape
+from oarlock.compiler import compile
+from oarlock.envs import ActionShape, Team
 from oarlock.errors import InputError
-from oarlock.models import ActionHead
+from oarlock.models import ActionHead, QNetwork, adapted
+from oarlock.models.fit import check_q_network
 from oarlock.optim import Adam, TargetUpdate
+from oarlock.state import Names
 
 
 class DQN(Algorithm):
@@ -27,8 +30,17 @@ class DQN(Algorithm):
     ``n_step`` lengthen the returns of sequences.
     """
 
-    _declared_state = "target_model optimizer"
-    mixes = False  # whether the team learns one value
+    saved_fields: Names = ("target_model", "optimizer")
+    setting_fields: Names = (
+        "gamma",
+        "td_lambda",
+        "n_step",
+        "tau",
+        "target_every",
+        "double",
+        "huber",
+    )
+    not_saved: Names = ("_update_target",)
 
     def __init__(
         self,
@@ -51,89 +63,91 @@ class DQN(Algorithm):
         super().__init__(model)
         self.gamma, self.td_lambda, self.n_step = gamma, td_lambda, n_step
         self.tau, self.target_every, self.double, self.huber = tau, target_every, double, huber
-        self.head: ActionHead | None = getattr(model, "action_head", None)
         self.target_model = copy.deepcopy(model)
         self.target_model.eval()
         self._update_target = TargetUpdate(model, self.target_model)
-        stacked = getattr(model, "stacked", False) and not self.mixes
+        stacked = adapted(model).stacked and not self.mixes
         self.optimizer = Adam(model.parameters(), lr, max_grad_norm=max_grad_norm, stacked=stacked)
 
+    @compile(any_model=False)
     def predict(self, obs: Tensor) -> Tensor:
         """[B, action_size]: the value of each choice."""
         return self.model(obs)
 
-    def unroll(self, obs: Tensor, memory: Tensor) -> tuple[Tensor, Tensor]:
-        """``predict`` for a model with memory, and its memory after that step."""
+    @compile(any_model=False)
+    def predict_step(self, obs: Tensor, memory: Tensor) -> tuple[Tensor, Tensor]:
         return self.model.unroll(obs, memory, None)
 
-    def learn(
-        self,
-        obs: Tensor,
-        action: Tensor,
-        reward: Tensor,
-        next_obs: Tensor,
-        terminal: Tensor,
-        valid: Tensor | None = None,
-        memory: Tensor | None = None,
-        **optional: Tensor | None,
-    ) -> dict[str, Tensor]:
-        """One update. Actions are one-hot, and ``Batch`` lists the shapes and options.
-
-        With ``valid`` [steps, sequences], the rows are of sequences, one step's after another's,
-        which began with ``memory`` [sequences, size].
-        """
-        batch = Batch(obs, action, reward, next_obs, terminal, **optional)
-        head = self.head or ActionHead([ActionShape.discrete(action.shape[1])])
-        q, next_q, target_q = self._q_values(batch, memory)
-        learned = _only_valid(self.learned_from(batch), valid)
+    @compile(any_model=False)
+    def update(self, batch: Batch) -> Metrics:
+        """One update, on transitions or on sequences of them. Actions are one-hot."""
+        head = self.head_for(batch.action)
+        q, next_q, target_q = self._q_values(batch)
+        transitions = _without_padding(batch.as_team(head) if self.mixes else batch)
         with paddle.no_grad():
             best = head.best(next_q if self.double else target_q, batch.next_mask)
-            next_values = head.by_agent(target_q * best) * (1 - batch.terminal)
-            next_values = self.mix(self.target_model, next_values, next_obs)
-            target = self._returns(learned, next_values, valid)
+            best = best * head.to_columns(1 - batch.terminal)
+            next_values = self.action_values(
+                self.target_model, target_q, best, batch.next_obs, batch.next_mask
+            )
+            target = self._returns(transitions, next_values)
 
-        values = self.mix(self.model, head.by_agent(q * action), obs)
-        td_error = learned.by_agent(values, "Q") - target
-        share = 1.0 if valid is None else valid.mean()
-        loss = learned.td_loss(td_error, self.huber) / share
+        values = self.action_values(self.model, q, batch.action, batch.obs, batch.mask)
+        td_error = transitions.by_agent(values, "Q") - target
+        valid_share = 1.0 if batch.valid is None else batch.valid.mean()
+        loss = transitions.td_loss(td_error, self.huber) / valid_share
         self.optimizer.minimise(loss)
         if self.optimizer.steps % self.target_every == 0:
             self._update_target(self.tau)
-        mean = learned.average(values.detach()) / (share * learned.agents)
+        mean = transitions.average(values.detach()) / (valid_share * transitions.agents)
         return {"loss": loss, "value": mean, "td_error": td_error.expand(batch.reward.shape)}
 
+    def action_values(
+        self, model: paddle.nn.Layer, q: Tensor, action: Tensor, obs: Tensor, mask: Tensor | None
+    ) -> Tensor:
+        """The value of a joint action: [B, N], or [B, 1] if it ``mixes``.
+
+        ``q`` is the value of every choice by ``model``, which is the learning one or the target.
+        ``action`` is one-hot, and all zeros for an agent that is absent or has terminated.
+        """
+        return self.mix(model, self.head_for(action).by_agent(q * action), obs)
+
     def mix(self, model: paddle.nn.Layer, values: Tensor, obs: Tensor) -> Tensor:
-        """The values that are learned, from each agent's value of its action, [B, N]."""
+        """``action_values``, from each agent's value of its own action, [B, N]."""
         return values
 
-    def learned_from(self, batch: Batch) -> Batch:
-        """The batch with a ``reward``, ``terminal`` and ``alive`` for each value of ``mix``."""
-        return batch
+    def head_for(self, q: Tensor) -> ActionHead:
+        """The model's ``ActionHead``. One written for PARL has one group of choices."""
+        return adapted(self.model).head_for(ActionShape.discrete(q.shape[1]))
 
     def sync_target(self, decay: float = 0.0) -> None:
         """``target = decay * target + (1 - decay) * model``"""
         self._update_target(1 - decay)
 
-    def _q_values(self, batch: Batch, memory: Tensor | None) -> tuple[Tensor, Tensor, Tensor]:
+    def check_fit(self, team: Team, name: str) -> None:
+        check_q_network(name, self.model, team)
+
+    def _q_values(self, batch: Batch) -> tuple[Tensor, Tensor, Tensor]:
         """Q(s), Q(s') and the target's Q(s')."""
-        if memory is None:
-            q = self.model(batch.obs)
+        model: QNetwork = adapted(self.model)
+        target: QNetwork = adapted(self.target_model)
+        if batch.memory is None:
+            q = model(batch.obs)
             with paddle.no_grad():
-                return q, self.model(batch.next_obs), self.target_model(batch.next_obs)
-        count, keep = memory.shape[0], batch.alive  # an agent forgets while it is absent
+                return q, model(batch.next_obs), target(batch.next_obs)
+        count, keep = batch.memory.shape[0], batch.alive  # an absent agent's hidden state is zeroed
         obs = paddle.concat([batch.obs[:count], batch.next_obs])
         keep = None if keep is None else paddle.concat([paddle.ones_like(keep[:count]), keep])
-        q = self.model.unroll(obs, memory, keep)[0]
+        q = model.unroll(obs, batch.memory, keep)[0]
         with paddle.no_grad():
-            target_q = self.target_model.unroll(obs, memory, keep)[0]
+            target_q = target.unroll(obs, batch.memory, keep)[0]
         return q[:-count], q[count:], target_q[count:]
 
-    def _returns(self, batch: Batch, next_values: Tensor, valid: Tensor | None) -> Tensor:
-        if valid is None or not (self.td_lambda or self.n_step > 1):
-            discount = self.gamma if batch.horizon is None else self.gamma**batch.horizon
-            return batch.reward + (1 - batch.terminal) * discount * next_values
+    def _returns(self, batch: Batch, next_values: Tensor) -> Tensor:
+        if batch.valid is None or not (self.td_lambda or self.n_step > 1):
+            return batch.td_target(next_values, self.gamma)
         rewards, values, terminal, counted = (
-            paddle.reshape(x, [*valid.shape, -1])
+            paddle.reshape(x, [*batch.valid.shape, -1])
             for x in (batch.reward, next_values, batch.terminal, batch.alive)
         )
         ended = 1 - counted.roll(-1, axis=0)  # the last step's makes no difference
@@ -144,9 +158,9 @@ class DQN(Algorithm):
         return returns.reshape(batch.reward.shape)
 
 
-def _only_valid(batch: Batch, valid: Tensor | None) -> Batch:
-    """Past a sequence's end, nobody is there."""
-    if valid is None:
+def _without_padding(batch: Batch) -> Batch:
+    """Masks the padding steps of sequences out of the loss."""
+    if batch.valid is None:
         return batch
     alive = paddle.ones_like(batch.reward) if batch.alive is None else batch.alive
-    return replace(batch, alive=alive * valid.reshape([-1, 1]))
+    return replace(batch, alive=alive * batch.valid.reshape([-1, 1]))

@@ -6,18 +6,30 @@ from typing import Any
 import paddle
 from paddle import Tensor
 
-from oarlock.algorithms.a2c import A2C, like
+from oarlock.algorithms.batch import Batch, Losses, Metrics
+from oarlock.algorithms.on_policy import OnPolicyAlgorithm, schedules
 from oarlock.algorithms.returns import vtrace
+from oarlock.compiler import compile
+from oarlock.compiler.marks import compiled_like_update
+from oarlock.state import Names
 
 
-class IMPALA(A2C):
+class IMPALA(OnPolicyAlgorithm):
     """A2C with V-trace, which corrects for the older policy that played a rollout.
 
     The model and the other options are A2C's. On rollouts of the present policy, the updates are
     those of A2C with a ``gae_lambda`` of ``trace_lambda``.
     """
 
-    _declared_state = ""
+    setting_fields: Names = (
+        "gamma",
+        "trace_lambda",
+        "clip_rho",
+        "clip_pg_rho",
+        "normalise_advantages",
+    )
+    needs_log_probs = True
+    loss_names = (*OnPolicyAlgorithm.loss_names, "kl")
 
     def __init__(
         self,
@@ -36,6 +48,49 @@ class IMPALA(A2C):
         self.clip_rho, self.clip_pg_rho = clip_rho, clip_pg_rho
         self.normalise_advantages = normalise_advantages
 
+    @compile(any_model=False)
+    def update(self, batch: Batch) -> Metrics:
+        policy, values, _ = self.policy_and_values(batch.obs, batch.mask, batch.memory, batch.keep)
+        log_probs = policy.log_prob(batch.action)
+        assert batch.valid is not None
+        shape = [*batch.valid.shape, -1]  # [steps, sequences, agents]
+
+        now, ended, finals = (
+            x.reshape(shape) for x in (values.detach(), batch.ended, batch.final_values)
+        )
+        alive = paddle.ones_like(now) if batch.alive is None else batch.alive.reshape(shape)
+        log_ratios = (log_probs.detach() - batch.log_probs).reshape(shape) * alive
+        ratios, later = log_ratios.exp(), paddle.concat([now, finals[-1:]])[1:]
+        targets, advantages = vtrace(
+            batch.reward.reshape(shape),
+            now,
+            ended * finals + (1 - ended) * later,
+            batch.terminal.reshape(shape),
+            ended,
+            ratios,
+            self.gamma,
+            self.trace_lambda,
+            clip_rho=self.clip_rho,
+            clip_pg_rho=self.clip_pg_rho,
+        )
+        if self.normalise_advantages and batch.rows > 1:
+            advantages = _standardised(advantages, ratios.clip(max=self.clip_pg_rho), alive)
+
+        errors = self.value_loss(values, targets.reshape(values.shape), batch.values)
+        policy_loss = -self.reduce(batch, log_probs * advantages.reshape(values.shape))
+        value_loss, entropy = self.reduce(batch, errors), self.reduce(batch, policy.entropy())
+        actor_loss = policy_loss - entropy * batch.entropy_bonus
+        total = self.minimise(actor_loss, self.vf_loss_coeff * value_loss, batch.learning_rate)
+        return {
+            "total_loss": total,
+            "policy_loss": policy_loss,
+            "value_loss": value_loss,
+            "entropy": entropy,
+            # An estimate of KL(the policy that acted, this one) that is never negative.
+            "kl": (ratios - 1 - log_ratios).sum() / alive.sum().clip(min=1),
+        }
+
+    @compiled_like_update
     def learn(  # type: ignore[override]
         self,
         obs: Tensor,
@@ -48,48 +103,32 @@ class IMPALA(A2C):
         learning_rate: float,
         entropy_coeff: float,
         mask: Tensor | None = None,
-        **team: Tensor,
-    ) -> tuple[Tensor, Tensor, Tensor, Tensor, Tensor]:
-        """One update. Gives A2C's four results, and the divergence from the policy that acted.
+        *,
+        valid: Tensor | None = None,
+        **optional: Tensor,
+    ) -> Losses:
+        """``update``, on rows that have one step's after another's.
 
-        ``rewards`` are [steps, copies] or [steps, copies, agents]; all else has one step's rows
-        after another's. ``log_probs`` are the actions' when they were taken. ``final_values`` are
-        of what the steps led to, and are read only at the last step and where one ``ended``.
+        ``rewards`` are [steps, copies] or [steps, copies, agents], unless ``valid`` is given.
         """
-        policy, values, _ = self.unroll(obs, mask, team.get("memory"), team.get("keep"))
-        taken, shape = policy.log_prob(actions), [*rewards.shape[:2], -1]
-
-        def over_time(x: Tensor, name: str) -> Tensor:
-            return like(x, values, name).reshape(shape)
-
-        now = values.detach().reshape(shape)
-        alive = over_time(team["alive"], "alive") if "alive" in team else paddle.ones_like(now)
-        log_ratios = (taken.detach().reshape(shape) - over_time(log_probs, "log_probs")) * alive
-        ends, finals = over_time(ended, "ended"), over_time(final_values, "final_values")
-        later = paddle.concat([now, finals[-1:]])[1:]
-        ratios = log_ratios.exp()
-        targets, advantages = vtrace(
-            rewards.reshape(shape),
-            now,
-            ends * finals + (1 - ends) * later,
-            over_time(terminated, "terminated"),
-            ends,
-            ratios,
-            self.gamma,
-            self.trace_lambda,
-            clip_rho=self.clip_rho,
-            clip_pg_rho=self.clip_pg_rho,
+        batch = Batch.of(
+            obs,
+            actions,
+            reward=rewards.reshape([obs.shape[0], -1]),
+            terminal=terminated,
+            ended=ended,
+            final_values=final_values,
+            log_probs=log_probs,
+            mask=mask,
+            valid=paddle.ones(rewards.shape[:2]) if valid is None else valid,
+            **schedules(learning_rate, entropy_coeff),
+            **optional,
         )
-        if self.normalise_advantages and shape[0] * shape[1] > 1:
-            advantages = _standardised(advantages, ratios.clip(max=self.clip_pg_rho), alive)
-        gain, rates = taken * advantages.reshape(values.shape), (learning_rate, entropy_coeff)
-        losses = self._descend(gain, policy, values, targets.reshape(values.shape), *rates, **team)
-        # An estimate of KL(acting policy, this one) that is never negative.
-        return *losses, (ratios - 1 - log_ratios).sum() / alive.sum().clip(min=1)
+        return Losses(self.update(batch), self.loss_names)
 
 
 def _standardised(advantages: Tensor, weights: Tensor, alive: Tensor) -> Tensor:
-    """For each agent. The mean is taken off beneath the ``weights``, where it is a baseline."""
+    """For each agent. The mean is subtracted before the importance ``weights``, as a baseline."""
 
     def total(x: Tensor) -> Tensor:
         return (x * alive).sum(axis=[0, 1])

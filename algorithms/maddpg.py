@@ -16,7 +16,7 @@ class MADDPG(DDPG):
     model_methods = (*DDPG.model_methods, "value_of_own_action")
     central_critics = True
 
-    def _policy_value(self, batch: Batch, action: Tensor) -> Tensor:
+    def policy_value(self, batch: Batch, action: Tensor) -> Tensor:
         """Equation 5: Q_i(x, a_1, ..., a_N) at a_i = mu_i(o_i), the others' actions as replayed.
 
         So actor i is moved by critic i alone.

@@ -9,17 +9,20 @@ from typing import Any
 import paddle
 from paddle import Tensor
 
-import oarlock
-from oarlock.algorithms import PPO
+from oarlock.algorithms.ppo import PPO
+from oarlock.errors import InputError
+from oarlock.models import adapted
+from oarlock.state import Names
 
 
 class IPPO(PPO):
     """PPO for each agent of a team, on a ``MAPPOModel`` whose critics see only their own agent.
 
-    A value's step from what it was when the agent acted pays only up to ``value_clip``.
+    With PPO's value clipping: the loss is the larger of V's and that of V clipped to within
+    ``value_clip`` of its old value.
     """
 
-    _declared_state = ""
+    setting_fields: Names = ("value_clip",)
     central_critics = False
 
     def __init__(
@@ -30,8 +33,8 @@ class IPPO(PPO):
         value_clip: float | None = 0.2,
         **options: Any,
     ) -> None:
-        if getattr(model, "has_central_critics", False) and not self.central_critics:
-            raise oarlock.InputError("This model has central critics: use MAPPO, or central=False.")
+        if adapted(model).has_central_critics and not self.central_critics:
+            raise InputError("This model has central critics: use MAPPO, or central=False.")
         super().__init__(model, vf_loss_coeff, clip_range, **options)
         self.value_clip = value_clip
 

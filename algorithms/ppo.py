@@ -3,18 +3,21 @@
 from typing import Any
 
 import paddle
-from paddle import Tensor
 
-from oarlock.algorithms.a2c import A2C, like
+from oarlock.algorithms.batch import Batch, Metrics
+from oarlock.algorithms.on_policy import OnPolicyAlgorithm
+from oarlock.compiler import compile
+from oarlock.state import Names
 
 
-class PPO(A2C):
-    """A2C with the clipped objective, which makes several updates on one rollout safe.
+class PPO(OnPolicyAlgorithm):
+    """The clipped objective, which makes several updates on one rollout safe.
 
-    Losses are means, and gradients are clipped at 0.5, unless A2C's options say otherwise.
+    Losses are means, and gradients are clipped at 0.5, unless the options say otherwise.
     """
 
-    _declared_state = ""
+    setting_fields: Names = ("clip_range",)
+    needs_log_probs = True
 
     def __init__(
         self,
@@ -23,29 +26,28 @@ class PPO(A2C):
         clip_range: float = 0.2,
         **options: Any,
     ) -> None:
-        super().__init__(
-            model, vf_loss_coeff, **{"mean_losses": True, "max_grad_norm": 0.5, **options}
-        )
+        options = {"mean_losses": True, "max_grad_norm": 0.5, **options}
+        super().__init__(model, vf_loss_coeff, **options)
         self.clip_range = clip_range
 
-    def learn(  # type: ignore[override]
-        self,
-        obs: Tensor,
-        actions: Tensor,
-        advantages: Tensor,
-        target_values: Tensor,
-        learning_rate: float,
-        entropy_coeff: float,
-        mask: Tensor | None = None,
-        *,
-        log_probs: Tensor,
-        **team: Tensor,
-    ) -> tuple[Tensor, Tensor, Tensor, Tensor]:
-        """One update, as A2C's. ``log_probs`` are the actions' when they were taken."""
-        policy, values, _ = self.unroll(obs, mask, team.get("memory"), team.get("keep"))
-        advantages = like(advantages, values, "advantages")
-        ratio = (policy.log_prob(actions) - like(log_probs, values, "log_probs")).exp()
+    @compile(any_model=False)
+    def update(self, batch: Batch) -> Metrics:
+        policy, values, _ = self.policy_and_values(batch.obs, batch.mask, batch.memory, batch.keep)
+
+        # Equation 7: the clipped surrogate objective.
+        ratio = (policy.log_prob(batch.action) - batch.log_probs).exp()
         clipped = ratio.clip(1 - self.clip_range, 1 + self.clip_range)
-        gain = paddle.minimum(ratio * advantages, clipped * advantages)  # equation 7
-        rates = (learning_rate, entropy_coeff)
-        return self._descend(gain, policy, values, target_values, *rates, **team)
+        surrogate = paddle.minimum(ratio * batch.advantages, clipped * batch.advantages)
+
+        # Equation 9: with the value's error, and a bonus for entropy.
+        policy_loss = -self.reduce(batch, surrogate)
+        value_loss = self.reduce(batch, self.value_loss(values, batch.target_values, batch.values))
+        entropy = self.reduce(batch, policy.entropy())
+        actor_loss = policy_loss - entropy * batch.entropy_bonus
+        total = self.minimise(actor_loss, self.vf_loss_coeff * value_loss, batch.learning_rate)
+        return {
+            "total_loss": total,
+            "policy_loss": policy_loss,
+            "value_loss": value_loss,
+            "entropy": entropy,
+        }

@@ -10,11 +10,14 @@ import numpy as np
 import paddle
 from paddle import Tensor
 
-from oarlock.algorithms.batch import Batch, Losses
+from oarlock.algorithms.batch import Batch, Metrics
 from oarlock.algorithms.ddpg import DDPG
 from oarlock.algorithms.maddpg import MADDPG
 from oarlock.backend import device
+from oarlock.compiler import compile
 from oarlock.errors import InputError
+from oarlock.models import ActorCritic, adapted
+from oarlock.state import Names
 
 
 class TD3(DDPG):
@@ -24,7 +27,7 @@ class TD3(DDPG):
     arguments have PARL's names. Other options are DDPG's.
     """
 
-    _declared_state = ""
+    setting_fields: Names = ("policy_noise", "noise_clip", "policy_freq")
     model_methods = (*DDPG.model_methods, "Q1")
     twin_critics = True
 
@@ -47,46 +50,39 @@ class TD3(DDPG):
         super().__init__(model, gamma, tau, actor_lr, critic_lr, **options)
         self.policy_noise, self.noise_clip, self.policy_freq = policy_noise, noise_clip, policy_freq
 
-    def learn(
-        self,
-        obs: Tensor,
-        action: Tensor,
-        reward: Tensor,
-        next_obs: Tensor,
-        terminal: Tensor,
-        **optional: Tensor | None,
-    ) -> Losses:
-        """Updates the critics; each ``policy_freq``-th call, the actors and targets too."""
-        batch = Batch(obs, action, reward, next_obs, terminal, **optional)
+    @compile(any_model=False)
+    def update(self, batch: Batch) -> Metrics:
+        """Updates the critics; at each ``policy_freq``-th call, the actors and targets too."""
+        model: ActorCritic = adapted(self.model)
         actor_is_due = (self.critic_optimizer.steps + 1) % self.policy_freq == 0
         with paddle.no_grad():
-            smoothed = self._smooth(self.target_model.policy(next_obs))
-            next_action = self._action(smoothed, batch.next_mask)
-            next_q1, next_q2 = self._next_value(batch, next_action)
-            target = self._td_target(batch, next_q1.minimum(next_q2))
+            next_action = self.smoothed(self.target_model.policy(batch.next_obs), batch.next_mask)
+            next_q1, next_q2 = self.next_value(batch, next_action)
+            target = batch.td_target(next_q1.minimum(next_q2), self.gamma, self.reward_scale)
 
         error1, error2 = (
-            batch.by_agent(q, "value()") - target for q in self.model.value(obs, action)
+            batch.by_agent(q, "value()") - target for q in model.value(batch.obs, batch.action)
         )
-        critic_loss = self._critic_loss(batch, error1) + self._critic_loss(batch, error2)
+        critic_loss = batch.td_loss(error1, self.huber) + batch.td_loss(error2, self.huber)
         self.critic_optimizer.minimise(critic_loss)
         actor_loss = None
         if actor_is_due:
-            actor_loss = self._learn_actor(batch)
+            actor_loss = self.update_actor(batch)
             self.sync_target()
-        return Losses(critic_loss, actor_loss, error1)
+        return {"critic_loss": critic_loss, "actor_loss": actor_loss, "td_error": error1}
 
-    def _smooth(self, output: Tensor) -> Tensor:
-        """Adds clipped noise to continuous actions. Sampling already smooths discrete ones."""
+    def smoothed(self, output: Tensor, mask: Tensor | None) -> Tensor:
+        """The target action: continuous values get clipped noise, and choices are sampled."""
+        head = self.head_for(output)
         normal = device.tensor(self.rng.standard_normal((*output.shape,), np.float32))
         noise = (self.policy_noise * normal).clip(-self.noise_clip, self.noise_clip)
         noisy = (output + noise).clip(-1, 1)
-        if self.head is None or not self.head.any_discrete:
-            return noisy
-        discrete = device.tensor(self.head.discrete)
-        return output * discrete + noisy * (1 - discrete)
+        if head.any_discrete:
+            discrete = device.tensor(head.discrete)
+            noisy = output * discrete + noisy * (1 - discrete)
+        return head.sample(noisy, mask, self.rng)
 
-    def _policy_value(self, batch: Batch, action: Tensor) -> Tensor:
+    def policy_value(self, batch: Batch, action: Tensor) -> Tensor:
         return self.model.Q1(batch.obs, action)
 
 

@@ -61,10 +61,10 @@ def through_sockets() -> Any:
 
 def measure(keys: dict[str, Any], seconds: float) -> Costs:
     """In lockstep, so that no cost hides behind another."""
-    from oarlock.cluster.parcels import Attachments
+    from oarlock.cluster.buffers import Attachments
     from oarlock.cluster.remote import RemoteWorkers
+    from oarlock.config.building_envs import build_envs
     from oarlock.config.checking import check
-    from oarlock.sampling.making import build_envs
     from oarlock.training.trainer import build_learner
 
     config = check(files.merge(keys, ENDLESS | {"cluster": {"workers": 1, "lockstep": True}}))

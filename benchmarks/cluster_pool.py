@@ -101,9 +101,9 @@ def churn(args: argparse.Namespace) -> None:
 
 
 def memory(args: argparse.Namespace) -> None:
-    from oarlock.agents import VTraceLearner
+    from oarlock.agents import RolloutLearner
 
-    update, marks = VTraceLearner.update, list[tuple[float, int, float, dict[str, Any]]]()
+    update, marks = RolloutLearner.update, list[tuple[float, int, float, dict[str, Any]]]()
 
     def slowly(learner: Any, rollout: Any) -> Any:
         began = time.perf_counter()
@@ -126,7 +126,7 @@ def memory(args: argparse.Namespace) -> None:
     print("     step  learner MB  cluster MB  lag  learner waits  workers wait")
     with leaving_nothing() as seen, tempfile.TemporaryDirectory() as folder:
         settings = ENDLESS | {"cluster.workers": 2, "log.every": 5120}
-        with mock.patch.object(VTraceLearner, "update", slowly):
+        with mock.patch.object(RolloutLearner, "update", slowly):
             oarlock.train("impala-pong", settings, out=folder, progress=False, callbacks=[watch])
         for own, step, others, line in marks:
             waits = (line[f"cluster/{who}_wait_per_second"] for who in ("learner", "worker"))

@@ -13,8 +13,8 @@ from typing import Any
 
 import gymnasium
 
+from oarlock.config.building_envs import build_envs
 from oarlock.config.checking import check
-from oarlock.sampling.making import build_envs
 from oarlock.sampling.worker import Worker
 
 TURN = 256  # steps, over all copies

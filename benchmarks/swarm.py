@@ -16,7 +16,7 @@ import oarlock
 from oarlock.envs import Observation, make_envs
 from oarlock.runs.stored_config import read_config
 from oarlock.sampling.evaluation import evaluate
-from oarlock.sampling.lineup import at_random
+from oarlock.sampling.joint_policy import at_random
 
 SEEN = 5  # agents, and landmarks
 # The best that a search found for a hundred agents.

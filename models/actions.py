@@ -77,7 +77,7 @@ class ActionHead:
             table.flags.writeable = False
 
     def __deepcopy__(self, memo: object) -> "ActionHead":
-        """It never changes. A copy's tables could, so a compiled method would compare them."""
+        """It is immutable, so copies share it. The compiler would check a copy at every call."""
         return self
 
     def by_span(
@@ -100,6 +100,12 @@ class ActionHead:
         runs = [(len([*run]), size) for size, run in groupby(self.sizes)]
         parts = zip(runs, split(x, [count * size for count, size in runs]), strict=True)
         return joined([part.reshape([-1, *run]).sum(axis=2) for run, part in parts])
+
+    def to_columns(self, x: Tensor) -> Tensor:
+        """[batch, size]: each agent's value of ``x`` [batch, agents] in all of its columns."""
+        runs = [(len([*run]), size) for size, run in groupby(self.sizes)]
+        parts = zip(runs, split(x, [count for count, _ in runs]), strict=True)
+        return joined([part.unsqueeze(2).expand([-1, *run]).flatten(1) for run, part in parts])
 
     def squash(self, logits: Tensor) -> Tensor:
         """A policy's output from the last layer's: tanh on the continuous columns."""
@@ -128,17 +134,17 @@ class ActionHead:
 
     def sample(self, output: Tensor, mask: Tensor | None, rng: np.random.Generator) -> Tensor:
         """An action with each group drawn from its softmax, one-hot. That has no gradient."""
-        return self._drawn(output, mask, rng, _one_hot_of_largest)
+        return self._with_gumbel_noise(output, mask, rng, _one_hot_of_largest)
 
     def relax(self, output: Tensor, mask: Tensor | None, rng: np.random.Generator) -> Tensor:
-        """The differentiable stand-in for ``sample``: Gumbel-softmax (Jang et al., 2017).
+        """The differentiable form of ``sample``: Gumbel-softmax (Jang et al., 2017).
 
         Not straight-through: a critic's slope at a one-hot corner says little about the other
         corners, and on speaker_listener it often left the speaker with a single message.
         """
-        return self._drawn(output, mask, rng, functional.softmax)
+        return self._with_gumbel_noise(output, mask, rng, functional.softmax)
 
-    def _drawn(
+    def _with_gumbel_noise(
         self,
         output: Tensor,
         mask: Tensor | None,

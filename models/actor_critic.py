@@ -12,16 +12,16 @@ from oarlock.envs import Team
 from oarlock.envs.sides import action_columns, sides_of
 from oarlock.errors import InputError, suggest
 from oarlock.kernels.dense import Wiring
-from oarlock.models.actions import ActionHead
-from oarlock.models.base import Model
+from oarlock.models.base import Model, TeamModel
 from oarlock.models.mlp import Seed
-from oarlock.models.network import Images, Network, as_seen, copy_member, only, own_columns
-from oarlock.models.pooled import Critic, PooledCritic, is_pooled, kinds_of
+from oarlock.models.network import Images, Network, with_features
+from oarlock.models.pooled import Critic, PooledCritic, is_pooled
+from oarlock.models.sharing import like_agents
 
 OBS, ACTION, OWN_ACTION = range(3)  # the critics' inputs
 
 
-class MADDPGModel(Model):
+class MADDPGModel(TeamModel):
     """Decentralised actors, and critics that see every agent's observation and action.
 
     Inputs and outputs are joint rows, agents side by side. The agents named in ``local_critics``
@@ -36,9 +36,8 @@ class MADDPGModel(Model):
     each sub-policy and side, to say which acts; without them, the first does.
     """
 
-    stacked = True
-    learning_only = ("critic", "twin_critic")  # not sent to a cluster's workers
-    ensemble = 1
+    stacked = compiles = True
+    learning_only: Sequence[str] = ("critic", "twin_critic")
 
     def __init__(
         self,
@@ -54,8 +53,7 @@ class MADDPGModel(Model):
         convolutions: Images = None,
         seed: Seed = None,
     ) -> None:
-        super().__init__()
-        check_team(team)
+        super().__init__(team)
         for name in local_critics:
             if name not in team.names:
                 raise InputError(
@@ -68,16 +66,14 @@ class MADDPGModel(Model):
                 "A pooled critic sees the whole team: local_critics need critic=joint."
             )
         rng = None if seed is None else np.random.default_rng(seed)
-        self.team = team
-        self.action_head = ActionHead(team.actions)
         has_others = len(team) > 1 or team.fixed_size > 0
         self._central = [has_others and name not in local_critics for name in team.names]
         self.has_central_critics = any(self._central)
         self.reads_state = self.has_central_critics and team.state_size > 0
-        self._convolutions, seen = convolutions, as_seen(team, hidden, convolutions)
+        self._convolutions = convolutions
         new_actor = partial(
-            Network,
-            *(team, [seen.obs_size], own_columns(seen), hidden, self._actor_outputs()),
+            Network.for_each_agent,
+            *(team, hidden, self._actor_outputs()),
             convolutions=convolutions,
             weight_sets=like_agents(team) if share_actor else None,
             output_scale=0.1,  # start near the middle of the action range, where tanh is steep
@@ -91,17 +87,18 @@ class MADDPGModel(Model):
             self.side_columns.flags.writeable = False
 
         layers = hidden if critic_hidden is None else critic_hidden
-        seen, state_size = as_seen(team, layers, convolutions), team.state_size * self.reads_state
-        widths = [seen.obs_size + state_size, team.action_size]
+        inputs = with_features(team, layers, convolutions)
+        state_size = team.state_size if self.reads_state else 0
+        widths = [inputs.obs_size + state_size, team.action_size]
         build: Any = partial(PooledCritic, team, layers, takes_actions=True, state_size=state_size)
         if not pooled:
-            wiring = self._critic_wiring(seen, ACTION)
+            wiring = self._critic_wiring(inputs, ACTION)
             build = partial(Network, team, widths, wiring, layers, self._critic_outputs())
         self.critic = build(convolutions=convolutions, seed=rng)
         self.twin_critic = build(convolutions=convolutions, seed=rng) if twin else None
         self._own_layout = None
         if not pooled:
-            wiring = self._critic_wiring(seen, OWN_ACTION)
+            wiring = self._critic_wiring(inputs, OWN_ACTION)
             self._own_layout = self.critic.rewired([*widths, team.action_size], wiring)
 
     def _actor_outputs(self) -> list[int]:
@@ -116,7 +113,8 @@ class MADDPGModel(Model):
             seen = range(len(team)) if central else [agent]
             views = [team.obs_slices[other] for other in seen]
             if central and self.reads_state:  # fixed agents' columns alone do not replace the rest
-                views = [*views * (team.state_size == team.fixed_size), slice(team.obs_size, None)]
+                kept = views if team.state_size == team.fixed_size else []
+                views = [*kept, slice(team.obs_size, None)]
             wiring.append(
                 [(OBS, columns) for columns in views]
                 + [(own_source if i == agent else ACTION, team.action_slices[i]) for i in seen]
@@ -154,9 +152,12 @@ class MADDPGModel(Model):
         self, obs: paddle.Tensor, action: paddle.Tensor, own_action: paddle.Tensor
     ) -> paddle.Tensor:
         """Column i is agent i's first Q, with its part of ``action`` taken from ``own_action``."""
-        return self._own_value(self.critic, obs, action, own_action)
+        return self.own_value(self.critic, obs, action, own_action)
 
-    def _own_value(self, critic: Any, obs: paddle.Tensor, *actions: paddle.Tensor) -> paddle.Tensor:
+    def own_value(
+        self, critic: Model, obs: paddle.Tensor, *actions: paddle.Tensor
+    ) -> paddle.Tensor:
+        """``value_of_own_action``, by either of the twin critics."""
         rewired = {} if self._own_layout is None else {"layout": self._own_layout}
         return critic(self._without_flags(obs), *actions, **rewired)
 
@@ -165,12 +166,15 @@ class MADDPGModel(Model):
         size = self.team.obs_size + self.team.state_size * self.reads_state
         return obs if self.ensemble == 1 else obs[:, :size]
 
-    def _alone(self, agent: int) -> "MADDPGModel":
-        """A model of that one agent, with a copy of its actor and a critic of no use."""
-        alone, hidden = only(self.team, agent), self.actor.layout.widths[1:-1].tolist()
-        model = type(self)(alone, hidden, [], convolutions=self._convolutions, seed=0)
-        copy_member(self.actor, agent, model.actor)
+    def alone(self, agent: int) -> "MADDPGModel":
+        model = MADDPGModel(
+            self.team.only(agent), self.actor.hidden, [], convolutions=self._convolutions, seed=0
+        )
+        self.actor.copy_member(agent, model.actor)
         return model
+
+    def best_scores(self, obs: paddle.Tensor, memory: None) -> tuple[paddle.Tensor, None]:
+        return self.policy(obs), None
 
     def get_actor_params(self) -> list[paddle.Tensor]:
         others = self.sub_policies.parameters() if self.ensemble > 1 else []
@@ -195,12 +199,11 @@ class DDPGModel(MADDPGModel):
         convolutions: Images = None,
         seed: Seed = None,
     ) -> None:
-        check_team(team)
         super().__init__(
             team,
             hidden,
             critic_hidden,
-            local_critics=team.names,
+            local_critics=team.names if isinstance(team, Team) else (),
             share_actor=share_actor,
             twin=twin,
             convolutions=convolutions,
@@ -240,6 +243,16 @@ class SACModel(DDPGModel):
         pairs = self.actor(obs).reshape([-1, self.team.action_size, 2])
         return pairs[:, :, 0], pairs[:, :, 1].clip(-20, 2)
 
+    def alone(self, agent: int) -> "SACModel":
+        model = SACModel(
+            self.team.only(agent), self.actor.hidden, [], convolutions=self._convolutions, seed=0
+        )
+        self.actor.copy_member(agent, model.actor)
+        return model
+
+    def best_scores(self, obs: paddle.Tensor, memory: None) -> tuple[paddle.Tensor, None]:
+        return self.action_head.squash(self.policy(obs)[0]), None
+
     def _actor_outputs(self) -> list[int]:
         return [2 * size for size in self.action_head.sizes]
 
@@ -253,22 +266,3 @@ class SACModel(DDPGModel):
                 team.obs_slices, team.action_slices, team.actions, strict=True
             )
         ]
-
-
-def check_team(team: Team) -> None:
-    if not isinstance(team, Team):
-        raise InputError(
-            f"A model's first argument is a Team, not {team!r}: make_envs(...).team, or "
-            'Team(["agent"], [obs_dim], [ActionShape(act_dim)]) from oarlock.envs.'
-        )
-
-
-def like_agents(team: Team) -> list[int]:
-    """``kinds_of``, for a team that is to share its actors."""
-    kinds = kinds_of(team)
-    if max(kinds) + 1 == len(team) > 1 and not team.fixed_size:
-        raise InputError(
-            f"share_actor: no two of {', '.join(team.names)} are alike. Like agents have the same "
-            "spaces and bounds, and the same name but for a trailing number."
-        )
-    return kinds

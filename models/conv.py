@@ -1,17 +1,20 @@
 """A convolutional trunk on the tuned CPU path."""
 
+import math
 from collections.abc import Sequence
 
 import numpy as np
 import paddle
 from paddle.nn import functional
 
+from oarlock.backend.limits import require_memory
 from oarlock.backend.padding import pads_images
 from oarlock.compiler import fused, trace
 from oarlock.errors import InputError
 from oarlock.kernels.conv import Geometry, Recording, conv_net
 from oarlock.kernels.native import can_take
-from oarlock.models.mlp import Seed, add_weight, orthogonal, rng_from
+from oarlock.models.base import Model
+from oarlock.models.mlp import Seed, add_weight, orthogonal, require_weights, rng_from
 
 Convolutions = Sequence[Sequence[int]]  # (channels, kernel, stride) of each
 
@@ -68,6 +71,10 @@ class Frames:
             convolutions = default_convolutions(min(sides[1:]))
         if not convolutions or min(features, *(min(layer) for layer in convolutions)) < 1:
             raise InputError("A ConvNet needs a convolution, and sizes of at least 1.")
+        channels = [sides[0], *(layer[0] for layer in convolutions)]
+        filters = sum(a * b * k * k for a, (b, k, _) in zip(channels, convolutions, strict=False))
+        require_memory(5 * 4 * filters, "Convolutions of these sizes", "convolutions")
+        require_weights(channels[-1] * features)
         self._sides = [*sides]
         if pads_images.get():
             sides[1:] = [covered_side(side, convolutions) for side in sides[1:]]
@@ -77,6 +84,7 @@ class Frames:
             raise InputError(f"Frames shaped {[*shape]} are too small: {error}.") from None
 
     def initial_weights(self, rng: np.random.Generator) -> dict[str, np.ndarray]:
+        require_weights(sum(map(math.prod, self.geometry.shapes)))
         weights = {}
         for index, size in enumerate(self.geometry.shapes):
             values = np.zeros(size, np.float32)
@@ -103,10 +111,10 @@ class Frames:
             padded = paddle.concat([padded, paddle.zeros_like(padded[:, :, :rows])], axis=2)
         if columns:
             padded = paddle.concat([padded, paddle.zeros_like(padded[:, :, :, :columns])], axis=3)
-        return padded.astype(frames.dtype)
+        return padded
 
 
-class ConvNet(paddle.nn.Layer):
+class ConvNet(Model):
     """Convolutions and a dense layer, each with a ReLU, on frames of values 0 to 255.
 
     ``frame_shape`` is [C, H, W], [H, W, C] or [H, W], the channels being the shorter end. Frames
@@ -114,6 +122,8 @@ class ConvNet(paddle.nn.Layer):
     ``(frames - mean_frame) / frame_scale``, where ``mean_frame`` is a buffer that starts at zero.
     Frames get zeros below and to the right where the strides would leave out their last pixels.
     """
+
+    compiles = True
 
     def __init__(
         self,

@@ -5,8 +5,10 @@ the index of the choice. Paddle's own ``Categorical.log_prob`` is wrong for logi
 """
 
 import math
+from typing import Self
 
 import numpy as np
+import paddle
 from paddle import Tensor
 from paddle.nn import functional
 
@@ -36,6 +38,12 @@ class Distribution:
         self.head, self.mask, self.squashed = head, mask, squashed
         self.log_std: Tensor = log_std
         self.output = head.masked(output, mask)
+
+    @classmethod
+    def of_policy(cls, head: ActionHead, output: Tensor, mask: Tensor | None = None) -> Self:
+        """From a ``PolicyValue`` model's output, in which any log standard deviations come last."""
+        means, log_std = (output, None) if head.all_discrete else output.split(2, axis=1)
+        return cls(head, means, log_std, mask)
 
     @property
     def log_probs(self) -> Tensor:
@@ -85,6 +93,8 @@ class Distribution:
         """[batch, size], with each choice one-hot."""
         spans = self.head.spans
         actions = actions.reshape([self.output.shape[0], sum(span.length for span in spans)])
+        if paddle.in_dynamic_mode():  # in a compiled method, one_hot checks the range
+            _check_choices(self.head, actions.numpy())
         parts = zip(spans, split(actions, [span.length for span in spans]), strict=True)
         return joined(
             [functional.one_hot(x.astype("int64"), n).flatten(1) if n else x for (_, n), x in parts]
@@ -119,3 +129,10 @@ class Distribution:
 
     def _by_agent(self, discrete: Tensor | None, continuous: Tensor | None) -> Tensor:
         return self.head.by_agent(self._columns(discrete, continuous))
+
+
+def _check_choices(head: ActionHead, actions: np.ndarray) -> None:
+    counts = np.array([span.choices for span in head.spans for _ in range(span.length)])
+    taken, choices = actions[:, counts > 0], counts[counts > 0]
+    if not ((taken >= 0) & (taken < choices) & (taken == taken // 1)).all():
+        raise ValueError(f"An action is out of range: there are {choices.tolist()} choices.")

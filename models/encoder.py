@@ -9,6 +9,7 @@ from paddle import Tensor
 
 from oarlock.envs import Team
 from oarlock.envs.team import Image
+from oarlock.models.base import Model
 from oarlock.models.conv import Convolutions, Frames, convolve
 from oarlock.models.mlp import add_weight, traceable
 
@@ -21,12 +22,14 @@ def encoded(team: Team, features: int) -> Team:
     return replace(team, obs_sizes=(*sizes,), frame_shape=None, images=())
 
 
-class Encoder(paddle.nn.Layer):
+class Encoder(Model):
     """Turns joint rows of ``team`` into those of ``encoded(team, features)``.
 
     Columns past the observations, such as the env's state, stay last. Agents with the same entry in
     ``weight_sets`` share their convolutions, and each parameter's first axis runs over the sets.
     """
+
+    compiles = True
 
     def __init__(
         self,

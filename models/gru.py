@@ -7,26 +7,30 @@ import paddle
 from paddle import Tensor
 from paddle.nn.functional import sigmoid
 
-from oarlock.models.mlp import add_weight, of_members, orthogonal
+from oarlock.models.base import Model
+from oarlock.models.mlp import add_weight, of_members, orthogonal, require_weights
 
 
-class StackedGRU(paddle.nn.Layer):
+class StackedGRU(Model):
     """The recurrent half of a GRU: the layer before gives the inputs' share of the three gates."""
+
+    compiles = True
 
     def __init__(self, width: int, weight_sets: Sequence[int], rng: np.random.Generator) -> None:
         super().__init__()
         self.width, self.weight_sets = width, (*weight_sets,)
         sets = range(max(weight_sets) + 1)
+        require_weights(len(sets) * 3 * width**2)
         weights = [np.hstack([orthogonal(rng, width, width, 1) for _ in "rzc"]) for _ in sets]
         add_weight(self, "weight", np.stack(weights))
         add_weight(self, "bias", np.zeros((len(sets), width), np.float32))
 
     def forward(self, gates: Tensor, memory: Tensor, keep: Tensor | None) -> tuple[Tensor, Tensor]:
-        """Each step's output [steps * batch, agents * width], and the memory after the last.
+        """Each step's output [steps * batch, agents * width], and the last hidden state.
 
         ``gates`` is [steps * batch, agents * 3 * width], one step's rows after another's, and
-        ``memory`` [batch, agents * width]. Where ``keep`` [steps * batch, agents] is 0, the memory
-        is cleared before that step.
+        ``memory`` [batch, agents * width] is the first hidden state. ``keep`` [steps * batch,
+        agents] is the reset mask: where it is 0, the hidden state is zeroed before that step.
         """
         agents, width = len(self.weight_sets), self.width
         steps = gates.shape[0] // memory.shape[0]

@@ -2,32 +2,27 @@
 
 from collections.abc import Sequence
 
-import paddle
 from paddle import Tensor
 
 from oarlock.envs import Team
-from oarlock.models.actions import ActionHead
+from oarlock.models.base import TeamModel
 from oarlock.models.distributions import Distribution
 from oarlock.models.mlp import Seed
-from oarlock.models.network import Images, Network, as_seen, own_columns
+from oarlock.models.network import Images, Network
 
 LOG_STD_RANGE = (-4.0, 1.0)  # clipped actions pile up on the bounds, and would take it to -inf
 
 
-class InferredPolicies(paddle.nn.Layer):
+class InferredPolicies(TeamModel):
     """For each agent, a softmax over its choices and a normal for its continuous values."""
 
     def __init__(
         self, team: Team, hidden: Sequence[int], convolutions: Images = None, seed: Seed = None
     ) -> None:
-        super().__init__()
-        self.team, self.action_head = team, ActionHead(team.actions)
-        seen, outputs = as_seen(team, hidden, convolutions), [2 * x.size for x in team.actions]
-        self.network = Network(
-            *(team, [seen.obs_size], own_columns(seen), hidden, outputs),
-            convolutions=convolutions,
-            output_scale=0.1,
-            seed=seed,
+        super().__init__(team)
+        outputs = [2 * action.size for action in team.actions]
+        self.network = Network.for_each_agent(
+            team, hidden, outputs, convolutions=convolutions, output_scale=0.1, seed=seed
         )
 
     def forward(self, obs: Tensor, mask: Tensor | None = None) -> Distribution:

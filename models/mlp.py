@@ -1,13 +1,16 @@
 """Dense ReLU networks on the tuned CPU path: one alone, or one for each agent of a team."""
 
 from collections.abc import Sequence
+from itertools import pairwise
 
 import numpy as np
 import paddle
 
+from oarlock.backend.limits import require_memory
 from oarlock.compiler import fused, trace
 from oarlock.kernels.dense import Layout, Wiring, stacked_mlp
 from oarlock.kernels.native import can_take
+from oarlock.models.base import Model
 
 Seed = int | np.random.SeedSequence | np.random.Generator | None
 
@@ -31,19 +34,30 @@ def add_weight(layer: paddle.nn.Layer, name: str, values: np.ndarray) -> None:
     layer.add_parameter(name, parameter)
 
 
+def require_weights(count: int) -> None:
+    """Refuses networks that would not fit. A weight has a target, a gradient and two moments."""
+    require_memory(5 * 4 * count, "Networks of these widths", "hidden")
+
+
+def _fan_in(input_widths: Sequence[int], pieces: Sequence[tuple[int, slice]]) -> int:
+    return sum(len(range(input_widths[source])[columns]) for source, columns in pieces)
+
+
 def traceable(parameter: paddle.Tensor) -> paddle.Tensor:
     """Indexing a real tensor in an export crashes Paddle."""
     is_export = not (paddle.in_dynamic_mode() or trace.current.get())
     return paddle.assign(parameter) if is_export else parameter
 
 
-class StackedMLP(paddle.nn.Layer):
+class StackedMLP(Model):
     """Independent networks that read columns of the same inputs and run in one call.
 
     Member ``i`` reads the pieces ``wiring[i]`` of inputs whose widths are ``input_widths``, and
     writes ``outputs[i]`` columns of the result. Members with the same entry in ``weight_sets``
     share their weights. Weights are [sets, in, out], padded with zeros to the largest member.
     """
+
+    compiles = True
 
     def __init__(
         self,
@@ -60,6 +74,8 @@ class StackedMLP(paddle.nn.Layer):
         if min([*hidden, *outputs]) < 1:
             raise ValueError(f"Layer widths must be positive, not {[*hidden, *outputs]}.")
         weight_sets = range(len(outputs)) if weight_sets is None else weight_sets
+        widest = [max(_fan_in(input_widths, pieces) for pieces in wiring), *hidden, max(outputs)]
+        require_weights(len(set(weight_sets)) * sum(a * b for a, b in pairwise(widest)))
         self.layout = Layout(input_widths, wiring, hidden, outputs, weight_sets)
         sizes = {(s, (fan_in, *hidden, out)) for s, fan_in, out, _ in self.layout.members.tolist()}
         if len(sizes) != len(set(weight_sets)):

@@ -20,6 +20,8 @@ def standardised(features: paddle.Tensor) -> paddle.Tensor:
 class _PolicyValueModel(Model):
     """``policy`` gives logits; with continuous actions also means, then log standard deviations."""
 
+    compiles = True
+
     def __init__(self, action: int | ActionShape) -> None:
         super().__init__()
         self.action_shape = (

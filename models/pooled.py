@@ -15,8 +15,10 @@ from oarlock.backend import device
 from oarlock.envs import Team
 from oarlock.errors import InputError
 from oarlock.kernels.dense import Wiring
+from oarlock.models.base import Model
 from oarlock.models.mlp import Seed, rng_from
-from oarlock.models.network import Images, Network, as_seen
+from oarlock.models.network import Images, Network, with_features
+from oarlock.models.sharing import kinds_of
 
 Critic = Literal["joint", "pooled"]
 
@@ -27,20 +29,7 @@ def is_pooled(critic: Critic) -> bool:
     return critic == "pooled"
 
 
-def traits_of(team: Team) -> list[tuple[Any, ...]]:
-    """What like agents have in common. Names count, since rivals may well have the same spaces."""
-    roles = [name.rstrip("0123456789") for name in team.names]
-    bounds = team.action_bounds or [()] * len(team)
-    return list(zip(roles, team.obs_sizes, team.actions, bounds, strict=True))
-
-
-def kinds_of(team: Team) -> list[int]:
-    """Numbers the kinds of agent, in the order in which they first come."""
-    numbers: dict[Any, int] = {}
-    return [numbers.setdefault(traits, len(numbers)) for traits in traits_of(team)]
-
-
-class PooledCritic(paddle.nn.Layer):
+class PooledCritic(Model):
     """Each agent's value [batch, agents], from its own code and the pool of each kind.
 
     Layers of the widths ``hidden`` turn an agent's observation, and its action with
@@ -50,6 +39,8 @@ class PooledCritic(paddle.nn.Layer):
     A pool is the sum of n codes over the root of n. One agent moves a mean so little that a hundred
     do not learn what each adds to the team's reward; with a plain sum they did not learn either.
     """
+
+    compiles = True
 
     def __init__(
         self,
@@ -70,7 +61,7 @@ class PooledCritic(paddle.nn.Layer):
         self._kinds, self._state_size = (*kinds_of(team),), state_size
         shared: dict[str, Any] = {"weight_sets": self._kinds, "seed": rng}
 
-        seen = as_seen(team, inner, convolutions)
+        seen = with_features(team, inner, convolutions)
         widths = [seen.obs_size + state_size, *[team.action_size] * takes_actions]
         pieces = zip(seen.obs_slices, team.action_slices, strict=True)
         own = [[*enumerate(columns[: len(widths)])] for columns in pieces]
@@ -88,9 +79,8 @@ class PooledCritic(paddle.nn.Layer):
         )
         self._own_layout = self.values.rewired(*self._wiring(True))
 
-        self._members = np.eye(max(self._kinds) + 1, dtype=np.float32)[
-            [*self._kinds]
-        ]  # [agents, kinds]
+        one_hot = np.eye(max(self._kinds) + 1, dtype=np.float32)
+        self._members = one_hot[[*self._kinds]]  # [agents, kinds]
         self._shares = np.ascontiguousarray((self._members / self._members.sum(axis=0) ** 0.5).T)
         for table in (self._members, self._shares):
             table.flags.writeable = False
@@ -117,6 +107,10 @@ class PooledCritic(paddle.nn.Layer):
         codes = self._codes(obs, None)
         inputs = self._inputs(obs, codes, self._pools(codes))
         return self.values.unroll(*inputs, memory=memory, keep=keep)
+
+    def make_orthogonal(self, last_gain: float, rng: np.random.Generator) -> None:
+        """As ``Network.make_orthogonal``, for the layers that give the values."""
+        self.values.make_orthogonal(last_gain, rng)
 
     def _codes(self, obs: Tensor, action: Tensor | None) -> Tensor:
         """[batch, agents, width]"""

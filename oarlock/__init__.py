@@ -1,14 +1,15 @@
 """Oarlock: single- and multi-agent reinforcement learning on PaddlePaddle and PARL."""
 
 import importlib
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from oarlock import bridge, moved
+from oarlock import bridge
 from oarlock.errors import ClusterError, InputError
 
 if TYPE_CHECKING:
     from oarlock.backend.device import configure, tensor
-    from oarlock.compiler import compile
+    from oarlock.compiler import compile, eager
     from oarlock.policies.policy import Policy, load
     from oarlock.policies.scoring import evaluate
     from oarlock.runs.run import Run
@@ -24,6 +25,7 @@ __all__ = [
     "Run",
     "compile",
     "configure",
+    "eager",
     "evaluate",
     "load",
     "resume",
@@ -38,20 +40,27 @@ _HOMES = {
     "Run": "runs.run",
     "compile": "compiler",
     "configure": "backend.device",
+    "eager": "compiler",
     "evaluate": "policies.scoring",
     "load": "policies.policy",
     "resume": "training.start",
     "tensor": "backend.device",
     "train": "training.start",
 }
-_MODULES = "agents algorithms config envs models optim replay sampling schedules state testing"
+_MODULES = (
+    *("agents", "algorithms", "config", "envs", "models", "optim", "recipes", "replay"),
+    *("sampling", "schedules", "state", "testing"),
+)
+
+# In a clone without symbolic links, four of the subpackages lie only beside this folder.
+if not Path(__file__).with_name("agents").is_dir():
+    __path__.append(str(Path(__file__).parents[1]))
 
 bridge.install()
-moved.install()
 
 
 def __getattr__(name: str) -> Any:
-    if name in _MODULES.split():
+    if name in _MODULES:
         return importlib.import_module(f"oarlock.{name}")
     if name not in _HOMES:
         raise AttributeError(f"module 'oarlock' has no attribute {name!r}")

@@ -27,10 +27,19 @@ def env_fault(error: BaseException, name: str) -> BaseException:
     if isinstance(error, SystemExit):
         cause, error = error, RuntimeError(f"sys.exit({error.code!r}) was called.")
         error.__cause__ = cause
-    if not hasattr(error, "env_name"):
+    if "env_name" not in vars(error):
         error.env_name = name  # type: ignore[attr-defined]
         error.add_note(f"This came from the env {name}.")
     return error
+
+
+def note_raised_in_env(error: BaseException) -> None:
+    """For code that steps envs, and does not know their name."""
+    vars(error)["raised_in_env"] = True
+
+
+def was_raised_in_env(error: BaseException) -> bool:
+    return "raised_in_env" in vars(error)
 
 
 def command_line(*words: object) -> str:

@@ -19,6 +19,8 @@ def with_words_as(kind: type[bool] | type[str], value: Any) -> Any:
     if type(value) is dict and value:
         return {key: with_words_as(kind, item) for key, item in value.items()}
     if type(value) in (list, tuple) and value:
-        is_text = any(type(item) is str for item in value)  # as in [dk, no, se]
-        return type(value)(with_words_as(str if is_text else kind, item) for item in value)
+        own = str if any(type(item) is str for item in value) else kind  # as in [dk, no, se]
+        return type(value)(
+            own(item) if isinstance(item, FlagWord) else with_words_as(kind, item) for item in value
+        )
     return value

@@ -1,16 +1,16 @@
 """Turns ``module:attribute`` and ``file.py:attribute`` into the object that they name."""
 
+import ast
 import hashlib
 import importlib
 import importlib.util
 import pkgutil
-import re
-import struct
+import py_compile
 import sys
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from contextvars import ContextVar
-from importlib.machinery import PathFinder
+from importlib.machinery import PathFinder, SourcelessFileLoader
 from pathlib import Path
 from types import ModuleType
 from typing import Any, NamedTuple
@@ -22,7 +22,9 @@ _NEVER_SEARCHED = (
     *("oarlock", "gymnasium", "gymnasium_robotics"),
     *("ale_py", "lbforaging", "mpe2", "rware"),
 )
-_STANDARD = Path(re.__file__).resolve().parents[1]  # Python's own library
+_STANDARD = Path(ast.__file__).resolve().parent  # Python's own library
+_HERE = Path(__file__).resolve().parent
+_OURS = [_HERE, *(_HERE.with_name(name) for name in ("agents", "algorithms", "models"))]
 
 
 class _Source(NamedTuple):
@@ -166,8 +168,9 @@ def _package_root(file: Path) -> Path:
 
     A folder without ``__init__.py`` counts if the file's relative imports reach it.
     """
-    dots = re.findall(rb"^[ \t]*from[ \t]+(\.+)", file.read_bytes(), re.MULTILINE)
-    root, levels = file, max(map(len, dots), default=0)
+    nodes = ast.walk(ast.parse(file.read_bytes(), file))
+    levels = max((node.level for node in nodes if isinstance(node, ast.ImportFrom)), default=0)
+    root = file
     for level, folder in enumerate(file.parents[:-1]):
         if level >= levels and not (folder / "__init__.py").is_file():
             break
@@ -186,25 +189,34 @@ def _make_importable(folders: Sequence[Path]) -> None:
     sys.path[:] = rest[::-1] + _added
 
 
+def is_users_file(path: Path) -> bool:
+    """Whether it lies outside Python's library, the installed packages and Oarlock."""
+    path = path.resolve()
+    is_installed = {"site-packages", "dist-packages"} & set(path.parts)
+    return path.is_file() and not (is_installed or _within(path, [_STANDARD, *_OURS]))
+
+
 def _remember(names: Iterable[str], homes: Sequence[Path]) -> None:
     for name in names:
         file = getattr(sys.modules.get(name), "__dict__", {}).get("__file__")
         is_ours = name.partition(".")[0] in (*_NEVER_SEARCHED, "__main__", "__mp_main__")
         if isinstance(file, str) and file.endswith(".py") and not (is_ours or name in _sources):
             path = Path(file).resolve()
-            is_installed = {"site-packages", "dist-packages"} & set(path.parts)
-            if _within(path, homes) and not (is_installed or path.is_relative_to(_STANDARD)):
+            if _within(path, homes) and is_users_file(path):
                 _sources[name] = _Source(path, None if _outdates_bytecode(path) else _digest(path))
 
 
 def _outdates_bytecode(path: Path) -> bool:
-    """Whether a file has been edited since Python last imported it (PEP 552's header)."""
-    with suppress(OSError, struct.error):
-        header = Path(importlib.util.cache_from_source(str(path))).read_bytes()[4:16]
-        now = path.stat()
-        is_hashed, *then = struct.unpack("<3I", header)
-        is_kept = not (is_hashed or sys.dont_write_bytecode)
-        return is_kept and then != [int(now.st_mtime) % 2**32, now.st_size]
+    """Whether a file has been edited since Python last imported it."""
+    if sys.dont_write_bytecode:  # then its bytecode may be older than that import
+        return False
+    with suppress(OSError, ImportError, EOFError, ValueError):
+        cached = SourcelessFileLoader("cached", importlib.util.cache_from_source(str(path)))
+        then = cached.get_code("cached")
+        try:
+            return then != compile(path.read_bytes(), path, "exec", dont_inherit=True)
+        except SyntaxError:
+            return True
     return False
 
 
@@ -214,9 +226,10 @@ def _forget_stale(homes: Sequence[Path]) -> None:
     edited = any(_digest(path) not in (digest, None) for path, digest in own.values())
     for name, (path, _) in list(_sources.items()):
         if name in own and edited:
-            # Bytecode is trusted by size and whole seconds, which a quick edit can leave the same.
-            with suppress(OSError):
-                Path(importlib.util.cache_from_source(str(path))).unlink()
+            # Python trusts bytecode by size and whole seconds, which a quick edit can leave alone.
+            if Path(importlib.util.cache_from_source(str(path))).exists():
+                with suppress(OSError):
+                    py_compile.compile(str(path), quiet=2)
         elif not _is_shadowed(name.partition(".")[0], path, homes):
             continue
         del _sources[name]

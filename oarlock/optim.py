@@ -13,7 +13,7 @@ from oarlock.compiler import fused, trace
 from oarlock.errors import InputError
 from oarlock.kernels import update_cpu
 from oarlock.kernels.native import addresses, can_take
-from oarlock.state import Stateful
+from oarlock.state import Names, Stateful
 
 __all__ = ["Adam", "Muon", "RMSProp", "TargetUpdate", "frozen"]
 
@@ -26,7 +26,9 @@ class Adam(Stateful):
     parameter that the loss does not reach stays where it is, and so does a network of a stack.
     """
 
-    _declared_state = "steps moments"
+    saved_fields: Names = ("steps", "moments")
+    setting_fields: Names = ("learning_rate", "max_grad_norm", "betas", "epsilon")
+    not_saved: Names = ("parameters", "_sizes")
     _moving = ("learning_rate", "steps")  # spares the compiler finding that out by a second trace
 
     def __init__(

@@ -28,18 +28,10 @@ class Piecewise:
         return self.values[after - 1] + share * (self.values[after] - self.values[after - 1])
 
 
-class Constant(Piecewise):
-    """Code that runs at each step reads ``value``, and spares the call."""
-
-    def __init__(self, value: float) -> None:
-        super().__init__([(0, value)])
-        self.value = float(value)
-
-
 def linear(start: float, end: float, steps: int) -> Schedule:
     return Piecewise([(0, start), (steps, end)])
 
 
 def as_schedule(value: float | Schedule) -> Schedule:
     """Lets an argument be a number or a schedule."""
-    return value if callable(value) else Constant(value)
+    return value if callable(value) else Piecewise([(0, value)])

@@ -9,6 +9,7 @@ import paddle
 
 import oarlock
 from oarlock.backend import device
+from oarlock.compiler import method
 
 
 @contextmanager
@@ -91,5 +92,13 @@ def assert_compiles_alike(function, arrays, make_layers=list, tolerance=2e-5):
 
 
 def only_compiled():
-    """Fails where an agent runs a method as written, which `compile: auto` does in silence."""
-    return mock.patch("oarlock.compiler.method._on_arrays", side_effect=AssertionError("eager"))
+    """Fails where an agent runs a method as written, unless that is a loop marked `eager`."""
+    on_arrays = method._on_arrays
+
+    def refuse(function, *arguments):
+        update = getattr(getattr(function, "__self__", None), "update", None)
+        is_a_loop = getattr(update, "compile_mark", None) is method.Mark.NEVER
+        assert is_a_loop and function.__name__ == "learn", f"{function} ran eagerly"
+        return on_arrays(function, *arguments)
+
+    return mock.patch.object(method, "_on_arrays", refuse)

@@ -14,7 +14,7 @@ from pydantic import Field
 from oarlock.config import Config, Count, OffPolicyConfig, Section, files
 from oarlock.config.checking import ALGORITHMS, config_class
 from oarlock.config.keys import keys_of
-from oarlock.recipes.model_keys import ModelConfig
+from oarlock.config.model_keys import ModelConfig
 
 MANUAL = Path(__file__).parents[1] / "docs" / "configs.md"
 TABLE = re.compile(r"(<!-- keys: (.*?) -->\n\n)(?:\|.*\n)*")

@@ -68,6 +68,7 @@ RUNS |= {
     "qmix-foraging": {"algorithm": "qmix", **FORAGING, **REPLAY, "env.common_reward": "sum"}
     | {"mixer_width": 2, "mixer_hidden": 2, "td_lambda": 0.5, "sequence_steps": 4},
 }
+MASK = "action_mask"
 COUNTERS = ("steps", "updates", "added", "new_priority", "frame_count")
 
 
@@ -112,9 +113,14 @@ def exported(run):
     succeed("export", run, "--out", run / "exported", "--trust")
     width, found = files.read(run / "config.yaml").get("recurrent"), {}
     for name, rows in observations(run)[0].items():
-        model = paddle.jit.load(str(run / "exported" / f"{'agent_' * name.isdigit()}{name}"))
+        stem = run / "exported" / f"{'agent_' * name.isdigit()}{name}"
+        model = paddle.jit.load(str(stem))
         obs = paddle.to_tensor(rows)
-        found[name] = (model(obs, paddle.zeros([3, width]))[0] if width else model(obs)).tolist()
+        about = json.loads(stem.with_suffix(".about").read_bytes())["inputs"]
+        masks = [paddle.ones([3, about[MASK]["shape"][1]])] if MASK in about else []
+        assert bool(masks) == ("mask" in run.name) or run.name == "scratch"
+        actions = model(obs, paddle.zeros([3, width]))[0] if width else model(obs, *masks)
+        found[name] = actions.tolist()
     return found
 
 

@@ -139,7 +139,7 @@ class Agent(_AgentBase):
 
 
 def _defines(model: paddle.nn.Layer, method: str) -> bool:
-    """Whether the model has such a method, other than the unmended one of ``parl.Model``."""
+    """Whether the model has such a method, other than the unpatched one of ``parl.Model``."""
     return getattr(type(model), method, None) not in (None, getattr(_ModelBase, method, None))
 
 

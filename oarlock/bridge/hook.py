@@ -19,7 +19,7 @@ def install() -> None:
     if any(isinstance(finder, _Finder) for finder in sys.meta_path):
         return
     if "parl" not in sys.modules:
-        # An earlier attempt that failed leaves its unmended submodules behind.
+        # An earlier attempt that failed leaves its unpatched submodules behind.
         for name in [name for name in sys.modules if name.startswith("parl.")]:
             del sys.modules[name]
     sys.meta_path.insert(0, _Finder())
@@ -39,7 +39,7 @@ def installed_version() -> str | None:
 
 
 class _Finder:
-    """Hands the modules of the one PARL release that the mends fit to the mending loader."""
+    """Hands the modules of the one PARL release that the patches fit to the mending loader."""
 
     supported = False
 

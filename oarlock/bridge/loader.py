@@ -1,4 +1,4 @@
-"""Runs one of PARL's modules with its mends applied, out of sight of all other code."""
+"""Runs one of PARL's modules with its patches applied, out of sight of all other code."""
 
 import builtins
 import warnings
@@ -7,7 +7,7 @@ from importlib.machinery import SourceFileLoader
 from types import CodeType, ModuleType
 from typing import Any
 
-from oarlock.bridge.mends import MENDS, Mend
+from oarlock.bridge.patches import PATCHES, Patch
 
 # What PARL's cluster code imports and Oarlock does not require: module name to pip's name.
 CLUSTER_PACKAGES = {
@@ -31,14 +31,14 @@ class MendingLoader(SourceFileLoader):
             return super().get_code(fullname)
 
     def exec_module(self, module: ModuleType) -> None:
-        mend = MENDS.get(self.name, Mend())
-        if mend.imports:
+        patch = PATCHES.get(self.name, Patch())
+        if patch.imports:
             # An import statement calls the __import__ of its own module's builtins, so a
             # substitute reaches this module alone and never enters sys.modules.
-            private = {**vars(builtins), "__import__": _substituting(mend.imports)}
+            private = {**vars(builtins), "__import__": _substituting(patch.imports)}
             vars(module)["__builtins__"] = private
         try:
-            (mend.instead or super().exec_module)(module)
+            (patch.instead or super().exec_module)(module)
         except ModuleNotFoundError as error:
             if error.name not in CLUSTER_PACKAGES:
                 raise
@@ -47,8 +47,8 @@ class MendingLoader(SourceFileLoader):
                 f"needs with: pip install {' '.join(CLUSTER_PACKAGES.values())}",
                 name=error.name,
             ) from None
-        if mend.after:
-            mend.after(module)
+        if patch.after:
+            patch.after(module)
 
 
 def _substituting(substitutes: Mapping[str, Callable[[], object]]) -> Callable[..., Any]:

@@ -80,7 +80,7 @@ def train(
 ) -> None:
     """Train a config, and leave a run folder."""
     from oarlock.config.files import parse_overrides
-    from oarlock.training.sources import read_source
+    from oarlock.runs.sources import read_source
 
     keys = parse_overrides(overrides or [])
     source = read_source(config)._replace(search=code_in) if code_in else config
@@ -196,7 +196,7 @@ def main() -> None:
     except (InputError, ClusterError, FloatingPointError) as error:
         _fail(f"Error: {error}", error)
     except (OSError, MemoryError) as error:
-        if hasattr(error, "env_name"):  # its author needs the traceback
+        if "env_name" in vars(error):  # its author needs the traceback
             raise
         if isinstance(error, MemoryError):
             _fail(f"Error: Out of memory. {error}".strip(), error)

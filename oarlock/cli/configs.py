@@ -27,9 +27,10 @@ def list_configs() -> None:
 def show_config(config: ConfigName, overrides: Overrides = None, trust: TrustFlag = False) -> None:
     """Print each key's value, where that came from, and what it means. Nothing is trained."""
     from oarlock.config import files
+    from oarlock.config.composing import overridden, warnings_of
     from oarlock.config.keys import keys_of, values_of
     from oarlock.config.names import flattened, is_within, plain
-    from oarlock.training.sources import overridden, read_source, warnings_of
+    from oarlock.runs.sources import read_source
     from oarlock.training.start import prepared
 
     source, typed = (
@@ -77,7 +78,7 @@ def schema(
 
     kinds = {name: config_class(name) for name in ALGORITHMS}
     if config:
-        from oarlock.training.sources import read_source
+        from oarlock.runs.sources import read_source
         from oarlock.training.start import prepared
 
         checked = prepared(read_source(config, trusted=asking(trust)), None)

@@ -14,20 +14,20 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from oarlock.config import Config, files
+from oarlock.config.building_envs import build_envs
 from oarlock.config.checking import ALGORITHMS, check
+from oarlock.config.composing import Source
 from oarlock.config.sections import ClusterSection, WandbSection
 from oarlock.envs import EnvBatch, Team
 from oarlock.envs.adapter import Adapter
 from oarlock.envs.gymnasium_team import agent_spaces
 from oarlock.envs.sides import subteam
 from oarlock.errors import InputError
-from oarlock.recipes.model_keys import ModelConfig
+from oarlock.runs.sources import read_source, require_trust
 from oarlock.runs.trust import Trust
 from oarlock.sampling.experience import mask_absent
 from oarlock.sampling.global_seed import global_seed
-from oarlock.sampling.lineup import at_random
-from oarlock.sampling.making import build_envs
-from oarlock.training.sources import Source, read_source, require_trust
+from oarlock.sampling.joint_policy import at_random
 from oarlock.training.start import prepared
 
 REPEATED_STEPS = 200
@@ -232,16 +232,15 @@ def _algorithms(config: Config, team: Team) -> Iterator[str]:
     A large team's networks would fill the memory, so a few of its agents stand for the rest.
     """
     from oarlock.backend import device
+    from oarlock.models.sizes import require_room_for_more_agents
 
     able, refused, few = [], dict[str, list[str]](), _few_of(team)
     for name in ALGORITHMS:
         keys = {"algorithm": name, "env": config.env.model_dump(), "total_steps": 1}
         try:
             with device.configured("cpu", 1, "stock"), _gathered_warnings():
-                candidate = check(keys)
-                if few != team and candidate.for_teams and isinstance(candidate, ModelConfig):
-                    candidate._require_networks(team)
-                candidate.new_agent(few, np.random.SeedSequence(0))
+                agent = check(keys).new_agent(few, np.random.SeedSequence(0))
+                require_room_for_more_agents(agent.alg.model, len(team) / len(few))
         except InputError as error:
             reason = str(error).removeprefix(f"{name} ").partition(". Use ")[0].rstrip(".")
             if few != team:

@@ -94,7 +94,7 @@ def _run_job(node: Node, parent: str, worker_address: str, log_address: str) -> 
 
     from parl.remote import job
 
-    from oarlock.cluster.parcels import Attachments
+    from oarlock.cluster.buffers import Attachments
 
     class Job(job.Job):
         def single_task(self, obj: object, reply_socket: object, job_address: str) -> None:

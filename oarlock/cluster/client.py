@@ -18,8 +18,8 @@ import zmq
 from parl.remote import client, exceptions, remote_constants, remote_wrapper
 
 from oarlock.bridge import wire
+from oarlock.cluster.buffers import Attachments
 from oarlock.cluster.contact import PATIENCE, Contact, NoAnswerError
-from oarlock.cluster.parcels import Attachments
 from oarlock.errors import ClusterError, InputError
 
 POLL_SECONDS = 0.1

@@ -15,11 +15,12 @@ import paddle
 
 from oarlock.backend import device
 from oarlock.cluster import user_files
+from oarlock.cluster.buffers import Attachments
 from oarlock.cluster.frames import Frames
-from oarlock.cluster.parcels import Attachments
 from oarlock.cluster.patches import patched
 from oarlock.cluster.shared_memory import SharedMemory
 from oarlock.config import Config
+from oarlock.config.building_envs import build_envs, env_code
 from oarlock.config.checking import check
 from oarlock.errors import InputError
 from oarlock.imports import import_source
@@ -27,10 +28,9 @@ from oarlock.runs.opponents import Opponents, unstacked_codec
 from oarlock.runs.stored_policy import StoredPolicy
 from oarlock.sampling.fixed import without_networks
 from oarlock.sampling.global_seed import generators, global_seed, restore_generators, seed_paddle
-from oarlock.sampling.making import build_envs, env_code
 from oarlock.sampling.player import Player
 from oarlock.sampling.worker import Worker
-from oarlock.state import with_new_settings
+from oarlock.state.changes import with_new_settings
 
 Frozen = Mapping[str, StoredPolicy]  # the run's frozen opponents, by their patterns
 
@@ -58,7 +58,7 @@ def prepare(
     config: Config, search: Sequence[Path], frozen: Frozen | None = None
 ) -> tuple[JobSpec, dict[str, bytes | None]]:
     """The spec for a run's workers, and the files that they need."""
-    names = [config.algorithm, *config.outside_code(), *env_code(config), *config._scripts()]
+    names = [config.algorithm, *config.outside_code(), *env_code(config), *config.scripts()]
     sources = {name: name.rpartition(":")[0] for name in names if ":" in name}
     keys = config.model_dump(exclude={"cluster"})
     by_file = {name: _by_file(name, source, search) for name, source in sources.items()}
@@ -164,7 +164,8 @@ class Sampler:
         self.seed, self.rollouts = int(seed.generate_state(1)[0]), 0
         self.lifetime.enter_context(global_seed(self.seed))
         self.worker = build_worker(config, seed, search, action_bounds, frozen)
-        self.new_agent: Any = self.worker.agent.state_dict() | {"alg": {}}  # settings, to resume
+        self.agent: Any = self.worker.agent
+        self.new_agent: Any = self.agent.state_dict() | {"alg": {}}  # settings, to resume
         Player(self.worker.agent)(self.worker.obs)  # compiles the kernels outside a rollout's time
         self.frames = Frames(self.worker.envs.team, config.env.frame_stack)
         self.weights: dict[str, Any] = {}
@@ -181,7 +182,7 @@ class Sampler:
         if weights is not None:
             changes = self.inbox.take(weights).items()
             self.weights = {name: patched(self.weights.get(name), x) for name, x in changes}
-            self.worker.agent.set_acting_weights(self.weights)
+            self.agent.set_acting_weights(self.weights)
         self.worker.agent.steps = run_steps
         self.rollouts += 1
         seed_paddle(self.seed, self.rollouts)

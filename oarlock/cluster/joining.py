@@ -16,13 +16,12 @@ def join_rollouts(rollouts: Sequence[list[Experience]]) -> list[Experience]:
     joined: dict[tuple[int, ...], np.ndarray] = {}
 
     def observation(parts: Sequence[Observation]) -> Observation:
-        values, alive, masks = zip(*parts, strict=True)
+        values, alive, masks, states = zip(*parts, strict=True)
         key = tuple(map(id, values))
         if key not in joined:
             joined[key] = np.concatenate(values)
-        states = [part.state for part in parts if part.state is not None]
-        state = np.concatenate(states) if states else None
-        return Observation(joined[key], _flags(alive, values), _flags(masks, values), state=state)
+        state = None if states[0] is None else np.concatenate(states)
+        return Observation(joined[key], _flags(alive, values), _flags(masks, values), state)
 
     def experience(parts: Sequence[Experience]) -> Experience:
         steps = [part.step for part in parts]

@@ -29,7 +29,7 @@ def check_cluster(config: Config) -> None:
 
 def slots_needed(config: Config) -> int:
     """With no barrier a run starts with the slots that are free, and takes more as they appear."""
-    return config.cluster.workers if config._in_lockstep() else 1
+    return config.cluster.workers if config.in_lockstep() else 1
 
 
 def usable_cluster(address: str, settings: ClusterSection, slots: int) -> tuple["Contact", str]:

@@ -59,7 +59,7 @@ class RemoteWorkers:
         if self._settings.address is None:
             needed = count * WORKER_BYTES
             require_memory(needed, f"{count} workers", "cluster.workers", in_process=False)
-        lockstep = config._in_lockstep()
+        lockstep = config.in_lockstep()
         if not lockstep:
             held = count + (self._settings.queue or 0)
             rollout = learner.rollout_steps * config.env.copies * team.obs_size

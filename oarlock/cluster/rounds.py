@@ -97,7 +97,7 @@ class Queue(Rounds):
 
     def __init__(self, pool: Pool, config: Config, learner: "Learner") -> None:
         super().__init__(pool, config, learner)
-        self._batch = 1 if learner.takes_any_length else config._rollouts_at_once()
+        self._batch = 1 if learner.takes_any_length else config.rollouts_at_once()
         self.room = max(config.cluster.queue or 2 * self._batch, self._batch)
         self._next: dict[int, tuple[int, int]] = {}  # for each worker: generation and number
         self._warned: set[int] = set()

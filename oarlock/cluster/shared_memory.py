@@ -14,7 +14,7 @@ from typing import Any
 
 import numpy as np
 
-from oarlock.cluster.parcels import taken_apart
+from oarlock.cluster.buffers import taken_apart
 
 _ALIGNMENT = 64
 
@@ -48,10 +48,10 @@ class SharedMemory:
     def put(self, value: Any) -> Any:
         if self._descriptor is None:
             return value
-        parcel, large = taken_apart(value)
-        for place, buffer in zip(self._places(self._descriptor, parcel.sizes), large, strict=True):
+        packed, large = taken_apart(value)
+        for place, buffer in zip(self._places(self._descriptor, packed.sizes), large, strict=True):
             place[:] = np.frombuffer(buffer, np.uint8)
-        return parcel
+        return packed
 
     def take(self, message: Any) -> Any:
         if self._descriptor is None:

@@ -14,10 +14,10 @@ from importlib.util import find_spec
 from pathlib import Path, PurePath
 from typing import Any
 
-from oarlock.config.secrets import is_secret
 from oarlock.errors import InputError
 from oarlock.imports import import_source
 from oarlock.runs.own_code import is_installed
+from oarlock.secrets import is_secret
 
 ROOT = "sent"
 MAX_BYTES = 1024 * 2**20

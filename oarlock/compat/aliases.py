@@ -10,7 +10,7 @@ from types import ModuleType
 from typing import Any
 
 from oarlock.bridge import removed
-from oarlock.bridge.mends import MENDS, Mend
+from oarlock.bridge.patches import PATCHES, Patch
 
 GYM_VERSION = "0.26.2"  # the last gym, whose reset and step are Gymnasium's
 
@@ -19,7 +19,7 @@ GYM_VERSION = "0.26.2"  # the last gym, whose reset and step are Gymnasium's
 def install() -> None:
     removed.install()
     sys.meta_path.insert(0, _GymFinder())
-    MENDS["parl.env.multiagent_env"] = Mend({"pettingzoo.mpe": _old_scenarios})
+    PATCHES["parl.env.multiagent_env"] = Patch({"pettingzoo.mpe": _old_scenarios})
 
 
 def _old_scenarios() -> object:

@@ -8,7 +8,7 @@ from types import ModuleType
 from typing import Any
 
 from oarlock.bridge import wire
-from oarlock.bridge.mends import MENDS
+from oarlock.bridge.patches import PATCHES
 from oarlock.cluster import require_parl, require_posix
 from oarlock.compat import aliases
 from oarlock.errors import InputError
@@ -25,7 +25,7 @@ def run(script: Path, arguments: list[str], key: str | None, host: str | None) -
         ("parl.remote.remote_wrapper", _send_aliases_ahead),
         ("parl.utils.logger", _keep_earlier_logs),
     ):
-        MENDS[module] = MENDS[module]._replace(after=after)
+        PATCHES[module] = PATCHES[module]._replace(after=after)
     path = script.resolve()
     sys.argv = [str(path), *arguments]
     sys.path.insert(0, str(path.parent))

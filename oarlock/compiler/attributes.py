@@ -1,6 +1,6 @@
 """The Python state that a method can read: attributes, globals, closures and what they hold.
 
-While the method is traced, tensors and moving numbers in it are swapped for stand-ins. Afterwards
+While the method is traced, tensors and moving numbers in it are swapped for proxies. Afterwards
 all is put back, what the method changed is known, and a guard can tell if any of it has moved.
 """
 
@@ -14,7 +14,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import paddle
 
-from oarlock.compiler.refusal import Refusal, is_library
+from oarlock.compiler.graph_break import GraphBreak, is_library
 
 MOST_SLOTS = 20_000
 MOST_BYTES = 2**20  # of NumPy arrays, which are compared at each call
@@ -64,8 +64,8 @@ class Slot(NamedTuple):
 class Attributes:
     """Follows only the names that the traced code mentions, as that code comes to run."""
 
-    def __init__(self, stand_in: Callable[[Slot, bool], Any]) -> None:
-        self._stand_in = stand_in  # its flag says whether the slot's owner declares that it moves
+    def __init__(self, proxy: Callable[[Slot, bool], Any]) -> None:
+        self._proxy = proxy  # its flag says whether the slot's owner declares that it moves
         self._names, self._reads_any_name = set(_OF_A_LAYER), False
         self._unnamed: dict[str, list[tuple[Any, bool]]] = {}
         self._seen: dict[int, Any] = {}
@@ -97,7 +97,7 @@ class Attributes:
                 self._watch(x, key)
         elif isinstance(x, set | deque) or (isinstance(x, np.ndarray) and x.flags.writeable):
             if getattr(x, "nbytes", 0) > MOST_BYTES:
-                raise Refusal(
+                raise GraphBreak(
                     f"it reads a NumPy array of over {MOST_BYTES:,} bytes, which may change"
                 )
             self.contents.append((x, x.copy()))
@@ -132,12 +132,12 @@ class Attributes:
             return
         self._watched.add(slot.place)
         if len(self.slots) >= MOST_SLOTS:
-            raise Refusal(f"it can read over {MOST_SLOTS:,} Python values, which may change")
-        stand_in = self._stand_in(slot, moves)
-        self.slots.append((slot, stand_in))
-        if stand_in is not slot.value:
-            holder[key] = stand_in
-        if stand_in is slot.value or isinstance(stand_in, tuple):
+            raise GraphBreak(f"it can read over {MOST_SLOTS:,} Python values, which may change")
+        proxy = self._proxy(slot, moves)
+        self.slots.append((slot, proxy))
+        if proxy is not slot.value:
+            holder[key] = proxy
+        if proxy is slot.value or isinstance(proxy, tuple):
             self.visit(slot.value)
 
     def restore(self) -> tuple[list[Slot], str]:
@@ -149,11 +149,11 @@ class Attributes:
                 holder[:] = [None] * len(keys)  # its slots fill it again
             for key in holder.keys() - keys if isinstance(holder, dict) else ():
                 written.append(Slot(holder, key, holder.pop(key)))
-        for slot, stand_in in self.slots:
+        for slot, proxy in self.slots:
             now = slot.now()
             if now is ABSENT:
                 other = f"it deletes {slot.key!r}"
-            elif now is not stand_in:
+            elif now is not proxy:
                 written.append(slot._replace(value=now))
             if now is not slot.value:
                 slot.holder[slot.key] = slot.value

@@ -11,7 +11,7 @@ from oarlock.backend import threads
 from oarlock.backend.ir import Value
 from oarlock.compiler import operations as ops
 from oarlock.compiler.graph import Call, Code, View, dense
-from oarlock.compiler.refusal import Refusal
+from oarlock.compiler.graph_break import GraphBreak
 from oarlock.compiler.trace import Trace
 from oarlock.kernels import conv, loop
 from oarlock.kernels.dense import Layout
@@ -19,7 +19,7 @@ from oarlock.kernels.dense import Layout
 
 def _in_place(views: Sequence[View]) -> Sequence[View]:
     if not all(view.buffer.tensor is not None and view.is_whole for view in views):
-        raise Refusal("it updates a tensor that is not contiguous float32")
+        raise GraphBreak("it updates a tensor that is not contiguous float32")
     return views
 
 

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from oarlock.compiler.refusal import Refusal
+from oarlock.compiler.graph_break import GraphBreak
 from oarlock.kernels import tile, vector
 
 EXACT = 2**24  # float32 holds every whole number up to this
@@ -130,7 +130,7 @@ def exact_values(tensor: Any) -> np.ndarray:
     """A tensor's values, unless float32 would round its whole numbers."""
     values = tensor.numpy()
     if values.dtype.kind == "i" and np.abs(values).max(initial=0) >= EXACT:
-        raise Refusal(f"it is given a whole number of {EXACT:,} or more")
+        raise GraphBreak(f"it is given a whole number of {EXACT:,} or more")
     return values
 
 

@@ -8,7 +8,7 @@ from typing import Any
 from oarlock.backend.ir import Operator
 from oarlock.compiler import operations
 from oarlock.compiler.graph import EXACT, Graph, View
-from oarlock.compiler.refusal import Refusal
+from oarlock.compiler.graph_break import GraphBreak
 from oarlock.compiler.rules import RULES
 from oarlock.compiler.rules.shapes import VIEWS
 
@@ -40,11 +40,11 @@ def lower(graph: Graph, operators: Iterable[Operator], views: dict[int, Any]) ->
             results = results if isinstance(results, tuple) else (results,)
             for value, view in zip(operator.results, results, strict=False):
                 keep(operator, value, view)
-        except Refusal as refusal:
-            raise Refusal(refusal.reason, operator.line()) from None
+        except GraphBreak as graph_break:
+            raise GraphBreak(graph_break.reason, operator.line()) from None
         except (ArithmeticError, AttributeError, LookupError, TypeError, ValueError) as error:
             reason = f"the rule for {operator.name} does not fit this use of it ({error})"
-            raise Refusal(reason, operator.line()) from error
+            raise GraphBreak(reason, operator.line()) from error
 
 
 @cache
@@ -60,7 +60,7 @@ def _apply(graph: Graph, operator: Operator, operands: list[Any]) -> Any:
     if operator.step is not None:
         return operator.step.rule(*operands)
     if operator.name not in RULES:
-        raise Refusal(f"there is no rule for the operator {operator.name}")
+        raise GraphBreak(f"there is no rule for the operator {operator.name}")
     rule = RULES[operator.name]
     wanted = _keywords(rule)
     given = operator.op.attrs() if wanted is None or wanted else {}
@@ -77,9 +77,9 @@ def _apply(graph: Graph, operator: Operator, operands: list[Any]) -> Any:
 def _fitted(operator: Operator, value: Any, view: View) -> View:
     shape, dtype = value.shape, value.dtype.name
     if min(shape, default=1) < 1:
-        raise Refusal(f"{operator.name} gives a tensor that is empty, or of no fixed shape")
+        raise GraphBreak(f"{operator.name} gives a tensor that is empty, or of no fixed shape")
     if dtype not in _HELD and view.number is None and operator.name != "assign_value_":
-        raise Refusal(f"{operator.name} computes in {dtype.lower()}, and not in float32")
+        raise GraphBreak(f"{operator.name} computes in {dtype.lower()}, and not in float32")
     if dtype.startswith("INT") and operator.name in _GROWING and view.number is None:
         fault = f"A compiled method holds whole numbers below {EXACT:,} only: set compile=false"
         operations.check(view, 1 - EXACT, EXACT, fault)

@@ -1,13 +1,15 @@
 """Calls a method through its programs, traces it when none fits, or else runs it as written."""
 
+import copy
 import functools
 import logging
 import threading
 import weakref
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, is_dataclass
+from enum import Enum, auto
 from types import MethodType
-from typing import TYPE_CHECKING, Any, TypeVar, cast
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import paddle
@@ -15,27 +17,32 @@ import paddle
 from oarlock.backend import device, threads
 from oarlock.backend.private import has_grad
 from oarlock.compiler.graph import exact_values
+from oarlock.compiler.graph_break import NO_FIT, GraphBreak
 from oarlock.compiler.numbers import is_number
-from oarlock.compiler.refusal import UNSERVED, Refusal
 
 if TYPE_CHECKING:
     from oarlock.compiler.program import Program
 
-Function = TypeVar("Function", bound=Callable[..., Any])
-
 MOST_SHAPES = 32  # of one method's arguments
 MOST_VARIANTS = 8  # for one shape: the paths that its Python takes
-CALLS_A_TRACE = (
-    500  # beyond the variants, tracing more often than this would cost more than it saves
-)
+CALLS_A_TRACE = 500  # beyond the variants, tracing more often would cost more than it saves
+
+
+class Mark(Enum):
+    """When a method is compiled. One with no mark is compiled only under ``compile: true``."""
+
+    ALWAYS = auto()
+    IF_MODEL_COMPILES = auto()
+    NEVER = auto()
+    LIKE_UPDATE = auto()
 
 
 @dataclass
 class _Shape:
-    """A method's programs for arguments of one shape. ``refusal`` means that it runs as written."""
+    """A method's programs for arguments of one shape. After a ``graph_break`` it runs eagerly."""
 
     programs: list["Program"] = field(default_factory=list)
-    refusal: Refusal | None = None
+    graph_break: GraphBreak | None = None
     calls: int = 0
     traces: int = 0
 
@@ -49,79 +56,69 @@ class _Owner:
         self.moving: dict[tuple[int, Any], Any] = {}
         self.memory = np.zeros(0, np.float32)  # which its programs share, so it stays in cache
         self.warned: set[Any] = set()
-        self.is_built_in: bool | None = None
 
 
 _owners: dict[int, _Owner] = {}
 
 
-def compile(function: Function) -> Function:
-    """Marks a method of an Algorithm to be compiled: see docs/compiler.md.
-
-    It takes tensors and numbers, and gives tensors, or a tuple or dict of them. Whatever cannot be
-    compiled runs as written, after one warning that names the line.
-    """
-
-    @functools.wraps(function)
-    def method(self: Any, /, *args: Any, **named: Any) -> Any:
-        return _call(function, self, args, named, True, False)
-
-    method._compiled = function  # type: ignore[attr-defined]
-    return cast(Function, method)
-
-
-def call(method: Callable[..., Any], args: tuple[Any, ...], named: dict[str, Any]) -> Any:
-    """A bound method, with arrays for tensors. If not marked, it follows the key ``compile``."""
+def call(
+    method: Callable[..., Any], args: tuple[Any, ...], named: dict[str, Any], model_compiles: bool
+) -> Any:
+    """Calls a bound method with arrays for its tensors, and gives arrays back."""
     if type(method) is not MethodType:
         return _on_arrays(method, args, named)
-    function = method.__func__
-    plain = getattr(function, "_compiled", function)
-    return _call(plain, method.__self__, args, named, plain is not function, True)
+    function: Any = method.__func__
+    owner: Any = method.__self__
+    mark = vars(function).get("compile_mark")
+    if mark is Mark.ALWAYS:
+        function = function.__wrapped__
+    elif mark is Mark.LIKE_UPDATE:
+        mark = vars(type(owner).update).get("compile_mark")
+    is_marked = mark is Mark.ALWAYS or (mark is Mark.IF_MODEL_COMPILES and model_compiles)
+    if is_marked or (device.compiling is True and mark is not Mark.NEVER):
+        return _call(function, owner, args, named, True, mark is Mark.IF_MODEL_COMPILES)
+    return _on_arrays(method, args, named)
+
+
+def call_on_tensors(function: Any, owner: Any, args: Any, named: dict[str, Any]) -> Any:
+    return _call(function, owner, args, named, False, False)
 
 
 def _call(
-    function: Any, owner: Any, args: Any, named: dict[str, Any], is_marked: bool, as_arrays: bool
+    function: Any, owner: Any, args: Any, named: dict[str, Any], as_arrays: bool, is_optional: bool
 ) -> Any:
-    refusal, mode = None, device.compiling
-    if mode and paddle.in_dynamic_mode():
+    """If compiling ``is_optional``, a warning comes only where a line of code is the cause."""
+    graph_break = None
+    if device.compiling and paddle.in_dynamic_mode():
         state = _owners.get(id(owner)) or _new_owner(owner)
-        if state.is_built_in is None and not is_marked:
-            state.is_built_in = _is_built_in(owner)
-        if is_marked or mode is True or state.is_built_in:
-            try:
-                with state.lock:
-                    return _run(state, function, owner, args, named, as_arrays)
-            except Refusal as error:
-                refusal = error
+        try:
+            with state.lock:
+                return _run(state, function, owner, args, named, as_arrays)
+        except GraphBreak as error:
+            graph_break = error
     method = functools.partial(function, owner)
     result = _on_arrays(method, args, named) if as_arrays else method(*args, **named)
-    # Only now: if the method has a fault of its own, its own error is all that is shown.
-    if refusal and function not in state.warned and (is_marked or mode is True):
+    # The warning comes last: if the method has a fault of its own, that error is all that is shown.
+    if graph_break and function not in state.warned:
         state.warned.add(function)
-        line = (
-            refusal.line
-            or f"{function.__code__.co_filename}, line {function.__code__.co_firstlineno}"
-        )
-        logging.getLogger("oarlock").warning(
-            "%s is not compiled, and runs as written: %s (%s).",
-            function.__qualname__,
-            refusal.reason,
-            line,
-        )
+        if graph_break.line or not is_optional or device.compiling is True:
+            _warn(function, graph_break)
     return result
+
+
+def _warn(function: Any, graph_break: GraphBreak) -> None:
+    code = function.__code__
+    logging.getLogger("oarlock").warning(
+        "%s is not compiled, and runs as written: %s (%s).",
+        function.__qualname__,
+        graph_break.reason,
+        graph_break.line or f"{code.co_filename}, line {code.co_firstlineno}",
+    )
 
 
 def _new_owner(owner: Any) -> _Owner:
     weakref.finalize(owner, _owners.pop, id(owner), None)
     return _owners.setdefault(id(owner), _Owner())
-
-
-def _is_built_in(owner: Any) -> bool:
-    """Whether an Agent or an Algorithm, and all that it drives, is Oarlock's own."""
-    algorithm = getattr(owner, "alg", owner)
-    parts = [owner, algorithm, *algorithm.model.sublayers(include_self=True)]
-    kinds = {*map(type, parts)} - {paddle.nn.LayerList}  # which only holds its layers
-    return all(kind.__module__.startswith("oarlock.") for kind in kinds)
 
 
 def _run(
@@ -138,31 +135,31 @@ def _run(
             forms.append(_form(x, tensors, numbers, as_arrays))
     if (shape := state.shapes.get(signature := tuple(forms))) is None:
         if sum(key[0] is function for key in state.shapes) >= MOST_SHAPES:
-            raise Refusal(f"its arguments have come in over {MOST_SHAPES} shapes", "")
+            raise GraphBreak(f"its arguments have come in over {MOST_SHAPES} shapes", "")
         shape = state.shapes[signature] = _Shape()
-    if shape.refusal:
-        raise shape.refusal.with_traceback(None)
+    if shape.graph_break:
+        raise shape.graph_break.with_traceback(None)
     shape.calls += 1
     for program in shape.programs:
         wrap = np.ndarray.astype if as_arrays else program.as_tensor
-        if (result := program.serve(program, tensors, numbers, wrap)) is not UNSERVED:
+        if (result := program.call(program, tensors, numbers, wrap)) is not NO_FIT:
             return result
     try:
         program = _trace(state, shape, function, owner, args, named)
-    except Refusal as refusal:
-        shape.refusal, shape.programs = Refusal(refusal.reason, refusal.line), []
+    except GraphBreak as graph_break:
+        shape.graph_break, shape.programs = GraphBreak(graph_break.reason, graph_break.line), []
         raise
     shape.programs = [program, *shape.programs[: MOST_VARIANTS - 1]]
     wrap = np.ndarray.astype if as_arrays else program.as_tensor
-    if (result := program.serve(program, tensors, numbers, wrap)) is UNSERVED:
-        raise Refusal("it compares with a number that is NaN")
+    if (result := program.call(program, tensors, numbers, wrap)) is NO_FIT:
+        raise GraphBreak("it compares with a number that is NaN")
     return result
 
 
 def _trace(
     state: _Owner, shape: _Shape, function: Any, owner: Any, args: Any, named: dict[str, Any]
 ) -> "Program":
-    from oarlock.compiler.stand_ins import may_move
+    from oarlock.compiler.proxies import may_move
     from oarlock.compiler.tracing import trace_method
 
     cause, line = "what it reads keeps changing", ""
@@ -175,7 +172,7 @@ def _trace(
                 shape.programs = [each for each in shape.programs if each is not program]
     shape.traces += 1
     if shape.traces > 2 * MOST_VARIANTS + shape.calls // CALLS_A_TRACE:
-        raise Refusal(
+        raise GraphBreak(
             "it needs the exact value of a number that keeps changing" if line else cause, line
         )
 
@@ -195,8 +192,8 @@ def _trace(
 
     try:
         return attempt(fix_numbers=False)
-    except Refusal as refusal:  # a number may have gone where only a real one will do
-        if refusal.__cause__ is None:
+    except GraphBreak as graph_break:  # a number may have gone where only a real one will do
+        if graph_break.__cause__ is None:
             raise
     return attempt(fix_numbers=True)
 
@@ -210,7 +207,7 @@ def _form(x: Any, tensors: list[Any], numbers: list[Any], as_arrays: bool) -> An
         return x.shape
     if isinstance(x, paddle.Tensor):
         if not x.stop_gradient and paddle.is_grad_enabled():
-            raise Refusal("it is given a tensor that carries gradients", "")
+            raise GraphBreak("it is given a tensor that carries gradients", "")
         tensors.append(exact_values(x))
         return (*x.shape, x.dtype)
     if type(x) is float or is_number(x):
@@ -220,7 +217,9 @@ def _form(x: Any, tensors: list[Any], numbers: list[Any], as_arrays: bool) -> An
         parts = x.values() if type(x) is dict else x
         keys = x if type(x) is dict else ()
         return type(x), *keys, *(_form(part, tensors, numbers, as_arrays) for part in parts)
-    raise Refusal(f"it is given a {type(x).__name__}, and not tensors or numbers", "")
+    if is_dataclass(x):
+        return type(x), _form(vars(x), tensors, numbers, as_arrays)
+    raise GraphBreak(f"it is given a {type(x).__name__}, and not tensors or numbers", "")
 
 
 def _mapped(function: Callable[[Any], Any], x: Any) -> Any:
@@ -230,6 +229,10 @@ def _mapped(function: Callable[[Any], Any], x: Any) -> Any:
         return type(x)(_mapped(function, part) for part in x)
     if isinstance(x, tuple):
         return type(x)(*(_mapped(function, part) for part in x.__getnewargs__()))  # type: ignore[attr-defined]
+    if is_dataclass(x):
+        mapped = copy.copy(x)
+        vars(mapped).update(_mapped(function, vars(x)))
+        return mapped
     return function(x)
 
 

@@ -9,7 +9,7 @@ from collections.abc import Callable
 from numbers import Real
 from typing import Any
 
-from oarlock.compiler.refusal import calling_line
+from oarlock.compiler.graph_break import calling_line
 
 
 class Tape:
@@ -25,7 +25,7 @@ class Tape:
         return Number(self, self.inputs[-1])
 
     def place(self, x: Any) -> int:
-        """Where a stand-in or a constant lies among the values."""
+        """Where a proxy or a constant lies among the values."""
         if type(x) is Number:
             return x.index
         self.values.append(x)

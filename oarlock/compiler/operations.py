@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from oarlock.compiler.graph import Call, Code, Graph, Product, View, merged
-from oarlock.compiler.refusal import Refusal
+from oarlock.compiler.graph_break import GraphBreak
 from oarlock.kernels import loop, vector
 
 SHORT = 8  # a loop over fewer values than this costs more to start than to run
@@ -186,7 +186,7 @@ def scatter(grad: View, index: View, axis: int, shape: Sequence[int]) -> View:
 def matmul(left: View, right: View) -> View:
     """Both have two axes or more, and those before the last two broadcast."""
     if left.shape[-1] != right.shape[-2]:
-        raise Refusal(f"it multiplies matrices shaped {left.shape} and {right.shape}")
+        raise GraphBreak(f"it multiplies matrices shaped {left.shape} and {right.shape}")
     lead = np.broadcast_shapes(left.shape[:-2], right.shape[:-2])
     shape = [*lead, left.shape[-2], right.shape[-1]]
     if math.prod(right.shape[:-2]) == 1:  # one weight for all: a single, taller product

@@ -20,8 +20,8 @@ from paddle.nn import Layer
 
 from oarlock.backend import private
 from oarlock.backend.ir import Block, Value
+from oarlock.compiler.graph_break import GraphBreak, calling_line
 from oarlock.compiler.numbers import Number
-from oarlock.compiler.refusal import Refusal, calling_line
 from oarlock.compiler.trace import OnHost, Trace, current
 
 _ARITHMETIC = ("add", "sub", "mul", "truediv", "pow", "floordiv", "mod", "matmul")
@@ -79,7 +79,7 @@ def _in_this_thread(owner: Any, name: str, replacement: Callable[..., Any]) -> C
 
 def _refusing(reason: str) -> Callable[..., Any]:
     def refuse(*_: Any, **__: Any) -> Any:
-        raise Refusal(reason)
+        raise GraphBreak(reason)
 
     return refuse
 
@@ -105,7 +105,7 @@ def _replacements(trace: Trace) -> Iterator[tuple[Any, dict[str, Any]]]:
         losses, sources = (x if isinstance(x, list | tuple) else [x] for x in (outputs, inputs))
         grads = trace.gradients(paddle.add_n([loss.sum() for loss in losses]), sources)
         if not allow_unused and any(each is None for each in grads):
-            raise Refusal("paddle.grad is asked about a tensor that has no gradient")
+            raise GraphBreak("paddle.grad is asked about a tensor that has no gradient")
         return grads
 
     def assign_to(x: Any, output: Value | None = None) -> Value:

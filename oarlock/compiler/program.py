@@ -13,10 +13,10 @@ import paddle
 from oarlock.backend import device
 from oarlock.backend.layout import NEVER_HOLD, words_of
 from oarlock.compiler.attributes import Slot
+from oarlock.compiler.codegen import Codegen
 from oarlock.compiler.graph import Buffer, Call, View, aligned_array, exact_values
 from oarlock.compiler.guard import Guard
 from oarlock.compiler.schedule import schedule
-from oarlock.compiler.serving import Serving
 from oarlock.compiler.trace import Trace
 from oarlock.kernels import loop
 from oarlock.kernels.native import is_plain, values_of
@@ -27,7 +27,7 @@ _flag, _form = attrgetter("stop_gradient"), attrgetter("shape", "dtype", "stop_g
 
 
 class Program:
-    """It is called as ``program.serve(program, tensors, numbers, wrap)``, which calls ``run``.
+    """It is called as ``program.call(program, tensors, numbers, wrap)``, which calls ``run``.
 
     ``tensor_slots`` are the attributes that are copied in at each call, as ``inputs`` are.
     """
@@ -36,13 +36,13 @@ class Program:
         self,
         trace: Trace,
         guard: Guard,
-        serving: Serving,
+        codegen: Codegen,
         inputs: list[View],
         tensor_slots: list[tuple[Slot, View]],
         memory: np.ndarray,
     ) -> None:
         self.guard, self.tape, self._faults = guard, trace.tape, trace.graph.faults
-        self.serve, self._results = serving.serve, serving.results
+        self.call, self._results = codegen.call, codegen.results
         self._calls_paddle = trace.calls_paddle
         self.steps, self._starts, size = schedule(trace.graph, self._results)
         # With room for the method's next program, which is often a little larger.

@@ -7,7 +7,7 @@ from typing import Any
 from oarlock.backend import threads
 from oarlock.compiler import operations
 from oarlock.compiler.graph import Buffer, Call, Code, Graph, Map, Product, View
-from oarlock.compiler.refusal import Refusal
+from oarlock.compiler.graph_break import GraphBreak
 from oarlock.kernels import loop, sparse, tile, vector
 
 Step = list[Any] | Call  # an instruction of the loop, or a call of Python
@@ -73,7 +73,7 @@ class _Order:
 
     def add(self, buffer: Buffer) -> None:
         if not isinstance(buffer.work, Call) and any(map(_is_bytes, buffer.views())):
-            raise Refusal("it computes with uint8 values: cast them to float32 first")
+            raise GraphBreak("it computes with uint8 values: cast them to float32 first")
         if isinstance(buffer.work, Map):
             operands = map(self._readable, buffer.work.operands)
             buffer.work = Map(buffer.work.function, (*operands,))

@@ -11,8 +11,8 @@ from oarlock.backend import device
 from oarlock.backend.ir import Block, Step, Value
 from oarlock.compiler import operations
 from oarlock.compiler.graph import Call, Graph, View
+from oarlock.compiler.graph_break import GraphBreak
 from oarlock.compiler.numbers import Tape
-from oarlock.compiler.refusal import Refusal
 from oarlock.compiler.rules.layers import store
 
 MOST_NUMBERS = 4096
@@ -37,7 +37,7 @@ class Trace:
         return value
 
     def held(self, tensor: paddle.Tensor) -> Value:
-        """The stand-in for a contiguous float32 tensor, which the program reads by address."""
+        """The proxy for a contiguous float32 tensor, which the program reads by address."""
         if id(tensor) not in self.tensors:
             value = self.value(self.graph.new([*tensor.shape], tensor=tensor))
             value.stop_gradient = tensor.stop_gradient
@@ -53,7 +53,7 @@ class Trace:
         first, listed = len(self.number_places), numbers if isinstance(numbers, list) else [numbers]
         self.number_places += map(self.tape.place, listed)
         if len(self.number_places) > MOST_NUMBERS:
-            raise Refusal(f"it uses numbers that change in over {MOST_NUMBERS:,} places")
+            raise GraphBreak(f"it uses numbers that change in over {MOST_NUMBERS:,} places")
         view = self.number_memory.slice(0, first, first + len(listed))
         return self.value(view if listed is numbers else operations.reshape(view, []))
 
@@ -75,7 +75,9 @@ class Trace:
     def store(self, target: Value, source: Value) -> None:
         """Overwrites a tensor."""
         if target.shape != source.shape:
-            raise Refusal(f"it sets a tensor shaped {target.shape} from one shaped {source.shape}")
+            raise GraphBreak(
+                f"it sets a tensor shaped {target.shape} from one shaped {source.shape}"
+            )
         self.step(store, [target, source])
 
     def gradients(self, loss: Value, sources: Sequence[Value]) -> list[Value | None]:
@@ -107,7 +109,7 @@ class OnHost:
         return OnHost(cast, self.source, lambda x: self.convert(x).astype(dtype))
 
     def refuse(self, *_: Any, **__: Any) -> Any:
-        raise Refusal(f"it computes in Python with what {self.source} gives")
+        raise GraphBreak(f"it computes in Python with what {self.source} gives")
 
 
 _USES = "getattr getitem array bool float int index len iter format str neg abs lt le gt ge eq ne"

@@ -1,4 +1,4 @@
-"""Runs a method once on stand-ins, and makes a program of what it did."""
+"""Runs a method once on proxies, and makes a program of what it did."""
 
 import random
 import sys
@@ -13,12 +13,12 @@ import paddle
 
 from oarlock.compiler import patches
 from oarlock.compiler.attributes import Attributes
+from oarlock.compiler.codegen import Codegen
+from oarlock.compiler.graph_break import GraphBreak, blamed_line, is_library
 from oarlock.compiler.guard import Guard
 from oarlock.compiler.lowering import lower
 from oarlock.compiler.program import Program
-from oarlock.compiler.refusal import Refusal, blamed_line, is_library
-from oarlock.compiler.serving import Serving
-from oarlock.compiler.stand_ins import StandIns, input_view
+from oarlock.compiler.proxies import Proxies, input_view
 
 # What these do is lost if it is done only once.
 _OUTSIDE = {"time", "datetime", "random", "secrets", "os", "posix", "nt", "io", "_io", "pathlib"}
@@ -39,8 +39,8 @@ def trace_method(
     The program works in ``memory`` if that is large enough.
     """
     with patches.tracing() as trace:
-        stand_ins, inputs = StandIns(trace, moving), []
-        attributes = Attributes(stand_ins)
+        proxies, inputs = Proxies(trace, moving), []
+        attributes = Attributes(proxies)
 
         def convert(x: Any) -> Any:
             if not isinstance(x, np.ndarray | paddle.Tensor):
@@ -57,23 +57,23 @@ def trace_method(
         except Exception as error:
             line = blamed_line([*traceback.walk_tb(error.__traceback__)][::-1])
             cause = str(error).strip().partition("\n")[0]
-            raise Refusal(
+            raise GraphBreak(
                 f"tracing it raised {type(error).__name__}: {cause:.200}", line
             ) from error
         finally:
             written, other_change = attributes.restore()
     if other_change:
-        raise Refusal(other_change)
+        raise GraphBreak(other_change)
     if any(tensor.stop_gradient != x.stop_gradient for tensor, x in trace.tensors.values()):
-        raise Refusal("it freezes or thaws a parameter for good")
+        raise GraphBreak("it freezes or thaws a parameter for good")
 
     lower(trace.graph, trace.block.operators(), trace.views)
-    serving = Serving(trace, stand_ins.number_slots, written, returned)
-    if serving.has_gradient and not trace.learns:
-        raise Refusal("it gives a tensor that carries gradients: call it under paddle.no_grad()")
-    moved = [*stand_ins.number_slots, *(slot for slot, _ in stand_ins.tensor_slots)]
+    codegen = Codegen(trace, proxies.number_slots, written, returned)
+    if codegen.has_gradient and not trace.learns:
+        raise GraphBreak("it gives a tensor that carries gradients: call it under paddle.no_grad()")
+    moved = [*proxies.number_slots, *(slot for slot, _ in proxies.tensor_slots)]
     guard = Guard(attributes, moved)
-    return Program(trace, guard, serving, inputs, stand_ins.tensor_slots, memory)
+    return Program(trace, guard, codegen, inputs, proxies.tensor_slots, memory)
 
 
 @contextmanager
@@ -86,22 +86,22 @@ def _watching(attributes: Attributes) -> Iterator[None]:
         if event == "call":
             module = frame.f_globals.get("__name__") or ""
             if module.partition(".")[0] in _OUTSIDE and is_users.get(frame.f_back.f_code):  # type: ignore[union-attr]
-                raise Refusal(f"it calls {module}.{code.co_name}()")
+                raise GraphBreak(f"it calls {module}.{code.co_name}()")
             if code not in is_users:
                 is_users[code] = not is_library(module)
                 reads = module.startswith(_READS_ATTRIBUTES) and not module.endswith(".layers")
                 if is_users[code] or (reads and not module.startswith("oarlock.compiler")):
                     attributes.enter(code, frame.f_globals)
                 if is_users[code] and {"default_rng", "RandomState"} & {*code.co_names}:
-                    raise Refusal("it makes a NumPy generator")
+                    raise GraphBreak("it makes a NumPy generator")
         elif event == "c_call" and is_users.get(code):
             name, home = callee.__name__, callee.__self__
             module = home.__name__ if isinstance(home, ModuleType) else type(home).__module__
             module = home.__module__ if isinstance(home, type) else module
             if module in _OUTSIDE or (module == "builtins" and name in _OUTSIDE_CALLS):
-                raise Refusal(f"it calls {name}()")
+                raise GraphBreak(f"it calls {name}()")
             if callee is isinstance and "Tensor" in code.co_names:
-                raise Refusal("it asks isinstance() about Tensor: use paddle.is_tensor")
+                raise GraphBreak("it asks isinstance() about Tensor: use paddle.is_tensor")
 
     profiler, numpy_state, python_state = sys.getprofile(), np.random.get_state(), random.getstate()  # noqa: NPY002
     sys.setprofile(hear)
@@ -117,4 +117,6 @@ def _watching(attributes: Attributes) -> Iterator[None]:
         np.random.set_state(numpy_state)  # noqa: NPY002
         random.setstate(python_state)
     if drew:
-        raise Refusal("it draws from a global generator: use Paddle's, or one that is an attribute")
+        raise GraphBreak(
+            "it draws from a global generator: use Paddle's, or one that is an attribute"
+        )

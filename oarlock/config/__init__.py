@@ -8,24 +8,28 @@ from oarlock.config.sections import Section
 from oarlock.config.values import Count, Number, ScheduleSpec
 
 if TYPE_CHECKING:
-    from oarlock.recipes.off_policy import OffPolicyConfig
-    from oarlock.recipes.on_policy import OnPolicyConfig
+    from oarlock.config.model_keys import ModelConfig
+    from oarlock.config.off_policy import OffPolicyConfig
+    from oarlock.config.on_policy import OnPolicyConfig, RolloutConfig
 
 __all__ = [
     "Config",
     "Count",
+    "ModelConfig",
     "Number",
     "OffPolicyConfig",
     "OnPolicyConfig",
+    "RolloutConfig",
     "ScheduleSpec",
     "Section",
 ]
 
-# Imported at first use, since the recipes are built on this package.
-_RECIPES = {"OffPolicyConfig": "off_policy", "OnPolicyConfig": "on_policy"}
+# These are imported at first use, so that a command that needs no algorithm starts sooner.
+_HOMES = {"ModelConfig": "model_keys", "OffPolicyConfig": "off_policy"}
+_HOMES |= {"OnPolicyConfig": "on_policy", "RolloutConfig": "on_policy"}
 
 
 def __getattr__(name: str) -> Any:
-    if name not in _RECIPES:
+    if name not in _HOMES:
         raise AttributeError(f"module 'oarlock.config' has no attribute {name!r}")
-    return getattr(importlib.import_module(f"oarlock.recipes.{_RECIPES[name]}"), name)
+    return getattr(importlib.import_module(f"oarlock.config.{_HOMES[name]}"), name)

@@ -1,34 +1,22 @@
 """From plain keys to the algorithm's config, or to a message that names each fault."""
 
+import tomllib
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, get_args, get_origin
 
 from pydantic import BaseModel, ValidationError
 
+from oarlock import configs
 from oarlock.config.keys import keys_of
 from oarlock.config.names import plain, translation
 from oarlock.config.schema import Config
 from oarlock.errors import InputError, suggest
 from oarlock.imports import import_attribute
 
-ALGORITHMS = {
-    "ddpg": "oarlock.recipes.ddpg:DDPGConfig",
-    "iddpg": "oarlock.recipes.ddpg:IDDPGConfig",
-    "maddpg": "oarlock.recipes.ddpg:MADDPGConfig",
-    "td3": "oarlock.recipes.ddpg:TD3Config",
-    "matd3": "oarlock.recipes.ddpg:MATD3Config",
-    "sac": "oarlock.recipes.sac:SACConfig",
-    "a2c": "oarlock.recipes.a2c:A2CConfig",
-    "ppo": "oarlock.recipes.a2c:PPOConfig",
-    "ippo": "oarlock.recipes.mappo:IPPOConfig",
-    "mappo": "oarlock.recipes.mappo:MAPPOConfig",
-    "impala": "oarlock.recipes.impala:IMPALAConfig",
-    "dqn": "oarlock.recipes.dqn:DQNConfig",
-    "iql": "oarlock.recipes.dqn:IQLConfig",
-    "vdn": "oarlock.recipes.dqn:VDNConfig",
-    "qmix": "oarlock.recipes.dqn:QMIXConfig",
-}
+ALGORITHMS: dict[str, str] = tomllib.loads(
+    Path(configs.__file__).with_name("algorithms.toml").read_text("utf-8")
+)
 MOST_FAULTS = 10
 
 

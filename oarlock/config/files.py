@@ -13,7 +13,7 @@ from ruamel.yaml import YAML, YAMLError
 from ruamel.yaml.representer import SafeRepresenter
 
 from oarlock import configs
-from oarlock.config import pythonisms, reading
+from oarlock.config import reading, scanner
 from oarlock.config.names import plain
 from oarlock.errors import InputError, suggest
 from oarlock.flags import TRUTHS, FlagWord
@@ -133,8 +133,8 @@ class _Representer(SafeRepresenter):
 
     def represent_str(self, data: str) -> Any:
         """Quotes text that would come back as a number, None, a flag or a tuple."""
-        if pythonisms.could_pass_for_a_path(data):
-            return self.represent_scalar(pythonisms.TEXT_TAG, data, '"')
+        if scanner.could_pass_for_a_path(data):
+            return self.represent_scalar(reading.TEXT_TAG, data, '"')
         is_quoted = "," in data or data == "None" or data.lower() in TRUTHS or data.startswith("(")
         return self.represent_scalar("tag:yaml.org,2002:str", data, "'" if is_quoted else None)
 
@@ -148,10 +148,10 @@ _Representer.add_representer(
     FlagWord, lambda self, word: SafeRepresenter.represent_str(self, str(word))
 )
 _Representer.add_representer(
-    _Tuple, lambda self, items: self.represent_sequence(pythonisms.TUPLE_TAG, items)
+    _Tuple, lambda self, items: self.represent_sequence(reading.TUPLE_TAG, items)
 )
 _Representer.add_multi_representer(
-    PurePath, lambda self, path: self.represent_scalar(pythonisms.PATH_TAG, str(path), "'")
+    PurePath, lambda self, path: self.represent_scalar(reading.PATH_TAG, str(path), "'")
 )
 _Representer.add_multi_representer(float, lambda self, value: self.represent_float(float(value)))
 

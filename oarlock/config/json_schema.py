@@ -1,10 +1,10 @@
 """A JSON Schema of config files, with which an editor completes and explains keys."""
 
+import functools
 import re
 from collections.abc import Mapping
-from typing import Annotated, Any
+from typing import Any
 
-from pydantic import PydanticUserError, TypeAdapter
 from pydantic.json_schema import GenerateJsonSchema
 
 from oarlock.config import files
@@ -61,37 +61,32 @@ def _group(properties: dict[str, Any]) -> dict[str, Any]:
     return {"properties": properties, "patternProperties": inside, "additionalProperties": False}
 
 
+@functools.cache
 def _properties(section: Any) -> dict[str, Any]:
     """A group's keys stand both in it and dotted, and each key also in its other spelling."""
+    whole = section.model_json_schema(schema_generator=_Lenient)["properties"]
     found: dict[str, Any] = {}
     for name, field in section.model_fields.items():
         if is_group(field):
             inner = _properties(field.annotation)
             group = {"type": ["object", "null"], **_group(inner)}
             found |= {name: group} | {f"{name}.{key}": schema for key, schema in inner.items()}
-        else:
-            schema = found[name] = _value(Key(name, field, section))
-            for other in (plain(name), name.replace("ise", "ize").replace("centring", "centering")):
-                if plain(other) == plain(name):
-                    found.setdefault(other, schema | {"doNotSuggest": True})
+            continue
+        # A value with parts of its own, such as env.wrappers, may be written in short.
+        schema = {} if "$ref" in str(whole[name]) else _as_editors_read(whole[name])
+        found[name] = schema | {"description": Key(name, field, section).meaning}
+        for other in (plain(name), name.replace("ise", "ize").replace("centring", "centering")):
+            if plain(other) == plain(name):
+                found.setdefault(other, found[name] | {"doNotSuggest": True})
     return found
 
 
-def _value(key: Key) -> dict[str, Any]:
-    field = key.field
-    kind: Any = Annotated[field.annotation, *field.metadata, None]
-    try:
-        schema = TypeAdapter(kind).json_schema(schema_generator=_Lenient)
-    except PydanticUserError:  # a type of the user's that JSON has no word for
-        schema = {}
-    # One with parts of its own, as env.wrappers, may be written in short: any value passes.
-    schema = {} if "$defs" in schema else _as_editors_read(schema)
-    default = field.get_default(call_default_factory=False)
-    is_plain = type(default) in (bool, int, float, str, list, dict)
-    return schema | {"description": key.meaning} | ({"default": default} if is_plain else {})
-
-
 class _Lenient(GenerateJsonSchema):
+    """Any value passes for a type of the user's that JSON has no word for."""
+
+    def field_title_should_be_set(self, schema: Any) -> bool:
+        return False
+
     def handle_invalid_for_json_schema(self, *_: Any) -> dict[str, Any]:
         return {}
 
@@ -102,4 +97,7 @@ def _as_editors_read(schema: Any) -> Any:
     if not isinstance(schema, dict):
         return schema
     schema = {_BOUNDS.get(word, word): _as_editors_read(value) for word, value in schema.items()}
-    return {"anyOf": [schema, _NUMERAL]} if schema.get("type") in ("integer", "number") else schema
+    if schema.get("type") not in ("integer", "number"):
+        return schema
+    default = {"default": schema.pop("default")} if "default" in schema else {}
+    return {"anyOf": [schema, _NUMERAL], **default}

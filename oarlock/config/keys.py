@@ -3,13 +3,9 @@
 A key's meaning is the docstring under its field, or else its ``Field(description=...)``.
 """
 
-import ast
 import functools
-import inspect
 import re
-import textwrap
 from collections.abc import Iterator
-from itertools import pairwise
 from typing import Any, NamedTuple
 
 from pydantic import BaseModel
@@ -26,10 +22,9 @@ class Key(NamedTuple):
         """Its meaning. A subclass that only changes the default keeps its base's."""
         name = self.name.rpartition(".")[2]
         for base in self.section.__mro__:
-            if name in inspect.get_annotations(base) and issubclass(base, BaseModel):
-                field = base.model_fields.get(name)
-                if found := getattr(field, "description", None) or _docstrings(base).get(name):
-                    return " ".join(found.split())
+            field = base.model_fields.get(name) if issubclass(base, BaseModel) else None
+            if field is not None and field.description:
+                return " ".join(field.description.split())
         return ""
 
     @property
@@ -54,18 +49,3 @@ def values_of(config: BaseModel) -> dict[str, Any]:
     """By dotted key. A schedule, or ``env.kwargs``, is one value."""
     tree, names = config.model_dump(), (key.name for key in keys_of(type(config)))
     return {name: functools.reduce(dict.get, name.split("."), tree) for name in names}  # type: ignore[arg-type]
-
-
-@functools.cache
-def _docstrings(section: type) -> dict[str, str]:
-    """Read on demand: pydantic's `use_attribute_docstrings` would parse sources at each import."""
-    try:
-        body = ast.parse(textwrap.dedent(inspect.getsource(section))).body[0].body  # type: ignore[attr-defined]
-    except (OSError, TypeError, SyntaxError):  # such as a class from a notebook
-        return {}
-    found = {}
-    for pair in pairwise(body):
-        match pair:
-            case ast.AnnAssign(target=ast.Name(id=name)), ast.Expr(value=ast.Constant(str(text))):
-                found[name] = text
-    return found

@@ -1,5 +1,6 @@
 """From YAML or JSON text to keys, refusing what is ambiguous or too large, with its line."""
 
+import ast
 import re
 from collections.abc import Iterator
 from pathlib import Path
@@ -9,7 +10,7 @@ from ruamel.yaml import YAML, YAMLError, events, nodes
 from ruamel.yaml.constructor import SafeConstructor
 from ruamel.yaml.reader import Reader, ReaderError
 
-from oarlock.config.pythonisms import PATH_TAG, TEXT_TAG, TUPLE_TAG, as_yaml
+from oarlock.config.scanner import TUPLE_STYLE, Scanner
 from oarlock.config.values import COMMA_ADVICE, HAS_COMMA, THOUSANDS, MaybeThousands
 from oarlock.errors import InputError
 from oarlock.flags import TRUTHS, FlagWord
@@ -18,7 +19,10 @@ MAX_BYTES = 2**18
 MAX_DEPTH = 20
 MAX_VALUES = 20_000  # with every alias written out
 PATTERNS = "fixed."  # the keys in this group are agents' names
-_TEXT, _FLAG_WORD = "tag:yaml.org,2002:str", "!flag"
+TUPLE_TAG = "tag:yaml.org,2002:python/tuple"
+PATH_TAG = "!path"  # a pathlib.Path
+TEXT_TAG = "!text"  # text whose escapes are meant
+_TEXT, _FLAG_WORD, _PYTHON_TUPLE = "tag:yaml.org,2002:str", "!flag", "!tuple"
 
 
 class _LineError(ValueError):
@@ -38,7 +42,15 @@ _Constructor.add_constructor(
 )
 _Constructor.add_constructor(PATH_TAG, lambda self, node: Path(self.construct_scalar(node)))
 _Constructor.add_constructor(_FLAG_WORD, lambda self, node: FlagWord(self.construct_scalar(node)))
+_Constructor.add_constructor(_PYTHON_TUPLE, lambda self, node: tuple(ast.literal_eval(node.value)))
 _Constructor.add_constructor(TEXT_TAG, _Constructor.construct_scalar)
+
+
+class _Parser(YAML):
+    def __init__(self, key: str) -> None:
+        super().__init__(typ="safe", pure=True)
+        self.Scanner, self.Constructor = Scanner, _Constructor
+        self.key = key  # whose value the text is, if it is not a whole config
 
 
 def read_text(path: Path) -> str:
@@ -65,10 +77,8 @@ def parse(text: str, source: str, key: str = "") -> tuple[Any, dict[str, int]]:
     ``key`` is the dotted key whose value the text is, if it is not a whole config.
     """
     try:
-        text = as_yaml(text, key)
-        _check_size(text)
-        yaml = YAML(typ="safe", pure=True)
-        yaml.Constructor = _Constructor
+        _check_size(text, key)
+        yaml = _Parser(key)
         root = yaml.compose(text)
         lines: dict[str, int] = {}
         _check_node(root, key and f"{key}.", lines, set())
@@ -81,12 +91,12 @@ def parse(text: str, source: str, key: str = "") -> tuple[Any, dict[str, int]]:
         raise InputError(f"{source} is not valid YAML: {error!s:.200}.") from None  # a bad !!tag
 
 
-def _check_size(text: str) -> None:
+def _check_size(text: str, key: str) -> None:
     """Counts on the stream of events, so that nothing is built, and no alias is expanded."""
     anchors: dict[str, tuple[int, int]] = {}  # the values in each, and its height
     open_ones: list[list[Any]] = []  # anchor, the count before it, the depth that it has reached
     count = 0
-    for event in YAML(typ="safe", pure=True).parse(text):
+    for event in _Parser(key).parse(text):
         values, height = 1, 0
         if isinstance(event, events.CollectionEndEvent):
             anchor, before, reached = open_ones.pop()
@@ -113,6 +123,8 @@ def _check_node(node: Any, path: str, lines: dict[str, int], settled: set[str]) 
     """``settled`` gathers the dotted keys that have a value, as opposed to a group of keys."""
     if isinstance(node, nodes.ScalarNode) and not node.style and HAS_COMMA.fullmatch(node.value):
         raise _LineError(f"{node.value} {COMMA_ADVICE}.", node)
+    if isinstance(node, nodes.ScalarNode) and node.style == TUPLE_STYLE:
+        node.tag = _PYTHON_TUPLE
     is_bare = isinstance(node, nodes.ScalarNode) and not node.style
     if is_bare and "kwargs." in path.lower():  # elsewhere these can be the names of choices
         if node.value == "None":
@@ -154,7 +166,7 @@ def split_owners(dotted: str) -> tuple[str, str]:
 
 def _parses(text: str) -> bool:
     try:
-        return any(list(YAML(typ="safe", pure=True).parse(text)))
+        return any(list(_Parser("").parse(text)))
     except YAMLError:
         return False
 

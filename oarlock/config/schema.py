@@ -3,7 +3,7 @@
 The docstring under a key is its meaning: tests/test_meanings.py puts it in the manual.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING, Any, ClassVar, Literal, Self
 
 from pydantic import Field, field_validator, model_validator
@@ -32,6 +32,9 @@ if TYPE_CHECKING:
     from oarlock.agents import Agent, Learner
     from oarlock.envs import EnvBatch, Team
 
+#: Whether the keys do nothing, their names with spaces between, and the cause.
+Unused = tuple[object, str, str]
+
 
 class Config(Section):
     """An algorithm's keys, and how to build it from them."""
@@ -42,7 +45,8 @@ class Config(Section):
     for_teams: ClassVar[bool] = False
     #: Whether the policy that it trains is the one that explores. If so, sampling may be scored.
     stochastic: ClassVar[bool] = False
-    _corrects_lag: ClassVar[bool] = False  # if so, its workers have no barrier by default
+    #: Whether it corrects for a policy that is several updates old. If so, workers do not wait.
+    corrects_lag: ClassVar[bool] = False
     #: The keys that `resume` may change. A subclass's list adds to this one.
     may_change: ClassVar[tuple[str, ...]] = (
         *("total_steps", "device", "threads", "kernels", "compile"),
@@ -120,26 +124,27 @@ class Config(Section):
                 "cluster.overlap is for lockstep: with no barrier, workers go on anyway"
             )
         for key in ("batch", "queue", "max_lag"):
-            if getattr(cluster, key) is not None and self._in_lockstep():
+            if getattr(cluster, key) is not None and self.in_lockstep():
                 raise ValueError(f"cluster.{key} needs cluster.lockstep=false")
         if cluster.queue and cluster.queue < (cluster.batch or 1):
             raise ValueError("cluster.queue must hold at least one cluster.batch")
         return self
 
-    def _in_lockstep(self) -> bool:
+    def in_lockstep(self) -> bool:
+        """Whether a cluster's workers wait for each other at every round."""
         given = self.cluster.lockstep
-        return (self.cluster.overlap or not self._corrects_lag) if given is None else given
+        return (self.cluster.overlap or not self.corrects_lag) if given is None else given
 
-    def _rollouts_at_once(self) -> int:
+    def rollouts_at_once(self) -> int:
         """How many workers' rollouts an algorithm with no replay learns from together."""
-        one_by_one = self._corrects_lag and not self._in_lockstep()
+        one_by_one = self.corrects_lag and not self.in_lockstep()
         return self.cluster.batch or (1 if one_by_one else max(self.cluster.workers, 1))
 
     def build_agent(
         self, team: "Team", seed: "np.random.SeedSequence", search: "Sequence[Path]" = ()
     ) -> "Agent":
         """Model, Algorithm and Agent. ``search`` lists the folders of the user's own code."""
-        raise NotImplementedError
+        raise NotImplementedError(f"{type(self).__name__} lacks build_agent().")
 
     def new_agent(
         self, team: "Team", seed: "np.random.SeedSequence", search: "Sequence[Path]" = ()
@@ -151,7 +156,7 @@ class Config(Section):
     def build_learner(
         self, agent: "Agent", team: "Team", seed: "np.random.SeedSequence"
     ) -> "Learner":
-        raise NotImplementedError
+        raise NotImplementedError(f"{type(self).__name__} lacks build_learner().")
 
     def check_envs(self, envs: "EnvBatch") -> None:
         """May play ``envs`` before a new run is made, and raise InputError if they do not suit."""
@@ -164,7 +169,16 @@ class Config(Section):
         """The import strings among the algorithm's own keys."""
         return []
 
-    def _scripts(self) -> list[str]:
+    def unused_keys(self, team: "Team | None") -> Iterator[Unused]:
+        """Keys that may do nothing beside the others, or on this team, so that a user is told."""
+        for_workers = "files timeout rollout_steps overlap lockstep batch queue max_lag"
+        names = " ".join(f"cluster.{name}" for name in for_workers.split())
+        yield not self.cluster.workers, names, "without cluster.workers"
+        names = "wandb.entity wandb.group wandb.name wandb.mode"
+        yield not self.wandb.project, names, "without wandb.project"
+
+    def scripts(self) -> list[str]:
+        """The import strings of the fixed agents that are scripts."""
         return [player for player in self.fixed.values() if is_script(player)]
 
     def schedule(self, spec: Any) -> Schedule:

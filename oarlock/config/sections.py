@@ -14,7 +14,12 @@ class Section(BaseModel):
     """A group of keys that refuses unknown ones."""
 
     model_config = ConfigDict(
-        extra="forbid", frozen=True, allow_inf_nan=False, protected_namespaces=()
+        extra="forbid",
+        frozen=True,
+        allow_inf_nan=False,
+        protected_namespaces=(),
+        use_attribute_docstrings=True,
+        defer_build=True,  # a command validates with one config class, of the many that it imports
     )
 
 

@@ -10,12 +10,13 @@ import numpy as np
 from gymnasium import spaces
 
 from oarlock.backend.limits import require_memory, with_bytes_taken
-from oarlock.envs.batch import EnvBatch, Observation, Step
+from oarlock.envs.batch import EnvBatch
 from oarlock.envs.checks import as_picture, blame, check_action, check_copies
 from oarlock.envs.codec import Codec
 from oarlock.envs.history import History, digest
 from oarlock.envs.old_gym import as_space, five_values, render_rgb, reset_any
 from oarlock.envs.sharing import SharedState, require_distinct
+from oarlock.envs.steps import Observation, Step
 from oarlock.envs.values import as_numbers, forget_warnings, warn_once
 from oarlock.envs.wrappers import declared_limit, made_ready, method_of, wrapper_warnings
 from oarlock.errors import InputError, env_fault

@@ -11,11 +11,12 @@ import gymnasium
 import numpy as np
 
 from oarlock.backend.limits import require_memory
-from oarlock.envs.batch import EnvBatch, Observation, Step
+from oarlock.envs.batch import EnvBatch
 from oarlock.envs.checks import check_action
 from oarlock.envs.observations import SMALLEST_FRAME
 from oarlock.envs.options import check_options
 from oarlock.envs.registry import registered
+from oarlock.envs.steps import Observation, Step
 from oarlock.envs.team import ActionShape, Team
 from oarlock.errors import InputError
 

@@ -5,7 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from oarlock.envs.batch import EnvBatch, Observation, Step
+from oarlock.envs.batch import EnvBatch
+from oarlock.envs.steps import Observation, Step
 from oarlock.envs.team import Team
 from oarlock.envs.values import as_bytes, as_reward
 from oarlock.errors import InputError
@@ -104,7 +105,7 @@ class CheckedBatch(EnvBatch):
     def _observation(self, obs: Observation, field: str) -> Observation:
         if not isinstance(obs, Observation):
             raise InputError(f"`{field}` must be an Observation, not a {type(obs).__name__}.")
-        values, alive, mask = obs
+        values, alive, mask, _ = obs
         if self.team.frame_shape is not None:
             values = as_bytes(np.asarray(values), f"`{field}.values`", self)
         values = self._array(values, f"{field}.values", self.team.obs_dtype, self.team.obs_size)

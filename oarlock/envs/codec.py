@@ -7,9 +7,9 @@ import numpy as np
 from gymnasium import spaces
 
 from oarlock.envs.actions import Packer, actions_for, bounds_of
-from oarlock.envs.batch import Observation
 from oarlock.envs.observations import ObservationLayout, is_image, mask_in
 from oarlock.envs.space_json import space_from_json, space_to_json
+from oarlock.envs.steps import Observation
 from oarlock.envs.team import ActionShape, Image, Team
 from oarlock.errors import InputError, suggest
 
@@ -36,6 +36,7 @@ class Codec:
         self.by_name, self.as_tuples = by_name, as_tuples
         self.keys = tuple(agents)
         self._indices = {key: index for index, key in enumerate(self.keys)}
+        self.given_masks: set[str] = set()  # the agents for which it has read a mask
         self._layouts: list[ObservationLayout] = []
         self._actions: list[Any] = []
         images: list[Image] = []
@@ -180,6 +181,7 @@ class Codec:
             if actions.shape.choices:
                 given = layout.find_mask(obs, info)
                 if given is not None:
+                    self.given_masks.add(self.team.names[index])
                     if mask is None:
                         mask = np.ones((len(values), self.team.action_size), bool)
                     mask[row, self.team.action_slices[index]] = actions.allowed(given, must_act)

@@ -7,17 +7,16 @@ import gymnasium
 import numpy as np
 
 from oarlock.envs.adapter import Adapter
-from oarlock.envs.batch import Observation, Step
 from oarlock.envs.codec import Codec
 from oarlock.envs.observations import MASK_KEY
 from oarlock.envs.old_gym import as_space, five_values
+from oarlock.envs.steps import Observation, Step
 from oarlock.envs.values import LARGEST_REWARD, as_flag, as_reward, measures_in, success_in
 from oarlock.envs.wrappers import action_space, method_of
 from oarlock.errors import InputError, env_fault
 
 AGENT = "agent"
 _NUMBERS = {float, int, np.float32}
-_new = tuple.__new__  # makes a NamedTuple without running any Python
 
 
 class GymnasiumBatch(Adapter):
@@ -96,10 +95,8 @@ class GymnasiumBatch(Adapter):
         self._ended = over
         state = self._state(range(copies)) if self.team.state_size else None
         if not over:
-            final = _new(Observation, (values, None, mask))
-            if state is not None:
-                final.state = state
-            return _new(Step, (final, rewards, terminated, ended, final, None, None))
+            final = Observation(values, None, mask, state)
+            return Step(final, rewards, terminated, ended, final)
 
         # A lone agent keeps its last observation even when it terminates.
         alive = ~terminated

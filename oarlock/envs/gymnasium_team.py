@@ -17,6 +17,7 @@ from oarlock.envs.old_gym import as_space, five_values, reset_any
 from oarlock.envs.pettingzoo_batch import PettingZooBatch
 from oarlock.envs.values import as_number
 from oarlock.envs.wrappers import layers, method_of
+from oarlock.errors import InputError
 
 _SHARED = object()  # the key of the whole team's info among the agents' own
 
@@ -42,6 +43,8 @@ def is_team(env: gymnasium.Env, told: bool | None) -> bool:
     Unless ``told``, the env is a team if it counts its agents, or if a step pays each of them.
     """
     agents = _agents_of(env)
+    if told and not agents:
+        _refuse_joined_actions(env)
     if not agents or told is not None:
         return bool(agents and told)
     counts = (
@@ -53,6 +56,18 @@ def is_team(env: gymnasium.Env, told: bool | None) -> bool:
     choices.seed(0)
     reset_any(env, 0)
     return as_number(five_values(env.step(choices.sample()))[1]) is None
+
+
+def _refuse_joined_actions(env: gymnasium.Env) -> None:
+    """An observation for each agent, with one vector of actions, may be a team or a lone agent."""
+    observed, actions = as_space(env.observation_space), as_space(env.action_space)
+    is_vector = isinstance(actions, spaces.MultiDiscrete | spaces.MultiBinary | spaces.Box)
+    if is_vector and isinstance(observed, spaces.Tuple) and 1 < len(observed) == actions.shape[0]:
+        raise InputError(
+            f"This env has a Tuple of {len(observed)} observations, and one vector of as many "
+            "actions. If it is a team, make its action space a Tuple with a part for each agent. "
+            "If it is one agent, set env.team=false."
+        )
 
 
 class GymnasiumTeamBatch(PettingZooBatch):

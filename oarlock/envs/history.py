@@ -8,8 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from oarlock.envs.batch import Observation
 from oarlock.envs.codec import Codec
+from oarlock.envs.steps import Observation
 from oarlock.envs.values import warn_once
 
 # An env that never ends must fill neither the memory nor the checkpoints.

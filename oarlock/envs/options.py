@@ -14,6 +14,7 @@ import numpy as np
 
 from oarlock.errors import InputError, suggest
 from oarlock.flags import TRUTHS, with_words_as
+from oarlock.secrets import withheld
 
 LARGEST_COPIED = 2**16  # bytes of an array: a larger one is data, which copies may share
 _WANTED = {"bool": "true or false", "int": "a whole number", "float": "a number"}
@@ -102,7 +103,7 @@ def construct(
         for key in options:  # one that was handed on through **kwargs
             if f"unexpected keyword argument {key!r}" in str(error):
                 raise _unknown(name, key, _parameters(factory)[0]) from error
-        shown = ", ".join(f"{key}={value!r}" for key, value in options.items())
+        shown = ", ".join(f"{key}={value!r}" for key, value in withheld(dict(options)).items())
         raise InputError(
             f"Env {name} cannot be made with {shown}. {type(error).__name__}: {error}"
         ) from error

@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 
 from oarlock.envs.adapter import Adapter
-from oarlock.envs.batch import Observation, Step
 from oarlock.envs.codec import Codec
 from oarlock.envs.old_gym import as_space
+from oarlock.envs.steps import Observation, Step
 from oarlock.envs.values import as_flag, as_reward, measures_in, success_in, warn_once
 from oarlock.errors import InputError
 

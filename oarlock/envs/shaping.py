@@ -7,9 +7,10 @@ import numpy as np
 from gymnasium import spaces
 
 from oarlock.backend.limits import require_memory
-from oarlock.envs.batch import EnvBatch, Observation, Step
+from oarlock.envs.batch import EnvBatch
 from oarlock.envs.codec import Codec
 from oarlock.envs.observations import MASK_KEY, Field, is_image
+from oarlock.envs.steps import Observation, Step
 from oarlock.errors import InputError
 
 

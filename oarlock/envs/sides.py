@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from oarlock.envs.batch import Observation
+from oarlock.envs.steps import Observation
 from oarlock.envs.team import Team
 from oarlock.errors import InputError, suggest
 

@@ -83,6 +83,14 @@ class Team:
     def __len__(self) -> int:
         return len(self.names)
 
+    def only(self, agent: int) -> "Team":
+        """A team of that one agent."""
+        images = tuple(image._replace(agent=0) for image in self.images if image.agent == agent)
+        own = slice(agent, agent + 1)
+        return Team(
+            self.names[own], self.obs_sizes[own], self.actions[own], self.frame_shape, images=images
+        )
+
     @property
     def obs_dtype(self) -> np.dtype:
         return np.dtype(np.float32 if self.frame_shape is None else np.uint8)

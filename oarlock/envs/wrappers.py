@@ -3,6 +3,7 @@
 import inspect
 import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -28,6 +29,7 @@ _TRANSFORMS = {"observation": "TransformObservation", "reward": "TransformReward
 _LIMITS = (
     *("max_episode_steps", "_max_episode_steps", "max_steps", "max_cycles"),
     *("episode_limit", "max_num_frames_per_episode"),
+    *("_max_steps", "max_episode_length", "horizon", "time_limit"),
 )
 _LIBRARIES = ("gymnasium.", "gym.")
 
@@ -78,7 +80,10 @@ def declared_limit(env: Any) -> int | None:
     """The longest of the time limits that the env and its wrappers declare, in their usual ways."""
     limits = []
     for layer in layers(env):
-        limits += [inspect.getattr_static(layer, name, None) for name in _LIMITS]
+        for name in _LIMITS:  # a wrapper that passes names on would warn of each
+            if inspect.getattr_static(layer, name, None) is not None:
+                with suppress(Exception):  # a property may need an episode to have begun
+                    limits.append(getattr(layer, name))
         if isinstance(spec := inspect.getattr_static(layer, "spec", None), EnvSpec):
             limits += [spec.max_episode_steps, *map(spec.kwargs.get, _LIMITS)]
     numbers = (x for x in limits if isinstance(x, int | float | np.integer))

@@ -7,16 +7,16 @@ from typing import NamedTuple
 import numpy as np
 
 from oarlock.config import Config
+from oarlock.config.changes import env_difference
 from oarlock.config.fixed import RANDOM, is_script
 from oarlock.envs.codec import Codec
 from oarlock.envs.sides import disjoint
 from oarlock.errors import InputError
 from oarlock.runs.best import BestPolicies
-from oarlock.runs.changes import env_difference
 from oarlock.runs.opponents import Opponents, stored_opponents
 from oarlock.runs.run import Run, read_codec, team_difference
 from oarlock.runs.stored_policy import read_policy, run_of
-from oarlock.sampling.lineup import Part, together
+from oarlock.sampling.joint_policy import Part, together
 from oarlock.sampling.player import Act
 
 Read = Callable[[Run], Config]  # gives a run's config, asking for trust if it must
@@ -29,7 +29,7 @@ class Choice(NamedTuple):
     sample: bool | None = None  # by default, as that run was scored
 
 
-def lineup(
+def joint_policy(
     run: Run,
     config: Config,
     guests: Sequence[str],

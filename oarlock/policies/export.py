@@ -1,4 +1,4 @@
-"""Writes each agent's actor as a Paddle inference model or as ONNX, and checks what it wrote."""
+"""Writes a policy as Paddle inference models or as ONNX, and checks what it wrote."""
 
 import json
 import os
@@ -19,12 +19,14 @@ from oarlock.backend import device
 from oarlock.errors import InputError
 from oarlock.extras import require
 from oarlock.policies import export_about
+from oarlock.policies.export_actor import communicates
 from oarlock.policies.export_check import Check, Runner
 from oarlock.policies.export_graph import ActorGraph
 from oarlock.policies.policy import Policy
 from oarlock.runs.outputs import write_outputs
 
 OPSET = 17
+TEAM = "team"  # the file of a team that communicates
 OUTPUTS = ("action", "next_state")  # the second only with memory
 
 
@@ -51,8 +53,16 @@ def export(policies: Policy | Sequence[Policy], kind: str, out: Path) -> list[st
     """
     if isinstance(policies, Policy):
         policies = [policies] * len(policies._codec.team)
-    names = _file_names(policies[0]._codec.team.names)
-    one_file = kind == "onnx" and len(names) == 1 and not out.is_dir()
+    team = policies[0]._codec.team
+    files: list[tuple[str, int | None, Policy]]
+    files = list(zip(_file_names(team.names), range(len(team)), policies, strict=True))
+    if len(team) > 1 and any(communicates(each.agent, team) for each in set(policies)):
+        if len(set(policies)) > 1:
+            raise InputError(
+                "A team that communicates is one model, so it has no --best for a side."
+            )
+        files = [(TEAM, None, policies[0])]
+    one_file = kind == "onnx" and len(files) == 1 and not out.is_dir()
     if not one_file and out.is_file():
         raise InputError(
             f"{out} is a file, and this export is a folder with a model for each agent."
@@ -61,7 +71,7 @@ def export(policies: Policy | Sequence[Policy], kind: str, out: Path) -> list[st
         raise InputError(f"{out} exists, and is no ONNX file. Choose another --out.")
     checks = {policy: Check(policy) for policy in dict.fromkeys(policies)}
     contents, lines = dict[str, bytes](), []
-    for index, (name, policy) in enumerate(zip(names, policies, strict=True)):
+    for name, index, policy in files:
         with tempfile.TemporaryDirectory(dir=_ascii_folder()) as scratch:
             description = _convert(policy, index, kind, Path(scratch), checks[policy])
             written = {
@@ -79,19 +89,18 @@ def export(policies: Policy | Sequence[Policy], kind: str, out: Path) -> list[st
     return lines
 
 
-def _convert(policy: Policy, index: int, kind: str, folder: Path, check: Check) -> dict[str, Any]:
-    """Writes one agent's model as ``folder/model``, checks it, and describes it."""
-    convert, codec = _as_onnx if kind == "onnx" else _as_paddle, policy._codec
-    name, samples = codec.team.names[index], policy._acting.sample
-    graph_that = partial(ActorGraph, policy.agent, codec, index, name in policy._acting.masked)
+def _convert(
+    policy: Policy, index: int | None, kind: str, folder: Path, check: Check
+) -> dict[str, Any]:
+    """Writes an agent's model, or the team's, as ``folder/model``. Checks it, and describes it."""
+    convert, samples = _as_onnx if kind == "onnx" else _as_paddle, policy._acting.sample
+    graph_that = partial(ActorGraph, policy.agent, policy._codec, policy._acting, index)
     graph = graph_that(samples=False)
-    action = check.best_actions(
-        convert(graph, folder / ("best" if samples else "model")), graph, index
-    )
+    action = check.best_actions(convert(graph, folder / ("best" if samples else "model")), graph)
     if samples:
         graph = graph_that(samples=True)
-        check.samples(convert(graph, folder / "model"), graph, index)
-    return export_about.about(graph, name, action)
+        check.samples(convert(graph, folder / "model"), graph)
+    return export_about.about(graph, action)
 
 
 def _ascii_folder() -> str:
@@ -141,8 +150,8 @@ class _Traceable(paddle.nn.Layer):
         super().__init__()
         self.graph, self.call = graph, call
 
-    def forward(self, obs: paddle.Tensor, second: Any = None, third: Any = None) -> Any:
-        return self.call(obs, second, third)
+    def forward(self, obs: Any, second: Any = None, third: Any = None, fourth: Any = None) -> Any:
+        return self.call(obs, second, third, fourth)
 
 
 def _as_onnx(graph: ActorGraph, stem: Path) -> Runner:

@@ -11,13 +11,13 @@ from google.protobuf import any_pb2, wrappers_pb2
 from oarlock.envs.actions import CompositeActions
 from oarlock.envs.observations import MASK_KEY
 from oarlock.envs.space_json import space_to_json
-from oarlock.policies.export_graph import ActorGraph
+from oarlock.policies.export_graph import ActorGraph, RawInput
 
 ONNX_KEY = "oarlock"
 _METADATA_TAG = bytes([14 << 3 | 2])  # ModelProto.metadata_props is field 14, a message
 
 
-def about(graph: ActorGraph, agent: str, action: np.ndarray) -> dict[str, Any]:
+def about(graph: ActorGraph, action: np.ndarray) -> dict[str, Any]:
     """``action`` is a batch that the model gave."""
     inputs = {
         name: {"dtype": dtype, "shape": ["batch", *shape]} for name, shape, dtype in graph.inputs
@@ -25,22 +25,41 @@ def about(graph: ActorGraph, agent: str, action: np.ndarray) -> dict[str, Any]:
     outputs = {"action": {"dtype": action.dtype.name, "shape": ["batch", *action.shape[1:]]}}
     if graph.state_size:
         outputs["next_state"] = inputs["state"]
-    raw = graph.raw
-    if raw.is_nested:
-        parts = [(field.keys, field.shape) for field in raw.layout.fields]
-        mask = [((MASK_KEY,), (raw.mask_size,))] if raw.mask_size else []
-        inputs["observation"]["columns"] = _columns(parts + mask)
-    if isinstance(graph.actions, CompositeActions):
-        parts = [(keys, part.space.shape or ()) for keys, part, _ in graph.actions.parts]
-        outputs["action"]["columns"] = _columns(parts)
-    return {
-        "agent": agent,
-        "samples": graph.samples,
-        "inputs": inputs,
-        "outputs": outputs,
-        "observation_space": space_to_json(raw.space),
-        "action_space": space_to_json(graph.actions.space),
-    }
+    # In a team's model, the keys of each part begin with its agent's name.
+    agents = [((each.name,) if graph.is_team else (), each) for each in graph.agents]
+    observed = [((*of, *keys), shape) for of, x in agents for keys, shape in _observed(x.raw)]
+    done = [((*of, *keys), shape) for of, x in agents for keys, shape in _done(x.actions)]
+    masks = [(of, (x.mask_size,)) for of, x in agents if x.mask_size]
+    for side, name, parts in (
+        (inputs, "observation", observed),
+        (inputs, MASK_KEY, masks),
+        (outputs, "action", done),
+    ):
+        if any(keys for keys, _ in parts):
+            side[name]["columns"] = _columns(parts)
+    spaces = [
+        {
+            "agent": each.name,
+            "observation_space": space_to_json(each.raw.space),
+            "action_space": space_to_json(each.actions.space),
+        }
+        for each in graph.agents
+    ]
+    whose = {"agents": spaces} if graph.is_team else spaces[0]
+    return {"samples": graph.samples, "inputs": inputs, "outputs": outputs, **whose}
+
+
+def _observed(raw: RawInput) -> list[tuple[Any, Any]]:
+    """The keys and the shape of each part of an observation."""
+    mask = [((MASK_KEY,), (raw.mask_size,))] if raw.mask_size else []
+    return [*((field.keys, field.shape) for field in raw.layout.fields), *mask]
+
+
+def _done(actions: Any) -> list[tuple[Any, Any]]:
+    """The same of an action."""
+    if isinstance(actions, CompositeActions):
+        return [(keys, part.space.shape or ()) for keys, part, _ in actions.parts]
+    return [((), actions.space.shape or ())]
 
 
 def in_words(description: dict[str, Any]) -> str:

@@ -1,6 +1,7 @@
-"""Finds the least that one agent's exported file must hold."""
+"""Finds the least that an exported file must hold, and whether its agents can act apart."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -9,90 +10,144 @@ from paddle import Tensor
 
 from oarlock.agents import A2CAgent, Agent
 from oarlock.algorithms import SAC
+from oarlock.backend import device
 from oarlock.envs import Team
 from oarlock.errors import InputError
-from oarlock.models import (
-    ActionHead,
-    DDPGModel,
-    DQNModel,
-    MADDPGModel,
-    MAPPOModel,
-    QMIXModel,
-    SACModel,
-)
+from oarlock.models import ActionHead, Distribution, MAPPOModel, TeamModel, adapted
 
 ALL = slice(None)
+TRIED_ROWS, TRIED_STEPS = 16, 3
+
+#: From observations and any hidden state, to scores and the next hidden state.
+Step = Callable[[Tensor, Tensor | None], tuple[Tensor, Tensor | None]]
 
 
 class Actor(NamedTuple):
-    """A function in Paddle operators, and which of its columns are one agent's."""
+    """A function in Paddle operators, and which of its columns the file takes and gives."""
 
     model: paddle.nn.Layer
-    step: Callable[..., Any]  # obs to scores; with memory, (obs, state) to (scores, next state)
+    step: Step
     obs_size: int
-    initial: np.ndarray  # [state size]; empty without memory
+    initial: np.ndarray  # [hidden state's size]; empty without memory
     obs: slice = ALL
     action: slice = ALL
     state: slice = ALL
 
 
-def actor_of(agent: Agent, team: Team, index: int, samples: bool) -> Actor:
-    model, initial = agent.alg.model, agent.initial_state(1)
-    ours = all(type(each).__module__.startswith("oarlock.") for each in (agent, agent.alg))
-    if ours and type(model) in (MADDPGModel, DDPGModel, SACModel, MAPPOModel, DQNModel, QMIXModel):
-        alone = model._alone(index)  # the file need not hold the rest of the team
-        step = _sampling(agent, alone, alone.action_head) if samples else _step(alone)
-        return Actor(alone, step, team.obs_sizes[index], np.zeros(alone.actor.memory_size))
-    columns = team.obs_slices[index], team.action_slices[index]
-    drawn = _sampling(agent, model, ActionHead(team.actions)) if samples else None
-    if initial is None:
-        return Actor(model, drawn or agent.greedy, team.obs_size, np.zeros(0), *columns)
-    best, slices = getattr(agent, "greedy_step", None), getattr(agent, "state_slices", None)
-    if best is None:
-        raise InputError(
-            f"To be exported, {type(agent).__name__} needs greedy_step(obs, state), which gives "
-            "the best action rows and the next state in Paddle operators alone."
-        )
-    own = slices[index] if slices else ALL
-    return Actor(model, drawn or best, team.obs_size, initial[0], *columns, own)
+def actor_of(agent: Agent, team: Team, index: int | None, samples: bool) -> Actor:
+    """Of the agent at ``index``, or of the whole team."""
+    whole = _whole_team(agent, team)
+    small = None if index is None else adapted(whole.model).alone(index)
+    if index is not None and small is not None:
+        alone = Actor(small, small.best_scores, team.obs_sizes[index], np.zeros(small.memory_size))
+        rows = _random_rows(team, 0)
+        own = rows[..., team.obs_slices[index]]
+        # A subclass may have changed how the actors act, which a copy of one would miss.
+        if _alike(
+            _play(agent, alone, own), _play(agent, whole, rows)[..., team.action_slices[index]]
+        ):
+            return (
+                alone._replace(step=_sampling(agent, small, team.only(index))) if samples else alone
+            )
+    if samples:
+        whole = whole._replace(step=_sampling(agent, None, team))
+    if index is None:
+        return whole
+    own_state = agent.state_slices[index] if agent.state_slices else ALL
+    return whole._replace(
+        obs=team.obs_slices[index], action=team.action_slices[index], state=own_state
+    )
 
 
-def _step(model: MADDPGModel | MAPPOModel | DQNModel) -> Callable[..., Any]:
-    if isinstance(model, DQNModel):
-        return model.unroll if model.memory_size else model
-    if isinstance(model, SACModel):
-        return lambda obs: model.action_head.squash(model.policy(obs)[0])
-    if isinstance(model, MADDPGModel):
-        return model.policy
-    if model.memory_size:
-        return lambda obs, state: model.actor.unroll(obs, memory=state)
-    return model.actor
+def communicates(agent: Agent, team: Team) -> bool:
+    """Whether any agent's action depends on what the others observe."""
+    whole = _whole_team(agent, team)
+    rows, others = _random_rows(team, 0), _random_rows(team, 1)
+    usual = _play(agent, whole, rows)
+    # Any two agents differ in some bit of their numbers, so few trials cover every pair.
+    for bit in range((len(team) - 1).bit_length()):
+        has_bit = np.arange(len(team)) >> bit & 1 == 1
+        for kept in (has_bit, ~has_bit):
+            changed = _play(agent, whole, np.where(kept.repeat(team.obs_sizes), rows, others))
+            columns = kept.repeat([action.size for action in team.actions])
+            if not _alike(changed[..., columns], usual[..., columns]):
+                return True
+    return False
 
 
-def _sampling(agent: Agent, model: Any, head: ActionHead) -> Callable[..., Any]:
-    """As ``Actor.step``, with noise on the scores that makes the best of them a sample."""
-    if isinstance(agent.alg, SAC):
-        return lambda obs: head.squash(_noisy(head, *model.policy(obs)))
+def _whole_team(agent: Agent, team: Team) -> Actor:
+    initial = agent.initial_state(1)
+
+    def step(obs: Tensor, state: Tensor | None) -> tuple[Tensor, Tensor | None]:
+        if state is None:
+            return agent.greedy(obs), None
+        return agent.greedy_step(_with_global_state(agent, team, obs), state)
+
+    return Actor(
+        agent.alg.model, step, team.obs_size, np.zeros(0) if initial is None else initial[0]
+    )
+
+
+def _with_global_state(agent: Agent, team: Team, obs: Tensor) -> Tensor:
+    """With memory the critics run too. Their values are not used, so zeros do as the state."""
+    if not (isinstance(agent, A2CAgent) and agent.reads_state):
+        return obs
+    return paddle.concat([obs, paddle.zeros_like(obs[:, :1]).tile([1, team.state_size])], axis=1)
+
+
+def _random_rows(team: Team, seed: int) -> np.ndarray:
+    """[steps, rows, obs_size] of inputs, with bytes where there are images of them."""
+    rng = np.random.default_rng(seed)
+    rows = rng.standard_normal((TRIED_STEPS, TRIED_ROWS, team.obs_size), np.float32)
+    for image in team.images:
+        pixels = rows[..., team.obs_slices[image.agent]][..., image.columns]
+        pixels[...] = rng.integers(256, size=pixels.shape) if image.is_bytes else pixels
+    return rows
+
+
+def _play(agent: Agent, actor: Actor, rows: np.ndarray) -> np.ndarray:
+    state = device.tensor(np.tile(actor.initial, (TRIED_ROWS, 1))) if actor.initial.size else None
+    scores = []
+    with agent.acting():
+        for obs in rows if actor.initial.size else rows[:1]:
+            output, state = actor.step(device.tensor(obs), state)
+            scores.append(output.numpy())
+    return np.array(scores)
+
+
+def _alike(one: np.ndarray, other: np.ndarray) -> bool:
+    return np.allclose(one, other, rtol=0, atol=1e-5 * np.abs(other).max())
+
+
+def _sampling(agent: Agent, small: TeamModel | None, team: Team) -> Step:
+    """A step with noise on the scores, which makes the best of them a sample of the policy."""
+    head, algorithm = ActionHead(team.actions), agent.alg
+    if isinstance(algorithm, SAC):
+        policy = algorithm.model.policy if small is None else small.policy
+        return lambda obs, _: (head.squash(_noisy(head, *policy(obs))), None)
     if not isinstance(agent, A2CAgent):
         raise InputError(
             f"This policy was scored with the exploration of {type(agent).__name__}, which an "
             "export cannot repeat. Pass --no-sample to export its best actions."
         )
-    shape = agent.frame_shape if model is agent.alg.model else None
+    unroll = small.unroll_policy if isinstance(small, MAPPOModel) else partial(_unroll, agent, team)
 
-    def drawn(output: Tensor) -> Tensor:
-        return _noisy(head, *([output] if head.all_discrete else output.split(2, axis=1)))
-
-    def step(obs: Tensor, state: Tensor | None = None) -> Any:
-        if state is None:
-            return drawn(model.policy(obs.reshape([-1, *shape]) if shape else obs))
-        if model is agent.alg.model:
-            scores, state = agent.greedy_step(obs, state)
-        else:
-            scores, state = model.actor.unroll(obs, memory=state)
-        return drawn(model._with_spread(scores)), state
+    def step(obs: Tensor, state: Tensor | None) -> tuple[Tensor, Tensor | None]:
+        output, state = unroll(obs, state)
+        policy = Distribution.of_policy(head, output)
+        return _noisy(head, policy.output, policy.log_std), state
 
     return step
+
+
+def _unroll(agent: A2CAgent, team: Team, obs: Tensor, state: Tensor | None) -> tuple[Any, Any]:
+    model = agent.alg.model
+    if state is None:
+        return model.policy(
+            obs.reshape([-1, *agent.frame_shape]) if agent.frame_shape else obs
+        ), None
+    output, _, state = model.unroll(_with_global_state(agent, team, obs), state, None)
+    return output, state
 
 
 def _noisy(head: ActionHead, output: Tensor, log_std: Tensor | None = None) -> Tensor:

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 from gymnasium import spaces
 
+from oarlock.envs.actions import BoxActions, CompositeActions
 from oarlock.envs.observations import MASK_KEY
 from oarlock.errors import InputError
 from oarlock.policies.export_graph import ActorGraph, as_output
@@ -41,12 +42,19 @@ class Check:
         (key,) = self._codec.keys
         return {key: policy.predict(obs[key], infos.get(key))}
 
-    def _inputs(self, graph: ActorGraph, key: Any) -> list[np.ndarray]:
-        """The observations, and any masks."""
-        inputs = [np.array([graph.raw.of(row[key]) for row in self._observations])]
-        if graph.takes_mask:
-            inputs.append(np.array([row[key][MASK_KEY] for row in self._masks], np.float32))
-        return inputs
+    def _inputs(self, graph: ActorGraph) -> list[np.ndarray]:
+        """The observations, and any masks and flags of who is alive."""
+        rows, masks = self._observations, self._masks
+        raws = ([each.raw.of(row[each.key]) for each in graph.agents] for row in rows)
+        given = {
+            "observation": [_side_by_side(graph, arrays) for arrays in raws],
+            MASK_KEY: [
+                np.concatenate([[], *(row[x.key][MASK_KEY] for x in graph.agents if x.mask_size)])
+                for row in masks
+            ],
+            "alive": np.ones((len(rows), len(graph.agents))),
+        }
+        return [np.array(given[name], dtype) for name, _, dtype in graph.inputs if name != "state"]
 
     @cached_property
     def _draws(self) -> list[list[dict[Any, Any]]]:
@@ -58,45 +66,62 @@ class Check:
 
         return [[draw(row) for _ in range(DRAWS)] for row in range(SAMPLED_ROWS)]
 
-    def samples(self, run: Runner, graph: ActorGraph, index: int) -> None:
+    def samples(self, run: Runner, graph: ActorGraph) -> None:
         """Holds the model's draws to the policy's, by Kolmogorov and Smirnov's distance."""
-        key = self._codec.keys[index]
-        obs, *masks = self._inputs(graph, key)
+        obs, *masks = self._inputs(graph)
         state = [np.zeros((CHECKED_ROWS, graph.state_size), np.float32)] if graph.state_size else []
         for row, draws in enumerate(self._draws):
             actions = run(*(x[row : row + 1].repeat(DRAWS, 0) for x in (obs, *state, *masks)))[0]
-            expected = np.array([as_output(graph.actions, each[key]) for each in draws])
-            columns = (np.sort(x.reshape(DRAWS, -1).T) for x in (actions, expected))
+            columns = (np.sort(x.reshape(DRAWS, -1).T) for x in (actions, _outputs(graph, draws)))
             if max(map(_distance, *columns)) > LARGEST_DISTANCE:
                 raise InputError(
-                    f"The exported actor of {key!r} does not sample as predict() does, so nothing "
-                    "was written. Pass --no-sample to export its best actions."
+                    f"The exported actor of {_whose(graph)} does not sample as predict() does, so "
+                    "nothing was written. Pass --no-sample to export its best actions."
                 )
 
-    def best_actions(self, run: Runner, graph: ActorGraph, index: int) -> np.ndarray:
-        """The actions of agent ``index``'s model, if they are the policy's."""
-        key = self._codec.keys[index]
-        expected = np.array([as_output(graph.actions, each[key]) for each in self._actions])
-        inputs, *masks = self._inputs(graph, key)
+    def best_actions(self, run: Runner, graph: ActorGraph) -> np.ndarray:
+        """The model's actions, if they are the policy's."""
+        expected, (inputs, *masks) = _outputs(graph, self._actions), self._inputs(graph)
         actions = _play(run, inputs, masks, graph.state_size)
-        parts = [part for _, part, _ in getattr(graph.actions, "parts", ())] or [graph.actions]
-        widths = [getattr(p, "half_width", np.zeros((1, len(p.shape.choices)))) for p in parts]
-        tolerance = 1e-3 * np.hstack(widths)
+        parts = [part for each in graph.agents for part in _parts(each.actions)]
+        widths = [
+            part.half_width if isinstance(part, BoxActions) else np.zeros(len(part.shape.choices))
+            for part in parts
+        ]
+        tolerance = 1e-3 * np.concatenate([*map(np.ravel, widths)])
         if actions.dtype.kind == "f":  # the graph is float32, even where the env's actions are not
             rounding = np.spacing(np.abs(expected, dtype=np.float32)).reshape(len(inputs), -1)
             tolerance = tolerance + 4 * rounding
         wrong = (np.abs(actions - expected).reshape(len(inputs), -1) > tolerance).any(axis=1)
         # Two choices may be within rounding of each other.
-        ties = int(any(getattr(part, "rounded", True) for part in parts))
+        ties = int(any(not isinstance(part, BoxActions) or part.rounded for part in parts))
         if wrong.sum() > ties or not np.isfinite(actions).all():
             greedy = "greedy_step() must agree with its act()"
             greedy = greedy if graph.state_size else "greedy() must agree with its predict()"
             raise InputError(
-                f"The exported actor of {key!r} differs from predict() on {wrong.sum()} of "
-                f"{len(inputs)} observations, so nothing was written. It must depend on that "
-                f"agent's observation alone, and the agent's {greedy}."
+                f"The exported actor of {_whose(graph)} differs from predict() on {wrong.sum()} of "
+                f"{len(inputs)} observations, so nothing was written. The agent's {greedy}."
             )
         return actions
+
+
+def _whose(graph: ActorGraph) -> str:
+    return "the team" if graph.is_team else repr(graph.agents[0].key)
+
+
+def _parts(actions: Any) -> list[Any]:
+    is_composite = isinstance(actions, CompositeActions)
+    return [part for _, part, _ in actions.parts] if is_composite else [actions]
+
+
+def _side_by_side(graph: ActorGraph, arrays: list[np.ndarray]) -> np.ndarray:
+    return np.concatenate([*map(np.ravel, arrays)]) if graph.is_team else arrays[0]
+
+
+def _outputs(graph: ActorGraph, actions: list[dict[Any, Any]]) -> np.ndarray:
+    """The policy's actions, by agent, as the model gives them."""
+    each = ([as_output(x.actions, action[x.key]) for x in graph.agents] for action in actions)
+    return np.array([_side_by_side(graph, arrays) for arrays in each])
 
 
 def _distance(one: np.ndarray, other: np.ndarray) -> float:
@@ -114,7 +139,7 @@ def _play(
 ) -> np.ndarray:
     """The action for each observation. Each call is made on one row, and then on the rest."""
     steps = STEPS if state_size else 1
-    state = [np.zeros((len(observations) // steps, state_size), np.float32)] * bool(state_size)
+    state = [np.zeros((len(observations) // steps, state_size), np.float32)] if state_size else []
     actions = []
     for step in range(steps):
         inputs = [observations[step::steps], *state, *(each[step::steps] for each in masks)]

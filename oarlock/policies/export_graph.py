@@ -1,5 +1,6 @@
-"""One agent's whole way from raw observations to the env's actions, in Paddle operators alone."""
+"""The whole way from raw observations to the env's actions, in Paddle operators alone."""
 
+import math
 from functools import reduce
 from operator import getitem
 from typing import Any
@@ -10,12 +11,15 @@ from gymnasium import spaces
 from paddle import Tensor
 
 from oarlock.agents import Agent
-from oarlock.agents.normaliser import CLIP, EPSILON
+from oarlock.agents.normalisers import CLIP, EPSILON
 from oarlock.envs.actions import BoxActions, CompositeActions
 from oarlock.envs.codec import Codec
 from oarlock.envs.observations import MASK_KEY
 from oarlock.envs.team import FORBIDDEN
+from oarlock.models import adapted
+from oarlock.models.actions import joined, split
 from oarlock.policies.export_actor import actor_of
+from oarlock.runs.acting import Acting
 
 
 class RawInput:
@@ -67,44 +71,80 @@ def as_output(actions: Any, action: Any) -> np.ndarray:
 
 
 class ActorGraph(paddle.nn.Layer):
-    """With memory, it also takes and gives a state [batch, state_size]. Zeros start an episode.
+    """The model of the agent at ``index``; with None, of the whole team, agents side by side.
 
-    If the agent ``is_masked`` and its observation holds no mask, that is an input too.
+    With memory, it also takes and gives a state [batch, state_size]. Zeros start an episode. The
+    masks of agents that have them, and that do not observe them, are an input too. So is who is
+    ``alive``, for a team whose agents come and go.
     """
 
     def __init__(
-        self, agent: Agent, codec: Codec, index: int, is_masked: bool, samples: bool
+        self, agent: Agent, codec: Codec, acting: Acting, index: int | None, samples: bool
     ) -> None:
         super().__init__()
-        self.raw, self.actions, team = RawInput(codec, index), codec._actions[index], codec.team
-        self.actor, self.samples = actor_of(agent, team, index, samples), samples
+        indices = range(len(codec.team)) if index is None else [index]
+        self.agents = [AgentEnds(agent, codec, acting, each) for each in indices]
+        self.actor, self.samples = actor_of(agent, codec.team, index, samples), samples
         self.model = self.actor.model  # as a sublayer, so that its weights are saved
         self.state_size = self.actor.initial[self.actor.state].size
-        self.takes_mask = is_masked and not self.raw.mask_size
-        self.inputs = [("observation", self.raw.shape, self.raw.dtype)]  # name, shape and dtype
+        self.is_team, first = index is None, self.agents[0].raw
+        self.raw_size = sum(each.raw.size + each.raw.mask_size for each in self.agents)
+        shape, dtype = ([self.raw_size], "float32") if self.is_team else (first.shape, first.dtype)
+        self.inputs = [("observation", shape, dtype)]  # the name, shape and dtype of each
+        sizes = {"state": self.state_size, MASK_KEY: sum(each.mask_size for each in self.agents)}
+        sizes["alive"] = len(self.agents) if self.is_team and acting.absences else 0
+        self.inputs += [(name, [size], "float32") for name, size in sizes.items() if size]
+
+    def forward(self, *inputs: Tensor) -> Any:
+        given = dict(zip((name for name, _, _ in self.inputs), inputs, strict=True))
+        raw = given["observation"].astype("float32").reshape([-1, self.raw_size])
+        raws = split(raw, [each.raw.size + each.raw.mask_size for each in self.agents])
+        rows = [each.row(own) for each, own in zip(self.agents, raws, strict=True)]
+        if "alive" in given:
+            rows = [row * given["alive"][:, at : at + 1] for at, row in enumerate(rows)]
+
+        actor, state = self.actor, None
         if self.state_size:
-            self.inputs.append(("state", [self.state_size], "float32"))
-        if self.takes_mask:
-            self.inputs.append((MASK_KEY, [sum(self.actions.shape.choices)], "float32"))
-        self.statistics, columns = None, team.obs_slices[index]
+            initial = _constant(actor.initial)
+            state = _padded(given["state"], actor.state, actor.initial.size) + initial
+        scores, state = actor.step(_padded(joined(rows), actor.obs, actor.obs_size), state)
+
+        actions, start = [], 0
+        each_scores = split(scores[:, actor.action], [x.actions.shape.size for x in self.agents])
+        for each, own, own_scores in zip(self.agents, raws, each_scores, strict=True):
+            mask = own[:, each.raw.size :] if each.raw.mask_size else None
+            if each.mask_size:
+                mask = given[MASK_KEY][:, start : (start := start + each.mask_size)]
+            actions.append(each.action(own_scores, mask))
+        action = actions[0]
+        if self.is_team:
+            widths = (math.prod(x.shape[1:]) for x in actions)
+            flat = (x.reshape([-1, width]) for x, width in zip(actions, widths, strict=True))
+            action = joined([x.astype("float32") for x in flat])
+        if state is None:
+            return action
+        if "alive" in given:  # an agent that joins later starts from zeros
+            owners = paddle.assign(adapted(self.model).memory_owners())
+            state = state * given["alive"].index_select(owners, axis=1)
+        return action, (state - initial)[:, actor.state]
+
+
+class AgentEnds:
+    """From one agent's raw observation to the model's row, and from scores to its action."""
+
+    def __init__(self, agent: Agent, codec: Codec, acting: Acting, index: int) -> None:
+        team = codec.team
+        self.name, self.key = team.names[index], codec.keys[index]
+        self.raw, self.actions = RawInput(codec, index), codec._actions[index]
+        takes_mask = self.name in acting.masked and not self.raw.mask_size
+        self.mask_size = sum(self.actions.shape.choices) if takes_mask else 0
+        self.statistics = None
         if (normaliser := agent.normaliser) is not None:
             scaled = np.ones(team.obs_size, bool) if normaliser.raw is None else ~normaliser.raw
             each = (normaliser.mean, normaliser.variance, scaled)
-            self.statistics = [values[columns] for values in each]
+            self.statistics = [values[team.obs_slices[index]] for values in each]
 
-    def forward(self, obs: Tensor, *rest: Tensor) -> Any:
-        raw = obs.astype("float32").reshape([-1, self.raw.size + self.raw.mask_size])
-        actor = self.actor
-        row = _padded(self._row(raw), actor.obs, actor.obs_size)
-        mask = raw[:, self.raw.size :] if self.raw.mask_size else None
-        mask = rest[-1] if self.takes_mask else mask
-        if not self.state_size:
-            return self._chosen(actor.step(row)[:, actor.action], mask)
-        state, initial = _padded(rest[0], actor.state, actor.initial.size), _constant(actor.initial)
-        scores, state = actor.step(row, state + initial)
-        return self._chosen(scores[:, actor.action], mask), (state - initial)[:, actor.state]
-
-    def _chosen(self, scores: Tensor, mask: Tensor | None) -> Tensor:
+    def action(self, scores: Tensor, mask: Tensor | None) -> Tensor:
         if mask is not None:
             penalty = (1 - mask) * FORBIDDEN
             if continuous := self.actions.shape.continuous:
@@ -115,7 +155,7 @@ class ActorGraph(paddle.nn.Layer):
         parts = [_action(part, scores[:, columns]) for _, part, columns in self.actions.parts]
         return paddle.concat([part.astype("float32") for part in parts], axis=1)
 
-    def _row(self, raw: Tensor) -> Tensor:
+    def row(self, raw: Tensor) -> Tensor:
         row, one_hot = raw[:, : self.raw.size], ~np.isnan(self.raw.matches)
         if one_hot.any():
             row = row.index_select(paddle.assign(self.raw.sources), axis=1)

@@ -10,6 +10,7 @@ import numpy as np
 
 from oarlock.backend import device
 from oarlock.config import Config, files
+from oarlock.config.building_envs import build_envs, is_env_object
 from oarlock.config.fixed import is_frozen
 from oarlock.envs.sides import matching
 from oarlock.errors import InputError
@@ -19,7 +20,6 @@ from oarlock.runs.best import BestPolicies
 from oarlock.runs.opponents import Opponents, require_fit, stored_opponents, unstacked_codec
 from oarlock.runs.run import Run, code_folders, read_learners
 from oarlock.sampling.global_seed import global_seed
-from oarlock.sampling.making import build_envs, is_env_object
 from oarlock.training.transfer import for_another_team
 
 

@@ -18,15 +18,15 @@ from oarlock.envs.sides import learning_team
 from oarlock.errors import InputError
 from oarlock.policies.cross_play import best_sides
 from oarlock.policies.other_env import with_env_kwargs
-from oarlock.runs import storage
+from oarlock.runs import migrate, storage
 from oarlock.runs.acting import Acting
 from oarlock.runs.best import BestPolicies
 from oarlock.runs.opponents import stored_opponents
 from oarlock.runs.run import Run, code_folders, policy_file, read_codec
+from oarlock.runs.scoring import PAST_ALL_SCHEDULES
 from oarlock.runs.stored_config import read_config
-from oarlock.sampling.evaluation import PAST_ALL_SCHEDULES
 from oarlock.sampling.experience import mask_absent
-from oarlock.sampling.lineup import Part, players_in, together, within
+from oarlock.sampling.joint_policy import Part, players_in, together, within
 from oarlock.sampling.player import Player, start_episodes
 
 
@@ -54,7 +54,8 @@ class Policy:
         self._act = together(team, [(np.ones(len(team), bool), own), *others])
 
     def _memory(self) -> np.ndarray | None:
-        return next((x.memory for x in players_in(self._act) if x.memory is not None), None)
+        states = (player.hidden_state for player in players_in(self._act))
+        return next((x for x in states if x is not None), None)
 
     def reset(self, ended: Any = None) -> None:
         """Starts an episode: clears a recurrent policy's memory, and does nothing to any other.
@@ -96,7 +97,6 @@ class Policy:
                 f"This policy remembers {len(memory)} episodes, one for each row, and was given "
                 f"{len(rows.values)} observations. Call reset() before changing their number."
             )
-        self._player.agent = self.agent  # a public attribute, which may have been set
         with _on(self._device):
             action = self._act(mask_absent(self._codec.team, rows))
         if self._codec.is_batch(obs):
@@ -165,7 +165,10 @@ def learned_policies(run: Run, config: Config, best: bool, sample: bool | None) 
     for agents, file in BestPolicies(run, config).of_sides() if best else ():
         chosen |= dict.fromkeys(agents, file)
     agents_of = {x: _trained_agent(run, config, x, sample, config.seed) for x in {*chosen.values()}}
-    policies = {file: Policy(agent, codec, acting) for file, (agent, acting) in agents_of.items()}
+    policies = {
+        file: Policy(agent, codec, migrate.with_masks(acting, run, codec.team))
+        for file, (agent, acting) in agents_of.items()
+    }
     return [policies[file] for file in chosen.values()]
 
 
@@ -175,6 +178,8 @@ def _trained_agent(
     weights, notes = storage.read_arrays_and_notes(file)
     agent, acting = _new_agent(run, config, seed), Acting.from_notes(notes)
     agent.set_weights(weights)
+    if sample is None and not migrate.ignores_eval_sample(run):
+        sample = config.eval.sample
     acting = acting if sample is None else acting._replace(sample=sample)
     if acting.sample:
         agent.steps = PAST_ALL_SCHEDULES

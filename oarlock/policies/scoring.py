@@ -11,18 +11,19 @@ from pydantic import ValidationError
 
 from oarlock.backend import device as devices
 from oarlock.config import Config
+from oarlock.config.building_envs import env_code
 from oarlock.envs import EnvBatch
 from oarlock.errors import InputError
-from oarlock.policies.cross_play import Choice, lineup
+from oarlock.policies.cross_play import Choice, joint_policy
 from oarlock.policies.other_env import with_env_kwargs
 from oarlock.policies.policy import choose_device
 from oarlock.runs import trust as trusting
 from oarlock.runs.opponents import unstacked_codec
 from oarlock.runs.run import Run, code_folders, require_same_team
+from oarlock.runs.scoring import score_of, scoring_envs
 from oarlock.runs.stored_config import read_config
 from oarlock.runs.stored_policy import read_policy
 from oarlock.sampling import evaluation
-from oarlock.sampling.making import env_code
 from oarlock.sampling.player import Act
 from oarlock.training.given_env import with_env_of
 
@@ -35,7 +36,7 @@ class Match(NamedTuple):
     sampled: bool
 
     def score(self) -> dict[str, Any]:
-        return self.play().score(self.config, self.sampled)
+        return score_of(self.play(), self.config, self.sampled)
 
     def play(self) -> evaluation.Episodes:
         keys = self.config.eval
@@ -98,9 +99,9 @@ def open_match(
     guests: Sequence[str] = (),
     render: bool = False,
 ) -> Iterator[Match]:
-    """The run's players in envs of their own. ``read`` and ``guests`` are as for ``lineup``."""
+    """The run's players in envs of their own. ``joint_policy`` explains the other arguments."""
     with open_envs(run, config, seed, device, render) as envs:
-        act = lineup(run, config, guests, read, choice, seed, unstacked_codec(envs))
+        act = joint_policy(run, config, guests, read, choice, seed, unstacked_codec(envs))
         sampled = read_policy(run.path, config, choice.sample, choice.best).sample
         yield Match(config, act, envs, seed, sampled)
 
@@ -112,7 +113,7 @@ def open_envs(
     """The run's envs, with Paddle set up to play in them."""
     chosen = choose_device(run, config, device)
     with devices.configured(chosen, 1, config.kernels, config.compile), devices.seeded(seed):
-        envs = evaluation.scoring_envs(config, config.eval.episodes, code_folders(run), render)
+        envs = scoring_envs(config, config.eval.episodes, code_folders(run), render)
         with closing(envs):
             require_same_team(run, config, envs.team)
             yield envs

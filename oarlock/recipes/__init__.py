@@ -1,4 +1,29 @@
-"""The built-in algorithms' configs, each of which builds its Model, Algorithm and Agent.
+"""The built-in algorithms' configs. Subclass one to change a part of it.
 
 Paddle is imported only to build, so that a bad config is refused at once.
 """
+
+from oarlock.recipes.a2c import A2CConfig, PPOConfig
+from oarlock.recipes.ddpg import DDPGConfig, IDDPGConfig, MADDPGConfig, MATD3Config, TD3Config
+from oarlock.recipes.dqn import DQNConfig, IQLConfig, QMIXConfig, VDNConfig
+from oarlock.recipes.impala import IMPALAConfig
+from oarlock.recipes.mappo import IPPOConfig, MAPPOConfig
+from oarlock.recipes.sac import SACConfig
+
+__all__ = [
+    "A2CConfig",
+    "DDPGConfig",
+    "DQNConfig",
+    "IDDPGConfig",
+    "IMPALAConfig",
+    "IPPOConfig",
+    "IQLConfig",
+    "MADDPGConfig",
+    "MAPPOConfig",
+    "MATD3Config",
+    "PPOConfig",
+    "QMIXConfig",
+    "SACConfig",
+    "TD3Config",
+    "VDNConfig",
+]

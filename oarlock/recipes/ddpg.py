@@ -1,21 +1,40 @@
 """The keys of DDPG and its relatives, and how each is put together from them."""
 
-from collections.abc import Sequence
-from functools import partial
+from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, ClassVar, Literal, Self
+from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Literal, Self
 
-import numpy as np
+from numpy.random import SeedSequence
 from pydantic import Field, model_validator
 
-from oarlock.config import Count, Number, ScheduleSpec, Section
-from oarlock.recipes.model_keys import Widths, require_networks
-from oarlock.recipes.off_policy import OffPolicyConfig
-from oarlock.recipes.shared_keys import CriticKind, CriticLoss, Gamma, RewardScale, ShareActor
+from oarlock.config import Count, Number, OffPolicyConfig, ScheduleSpec, Section
+from oarlock.config.schema import Unused
+from oarlock.config.shared_keys import (
+    ActorLr,
+    CriticKind,
+    CriticLoss,
+    CriticLr,
+    Gamma,
+    MaxGradNorm,
+    RewardScale,
+    ShareActor,
+    Widths,
+)
 
 if TYPE_CHECKING:
-    from oarlock.agents import Agent
+    from oarlock.agents import Agent, Learner
+    from oarlock.algorithms import Algorithm
     from oarlock.envs import Team
+    from oarlock.models import Model
+
+PolicyNoise = Annotated[Number, Field(ge=0, description="the noise on the target action")]
+NoiseClip = Annotated[
+    Number, Field(ge=0, description="the limit of the noise on the target action")
+]
+PolicyFreq = Annotated[
+    Count, Field(ge=1, description="critic updates for each update of the actors and targets")
+]
+_TD3_KEYS = ("policy_noise", "noise_clip", "policy_freq")
 
 
 class NoiseSection(Section):
@@ -39,138 +58,98 @@ class NoiseSection(Section):
         return self
 
 
-class ActorCriticConfig(OffPolicyConfig):
-    """What DDPG and SAC share."""
-
-    algorithm_class: ClassVar[str]
+class DDPGConfig(OffPolicyConfig):
+    twin_critics: ClassVar[bool] = False
     may_change: ClassVar[tuple[str, ...]] = (
         *("actor_lr", "critic_lr", "tau", "critic_loss", "max_grad_norm"),
+        *("noise.sigma", "noise.theta", "noise.scale", "noise.probability"),
     )
 
-    actor_lr: ScheduleSpec = 1e-3
-    """schedule: Adam's learning rate for the actors"""
-    critic_lr: ScheduleSpec = 1e-3
-    """schedule: Adam's learning rate for the critics"""
+    actor_lr: ActorLr = 1e-3
+    critic_lr: CriticLr = 1e-3
     critic_loss: CriticLoss = "squared"
     reward_scale: RewardScale = 1.0
-    max_grad_norm: Number | None = Field(None, gt=0)
-    """clips the gradient of each agent's actor, and of its critics"""
-
-    def build_algorithm(self, model: Any, team: "Team", seed: np.random.SeedSequence) -> Any:
-        return self._algorithm(self._kind(), model, team, seed)
-
-    def _algorithm(self, kind: Any, model: Any, team: "Team", seed: np.random.SeedSequence) -> Any:
-        return kind(
-            model,
-            self.gamma,
-            self.tau,
-            actor_lr=self.schedule(self.actor_lr)(0),
-            critic_lr=self.schedule(self.critic_lr)(0),
-            huber=self.critic_loss == "huber",
-            reward_scale=self.reward_scale,
-            max_grad_norm=self.max_grad_norm,
-            seed=seed,
-            **self._algorithm_options(team),
-        )
-
-    def _kind(self) -> Any:
-        from oarlock import algorithms
-
-        return getattr(algorithms, self.algorithm_class)
-
-    def _named_model(self, team: "Team", search: Sequence[Path]) -> Any:
-        from oarlock.recipes.user_model import check_actor_critic
-
-        model = super()._named_model(team, search)
-        check_actor_critic(str(self.model), model, team, self._kind())
-        return model
-
-    def _require_networks(self, team: "Team") -> None:
-        kind = self._kind()
-        actor = [self._widest_input(team), *self.hidden, max(a.size for a in team.actions)]
-        halves = 1 + (getattr(self, "critic", None) == "pooled")
-        critic = [self._critic_inputs(team), *(self.critic_hidden or self.hidden) * halves, 1]
-        actors = getattr(self, "ensemble", 1) + getattr(self, "infer_policies", 0)
-        networks = [*[actor] * actors, *[critic] * (1 + kind.twin_critics)] * len(team)
-        require_networks(networks, self.batch_size, "batch_size")
-
-    def _critic_inputs(self, team: "Team") -> int:
-        if self._kind().central_critics:
-            return self._widest_input(team) * len(team) + team.action_size
-        return self._widest_input(team) + max(a.size for a in team.actions)
-
-    def _rates(self, algorithm: Any) -> list[tuple[Any, Any]]:
-        return [
-            (algorithm.actor_optimizer, self.schedule(self.actor_lr)),
-            (algorithm.critic_optimizer, self.schedule(self.critic_lr)),
-        ]
-
-    def _algorithm_options(self, team: "Team") -> dict[str, Any]:
-        return {}
-
-
-class DDPGConfig(ActorCriticConfig):
-    algorithm_class: ClassVar[str] = "DDPG"
-    for_a_team: ClassVar[str] = "iddpg or maddpg"  # what to use in its place
-    may_change: ClassVar[tuple[str, ...]] = (
-        "noise.sigma",
-        "noise.theta",
-        "noise.scale",
-        "noise.probability",
-    )
-
+    max_grad_norm: MaxGradNorm = None
     logit_penalty: Number | None = Field(None, ge=0)
     """the weight of the actors' mean squared output before tanh or softmax; by default 0.001, or 0
     with `model`"""
     noise: NoiseSection = NoiseSection()
 
-    def build_agent(
-        self, team: "Team", seed: np.random.SeedSequence, search: Sequence[Path] = ()
-    ) -> "Agent":
-        if not self.for_teams:
-            self.require_one_agent(team, self.for_a_team)
-        return super().build_agent(team, seed, search)
-
-    def build_model(self, team: "Team", seed: np.random.SeedSequence) -> Any:
+    def build_model(self, team: "Team", seed: SeedSequence) -> "Model":
         from oarlock.models import MADDPGModel
 
-        options = {
-            "convolutions": self._images(team),
-            "twin": self._kind().twin_critics,
-            "seed": seed,
-            **self._model_options(team),
-        }
-        return MADDPGModel(team, self.hidden, self.critic_hidden, **options)
+        options: dict[str, Any] = {"local_critics": team.names}
+        options |= self.model_dump(include={"critic", "local_critics", "share_actor", "ensemble"})
+        return MADDPGModel(
+            *(team, self.hidden, self.critic_hidden),
+            twin=self.twin_critics,
+            convolutions=self.convolutions_for(team),
+            seed=seed,
+            **options,
+        )
 
-    def _agent(self, algorithm: Any, team: "Team", seed: np.random.SeedSequence) -> "Agent":
-        from oarlock import agents
+    def build_algorithm(self, model: "Model", team: "Team", seed: SeedSequence) -> "Algorithm":
+        from oarlock.algorithms import DDPG
 
-        noise = agents.GaussianNoise(self.noise.sigma)
+        return DDPG(model, **self.algorithm_options(seed))
+
+    def build_agent(self, team: "Team", seed: SeedSequence, search: Sequence[Path] = ()) -> "Agent":
+        from oarlock.agents import DDPGAgent, GaussianNoise, OUNoise
+        from oarlock.agents.ensemble import EnsembleAgent
+        from oarlock.models import MADDPGModel
+
+        if not self.for_teams:
+            self.require_one_agent(team, "matd3" if self.twin_critics else "iddpg or maddpg")
+        model_seed, algorithm_seed, agent_seed = seed.spawn(3)
+        algorithm = self.new_algorithm(team, model_seed, algorithm_seed, search)
+        noise = GaussianNoise(self.noise.sigma)
         if self.noise.kind == "ou":
-            noise = agents.OUNoise(self.noise.sigma, self.noise.theta, self.noise.dt)
-        return self._agent_class(algorithm)(
+            noise = OUNoise(self.noise.sigma, self.noise.theta, self.noise.dt)
+        has_ensemble = isinstance(algorithm.model, MADDPGModel) and algorithm.model.ensemble > 1
+        return (EnsembleAgent if has_ensemble else DDPGAgent)(
             algorithm,
             noise=noise,
             noise_scale=self.schedule(self.noise.scale),
             noise_probability=self.noise.probability,
-            warmup_steps=self.warmup_steps,
             actor_lr=self.schedule(self.actor_lr),
             critic_lr=self.schedule(self.critic_lr),
-            normaliser=self._normaliser(team, algorithm.model) if self.normalise_obs else None,
-            seed=seed,
+            **self.agent_options(algorithm, team, agent_seed),
         )
 
-    def _agent_class(self, algorithm: Any) -> Any:
-        from oarlock import agents
+    def algorithm_options(self, seed: SeedSequence) -> dict[str, Any]:
+        """For ``build_algorithm``: the keyword arguments of ``DDPG``, or of ``TD3``."""
+        usual_penalty = 1e-3 if self.model is None else 0.0
+        keys = {"gamma", "tau", "reward_scale", "max_grad_norm", *_TD3_KEYS}
+        return self.model_dump(include=keys) | {
+            "actor_lr": self.schedule(self.actor_lr)(0),
+            "critic_lr": self.schedule(self.critic_lr)(0),
+            "huber": self.critic_loss == "huber",
+            "logit_penalty": usual_penalty if self.logit_penalty is None else self.logit_penalty,
+            "seed": seed,
+        }
 
-        return agents.MADDPGAgent if algorithm.central_critics else agents.DDPGAgent
+    def unused_keys(self, team: "Team | None") -> Iterator[Unused]:
+        noise = "noise.kind noise.sigma noise.theta noise.dt"
+        yield self.noise.probability == 0, f"{noise} noise.scale", "with noise.probability=0"
+        yield self.noise.kind != "ou", "noise.theta noise.dt", "without noise.kind=ou"
+        yield self.model_dump().get("policy_noise") == 0, "noise_clip", "with policy_noise=0"
+        yield from super().unused_keys(team)
+        is_discrete = team is not None and not any(action.continuous for action in team.actions)
+        yield is_discrete, f"{noise} policy_noise noise_clip", "with discrete actions"
 
-    def _model_options(self, team: "Team") -> dict[str, Any]:
-        return {"local_critics": team.names}
 
-    def _algorithm_options(self, team: "Team") -> dict[str, Any]:
-        default = 1e-3 if self.model is None else 0.0
-        return {"logit_penalty": default if self.logit_penalty is None else self.logit_penalty}
+class TD3Config(DDPGConfig):
+    twin_critics = True
+    may_change = _TD3_KEYS
+
+    policy_noise: PolicyNoise = 0.2
+    noise_clip: NoiseClip = 0.5
+    policy_freq: PolicyFreq = 2
+
+    def build_algorithm(self, model: "Model", team: "Team", seed: SeedSequence) -> "Algorithm":
+        from oarlock.algorithms import TD3
+
+        return TD3(model, **self.algorithm_options(seed))
 
 
 class IDDPGConfig(DDPGConfig):
@@ -181,12 +160,9 @@ class IDDPGConfig(DDPGConfig):
     updates_per_step: Number = Field(0.5, gt=0)
     share_actor: ShareActor = False
 
-    def _model_options(self, team: "Team") -> dict[str, Any]:
-        return {"local_critics": team.names, "share_actor": self.share_actor}
-
 
 class MADDPGConfig(IDDPGConfig):
-    algorithm_class = "MADDPG"
+    reads_state = True
 
     critic: CriticKind = "joint"
     local_critics: list[str] = Field(default_factory=list)
@@ -200,59 +176,33 @@ class MADDPGConfig(IDDPGConfig):
     def _critic_keys_agree(self) -> Self:
         if self.critic == "pooled" and self.local_critics:
             raise ValueError("a pooled critic sees the whole team: local_critics need critic=joint")
-        self._require_built_in_model("critic", "ensemble", "infer_policies")
+        self.require_built_in_model("critic", "ensemble", "infer_policies")
         return self
 
-    def build_algorithm(self, model: Any, team: "Team", seed: np.random.SeedSequence) -> Any:
-        if not self.infer_policies:
-            return super().build_algorithm(model, team, seed)
-        from oarlock.algorithms import inferring
+    def build_algorithm(self, model: "Model", team: "Team", seed: SeedSequence) -> "Algorithm":
+        from oarlock.algorithms import MADDPG, MATD3
+        from oarlock.algorithms.inferring import InferringMADDPG, InferringMATD3
         from oarlock.models.inferred import InferredPolicies
 
-        inferred = InferredPolicies(team, self.hidden, self._images(team), seed.spawn(1)[0])
-        kind = getattr(inferring, f"Inferring{self.algorithm_class}")
-        return self._algorithm(partial(kind, inferred=inferred), model, team, seed)
+        options = self.algorithm_options(seed)
+        if not self.infer_policies:
+            return (MATD3 if self.twin_critics else MADDPG)(model, **options)
+        images = self.convolutions_for(team)
+        options["inferred"] = InferredPolicies(team, self.hidden, images, seed.spawn(1)[0])
+        return (InferringMATD3 if self.twin_critics else InferringMADDPG)(model, **options)
 
-    def _learner_class(self) -> Any:
-        from oarlock.learners.inferring import InferringLearner
+    def build_learner(self, agent: "Agent", team: "Team", seed: SeedSequence) -> "Learner":
+        from oarlock.agents.learners.inferring import InferringLearner
 
-        return InferringLearner if self.infer_policies else super()._learner_class()
-
-    def _agent_class(self, algorithm: Any) -> Any:
-        from oarlock.agents.ensemble import EnsembleAgent
-
-        has_ensemble = getattr(algorithm.model, "ensemble", 1) > 1
-        return EnsembleAgent if has_ensemble else super()._agent_class(algorithm)
-
-    def _model_options(self, team: "Team") -> dict[str, Any]:
-        return self.model_dump(include={"critic", "local_critics", "share_actor", "ensemble"})
-
-    def _critic_inputs(self, team: "Team") -> int:
-        if self.critic == "joint":
-            return super()._critic_inputs(team)
-        from oarlock.models.pooled import kinds_of
-
-        pools = (max(kinds_of(team)) + 2) * max(self.critic_hidden or self.hidden, default=0)
-        return self._widest_input(team) + max(a.size for a in team.actions) + pools
+        if not self.infer_policies:
+            return super().build_learner(agent, team, seed)
+        return InferringLearner(agent, **self.learner_options(agent, team, seed))
 
 
-class TD3Config(DDPGConfig):
-    algorithm_class = "TD3"
-    for_a_team = "matd3"
+class MATD3Config(MADDPGConfig):
+    twin_critics = True
+    may_change = _TD3_KEYS
 
-    may_change = ("policy_noise", "noise_clip", "policy_freq")
-
-    policy_noise: Number = Field(0.2, ge=0)
-    """the noise on the target action"""
-    noise_clip: Number = Field(0.5, ge=0)
-    """the limit of the noise on the target action"""
-    policy_freq: Count = Field(2, ge=1)
-    """critic updates for each update of the actors and targets"""
-
-    def _algorithm_options(self, team: "Team") -> dict[str, Any]:
-        own = self.model_dump(include={"policy_noise", "noise_clip", "policy_freq"})
-        return super()._algorithm_options(team) | own
-
-
-class MATD3Config(MADDPGConfig, TD3Config):
-    algorithm_class = "MATD3"
+    policy_noise: PolicyNoise = 0.2
+    noise_clip: NoiseClip = 0.5
+    policy_freq: PolicyFreq = 2

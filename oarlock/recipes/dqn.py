@@ -1,18 +1,15 @@
 """The keys of DQN, IQL, VDN and QMIX, and how each is put together from them."""
 
-from collections.abc import Sequence
-from contextlib import closing
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar, Self
 
-import numpy as np
+from numpy.random import SeedSequence
 from pydantic import Field, field_validator, model_validator
 
 from oarlock.config import Count, Number, OffPolicyConfig, ScheduleSpec
-from oarlock.config.values import largest_value
-from oarlock.errors import InputError
-from oarlock.recipes.model_keys import Widths, require_networks
-from oarlock.recipes.shared_keys import (
+from oarlock.config.schema import Unused
+from oarlock.config.shared_keys import (
     CriticLoss,
     FrameScale,
     Gamma,
@@ -20,18 +17,19 @@ from oarlock.recipes.shared_keys import (
     Recurrent,
     SequenceSteps,
     ShareActor,
+    Widths,
 )
-from oarlock.schedules import linear
+from oarlock.config.values import largest_value
+from oarlock.errors import InputError
 
 if TYPE_CHECKING:
     from oarlock.agents import Agent
-    from oarlock.envs import EnvBatch, Team
-
-PROBE_STEPS, PROBE_COPIES = 200, 2048
+    from oarlock.algorithms import Algorithm
+    from oarlock.envs import Team
+    from oarlock.models import Model
 
 
 class DQNConfig(OffPolicyConfig):
-    algorithm_class: ClassVar[str] = "DQN"
     n_step_in_sequences = True
     may_change: ClassVar[tuple[str, ...]] = (
         *("learning_rate", "epsilon", "tau", "target_every", "double", "critic_loss"),
@@ -79,37 +77,54 @@ class DQNConfig(OffPolicyConfig):
             raise ValueError("choose td_lambda or replay.n_step: each sets a return's length")
         return self
 
-    def build_agent(
-        self, team: "Team", seed: np.random.SeedSequence, search: Sequence[Path] = ()
-    ) -> "Agent":
-        for name, action in zip(team.names, team.actions, strict=True):
-            if action.continuous:
-                instead = "matd3, maddpg or mappo" if len(team) > 1 else "sac, td3 or ppo"
-                whose = f"{name!r} of " * (len(team) > 1)
-                raise InputError(
-                    f"{self.algorithm} needs discrete actions, and {whose}{self.env.id} has "
-                    f"continuous ones. Use {instead}."
-                )
-        if not self.for_teams:
-            self.require_one_agent(team, "iql, vdn or qmix")
-        return super().build_agent(team, seed, search)
-
-    def build_model(self, team: "Team", seed: np.random.SeedSequence) -> Any:
+    def build_model(self, team: "Team", seed: SeedSequence) -> "Model":
         from oarlock.models import DQNModel
 
-        return DQNModel(team, self._widths(team), seed=seed, **self._model_options(team))
+        return DQNModel(team, seed=seed, **self.model_options(team))
 
-    def build_algorithm(self, model: Any, team: "Team", seed: np.random.SeedSequence) -> Any:
-        from oarlock import algorithms
+    def build_algorithm(self, model: "Model", team: "Team", seed: SeedSequence) -> "Algorithm":
+        from oarlock.algorithms import DQN
 
-        keys = {"gamma", "tau", "target_every", "double", "td_lambda", "max_grad_norm"}
-        return getattr(algorithms, self.algorithm_class)(
-            model,
-            lr=self.schedule(self.learning_rate)(0),
-            n_step=self.replay.n_step,
-            huber=self.critic_loss == "huber",
-            **self.model_dump(include=keys),
+        return DQN(model, **self.algorithm_options())
+
+    def build_agent(self, team: "Team", seed: SeedSequence, search: Sequence[Path] = ()) -> "Agent":
+        from oarlock.agents import DQNAgent
+        from oarlock.models import adapted
+
+        self.require_discrete_actions(team)
+        if not self.for_teams:
+            self.require_one_agent(team, "iql, vdn or qmix")
+        model_seed, algorithm_seed, agent_seed = seed.spawn(3)
+        algorithm = self.new_algorithm(team, model_seed, algorithm_seed, search)
+        if bool(self.recurrent) != bool(adapted(algorithm.model).memory_size):
+            fault = "no memory, and recurrent is set" if self.recurrent else "memory: set recurrent"
+            raise InputError(f"model: {self.model or type(algorithm.model).__name__} has {fault}.")
+        return DQNAgent(
+            algorithm,
+            epsilon=self.usual_epsilon() if self.epsilon is None else self.schedule(self.epsilon),
+            learning_rate=self.schedule(self.learning_rate),
+            normalise_rewards=self.normalise_rewards,
+            **self.agent_options(algorithm, team, agent_seed),
         )
+
+    def model_options(self, team: "Team") -> dict[str, Any]:
+        """For ``build_model``: the keyword arguments of a ``DQNModel``."""
+        convolutions, hidden = self.convolutions_for(team), self.hidden
+        if hidden is None and team.frame_shape is not None and convolutions:
+            hidden = [512]
+        elif hidden is None:
+            hidden = [64 if self.for_teams else 128] * (1 if self.recurrent else 2)
+        keys = {"dueling", "share_actor", "recurrent", "frame_scale", "normalise_features"}
+        return {"hidden": hidden, "convolutions": convolutions, **self.model_dump(include=keys)}
+
+    def algorithm_options(self) -> dict[str, Any]:
+        """For ``build_algorithm``: the keyword arguments of ``DQN``."""
+        keys = {"gamma", "tau", "target_every", "double", "td_lambda", "max_grad_norm"}
+        return self.model_dump(include=keys) | {
+            "lr": self.schedule(self.learning_rate)(0),
+            "n_step": self.replay.n_step,
+            "huber": self.critic_loss == "huber",
+        }
 
     def replayed_steps(self) -> int | None:
         return self.sequence_steps if self.recurrent or self.td_lambda else None
@@ -119,102 +134,49 @@ class DQNConfig(OffPolicyConfig):
 
         return min(cores, 4) if is_atari(self.env.id) else super().default_threads(cores)
 
-    def _widths(self, team: "Team") -> list[int]:
-        if self.hidden is not None:
-            return self.hidden
-        if team.frame_shape is not None and self._images(team):
-            return [512]
-        return [64 if self.for_teams else 128] * (1 if self.recurrent else 2)
-
-    def _model_options(self, team: "Team") -> dict[str, Any]:
-        keys = {"dueling", "share_actor", "recurrent", "frame_scale", "normalise_features"}
-        return {"convolutions": self._images(team), **self.model_dump(include=keys)}
-
-    def _named_model(self, team: "Team", search: Sequence[Path]) -> Any:
-        from oarlock.recipes.user_model import check_q_network
-
-        model = super()._named_model(team, search)
-        check_q_network(str(self.model), model, team, bool(self.recurrent))
-        return model
-
-    def _require_networks(self, team: "Team") -> None:
-        hidden = [*self._widths(team), *[4 * self.recurrent] * bool(self.recurrent)]
-        network = [self._widest_input(team), *hidden, max(a.size for a in team.actions)]
-        rows = self.batch_size * (self.replayed_steps() or 1)
-        require_networks([network] * len(team), rows, "batch_size")
-
-    def _agent(self, algorithm: Any, team: "Team", seed: np.random.SeedSequence) -> "Agent":
-        from oarlock.agents import DQNAgent
-
-        usual = linear(1, 0.05, max(self.total_steps // 5, 1))
-        are_frames = team.frame_shape is not None and (self.model or self._images(team))
-        normalised = self.normalise_obs and not are_frames
-        return DQNAgent(
-            algorithm,
-            team,
-            epsilon=usual if self.epsilon is None else self.schedule(self.epsilon),
-            warmup_steps=self.warmup_steps,
-            learning_rate=self.schedule(self.learning_rate),
-            normalise_rewards=self.normalise_rewards,
-            normaliser=self._normaliser(team, algorithm.model) if normalised else None,
-            seed=seed,
-        )
+    def unused_keys(self, team: "Team | None") -> Iterator[Unused]:
+        yield True, "critic_hidden", f"in {self.algorithm}, which has no critic: use hidden"
+        yield from super().unused_keys(team)
+        yield not self.replayed_steps(), "sequence_steps", "without recurrent or td_lambda"
 
 
 class IQLConfig(DQNConfig):
-    algorithm_class = "IQL"
     for_teams = True
 
     gamma: Gamma = 0.95
     normalise_rewards: bool = True
     share_actor: ShareActor = False
 
+    def build_algorithm(self, model: "Model", team: "Team", seed: SeedSequence) -> "Algorithm":
+        from oarlock.algorithms import IQL
+
+        return IQL(model, **self.algorithm_options())
+
 
 class VDNConfig(IQLConfig):
-    algorithm_class = "VDN"
     learns_team_value = True
 
-    def check_envs(self, envs: "EnvBatch") -> None:
-        """Random play shows most rewards that differ. The agent refuses any that it missed."""
-        from oarlock.envs import make_envs
-        from oarlock.envs.grids.batch import GridBatch
+    def build_algorithm(self, model: "Model", team: "Team", seed: SeedSequence) -> "Algorithm":
+        from oarlock.algorithms import VDN
 
-        if self.env.common_reward or len(envs.team) == 1:
-            return
-        if isinstance(getattr(envs, "unwrapped", envs), GridBatch):  # quick, and it seldom pays
-            with closing(make_envs(self.env.id, PROBE_COPIES, self.env.kwargs)) as many:
-                _play_for_one_reward(many, PROBE_STEPS)
-        else:
-            _play_for_one_reward(envs, min(PROBE_STEPS, self.total_steps))
+        return VDN(model, **self.algorithm_options())
 
 
-def _play_for_one_reward(envs: "EnvBatch", steps: int) -> None:
-    from oarlock.agents.dqn import require_one_reward
-    from oarlock.models import ActionHead
-
-    head, rng, obs = ActionHead(envs.team.actions), np.random.default_rng(0), envs.reset(0)
-    for _ in range(steps):
-        step = envs.step(head.choose(rng.random((envs.copies, head.size)), obs.mask))
-        require_one_reward(step.reward, obs.alive, envs.team)
-        obs = step.obs
-
-
-class QMIXConfig(VDNConfig):
-    algorithm_class = "QMIX"
+class QMIXConfig(IQLConfig):
+    learns_team_value = reads_state = True
 
     mixer_width: Count = Field(32, ge=1, le=4096)
     """the width of the mixing layer"""
     mixer_hidden: Count = Field(64, ge=1, le=4096)
     """the width of the hypernetworks' hidden layer"""
 
-    def build_model(self, team: "Team", seed: np.random.SeedSequence) -> Any:
+    def build_model(self, team: "Team", seed: SeedSequence) -> "Model":
         from oarlock.models import QMIXModel
 
         sizes = self.model_dump(include={"mixer_width", "mixer_hidden"})
-        return QMIXModel(team, self._widths(team), seed=seed, **sizes, **self._model_options(team))
+        return QMIXModel(team, seed=seed, **sizes, **self.model_options(team))
 
-    def _named_model(self, team: "Team", search: Sequence[Path]) -> Any:
-        model = super()._named_model(team, search)
-        if not callable(getattr(model, "mixer", None)):
-            raise InputError(f"model: {self.model} has no `mixer`. Subclass QMIXModel.")
-        return model
+    def build_algorithm(self, model: "Model", team: "Team", seed: SeedSequence) -> "Algorithm":
+        from oarlock.algorithms import QMIX
+
+        return QMIX(model, **self.algorithm_options())

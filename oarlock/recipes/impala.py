@@ -1,22 +1,25 @@
 """The keys of IMPALA, and how it is put together from them."""
 
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import TYPE_CHECKING
 
-import numpy as np
+from numpy.random import SeedSequence
 from pydantic import Field
 
 from oarlock.config import Number
-from oarlock.errors import InputError
+from oarlock.config.shared_keys import (
+    ShareActor,
+)
 from oarlock.recipes.a2c import A2CConfig
-from oarlock.recipes.shared_keys import ShareActor
 
 if TYPE_CHECKING:
+    from oarlock.agents import Agent, Learner
+    from oarlock.algorithms import Algorithm
     from oarlock.envs import Team
+    from oarlock.models import Model
 
 
 class IMPALAConfig(A2CConfig):
-    allows_overlap = takes_teams = True
-    _corrects_lag: ClassVar[bool] = True
+    allows_overlap = takes_teams = corrects_lag = True
     may_change = ("clip_rho", "clip_pg_rho")
 
     share_actor: ShareActor = False
@@ -25,36 +28,15 @@ class IMPALAConfig(A2CConfig):
     clip_pg_rho: Number = Field(1.0, gt=0)
     """where V-trace cuts a probability ratio in the advantages"""
 
-    def build_model(self, team: "Team", seed: np.random.SeedSequence) -> Any:
-        from oarlock.models import MAPPOModel
-
-        if len(team) == 1:
-            return super().build_model(team, seed)
-        if self.normalise_features:
-            raise InputError("normalise_features is for a lone agent's frames.")
-        return MAPPOModel(
-            team,
-            [64, 64] if self.hidden is None else self.hidden,
-            central=False,
-            share_actor=self.share_actor,
-            recurrent=self.recurrent,
-            convolutions=self._images(team),
-            seed=seed,
-        )
-
-    def build_algorithm(self, model: Any, team: "Team", seed: np.random.SeedSequence) -> Any:
+    def build_algorithm(self, model: "Model", team: "Team", seed: SeedSequence) -> "Algorithm":
         from oarlock.algorithms import IMPALA
 
-        keys = {"mean_losses", "optimizer", "epsilon", "max_grad_norm", "normalise_advantages"}
-        options = self.model_dump(include={*keys, "gamma", "clip_rho", "clip_pg_rho"})
+        own = self.model_dump(include={"gamma", "clip_rho", "clip_pg_rho", "normalise_advantages"})
+        options = self.optimizer_options() | own
         return IMPALA(model, self.value_weight, trace_lambda=self.gae_lambda, **options)
 
-    def _agent_class(self) -> Any:
-        from oarlock.agents import IMPALAAgent
+    def build_learner(self, agent: "Agent", team: "Team", seed: SeedSequence) -> "Learner":
+        from oarlock.agents import RolloutLearner, VTraceInputs
 
-        return IMPALAAgent
-
-    def _learner_class(self) -> Any:
-        from oarlock.agents import VTraceLearner
-
-        return VTraceLearner
+        targets, options = VTraceInputs(self.gae_lambda), self.learner_options(agent, team)
+        return RolloutLearner(agent, targets=targets, whole_sequences=True, **options)

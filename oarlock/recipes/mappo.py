@@ -1,12 +1,14 @@
 """The keys of IPPO and MAPPO, and how each is put together from them."""
 
-from typing import TYPE_CHECKING, Any, ClassVar, Self
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, Self
 
-import numpy as np
+from numpy.random import SeedSequence
 from pydantic import Field, model_validator
 
 from oarlock.config import Count, Number, OnPolicyConfig
-from oarlock.recipes.shared_keys import (
+from oarlock.config.schema import Unused
+from oarlock.config.shared_keys import (
     ClipRange,
     CriticHidden,
     CriticKind,
@@ -17,11 +19,12 @@ from oarlock.recipes.shared_keys import (
 )
 
 if TYPE_CHECKING:
+    from oarlock.algorithms import Algorithm
     from oarlock.envs import Team
+    from oarlock.models import Model
 
 
 class IPPOConfig(OnPolicyConfig):
-    central: ClassVar[bool] = False
     for_teams = True
     allows_overlap = True  # its ratio is to the policy that acted
     may_change = ("clip_range", "value_clip", "epochs", "minibatches")
@@ -34,39 +37,44 @@ class IPPOConfig(OnPolicyConfig):
     normalise_values: bool = True
     clip_range: ClipRange = 0.2
     value_clip: Number | None = Field(0.2, gt=0)
-    """how far from its old value a value still pays; `null` for no limit"""
+    """PPO's value clipping: how far from its old value a value is clipped; `null` for none"""
     epochs: Epochs = 8
     minibatches: Minibatches = 4
 
-    def build_model(self, team: "Team", seed: np.random.SeedSequence) -> Any:
+    def build_model(self, team: "Team", seed: SeedSequence) -> "Model":
         from oarlock.models import MAPPOModel
 
         return MAPPOModel(
-            team,
-            [64, 64] if self.hidden is None else self.hidden,
-            self.critic_hidden,
-            central=self.central,
-            share_actor=self.share_actor,
-            recurrent=self.recurrent,
-            convolutions=None if self.flatten_images else self.convolutions or "auto",
+            *(team, [64, 64] if self.hidden is None else self.hidden, self.critic_hidden),
+            central=self.reads_state,
+            convolutions=self.convolutions_for(team),
             seed=seed,
-            **self.model_dump(include={"critic"}),
+            **self.model_dump(include={"critic", "share_actor", "recurrent"}),
         )
 
-    def build_algorithm(self, model: Any, team: "Team", seed: np.random.SeedSequence) -> Any:
-        from oarlock.algorithms import IPPO, MAPPO
+    def build_algorithm(self, model: "Model", team: "Team", seed: SeedSequence) -> "Algorithm":
+        from oarlock.algorithms import IPPO
 
-        options = self.model_dump(include={"mean_losses", "optimizer", "epsilon", "max_grad_norm"})
-        kind = MAPPO if self.central else IPPO
-        return kind(model, self.value_weight, self.clip_range, self.value_clip, **options)
+        clips = (self.clip_range, self.value_clip)
+        return IPPO(model, self.value_weight, *clips, **self.optimizer_options())
+
+    def unused_keys(self, team: "Team | None") -> Iterator[Unused]:
+        yield self.flatten_images, "convolutions", "with flatten_images"
+        yield from super().unused_keys(team)
 
 
 class MAPPOConfig(IPPOConfig):
-    central = True
+    reads_state = True
 
     critic: CriticKind = "joint"
 
     @model_validator(mode="after")
     def _critic_is_built_in(self) -> Self:
-        self._require_built_in_model("critic")
+        self.require_built_in_model("critic")
         return self
+
+    def build_algorithm(self, model: "Model", team: "Team", seed: SeedSequence) -> "Algorithm":
+        from oarlock.algorithms import MAPPO
+
+        clips = (self.clip_range, self.value_clip)
+        return MAPPO(model, self.value_weight, *clips, **self.optimizer_options())

@@ -1,24 +1,40 @@
 """The keys of SAC, and how it is put together from them."""
 
 import math
-from typing import TYPE_CHECKING, Any, ClassVar
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING
 
-import numpy as np
+from numpy.random import SeedSequence
 from pydantic import Field
 
-from oarlock.config import Number, ScheduleSpec
-from oarlock.recipes.ddpg import ActorCriticConfig
-from oarlock.recipes.shared_keys import ShareActor
+from oarlock.config import Number, OffPolicyConfig, ScheduleSpec
+from oarlock.config.schema import Unused
+from oarlock.config.shared_keys import (
+    ActorLr,
+    CriticLoss,
+    CriticLr,
+    MaxGradNorm,
+    RewardScale,
+    ShareActor,
+)
 
 if TYPE_CHECKING:
+    from oarlock.agents import Agent
+    from oarlock.algorithms import Algorithm
     from oarlock.envs import Team
+    from oarlock.models import Model
 
 
-class SACConfig(ActorCriticConfig):
-    algorithm_class: ClassVar[str] = "SAC"
+class SACConfig(OffPolicyConfig):
     stochastic = True
-    may_change = ("alpha_lr",)
+    may_change = ("actor_lr", "critic_lr", "alpha_lr", "tau", "critic_loss", "max_grad_norm")
 
+    actor_lr: ActorLr = 1e-3
+    critic_lr: CriticLr = 1e-3
+    critic_loss: CriticLoss = "squared"
+    reward_scale: RewardScale = 1.0
+    max_grad_norm: MaxGradNorm = None
     alpha: Number = Field(0.2, gt=0)
     """the first temperature"""
     alpha_lr: ScheduleSpec = 1e-3
@@ -30,24 +46,45 @@ class SACConfig(ActorCriticConfig):
     actions](algorithms.md#sac)"""
     share_actor: ShareActor = False
 
-    def build_model(self, team: "Team", seed: np.random.SeedSequence) -> Any:
+    def build_model(self, team: "Team", seed: SeedSequence) -> "Model":
         from oarlock.models import SACModel
 
         return SACModel(
-            team,
-            self.hidden,
-            self.critic_hidden,
+            *(team, self.hidden, self.critic_hidden),
             share_actor=self.share_actor,
-            convolutions=self._images(team),
+            convolutions=self.convolutions_for(team),
             seed=seed,
         )
 
-    def _algorithm_options(self, team: "Team") -> dict[str, Any]:
+    def build_algorithm(self, model: "Model", team: "Team", seed: SeedSequence) -> "Algorithm":
+        from oarlock.algorithms import SAC
+
         # The papers' -1 for each continuous value; for choices, half of the most that there can be.
         usual = [0.5 * sum(map(math.log, a.choices)) - a.continuous for a in team.actions]
         wanted = usual if self.target_entropy is None else self.target_entropy
-        return {"alpha": self.alpha, "target_entropy": wanted if self.tune_alpha else None}
+        return SAC(
+            model,
+            actor_lr=self.schedule(self.actor_lr)(0),
+            critic_lr=self.schedule(self.critic_lr)(0),
+            target_entropy=wanted if self.tune_alpha else None,
+            huber=self.critic_loss == "huber",
+            seed=seed,
+            **self.model_dump(include={"gamma", "tau", "alpha", "reward_scale", "max_grad_norm"}),
+        )
 
-    def _rates(self, algorithm: Any) -> list[tuple[Any, Any]]:
-        tuned = [(algorithm.alpha_optimizer, self.schedule(self.alpha_lr))] * self.tune_alpha
-        return super()._rates(algorithm) + tuned
+    def build_agent(self, team: "Team", seed: SeedSequence, search: Sequence[Path] = ()) -> "Agent":
+        from oarlock.agents import OffPolicyAgent
+
+        model_seed, algorithm_seed, agent_seed = seed.spawn(3)
+        sac = self.new_algorithm(team, model_seed, algorithm_seed, search)
+        rates = [
+            (sac.actor_optimizer, self.schedule(self.actor_lr)),
+            (sac.critic_optimizer, self.schedule(self.critic_lr)),
+        ]
+        if self.tune_alpha:
+            rates.append((sac.alpha_optimizer, self.schedule(self.alpha_lr)))
+        return OffPolicyAgent(sac, rates=rates, **self.agent_options(sac, team, agent_seed))
+
+    def unused_keys(self, team: "Team | None") -> Iterator[Unused]:
+        yield not self.tune_alpha, "alpha_lr target_entropy", "with tune_alpha=false"
+        yield from super().unused_keys(team)

@@ -6,8 +6,8 @@ import numpy as np
 
 from oarlock.backend.compiled import compiled
 from oarlock.replay import frames
-from oarlock.state import Stateful
-from oarlock.state.names import skipped
+from oarlock.state import Names, Stateful
+from oarlock.state.fields import fields_of
 
 if TYPE_CHECKING:
     from oarlock.envs import Team
@@ -36,7 +36,8 @@ class ReplayBuffer(Stateful):
     ``fields``, so that a resumed run starts with no rows.
     """
 
-    _declared_state = "capacity added rng"
+    saved_fields: Names = ("capacity", "added", "rng")
+    not_saved: Names = ("_rows_by_field", "_largest", "_checked", "_saves_rows", "_team", "_stack")
 
     def __init__(
         self,
@@ -52,11 +53,16 @@ class ReplayBuffer(Stateful):
             raise ValueError(f"A replay buffer's capacity must be at least 1, not {capacity}.")
         self.capacity = self._largest = int(capacity)
         self.added = 0
-        self.fields: dict[str, Any] = {}  # arrays [capacity, ...], or FrameRows
+        self._rows_by_field: dict[str, Any] = {}  # `state_dict` saves only those in use
         self.rng = np.random.default_rng(seed)
         self._checked: dict[str, tuple[int, ...]] = {}  # the shapes of the rows added last
         self._saves_rows = True
         self._team, self._stack = team if team and team.images else None, frame_stack
+
+    @property
+    def fields(self) -> dict[str, Any]:
+        """The storage of each field: an array [capacity, ...], or ``FrameRows``."""
+        return self._rows_by_field
 
     def __len__(self) -> int:
         return min(self.added, self.capacity)
@@ -68,7 +74,7 @@ class ReplayBuffer(Stateful):
     def _resize(self, capacity: int) -> None:
         """For a replay that has overwritten no row."""
         held, table = len(self), frames.FrameTable(capacity // 2)
-        for name, old in self.fields.items():
+        for name, old in self._rows_by_field.items():
             shape = (capacity, *old.shape[1:])
             if isinstance(old, frames.FrameRows):
                 self.fields[name] = frames.FrameRows(shape, old.dtype, old.cuts, table)
@@ -119,11 +125,13 @@ class ReplayBuffer(Stateful):
         return images + sum(array[0].nbytes for array in arrays)
 
     def _saved_fields(self) -> dict[str, Any]:
-        unsaved = skipped(self)
-        return {name: storage for name, storage in self.fields.items() if name not in unsaved}
+        unsaved = fields_of(self).not_saved
+        return {
+            name: storage for name, storage in self._rows_by_field.items() if name not in unsaved
+        }
 
     def state_dict(self) -> dict[str, Any]:
-        if skipped(self) & _OF_EVERY_ROW:
+        if fields_of(self).not_saved & _OF_EVERY_ROW:
             return super().state_dict()
         fields = self._saved_fields() if self._saves_rows else {}
         if self._team:
@@ -132,11 +140,11 @@ class ReplayBuffer(Stateful):
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
         """The state may be of another capacity, if neither has overwritten a row."""
-        has_rows = not skipped(self) & _OF_EVERY_ROW
+        has_rows = not fields_of(self).not_saved & _OF_EVERY_ROW
         saved = state.get("capacity", self.capacity)
         may_grow = self.capacity < self._largest and saved <= self._largest
         if has_rows and may_grow and state["added"] > min(saved, self.capacity):
-            self.fields, self.added = {}, 0
+            self._rows_by_field, self.added = {}, 0
             self._resize(saved)
             self._largest = saved if state["added"] > saved else self._largest
         if has_rows and saved != self.capacity and state["added"] > min(saved, self.capacity):
@@ -146,7 +154,8 @@ class ReplayBuffer(Stateful):
         if "capacity" in rest:
             rest["capacity"] = self.capacity
         super().load_state_dict(rest)
-        self.fields, self._checked, self.added = {}, {}, self.added if has_rows else 0
+        self._rows_by_field, self._checked = {}, {}
+        self.added = self.added if has_rows else 0
         self._make_room(fields)
         held = len(self)
         for name, values in fields.items():
@@ -170,7 +179,7 @@ class ReplayBuffer(Stateful):
             where = indices = np.arange(start, stop)[-self.capacity :] % self.capacity
             if count > self.capacity:
                 rows = {name: values[-self.capacity :] for name, values in rows.items()}
-        for name, storage in self.fields.items():
+        for name, storage in self._rows_by_field.items():
             storage[where] = rows.get(name, 1)
         self.added += count
         return indices
@@ -202,7 +211,7 @@ class ReplayBuffer(Stateful):
         return indices
 
     def _rows(self, indices: np.ndarray) -> Rows:
-        return {name: storage.take(indices, 0) for name, storage in self.fields.items()}
+        return {name: storage.take(indices, 0) for name, storage in self._rows_by_field.items()}
 
     def _check(self, rows: Rows) -> None:
         count = rows["obs"].shape[:1]

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from oarlock.state import Stateful
+from oarlock.state import Names, Stateful
 
 Fields = dict[str, Any]  # arrays [copies, ...], or None for ones
 _OF_THE_LAST_STEP = ("next_obs", "terminal", "next_mask", "next_state")
@@ -13,7 +13,8 @@ _OF_THE_LAST_STEP = ("next_obs", "terminal", "next_mask", "next_state")
 class NStepWindow(Stateful):
     """Holds each copy's last ``steps`` transitions, and lets the oldest go with its return."""
 
-    _declared_state = "window stops"
+    saved_fields: Names = ("window", "stops")
+    setting_fields: Names = ("steps", "gamma")
 
     def __init__(self, steps: int, gamma: float) -> None:
         if steps < 1:

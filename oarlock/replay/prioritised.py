@@ -7,6 +7,7 @@ import numpy as np
 from oarlock.backend.compiled import compiled
 from oarlock.replay.buffer import ReplayBuffer, Rows
 from oarlock.replay.sum_tree import SumTree
+from oarlock.state import Names
 
 if TYPE_CHECKING:
     from oarlock.envs import Team
@@ -43,7 +44,8 @@ class PrioritisedReplayBuffer(ReplayBuffer):
     latest batch: the largest ever seen would let one spike rule every later batch.
     """
 
-    _declared_state = "tree new_priority sampled"
+    saved_fields: Names = ("tree", "new_priority", "sampled")
+    setting_fields: Names = ("alpha",)
 
     def __init__(
         self,

@@ -6,6 +6,7 @@ import numpy as np
 
 from oarlock.replay.buffer import ReplayBuffer, Rows
 from oarlock.replay.prioritised import PrioritisedReplayBuffer
+from oarlock.state import Names
 
 if TYPE_CHECKING:
     from oarlock.envs import Team
@@ -23,7 +24,8 @@ class SequenceReplayBuffer(ReplayBuffer):
     passes, the sequences are whole episodes.
     """
 
-    _declared_state = "places"
+    saved_fields: Names = ("places",)
+    setting_fields: Names = ("length",)
 
     def __init__(
         self,
@@ -112,7 +114,7 @@ class SequenceReplayBuffer(ReplayBuffer):
 class PrioritisedSequenceBuffer(SequenceReplayBuffer, PrioritisedReplayBuffer):
     """Draws a sequence in proportion to the sum of its steps' priorities."""
 
-    _declared_state = ""
+    not_saved: Names = ("_valid",)
 
     def __init__(self, capacity: int, length: int, alpha: float = 0.6, **options: Any) -> None:
         super().__init__(capacity, length, **options)

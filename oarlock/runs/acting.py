@@ -1,18 +1,18 @@
 """How a policy acted in training, which its file notes so that it acts the same way elsewhere."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from oarlock.envs import Team
-from oarlock.sampling.experience import Experience
+from oarlock.envs import Observation, Team
 
 
 class Acting(NamedTuple):
     sample: bool = False  # whether it was scored on sampled actions
-    masked: Sequence[str] = ()  # the agents whose actions a mask has limited
+    masked: Sequence[str] = ()  # the agents to which the env has given masks
     always_masked: bool = False  # whether every step had masks
+    absences: bool = False  # whether an agent was ever absent
 
     @classmethod
     def from_notes(cls, notes: Mapping[str, Any]) -> "Acting":
@@ -23,18 +23,18 @@ class Acting(NamedTuple):
 
 
 class MaskWatch:
-    """Finds out from the rollouts which agents have masks, and whether they always do."""
+    """Finds out which agents have masks, whether they always do, and whether any is ever absent."""
 
     def __init__(self, team: Team) -> None:
         self._names = np.array(team.names)
         self._starts = [columns.start for columns in team.action_slices]
         self._chooses = np.array([bool(action.choices) for action in team.actions])
         self._is_alone = len(team) == 1 and not team.fixed_size
-        self.unmasked, self.always = self._chooses.copy(), True
+        self.unmasked, self.always, self.absences = self._chooses.copy(), True, False
 
-    def see(self, rollout: Sequence[Experience]) -> None:
-        for experience in rollout:
-            _, alive, mask = experience.obs
+    def see(self, observations: Iterable[Observation]) -> None:
+        for _, alive, mask, _ in observations:
+            self.absences |= alive is not None
             if mask is None:
                 self.always = False
             elif self._is_alone:
@@ -43,6 +43,16 @@ class MaskWatch:
                 limited = ~np.logical_and.reduceat(mask, self._starts, axis=1)
                 self.unmasked &= ~(limited if alive is None else limited & alive).any(axis=0)
 
+    def hear_of(self, masked: Collection[str]) -> None:
+        """The env has given these agents masks, even if none has forbidden anything yet."""
+        self.unmasked &= ~np.isin(self._names, [*masked])
+
     def acting(self, sample: bool) -> Acting:
         masked = self._names[self._chooses & ~self.unmasked].tolist()
-        return Acting(sample, masked, self.always and bool(masked))
+        return Acting(sample, masked, self.always and bool(masked), self.absences)
+
+    def state_dict(self) -> dict[str, Any]:
+        return {"unmasked": self.unmasked, "always": self.always, "absences": self.absences}
+
+    def load_state_dict(self, state: Mapping[str, Any]) -> None:
+        vars(self).update({name: state[name] for name in self.state_dict() if name in state})

@@ -13,7 +13,7 @@ from oarlock.envs.sides import fixed_agents
 from oarlock.errors import InputError
 from oarlock.runs import storage
 from oarlock.runs.run import Run, read_codec
-from oarlock.sampling.evaluation import learning_sides
+from oarlock.runs.scoring import learning_sides
 
 
 class _Kept(NamedTuple):

@@ -1,22 +1,39 @@
-"""What a run of an earlier format did, where its config alone does not say so.
+"""Every migration of a stored run: what an earlier format meant, in today's terms.
 
 A key that is newer than a run is not here: its config class gives it in ``when_absent``.
 """
 
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 from oarlock.config import Config, files
 from oarlock.config.names import flattened
 from oarlock.config.stored import absent_keys
+from oarlock.envs import Observation, Team
 from oarlock.envs.atari import is_atari
 from oarlock.envs.gymnasium_team import agent_spaces
 from oarlock.flags import with_words_as
+from oarlock.runs import checkpoints, storage
+from oarlock.runs.acting import Acting, MaskWatch
 from oarlock.runs.run import Run, read_codec
+from oarlock.state.fields import TYPES
 
 # The defaults of formats 1 and 2, which those runs store as values. Today's default is null.
 OLD_DEFAULTS = {"eval.max_steps": 10_000, "eval.sample": False}
+# Settings that a checkpoint may hold, and the parts that have them now.
+_MOVED_SETTINGS = {
+    ("agent", "noise_probability"): [("agent", "exploration", "probability")],
+    **{
+        ("agent", name): [("agent", "passes", name), ("learner", "passes", name)]
+        for name in ("epochs", "minibatches")
+    },
+    **{
+        ("learner", name): [("learner", "targets", name)]
+        for name in ("gae_lambda", "normalise_advantages")
+    },
+}
 
 
 def as_written(keys: dict[str, Any], about: Mapping[str, Any]) -> dict[str, Any]:
@@ -57,3 +74,78 @@ def as_comparable(keys: dict[str, Any], run: Run) -> dict[str, Any]:
         same["pad_images"] = keys.get("pad_images", False) or not has_images
         same["env.terminal_at_limit"] = keys.get("env.terminal_at_limit", True) and is_grid
     return keys | same
+
+
+def in_todays_layout(
+    checkpoint: dict[str, Any], agent: dict[str, Any], learner: dict[str, Any]
+) -> dict[str, Any]:
+    """A checkpoint's state, given those of a new ``agent`` and ``learner`` of the same config."""
+    new = {"agent": agent, "learner": learner}
+    state = checkpoint | {part: _with_whole_observations(checkpoint[part]) for part in new}
+    for (part, name), homes in _MOVED_SETTINGS.items():
+        if name not in state[part] or name in new[part]:
+            continue
+        for owner, holder, setting in homes:
+            if setting in (new[owner].get(holder) or {}):
+                inner = state[owner].setdefault(
+                    holder, _shared_with_agent(new[owner][holder], state)
+                )
+                inner[setting] = state[part].pop(name)
+                break
+    return state
+
+
+def _shared_with_agent(holder: dict[str, Any], state: dict[str, Any]) -> dict[str, Any]:
+    """What a part that now holds a setting shares with the agent: its noise, or its generator."""
+    return {name: state["agent"][name] for name in ("noise", "rng") if name in holder}
+
+
+def _with_whole_observations(state: Any) -> Any:
+    """Before format 3, a saved ``Observation`` had three fields, and its ``state`` beside them."""
+    if isinstance(state, list):
+        return [*map(_with_whole_observations, state)]
+    if not isinstance(state, dict):
+        return state
+    state = {name: _with_whole_observations(value) for name, value in state.items()}
+    for name, tag in state.get(TYPES, {}).items():
+        if name in state:
+            _add_state_field(state[name], tag)
+    return state
+
+
+def _add_state_field(value: Any, tag: dict[str, Any]) -> None:
+    if tag.get("class") == "Observation" and tag.get("fields") == ["values", "alive", "mask"]:
+        tag["fields"].append("state")
+        value.append(tag.pop("beside", {}).get("values", {}).get("state"))
+    for key, inner in tag.get("items", {}).items():
+        _add_state_field(value[int(key) if isinstance(value, list) else key], inner)
+
+
+def ignores_eval_sample(run: Run) -> bool:
+    """Before format 3, ``load`` took the best actions, whatever the run was scored on."""
+    return run._about["format_version"] < 3
+
+
+def with_masks(acting: Acting, run: Run, team: Team) -> Acting:
+    """Before format 3, a policy's file did not say who had masks. A checkpoint may show it."""
+    if run._about["format_version"] >= 3 or acting.masked:
+        return acting
+    watch, worker = MaskWatch(team), _last_checkpoint(run.path).get("worker", {})
+    if "obs" in worker:
+        watch.see([Observation(*worker["obs"])])
+    return acting._replace(masked=watch.acting(False).masked)
+
+
+def value_statistics(policy: Path, notes: Mapping[str, Any]) -> dict[str, Any]:
+    """Before format 3, a policy's file had none, and its run's last checkpoint has them."""
+    if notes.get("format_version", 3) >= 3:
+        return notes.get("value_statistics", {})
+    state = _last_checkpoint(policy.parent)
+    return state.get("agent", {}) | state.get("learner", {})
+
+
+def _last_checkpoint(folder: Path) -> dict[str, Any]:
+    steps = checkpoints.stored(folder / "checkpoints")
+    with suppress(ValueError):  # there is none, or it is damaged
+        return storage.read_state(steps[max(steps)])
+    return {}

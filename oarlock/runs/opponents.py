@@ -20,7 +20,7 @@ from oarlock.runs.stored_config import read_config, read_fixed
 from oarlock.runs.stored_policy import StoredPolicy, read_policy, run_of
 from oarlock.runs.trust import UntrustedRunError
 from oarlock.sampling.fixed import FixedBatch
-from oarlock.sampling.lineup import Part, at_random, together
+from oarlock.sampling.joint_policy import Part, at_random, together
 from oarlock.sampling.player import Act
 from oarlock.sampling.script import Script, import_script
 

@@ -8,35 +8,45 @@ import sys
 import sysconfig
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 from typing import Any
 
+import gymnasium
+
 from oarlock.config import Config
+from oarlock.config.building_envs import env_code, is_env_object
 from oarlock.config.checking import ALGORITHMS
+from oarlock.envs.wrappers import layers
 from oarlock.runs.run import Run
-from oarlock.sampling.making import env_code, is_env_object
+from oarlock.state.fields import is_plain
 
 
 def named(config: Config, also_given: bool = True) -> list[str]:
     """The import strings of its algorithm, model, env and scripts that are not Oarlock's."""
     algorithm = [] if config.algorithm in ALGORITHMS else [config.algorithm]
-    return [*algorithm, *config.outside_code(), *env_code(config, also_given), *config._scripts()]
+    return [*algorithm, *config.outside_code(), *env_code(config, also_given), *config.scripts()]
 
 
 def digests(config: Config, search: Sequence[Path]) -> dict[str, str]:
     """Of each of the user's files that the config names, and of those that they import.
 
-    Of an env that was given as an object, or that a script defines, it is that of its definition.
+    An env that a script defines, or that was given as an object, also has one of its definition.
     """
     folders, found = [*search, Path.cwd()], dict[str, Path]()
-    for source in (name.rpartition(":")[0] for name in named(config, also_given=False)):
+    sources = [name.rpartition(":")[0] for name in named(config, also_given=False)]
+    if spec := gymnasium.registry.get(config.env.id.rpartition(":")[2]):
+        sources += [spec.entry_point.partition(":")[0]] if isinstance(spec.entry_point, str) else []
+    definitions = _definitions(_unnamed_env(config))
+    for source in sources + [each.__module__ for each in definitions]:
         if not source.endswith(".py"):
             _add_module(source, folders, found)
         elif path := _first(source, folders):
             _add_file(source, path, folders, found)
     result = {name: digest for name, path in found.items() if (digest := file_digest(path))}
-    with suppress(OSError, TypeError):  # there is no such env, or Python has not kept its source
-        result[config.env.id] = _digest(inspect.getsource(_unnamed_env(config)).encode())
+    texts = [text for text in map(_source_of, definitions) if text]
+    if texts := texts + _options_of(config.env._given):
+        result[config.env.id] = _digest("\n".join(texts).encode())
     return result
 
 
@@ -68,6 +78,37 @@ def _unnamed_env(config: Config) -> Any:
     return type(env.unwrapped) if is_env_object(env) and "unwrapped" in dir(env) else env
 
 
+def _definitions(env: Any) -> list[Any]:
+    """The class or function that makes the env, and those that such a function names."""
+    env = env.func if isinstance(env, partial) else env
+    if inspect.isfunction(env):
+        names = inspect.getclosurevars(env)
+        used = [*names.nonlocals.values(), *names.globals.values()]
+        modules = [each for each in used if inspect.ismodule(each)]
+        used += [vars(module).get(name) for module in modules for name in sorted(names.unbound)]
+        return [env, *(each for each in used if inspect.isclass(each) or inspect.isfunction(each))]
+    return [env] if inspect.isclass(env) else []
+
+
+def _source_of(definition: Any) -> str:
+    with suppress(OSError, TypeError):  # Python has not kept it
+        if not is_installed(Path(inspect.getfile(definition))):
+            return inspect.getsource(definition)
+    return ""
+
+
+def _options_of(given: Any) -> list[str]:
+    """The plain arguments of a ``partial``, or those that an env object keeps by their names."""
+    options: list[tuple[Any, Any]] = []
+    if isinstance(given, partial):
+        options = [*enumerate(given.args), *sorted(given.keywords.items())]
+    elif is_env_object(given):
+        inner = layers(given)[-1]
+        names = inspect.signature(type(inner).__init__).parameters
+        options = [(name, vars(inner).get(name)) for name in names if name in vars(inner)]
+    return [f"{name}={value!r}" for name, value in options if is_plain(value)]
+
+
 def _first(name: str, folders: Sequence[Path]) -> Path | None:
     paths = (folder / Path(name).expanduser() for folder in folders)
     return next((path for path in paths if path.is_file()), None)
@@ -87,8 +128,10 @@ def _add_module(module: str, folders: Sequence[Path], found: dict[str, Path]) ->
 
 
 def _add_file(name: str, path: Path, folders: Sequence[Path], found: dict[str, Path]) -> None:
-    if name in found or path.resolve() in found.values():
+    if path.resolve() in found.values():
         return
+    for folder in path.resolve().parents:  # files of two packages may have one name
+        name = f"{folder.name}/{name}" if name in found else name
     found[name] = path = path.resolve()
     packages = [folder for folder in path.parents if (folder / "__init__.py").is_file()]
     folders = [*(folder.parent for folder in packages[-1:]), path.parent, *folders]

@@ -111,9 +111,11 @@ def code_folders(run: Run) -> list[Path]:
     return [Path(folder) for folder in folders]
 
 
-def has_ended(run: Run, last_line: dict[str, Any]) -> bool:
+def has_ended(run: Run, last_line: dict[str, Any] | None = None) -> bool:
     """Whether it has reached its ``total_steps``, or a callback has stopped it."""
     total = files.read_with_places(run.path / "config.yaml")[0].get("total_steps")
+    if last_line is None:
+        last_line = (run.metrics or [{}])[-1]
     return liveness.ending(run.path, last_line, total) is not None
 
 

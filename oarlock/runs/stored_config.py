@@ -5,7 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from oarlock.config import Config, files, secrets
+from oarlock import secrets
+from oarlock.config import Config, files
+from oarlock.config.building_envs import env_code
 from oarlock.config.checking import respelled
 from oarlock.config.fixed import is_frozen
 from oarlock.config.stored import check_stored
@@ -13,7 +15,6 @@ from oarlock.envs.make import names_outside_code
 from oarlock.runs import migrate, storage, trust
 from oarlock.runs.run import FIXED_FILE, Run, code_folders
 from oarlock.runs.trust import Trust
-from oarlock.sampling.making import env_code
 
 
 def write_config(folder: Path, config: Config) -> None:
@@ -57,7 +58,7 @@ def env_code_as_written(keys: dict[str, Any]) -> list[str]:
 
 
 def code_of_fixed_agents(run: Run, config: Config) -> list[str]:
-    names = config._scripts()
+    names = config.scripts()
     for note in read_fixed(run, config)[1]["frozen"].values() if config.fixed else ():
         keys = files.parse(note["config"])
         names += algorithm_code(keys) or check_stored(keys).outside_code()

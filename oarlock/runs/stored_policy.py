@@ -14,9 +14,9 @@ from oarlock.envs.sides import learning_team
 from oarlock.runs import storage
 from oarlock.runs.acting import Acting
 from oarlock.runs.run import Run, code_folders, codec_in, policy_file
-from oarlock.sampling.evaluation import PAST_ALL_SCHEDULES
+from oarlock.runs.scoring import PAST_ALL_SCHEDULES
 from oarlock.sampling.global_seed import global_seed
-from oarlock.sampling.lineup import within
+from oarlock.sampling.joint_policy import within
 from oarlock.sampling.player import Act, Player
 
 if TYPE_CHECKING:

@@ -1,68 +1,20 @@
 """Scores a policy over whole episodes."""
 
 import logging
-from collections.abc import Mapping, Sequence
-from pathlib import Path
-from typing import TYPE_CHECKING, Any, NamedTuple
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
-from oarlock.backend.threads import core_count
-from oarlock.config.schema import Config
-from oarlock.envs import EnvBatch, Team
-from oarlock.envs.sides import disjoint, fixed_agents, sides_of
+from oarlock.envs import EnvBatch
+from oarlock.envs.sides import sides_of
+from oarlock.errors import note_raised_in_env
 from oarlock.sampling.experience import mask_absent
 from oarlock.sampling.global_seed import global_seed
-from oarlock.sampling.making import build_envs
-from oarlock.sampling.player import Act, Player, start_episodes
+from oarlock.sampling.player import Act, Actor, Player, start_episodes
 
-if TYPE_CHECKING:
-    from oarlock.agents import Agent
-
-COPIES = 10
 MAX_EPISODE_STEPS = 10_000  # unless the env declares a longer limit
-PAST_ALL_SCHEDULES = 10**15  # steps
-
-
-def scoring_envs(
-    config: Config, episodes: int, search: Sequence[Path], render: bool = False
-) -> EnvBatch:
-    """Envs of their own for evaluation; for a particle task, mpe2 itself."""
-    copies = 1 if render or config.env.single_instance else min(episodes, COPIES)
-    threads = min(config.threads or 1, core_count())
-    with global_seed(config.seed):  # making them must not move the run's generators
-        return build_envs(config, copies, search, threads=threads, reference=True, render=render)
-
-
-def sampling_policy(
-    config: Config,
-    team: Team,
-    weights: Mapping[str, Any],
-    seed: np.random.SeedSequence,
-    search: Sequence[Path],
-) -> Player:
-    """Draws actions as training does at its end, by a new agent with generators of its own.
-
-    An agent may also draw from Paddle's: build and play it within ``device.seeded``.
-    """
-    agent: Agent = config.new_agent(team, seed, search)
-    agent.set_weights(weights)
-    agent.steps = PAST_ALL_SCHEDULES
-    return Player(agent, explore=True)
-
-
-def scored_sides(config: Config, names: Sequence[str]) -> dict[str, np.ndarray]:
-    """Each side's agents, [agents] bool."""
-    given = config.eval.sides
-    if not given:
-        return sides_of(names)
-    return dict(zip(given, disjoint(names, given.values(), "eval.sides"), strict=True))
-
-
-def learning_sides(config: Config, names: Sequence[str]) -> dict[str, np.ndarray]:
-    """In a contest, each side on which somebody learns, among those that do: [learners] bool."""
-    learns, sides = ~fixed_agents(names, config.fixed), scored_sides(config, names)
-    return {k: own[learns] for k, own in sides.items() if len(sides) > 1 and own[learns].any()}
+Result = TypeVar("Result")
 
 
 def per_side(sides: Mapping[str, np.ndarray], returns: np.ndarray) -> dict[str, float]:
@@ -80,12 +32,13 @@ class Episodes(NamedTuple):
     lengths: list[int]
     measures: dict[str, float]  # means over episodes
 
-    def score(self, config: Config | None = None, sampled: bool = False) -> dict[str, Any]:
-        """What ``evaluate`` gives; for a run, by its sides and over the agents that learn."""
+    def score(
+        self, learners: np.ndarray, sides: Mapping[str, np.ndarray], sampled: bool
+    ) -> dict[str, Any]:
+        """What ``evaluate`` gives. The return is that of the ``learners``, [agents] bool."""
         names, returns = self.names, self.returns
-        counted = returns[:, ~fixed_agents(names, config.fixed if config else ())]
+        counted = returns[:, learners]
         by_episode = counted.mean(axis=1)
-        sides = scored_sides(config, names) if config else sides_of(names)
         return {
             "return": float(by_episode.mean()),
             "team_return": float(counted.sum(axis=1).mean()),
@@ -99,16 +52,8 @@ class Episodes(NamedTuple):
         }
 
 
-def sampling_is_better(config: Config, sampled: Episodes, greedy: Episodes) -> bool:
-    """Whether a side that learns gains more than a standard error by it, on the same episodes."""
-    gains = (sampled.returns - greedy.returns)[:, ~fixed_agents(greedy.names, config.fixed)]
-    sides = learning_sides(config, greedy.names).values() or [np.ones(gains.shape[1], bool)]
-    by_side = (gains[:, own].mean(axis=1) for own in sides)
-    return any(gain.mean() > (standard_error(gain) or 0) for gain in by_side)
-
-
 def evaluate(
-    act: "Act | Agent",
+    act: Act | Actor,
     envs: EnvBatch,
     episodes: int,
     seed: int,
@@ -123,7 +68,8 @@ def evaluate(
     An episode that reaches ``max_steps`` counts as it stands. By default that is 10,000, or the
     env's own time limit if that is longer.
     """
-    return play(act if callable(act) else Player(act), envs, episodes, seed, max_steps).score()
+    played = play(act if callable(act) else Player(act), envs, episodes, seed, max_steps)
+    return played.score(np.ones(len(envs.team), bool), sides_of(envs.team.names), False)
 
 
 def play(act: Act, envs: EnvBatch, episodes: int, seed: int, max_steps: int | None) -> Episodes:
@@ -151,12 +97,12 @@ def _play(
     measures: dict[str, float] = {}  # summed over all episodes
     restarts, any_cut = 0, False
     while owed.any():
-        obs = envs.reset(seed + restarts)
+        obs = _in_env(envs.reset, seed + restarts)
         start_episodes(act)
         total, length = np.zeros((envs.copies, len(envs.team))), np.zeros(envs.copies, int)
         playing = owed > 0
         while playing.any():
-            step = envs.step(act(mask_absent(envs.team, obs)))
+            step = _in_env(envs.step, act(mask_absent(envs.team, obs)))
             if step.ended.any():
                 start_episodes(act, step.ended)
             obs, total, length = step.obs, total + step.points, length + 1
@@ -173,3 +119,11 @@ def _play(
             playing &= (owed > 0) & ~cut  # a cut copy waits for the batch to be reset
         restarts += 1
     return [each for own in returns for each in own], lengths, measures, any_cut
+
+
+def _in_env(method: Callable[[Any], Result], argument: Any) -> Result:
+    try:
+        return method(argument)
+    except BaseException as error:
+        note_raised_in_env(error)
+        raise

@@ -6,18 +6,15 @@ that reads the state so sees what they did, and in the next state what their pol
 
 from collections.abc import Callable, Collection
 from copy import copy
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
 from oarlock.envs import EnvBatch, Observation, Step
 from oarlock.envs.sides import SharedAgents, columns_in_state, fixed_agents, learning_team
 from oarlock.sampling.experience import mask_absent
-from oarlock.sampling.lineup import players_in
-from oarlock.sampling.player import Act, Player, start_episodes
-
-if TYPE_CHECKING:
-    from oarlock.agents import Agent
+from oarlock.sampling.joint_policy import players_in
+from oarlock.sampling.player import Act, Actor, Player, start_episodes
 
 
 class FixedBatch(EnvBatch):
@@ -79,7 +76,7 @@ class FixedBatch(EnvBatch):
         self.whole.load_state_dict(state["envs"])
         self._action, self._rng.bit_generator.state = state["action"], state["rng"]
         for player, saved in zip(players_in(self._act), state["players"], strict=True):
-            player.memory = copy(saved["memory"])
+            player.hidden_state = copy(saved["memory"])
             if "agent" in saved:
                 networks = player.agent.state_dict()["alg"] | saved["agent"]["alg"]
                 player.agent.load_state_dict(saved["agent"] | {"alg": networks})
@@ -101,10 +98,10 @@ class FixedBatch(EnvBatch):
         """``_choose`` in those ``rows`` [copies], which leaves each memory as it was."""
         if not rows.any():
             return np.zeros_like(self._action)
-        memories = [(player, copy(player.memory)) for player in players_in(self._act)]
+        memories = [(player, copy(player.hidden_state)) for player in players_in(self._act)]
         action = self._choose(obs._replace(alive=self._alive(obs) & rows[:, None]))
         for player, memory in memories:
-            player.memory = memory
+            player.hidden_state = memory
         return action
 
     def _alive(self, obs: Observation) -> np.ndarray:
@@ -123,12 +120,12 @@ def _ends(choices: tuple[int, ...], stop: int) -> list[tuple[int, int]]:
 
 def _state_of(player: Player) -> dict[str, Any]:
     """Its memory, and if it draws its actions, what it draws them from."""
-    if not player._explore:
-        return {"memory": player.memory}
-    return {"memory": player.memory, "agent": without_networks(player.agent)}
+    if not player.explores:
+        return {"memory": player.hidden_state}
+    return {"memory": player.hidden_state, "agent": without_networks(player.agent)}
 
 
-def without_networks(agent: "Agent") -> dict[str, Any]:
+def without_networks(agent: Actor) -> dict[str, Any]:
     """The agent's state, with only the generators of its algorithm."""
     state = agent.state_dict()
     drawing = {

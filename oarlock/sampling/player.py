@@ -1,42 +1,56 @@
-"""Whoever plays an agent owns its memory, and clears it where an episode ends."""
+"""Whoever plays an agent owns its hidden state, and resets it where an episode ends."""
 
 from collections.abc import Callable
-from typing import TYPE_CHECKING
+from typing import Any, Protocol
 
 import numpy as np
 
 from oarlock.envs import Observation
 
-if TYPE_CHECKING:
-    from oarlock.agents import Agent
-
 Act = Callable[[Observation], np.ndarray]
+Notes = dict[str, np.ndarray]
+
+
+class Actor(Protocol):
+    """What playing needs of an Agent."""
+
+    steps: int
+
+    def initial_state(self, copies: int) -> np.ndarray | None: ...
+    def act(
+        self, obs: Observation, state: np.ndarray | None, *, explore: bool
+    ) -> tuple[np.ndarray, Notes, np.ndarray | None]: ...
+    def end_episodes(self, ended: np.ndarray | None = None) -> None: ...
+    def state_dict(self) -> dict[str, Any]: ...
+    def load_state_dict(self, state: dict[str, Any]) -> None: ...
 
 
 class Player:
-    """An agent, and its memory in each copy of one batch of envs. Several may share an agent."""
+    """An agent, and its hidden state in each env copy. Several players may share an agent."""
 
-    def __init__(self, agent: "Agent", explore: bool = False) -> None:
-        self.agent, self._explore = agent, explore
-        self.memory: np.ndarray | None = None  # [copies, size]; None stands for the initial state
+    def __init__(self, agent: Actor, explore: bool = False) -> None:
+        self.agent, self.explores = agent, explore
+        self.hidden_state: np.ndarray | None = None  # [copies, size]; None is the initial state
 
     def __call__(self, obs: Observation) -> np.ndarray:
         return self.act(obs)[0]
 
-    def act(self, obs: Observation) -> tuple[np.ndarray, dict[str, np.ndarray]]:
+    def act(self, obs: Observation) -> tuple[np.ndarray, Notes]:
         """Action rows, and the agent's notes."""
-        state = self.agent.initial_state(len(obs.values)) if self.memory is None else self.memory
-        action, notes, self.memory = self.agent.act(obs, state, explore=self._explore)
+        state = self.hidden_state
+        if state is None:
+            state = self.agent.initial_state(len(obs.values))
+        action, notes, self.hidden_state = self.agent.act(obs, state, explore=self.explores)
         return action, notes
 
     def reset(self, ended: np.ndarray | None = None) -> None:
         """Starts an episode in the copies that ``ended``, [copies] bool; None means all."""
         if ended is None:
-            self.memory = None
-        elif self.memory is not None:  # a new array, since notes may hold the old one
+            self.hidden_state = None
+        elif self.hidden_state is not None:  # a new array, since notes may hold the old one
             initial = np.asarray(self.agent.initial_state(len(ended)))
-            self.memory = np.where(ended[:, None], initial, self.memory)
-        if self._explore:
+            self.hidden_state = np.where(ended[:, None], initial, self.hidden_state)
+        if self.explores:
             self.agent.end_episodes(ended)
 
 

@@ -1,17 +1,14 @@
 """Steps a batch of envs with an exploring agent."""
 
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
 from oarlock.envs import EnvBatch, Observation
-from oarlock.errors import InputError
+from oarlock.errors import InputError, note_raised_in_env
 from oarlock.sampling.experience import Experience, mask_absent
-from oarlock.sampling.player import Player
-
-if TYPE_CHECKING:
-    from oarlock.agents import Agent
+from oarlock.sampling.player import Actor, Player
 
 MOST_WAITING = 64  # steps whose points are not yet in the returns
 
@@ -19,7 +16,7 @@ MOST_WAITING = 64  # steps whose points are not yet in the returns
 class Worker:
     check_stop: Callable[[], None]  # for a worker that can wait without end; this one never does
 
-    def __init__(self, envs: EnvBatch, agent: "Agent", seed: int) -> None:
+    def __init__(self, envs: EnvBatch, agent: Actor, seed: int) -> None:
         self.envs, self.agent, self.copies = envs, agent, envs.copies
         self.player = Player(agent, explore=True)
         self.obs = mask_absent(envs.team, envs.reset(seed))
@@ -29,20 +26,22 @@ class Worker:
     def collect(self, steps: int) -> tuple[list[Experience], list[np.ndarray]]:
         """``steps`` steps of every copy, and the returns [agents] of each episode that ended."""
         rollout, finished, team = [], [], self.envs.team
-        agent, player, began = self.agent, self.player, self.agent.steps
+        player, began = self.player, self.agent.steps
         for count in range(1, steps + 1):
-            memory = agent.initial_state(self.copies) if player.memory is None else player.memory
-            action, notes, player.memory = agent.act(self.obs, memory, explore=True)
+            action, notes = player.act(self.obs)
             try:
                 step = self.envs.step(action)
             except InputError as error:
                 raise InputError(f"At step {began + count * self.copies:,}. {error}") from None
+            except BaseException as error:
+                note_raised_in_env(error)
+                raise
             if step.obs.alive is not None or step.final.alive is not None:
                 obs, final = mask_absent(team, step.obs), mask_absent(team, step.final)
                 step = step._replace(obs=obs, final=final)
-            rollout.append(tuple.__new__(Experience, (self.obs, action, step, notes)))
+            rollout.append(Experience(self.obs, action, step, notes))
             self.obs = step.obs
-            self._points.append((step.reward if step.score is None else step.score).copy())
+            self._points.append(step.points.copy())
             any_ended = 1 in step.ended.tobytes()  # quicker than any()
             if any_ended or len(self._points) >= MOST_WAITING:
                 self._add_points()
@@ -66,10 +65,10 @@ class Worker:
             envs = str(error).rstrip(".")
         return {
             "envs": envs,
-            "obs": list(self.obs),
+            "obs": list(self.obs[:3]),
             "state": self.obs.state,
             "returns": self.returns,
-            "memory": self.player.memory,
+            "memory": self.player.hidden_state,
         }
 
     def resume(self, state: dict[str, Any], seed: int) -> str | None:
@@ -82,10 +81,10 @@ class Worker:
             except ValueError as error:
                 reason = str(error).rstrip(".")
             else:
-                self.obs = Observation(*state["obs"], state=state.get("state"))
+                self.obs = Observation._make([*state["obs"], state.get("state")])
                 self.returns = state["returns"].copy()
                 memory = state.get("memory")
-                self.player.memory = None if memory is None else memory.copy()
+                self.player.hidden_state = None if memory is None else memory.copy()
                 return None
         self.obs = mask_absent(self.envs.team, self.envs.reset(seed))
         self.player.reset()

@@ -1,10 +1,10 @@
-"""Settings come from the config, unless a user's code has moved them."""
+"""Settings come from the config, unless a user's code has changed them."""
 
 from collections.abc import Iterator
 from typing import Any
 
-from oarlock.state import Stateful
-from oarlock.state.names import TYPES, added, declared, is_setting, settings
+from oarlock.state.base import Stateful
+from oarlock.state.fields import PLAIN, TYPES, fields_of, is_plain, undeclared
 from oarlock.state.values import SEQUENCES, family
 
 Path = tuple[str | int, ...]
@@ -15,8 +15,9 @@ def parts(value: Any, state: Any, path: Path = ()) -> Iterator[tuple[Path, State
     word, inner = family(value), dict[Any, Any]()
     if word == "object" and isinstance(state, dict):
         yield path, value, state
-        attributes = (declared(value) | added(value)).items()
-        inner = {name: getattr(value, x) for name, x in attributes if name in state}
+        fields = fields_of(value)
+        names = (*fields.saved, *fields.settings, *undeclared(value))
+        inner = {name: getattr(value, name) for name in names if name in state}
     elif word == "dict" and isinstance(state, dict):
         inner = {key: item for key, item in value.items() if key in state}
     elif word in SEQUENCES and isinstance(state, list) and len(state) == len(value):
@@ -26,12 +27,12 @@ def parts(value: Any, state: Any, path: Path = ()) -> Iterator[tuple[Path, State
 
 
 class Settings:
-    """The settings of a new object and its parts, to tell later which of them have moved."""
+    """The settings of a new object and its parts, to tell later which of them have changed."""
 
     def __init__(self, root: Stateful) -> None:
         self._root = root
         self._at_first = {
-            path: (part, {k: v for k in settings(part) if is_setting(v := getattr(part, k))})
+            path: (part, {name: getattr(part, name) for name in fields_of(part).settings})
             for path, part, _ in parts(root, root.state_dict())
         }
 
@@ -39,19 +40,36 @@ class Settings:
         """The object's state for a checkpoint: without the settings that the config gives."""
         whole = self._root.state_dict()
         for path, part, state in parts(self._root, whole):
-            if not _has_our_methods(part):
+            if not _uses_declarations(part):
                 continue
             first, given = self._at_first.get(path, (None, {}))
             for name, value in given.items() if first is part else ():
-                now = getattr(part, name, None)
-                if type(now) is type(value) and is_setting(now) and now == value:
+                now = getattr(part, name)
+                if type(now) is type(value) and is_plain(now) and now == value:
                     state.pop(name, None)
-            if added(part):  # so that plain values, too, come back as they are
+            if undeclared(part):  # so that plain values, too, come back as they are
                 state.setdefault(TYPES, {})
         return whole
 
 
-def _has_our_methods(part: Stateful) -> bool:
-    """What a user's own pair of methods hand each other is left as it is."""
-    methods = type(part).state_dict, type(part).load_state_dict
-    return all(method.__module__.startswith("oarlock.") for method in methods)
+def _uses_declarations(part: Stateful) -> bool:
+    """A class with a ``state_dict`` of its own may need all that it wrote, unless it says not."""
+    writer = next(
+        base for base in type(part).__mro__ if {"state_dict", "load_state_dict"} & vars(base).keys()
+    )
+    return "saved_fields" in vars(writer)
+
+
+def with_new_settings(saved: Any, before: Any, after: Any) -> Any:
+    """``saved``, but with each plain value that a change of config moved, as it is ``after``.
+
+    ``before`` and ``after`` are the states of new objects, built from the old and the new config.
+    """
+    if all(isinstance(tree, dict) for tree in (saved, before, after)):
+        shared = before.keys() & after.keys()
+        return {
+            key: with_new_settings(value, before[key], after[key]) if key in shared else value
+            for key, value in saved.items()
+        }
+    plain = all(isinstance(value, PLAIN) for value in (before, after))
+    return after if plain and before != after else saved

@@ -32,7 +32,7 @@ class Restorer:
         """With no ``kind``, the value takes the types of the one that it replaces."""
         path = f"{type(self._owner).__name__}.{attribute}"
         try:
-            value = self._value(vars(self._owner).get(attribute), saved, kind, path)
+            value = self._value(getattr(self._owner, attribute, None), saved, kind, path)
         except _NotMadeError as error:
             logging.getLogger("oarlock").warning(
                 "%s, so %s is left as the constructor made it. Make it in the constructor, or "

@@ -1,27 +1,24 @@
 """From an attribute to a tree of arrays and JSON values, and to a note of the types it had."""
 
+import sys
 from collections import defaultdict, deque
 from contextlib import suppress
 from functools import lru_cache
 from typing import Any
 
-from oarlock.backend import optimizers
-from oarlock.state.names import PLAIN, added, declared, settings
+import numpy as np
 
-# By name, since replay and envs need no Paddle. The nearest base decides.
-_FAMILIES = {
-    ("oarlock", "Stateful"): "object",
-    ("paddle", "Tensor"): "tensor",
-    ("paddle", "Layer"): "layer",
-    ("paddle", "LRScheduler"): "scheduler",
-    ("paddle", "Optimizer"): "optimizer",
-    ("numpy", "generic"): "scalar",
-    ("numpy", "ndarray"): "array",
-    ("numpy", "Generator"): "generator",
-    ("collections", "deque"): "deque",
-    **{("builtins", name): name for name in ("list", "tuple", "dict")},
-    **{("builtins", kind.__name__): "plain" for kind in PLAIN},
-}
+from oarlock.backend import optimizers
+from oarlock.state.fields import PLAIN, fields_of, is_plain, undeclared
+
+
+class Saved:
+    """An object that gives its own state. ``Stateful`` is the one to subclass."""
+
+    def state_dict(self) -> dict[str, Any]:
+        raise NotImplementedError
+
+
 FACTORIES = {kind.__name__: kind for kind in (int, float, list, dict)}  # of a defaultdict
 SEQUENCES = ("list", "tuple", "deque")
 
@@ -33,8 +30,14 @@ def family(value: Any) -> str | None:
 
 @lru_cache(256)
 def family_of_class(kind: type) -> str | None:
-    bases = {(base.__module__.partition(".")[0], base.__name__) for base in kind.__mro__}
-    return next((word for base, word in _FAMILIES.items() if base in bases), None)
+    families: dict[Any, str] = {Saved: "object"}
+    if paddle := sys.modules.get("paddle"):  # replays and envs work without it
+        families[paddle.Tensor], families[paddle.nn.Layer] = "tensor", "layer"
+        families[paddle.optimizer.lr.LRScheduler] = "scheduler"
+        families[paddle.optimizer.Optimizer] = "optimizer"
+    families |= {np.generic: "scalar", np.ndarray: "array", np.random.Generator: "generator"}
+    families |= {deque: "deque", list: "list", tuple: "tuple", dict: "dict", PLAIN: "plain"}
+    return next((word for base, word in families.items() if issubclass(kind, base)), None)
 
 
 def capture(value: Any, path: str) -> Any:
@@ -75,7 +78,7 @@ def kind_of(value: Any) -> dict[str, Any]:
         if inner := {str(key): each for key, item in items if (each := kind_of(item))}:
             kind["items"] = inner
     if isinstance(value, tuple) and (beside := getattr(value, "__dict__", None)):
-        with suppress(TypeError):  # such as an Observation's state
+        with suppress(TypeError):  # attributes that a subclass keeps beside its items
             kind["beside"] = {"values": capture(beside, ""), "kind": kind_of(beside)}
     return kind
 
@@ -105,9 +108,11 @@ def outer_kind(value: Any) -> dict[str, Any]:
 
 def _is_saved_whole(value: Any) -> bool:
     """Whether its state alone makes it, with no constructor."""
-    changing = declared(value).values()
+    fields = fields_of(value)
+    loaders = [base for base in type(value).__mro__ if "load_state_dict" in vars(base)]
     return (
-        type(value).load_state_dict.__qualname__ == "Stateful.load_state_dict"
-        and vars(value).keys() == {*changing, *added(value).values(), *settings(value)}
-        and not any(kind_of(getattr(value, name)) for name in changing)
+        len(loaders) == 1
+        and vars(value).keys() == {*fields.saved, *fields.settings, *undeclared(value)}
+        and all(is_plain(getattr(value, name)) for name in fields.settings)
+        and not any(kind_of(getattr(value, name)) for name in fields.saved)
     )

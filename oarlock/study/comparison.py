@@ -8,21 +8,21 @@ from pathlib import Path
 from typing import NamedTuple
 
 from oarlock.config import Config, files
+from oarlock.config.building_envs import build_envs
+from oarlock.config.changes import is_bookkeeping
+from oarlock.config.composing import Source, warnings_of
 from oarlock.config.names import flattened
-from oarlock.config.secrets import has_secret
 from oarlock.envs import Team
 from oarlock.errors import InputError
 from oarlock.runs import storage
-from oarlock.runs.changes import is_bookkeeping
 from oarlock.runs.opponents import find_opponents
 from oarlock.runs.run import Run
-from oarlock.sampling.evaluation import scoring_envs
-from oarlock.sampling.making import build_envs
+from oarlock.runs.scoring import scoring_envs
+from oarlock.secrets import has_secret
 from oarlock.study.jobs import Job, plan
 from oarlock.study.scores import stored_score
 from oarlock.study.study_file import Study, Task
 from oarlock.study.sweep import MOST_RUNS, folder_name
-from oarlock.training.sources import Source, warnings_of
 from oarlock.training.start import prepared
 
 KEYS_FILE = "keys.yaml"

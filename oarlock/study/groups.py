@@ -10,16 +10,17 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from oarlock.config.changes import COMPUTING, env_difference, is_bookkeeping
 from oarlock.config.checking import ALGORITHMS
 from oarlock.config.names import flattened
-from oarlock.config.secrets import withheld
 from oarlock.config.stored import check_stored
 from oarlock.errors import InputError
 from oarlock.runs import liveness, storage
-from oarlock.runs.changes import COMPUTING, env_difference, history, is_bookkeeping
+from oarlock.runs.changes import history
 from oarlock.runs.migrate import as_comparable
 from oarlock.runs.run import FIXED_FILE, Run, has_ended, read_metrics
 from oarlock.runs.stored_config import read_keys
+from oarlock.secrets import withheld
 from oarlock.study.columns import Columns
 
 _log = logging.getLogger("oarlock")
@@ -162,7 +163,7 @@ def algorithm_label(name: str) -> str:
 
 def has_failed(run: Run) -> bool:
     is_noted = liveness.read_note(run.path).get("state") == "failed"
-    return is_noted and not has_ended(run, (run.metrics or [{}])[-1])
+    return is_noted and not has_ended(run)
 
 
 def failure_note(seed: Any, metrics: Columns) -> str:

@@ -13,19 +13,20 @@ from typing import Any, NamedTuple
 import psutil
 
 from oarlock.config import Config, files
+from oarlock.config.changes import differences, is_bookkeeping
+from oarlock.config.composing import Source, overridden, warnings_of
 from oarlock.config.stored import check_stored
 from oarlock.errors import InputError, Interrupted
 from oarlock.runs import checkpoints, own_code, trust
-from oarlock.runs.changes import differences, is_bookkeeping
 from oarlock.runs.claim import is_run
 from oarlock.runs.migrate import old_defaults
 from oarlock.runs.run import Run, code_folders, has_ended
+from oarlock.runs.sources import read_source, require_trust
 from oarlock.runs.stored_config import code_of_fixed_agents, read_keys
 from oarlock.runs.trust import sending_keys
 from oarlock.study.scores import stored_score
 from oarlock.study.status import error_in
 from oarlock.training.signals import end_processes, stop_requests
-from oarlock.training.sources import Source, overridden, read_source, require_trust, warnings_of
 from oarlock.training.start import prepared
 
 SAVING_SECONDS = 5  # for the runs, once the sweep has been told twice to stop
@@ -84,7 +85,7 @@ def _require_same(run: Run, source: Source, overrides: dict[str, Any], checked: 
     theirs = check_stored(stored, source.search)
     uses = [key for key in sending_keys(theirs) if key not in sending_keys(checked)]
     uses += own_code.named(theirs) if code_folders(run) != source.search else []
-    uses += [x for x in code_of_fixed_agents(run, theirs) if x not in theirs._scripts()]
+    uses += [x for x in code_of_fixed_agents(run, theirs) if x not in theirs.scripts()]
     trust.require(run, uses, False)
     has_learned = max(checkpoints.stored(run.path / "checkpoints"), default=0) or run.metrics
     for name in (

@@ -6,11 +6,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from oarlock.config.secrets import withheld
 from oarlock.envs.sides import fixed_agents
 from oarlock.runs.claim import is_run
 from oarlock.runs.outputs import write_outputs
 from oarlock.runs.run import Run, read_metrics
+from oarlock.secrets import withheld
 from oarlock.study import figure
 from oarlock.study.columns import Columns
 from oarlock.study.comparison import Cell, task_folder

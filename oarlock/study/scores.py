@@ -18,8 +18,9 @@ from oarlock.envs.registry import pettingzoo_ids, registered
 from oarlock.runs import own_code, storage
 from oarlock.runs.opponents import find_opponents
 from oarlock.runs.run import Run
-from oarlock.sampling.evaluation import play, scoring_envs
-from oarlock.sampling.lineup import at_random, together
+from oarlock.runs.scoring import score_of, scoring_envs
+from oarlock.sampling.evaluation import play
+from oarlock.sampling.joint_policy import at_random, together
 
 FILE = "score.json"
 
@@ -56,7 +57,7 @@ def random_score(
             team, rng = envs.team, np.random.default_rng([seed, 1])
             fixed = find_opponents(config, envs, search).parts(rng)
             act = together(team, [(np.ones(len(team), bool), at_random(team, seed)), *fixed])
-            result = play(act, envs, episodes, seed, config.eval.max_steps).score(config)
+            result = score_of(play(act, envs, episodes, seed, config.eval.max_steps), config)
         storage.write_json(path, result | {"terms": terms})
     return result
 

@@ -13,9 +13,9 @@ from oarlock.config.names import flattened, plain
 from oarlock.errors import InputError
 from oarlock.runs import storage
 from oarlock.runs.run import Run
+from oarlock.runs.sources import read_source
 from oarlock.study.jobs import Job, finish, plan
 from oarlock.study.sweep import parse_choices
-from oarlock.training.sources import read_source
 from oarlock.training.start import prepared
 
 WINNERS = 5

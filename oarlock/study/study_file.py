@@ -11,11 +11,12 @@ from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, TypeAdapter,
 
 from oarlock.config import Count, Number, files
 from oarlock.config.checking import ALGORITHMS, respelled
+from oarlock.config.composing import ENV_OPTIONS, Source, anchored, overridden
 from oarlock.config.names import flattened
 from oarlock.errors import InputError, suggest
+from oarlock.runs.sources import read_layers
 from oarlock.study.groups import algorithm_label
 from oarlock.study.sweep import folder_name
-from oarlock.training.sources import ENV_OPTIONS, Source, anchored, compose, overridden
 
 DEFAULT_STEPS = 100_000
 TASK_KEYS = ("id", *ENV_OPTIONS)  # under env: what is played
@@ -168,7 +169,7 @@ def _is_config(name: str, folder: Path) -> bool:
 
 def _extending(config: str | None, folder: Path, keys: Mapping[str, Any]) -> Source:
     """As a config in the study's folder that had these keys and ``extends``."""
-    return compose(files.chain(files.Layer({"extends": config, **keys}, folder)))
+    return read_layers(files.chain(files.Layer({"extends": config, **keys}, folder)))
 
 
 def _env_of(config: str, folder: Path) -> dict[str, Any]:

@@ -16,9 +16,10 @@ from oarlock.errors import InputError
 from oarlock.runs import checkpoints
 from oarlock.runs.opponents import unstacked_codec
 from oarlock.runs.run import Run
+from oarlock.runs.scoring import scored_sides
 from oarlock.runs.stored_policy import run_of
-from oarlock.sampling.evaluation import Episodes, play, scored_sides, standard_error
-from oarlock.sampling.lineup import together
+from oarlock.sampling.evaluation import Episodes, play, standard_error
+from oarlock.sampling.joint_policy import together
 from oarlock.study.table import as_csv, as_markdown, as_text
 
 if TYPE_CHECKING:

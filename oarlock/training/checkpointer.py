@@ -1,7 +1,7 @@
 """Gathers the state of all of a run's parts into a checkpoint, and hands it back to them."""
 
 import logging
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -13,7 +13,7 @@ from oarlock.config import Config, files
 from oarlock.envs import Team
 from oarlock.errors import InputError
 from oarlock.replay import ReplayBuffer
-from oarlock.runs import storage
+from oarlock.runs import migrate, storage
 from oarlock.runs.acting import Acting, MaskWatch
 from oarlock.runs.best import BestPolicies
 from oarlock.runs.checkpoints import Checkpoint, Checkpoints
@@ -62,7 +62,7 @@ class Checkpointer:
             "worker": lost if episodes_lost else self.worker.state_dict(),
             "generators": generators(),
             "log": self.log.state_dict(),
-            "masks": {"unmasked": self.masks.unmasked, "always": self.masks.always},
+            "masks": self.masks.state_dict(),
         }
         self.log.sync()  # a checkpoint must not outlast the lines before it
         self.checkpoints.add(step, state)
@@ -74,6 +74,16 @@ class Checkpointer:
             notes[value_statistics.NOTE] = statistics
         storage.write_arrays(path, self.agent.get_weights(), **notes)
 
+    def hear_of_masks(self, masked: Collection[str]) -> None:
+        """Hears to which agents an evaluation's env gave masks."""
+        before = self.masks.acting(self._sample)
+        self.masks.hear_of(masked)
+        if (
+            self.masks.acting(self._sample) != before
+            and self.log.step == self.checkpoints.last_step
+        ):
+            self.write_policy(self._policy)
+
     def scored(self, sample: bool) -> None:
         """Hears whether an evaluation sampled its actions. The policy then acts in that way."""
         is_new, self._sample = sample != self._sample, sample
@@ -83,6 +93,7 @@ class Checkpointer:
     def restore(self, checkpoint: Checkpoint, settle: Callable[[str, Any], Any], seed: int) -> None:
         """``settle`` lays changed settings over a part's state. ``seed`` is for new episodes."""
         state, journal = checkpoint.state, self.checkpoints.journal
+        state = migrate.in_todays_layout(state, self.agent.state_dict(), self.learner.state_dict())
         learner = settle("learner", state["learner"])
         if self._replay_name and not checkpoint.replay_is_whole:
             learner[self._replay_name] = self.learner.state_dict()[self._replay_name]  # empty
@@ -103,19 +114,20 @@ class Checkpointer:
             )
         restore_generators(state["generators"])  # last: replaying episodes draws from them
         self.checkpoints.go_on_from(checkpoint.step)
-        if "masks" in state:
-            self.masks.unmasked, self.masks.always = (
-                state["masks"][k] for k in ("unmasked", "always")
-            )
+        self.masks.load_state_dict(state.get("masks", {}))
         self._restore_policy()
 
     def _restore_policy(self) -> None:
-        """If the policy on disk is later than the checkpoint, a copy is kept, with its metrics."""
+        """A policy on disk that resuming would not give again is kept, with its metrics."""
         with suppress(storage.DamagedError):  # then there is nothing to keep
-            notes = storage.read_arrays_and_notes(self._policy)[1]
+            weights, notes = storage.read_arrays_and_notes(self._policy)
             self._sample = Acting.from_notes(notes).sample
-            lines = self.run.metrics
-            if notes.get("step", lines[-1]["step"] if lines else 0) > self.log.step:
+            if self.config.eval.sample is not None:
+                self._sample = self.config.eval.sample
+            ours = self.agent.get_weights()
+            is_same = all(np.array_equal(x, ours.get(name, ())) for name, x in weights.items())
+            # A run that was killed may have a checkpoint whose policy it had yet to write.
+            if not (is_same or notes.get("step", self.log.step) < self.log.step):
                 names = (self._policy.name, "metrics.jsonl")
                 keep_copies(self.run.path, [self.run.path / name for name in names])
         self.write_policy(self._policy)

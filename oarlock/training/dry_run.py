@@ -3,13 +3,15 @@
 import traceback
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from oarlock.agents import Learner, ReplayLearner
+from oarlock.agents import Learner, ReplayLearner, RolloutLearner
 from oarlock.envs import Observation, Step, Team
 from oarlock.errors import InputError
+from oarlock.imports import is_users_file
 from oarlock.sampling.experience import Experience
 from oarlock.sampling.player import Player
 
@@ -41,19 +43,23 @@ def dry_run(name: str, team: Team, build: Callable[[], Learner]) -> None:
     with _naming(name, "cannot act"):
         best = player(obs)
     _check_actions(name, "predict() or exploit()", best, team)
-    for memory in (explorer.memory, player.memory):
+    for memory in (explorer.hidden_state, player.hidden_state):
         if _described(memory) != _described(initial):
             raise InputError(
                 f"algorithm: {name}: the agent's act() must give a next state like that of "
                 f"initial_state(), which is {_described(initial)}, not {_described(memory)}."
             )
+    reward = rng.normal(size=(ROWS, 1)).astype(np.float32).repeat(len(team), axis=1)
+    step = Step(obs, reward, reward > 1, np.zeros(ROWS, bool), obs)
     if isinstance(learner, ReplayLearner):
-        reward = rng.normal(size=(ROWS, len(team)))
-        step = Step(obs, reward, reward > 1, np.zeros(ROWS, bool), obs)
         with _naming(name, "cannot learn"):
-            learner._store(Experience(obs, action, step, notes))
+            learner.store(Experience(obs, action, step, notes))
             learner.regroup()  # empties an n-step window into the replay
-            learner._learn()
+            learner.learn_once()
+    elif isinstance(learner, RolloutLearner):
+        with _naming(name, "cannot learn"):
+            learner.centring_steps = 0
+            learner.update([Experience(obs, action, step, notes)])
     with _naming(name, "cannot be saved"):
         agent.load_state_dict(agent.state_dict())
 
@@ -81,15 +87,10 @@ def _naming(name: str, failure: str) -> Iterator[None]:
     except InputError:
         raise
     except (AttributeError, NotImplementedError, TypeError, ValueError, LookupError) as error:
-        frames = [*traceback.walk_tb(error.__traceback__)]
-        cause = str(error).strip()
-        if isinstance(error, NotImplementedError) and not cause:
-            last = frames[-1][0]
-            cause = f"{type(last.f_locals.get('self')).__name__} lacks {last.f_code.co_name}()."
-        libraries = ("oarlock", "paddle", "numpy", "parl", "contextlib", "pydantic")
+        cause = str(error).strip() or type(error).__name__
         theirs = [
-            f" ({frame.f_code.co_filename}, line {line})"
-            for frame, line in frames
-            if frame.f_globals.get("__name__", "").partition(".")[0] not in libraries
+            f" ({frame.filename}, line {frame.lineno})"
+            for frame in traceback.extract_tb(error.__traceback__)
+            if is_users_file(Path(frame.filename))
         ]
         raise InputError(f"algorithm: {name} {failure}{''.join(theirs[-1:])}: {cause}") from error

@@ -8,9 +8,9 @@ import sys
 from typing import Any
 
 from oarlock.config import Config
+from oarlock.config.building_envs import is_env_object, lives_in_a_process
 from oarlock.errors import InputError
 from oarlock.runs.run import Run
-from oarlock.sampling.making import is_env_object, lives_in_a_process
 
 _by_run: dict[str, Any] = {}  # by the id in run.json, which holds when a folder is moved
 

@@ -7,10 +7,8 @@ from functools import partial
 from typing import Any
 
 from oarlock.errors import ClusterError, Interrupted
-from oarlock.learners.base import Learner
 from oarlock.runs import own_code
 from oarlock.sampling.global_seed import seed_paddle
-from oarlock.state.names import assigned, methods
 from oarlock.training.callbacks import Callback, Report
 from oarlock.training.checkpointer import Checkpointer
 from oarlock.training.rescue import Rescue
@@ -30,7 +28,6 @@ def run_loop(
     evaluate = partial(rescue.evaluate, evaluate)
     agent, worker, total_steps = learner.agent, checkpointer.worker, config.total_steps
     intervals = [x.every for x in (config.log, config.eval, config.checkpoint) if x.every]
-    counts_updates = _counts_updates(type(learner))
     # Seeding would show in a fast step, and only a user's code draws from Paddle's generator.
     seeds_paddle = bool(own_code.named(config) or config.fixed) or config.env._given is not None
 
@@ -48,13 +45,10 @@ def run_loop(
                     rescue.learning.acquire()
             except BaseException as error:
                 rescue.fail(error, training=True)
-            checkpointer.masks.see(rollout)
+            checkpointer.masks.see(experience.obs for experience in rollout)
             agent.fresh_steps = len(rollout) * len(rollout[0].action)
             agent.steps = step = log.step + agent.fresh_steps
-            before, metrics = learner.updates, learner.update(rollout)
-            if not counts_updates and learner.updates == before:
-                learner.updates += len(metrics := list(metrics))
-            log.add(step, returns, metrics)
+            log.add(step, returns, learner.update_and_count(rollout))
             if step >= until or stop.made or time.monotonic() >= deadline:
                 return
 
@@ -79,17 +73,6 @@ def run_loop(
         logging.getLogger("oarlock").warning(
             "The run ended at step %d, before warm-up did: the policy is %s.", log.step, state
         )
-
-
-def _counts_updates(kind: type) -> bool:
-    """Whether a learner keeps ``updates`` itself. Such a one may give metrics with no update."""
-    for base in kind.__mro__[: kind.__mro__.index(Learner)]:
-        if "updates" in assigned(base):
-            return True
-        update = next((code for code in methods(base) if code.co_name == "update"), None)
-        if update and not {"update", "_learn"} & set(update.co_names):
-            return False  # it takes the place of any counting in its bases
-    return False
 
 
 def _report(

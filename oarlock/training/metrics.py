@@ -14,7 +14,7 @@ from oarlock.errors import InputError
 from oarlock.runs import storage
 from oarlock.runs.run import Run
 from oarlock.sampling.evaluation import per_side
-from oarlock.state import Stateful
+from oarlock.state import Names, Stateful
 from oarlock.training.progress import Progress
 from oarlock.training.trackers import Trackers
 
@@ -22,8 +22,14 @@ RECENT_EPISODES = 100  # the moving average on the progress bar
 
 
 class MetricsLog(Stateful):
-    _declared_state = "step previous_step line_step episodes return_sum return_count sums counts"
-    not_saved = ("names", "sides")
+    saved_fields: Names = (
+        *("step", "previous_step", "line_step", "episodes"),
+        *("return_sum", "return_count", "sums", "counts"),
+    )
+    not_saved: Names = (
+        *("run", "names", "progress", "sides", "recent"),
+        *("_started", "_last_line", "_line_time", "_trackers"),
+    )
 
     def __init__(
         self,

@@ -1,12 +1,17 @@
 """Saves the learner when an env raises or hangs."""
 
 import threading
-import traceback
 from collections.abc import Callable
 from typing import NoReturn, TypeVar
 
-from oarlock.envs import EnvBatch
-from oarlock.errors import ClusterError, InputError, Interrupted, command_line, env_fault
+from oarlock.errors import (
+    ClusterError,
+    InputError,
+    Interrupted,
+    command_line,
+    env_fault,
+    was_raised_in_env,
+)
 from oarlock.training.checkpointer import Checkpointer
 from oarlock.training.signals import StopRequest, say
 
@@ -42,9 +47,7 @@ class Rescue:
         saved = self._save("a rollout was cut short" if training else None)
         if self._stop.made:  # Ctrl-C also reaches an env's own processes
             raise Interrupted from None
-        frames = (frame for frame, _ in traceback.walk_tb(error.__traceback__))
-        in_env = any(isinstance(frame.f_locals.get("self"), EnvBatch) for frame in frames)
-        if in_env and not isinstance(error, ChildProcessError):  # a death has no traceback
+        if was_raised_in_env(error) and not isinstance(error, ChildProcessError):
             error = env_fault(error, self._keeper.config.env.id)
         error.add_note(saved)
         raise error

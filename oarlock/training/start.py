@@ -10,7 +10,10 @@ from typing import Any
 from oarlock.backend.threads import core_count
 from oarlock.cluster.preflight import check_cluster
 from oarlock.config import Config, files
+from oarlock.config.building_envs import build_envs, lives_in_a_process
+from oarlock.config.changes import check_changes
 from oarlock.config.checking import check
+from oarlock.config.composing import Source, overridden
 from oarlock.config.stored import check_stored
 from oarlock.config.unused import unused_keys
 from oarlock.envs import EnvBatch
@@ -20,7 +23,7 @@ from oarlock.errors import InputError, command_line
 from oarlock.extras import require
 from oarlock.imports import edits_ignored
 from oarlock.runs import checkpoints, claim, liveness, own_code, storage
-from oarlock.runs.changes import check_changes, record_changes
+from oarlock.runs.changes import record_changes
 from oarlock.runs.checkpoints import Checkpoint
 from oarlock.runs.migrate import as_trained, as_written
 from oarlock.runs.opponents import Opponents, find_opponents, stored_opponents
@@ -32,6 +35,8 @@ from oarlock.runs.run import (
     read_codec,
     require_same_team,
 )
+from oarlock.runs.scoring import scored_sides
+from oarlock.runs.sources import read_source, require_trust
 from oarlock.runs.stored_config import (
     algorithm_code,
     code_of_fixed_agents,
@@ -42,12 +47,9 @@ from oarlock.runs.stored_config import (
 from oarlock.runs.trust import Trust, is_own, sending_keys
 from oarlock.runs.trust import require as require_trusted
 from oarlock.runs.versions import installed_versions
-from oarlock.sampling.evaluation import scored_sides
 from oarlock.sampling.global_seed import global_seed
-from oarlock.sampling.making import build_envs, lives_in_a_process
 from oarlock.training import given_env
 from oarlock.training.callbacks import Callback
-from oarlock.training.sources import Source, overridden, read_source, require_trust
 
 _log = logging.getLogger("oarlock")
 

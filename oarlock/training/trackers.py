@@ -6,7 +6,8 @@ from collections.abc import Sequence
 from contextlib import suppress
 from typing import Any, Protocol
 
-from oarlock.config import Config, secrets
+from oarlock import secrets
+from oarlock.config import Config
 from oarlock.config.checking import ALGORITHMS, config_class, key_names
 from oarlock.runs.run import Run
 

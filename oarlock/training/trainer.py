@@ -14,24 +14,19 @@ from oarlock.backend import device
 from oarlock.backend.limits import memory_budget
 from oarlock.config import Config
 from oarlock.envs import EnvBatch, Observation, Team
+from oarlock.envs.shaping import ShapedBatch
 from oarlock.envs.sides import learning_team
 from oarlock.errors import InputError
 from oarlock.runs.checkpoints import Checkpoint
 from oarlock.runs.opponents import Opponents
 from oarlock.runs.run import Run
-from oarlock.sampling.evaluation import (
-    Episodes,
-    learning_sides,
-    play,
-    sampling_is_better,
-    sampling_policy,
-)
+from oarlock.runs.scoring import learning_sides, sampling_is_better, sampling_policy, score_of
+from oarlock.sampling.evaluation import Episodes, play
 from oarlock.sampling.global_seed import global_seed
-from oarlock.sampling.lineup import together, within
+from oarlock.sampling.joint_policy import together, within
 from oarlock.sampling.player import Player, Wrapped
-from oarlock.sampling.single_instance import SingleInstanceWorker, envs_beside
 from oarlock.sampling.worker import Worker
-from oarlock.state import with_new_settings
+from oarlock.state.changes import with_new_settings
 from oarlock.training.callbacks import Callback, Report
 from oarlock.training.checkpointer import Checkpointer
 from oarlock.training.curve import draw_curve
@@ -40,6 +35,7 @@ from oarlock.training.loop import run_loop
 from oarlock.training.metrics import MetricsLog
 from oarlock.training.progress import Progress
 from oarlock.training.signals import StopRequest, stop_requests
+from oarlock.training.single_instance import SingleInstanceWorker, envs_beside
 from oarlock.training.trackers import Trackers
 from oarlock.training.transfer import start_from
 
@@ -104,7 +100,11 @@ def train_on(
         def score() -> dict[str, Any]:
             if eval_envs is None:
                 worker.pause()
-            return _score(learner.agent, eval_envs or whole, opponents, config, search, stop)
+            played = eval_envs or whole
+            result = _score(learner.agent, played, opponents, config, search, stop)
+            plain = played.unwrapped if isinstance(played, ShapedBatch) else played
+            checkpointer.hear_of_masks(plain.codec.given_masks)
+            return result
 
         run_loop(checkpointer, score, stop, callbacks)
     draw_curve(run.metrics, f"{config.algorithm} on {config.env.id}", run.path / "curve.png")
@@ -204,7 +204,7 @@ def _score(
         sampled = played(True)
         sample = sampling_is_better(config, sampled, episodes)
         episodes = sampled if sample else episodes
-    return episodes.score(config, sample)
+    return score_of(episodes, config, sample)
 
 
 def _play(

@@ -1,11 +1,11 @@
 """Starts a new run's agent from another's weights."""
 
 import hashlib
-import inspect
 import logging
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
+from inspect import signature
 from pathlib import Path
 from typing import Any
 
@@ -13,13 +13,13 @@ import numpy as np
 from paddle.nn import Layer
 
 from oarlock.agents import Agent, Learner
+from oarlock.agents.off_policy import HasTarget
 from oarlock.bridge.pdparams import read_pdparams
 from oarlock.config.schema import InitSection
 from oarlock.envs import Team
 from oarlock.errors import InputError, suggest
 from oarlock.models import DQNModel, MADDPGModel, MAPPOModel
-from oarlock.models.actor_critic import like_agents
-from oarlock.models.pooled import traits_of
+from oarlock.models.sharing import like_agents, traits_of
 from oarlock.runs import storage
 from oarlock.runs.run import Run, found_in, policy_file, read_learners, team_difference
 from oarlock.state import Stateful
@@ -68,9 +68,9 @@ def start_from(learner: Learner, team: Team, init: InitSection, search: Sequence
         raise InputError(f"init.policy={init.policy}: {error}") from None
     for source, copy in copies:
         copy.set_state_dict(source.state_dict())
-    sync = getattr(agent.alg, "sync_target", None)  # PARL's, for a target that began as no copy
-    if sync and "decay" in inspect.signature(sync).parameters:
-        sync(decay=0)
+    algorithm = agent.alg  # a target may have begun as no copy, as PARL's do
+    if isinstance(algorithm, HasTarget) and "decay" in signature(algorithm.sync_target).parameters:
+        algorithm.sync_target(decay=0)
 
 
 def _copies_of_model(agent: Agent) -> list[tuple[Layer, Layer]]:
@@ -196,8 +196,8 @@ def _some_actors(
         sources[index], *others = {their_actors[each] for each in like}
         if others:
             raise InputError(
-                f"{team.names[index]} has no actor there, and the agents like it each have their "
-                "own: train with share_actor=true."
+                f"{team.names[index]} has no weights in that run, and its like agents share no "
+                "actor to copy. Train that run with share_actor=true."
             )
 
     targets = model.actor.layout.members[:, 0]

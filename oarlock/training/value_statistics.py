@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from oarlock.agents import DQNAgent, Learner, RolloutLearner
-from oarlock.runs import checkpoints, storage
+from oarlock.runs import migrate, storage
 
 NOTE = "value_statistics"
 _OF_REWARDS = ("sums", "largest", "terminates")
@@ -15,7 +15,7 @@ _OF_REWARDS = ("sums", "largest", "terminates")
 def of_learner(learner: Learner) -> dict[str, Any]:
     """As JSON, for the notes of a policy's file."""
     found: dict[str, Any] = {}
-    if isinstance(learner, RolloutLearner) and learner.normalise_values:
+    if isinstance(learner, RolloutLearner) and learner.return_sums is not None:
         found["return_sums"] = learner.return_sums.tolist()
     if isinstance(agent := learner.agent, DQNAgent) and agent.reward_normaliser is not None:
         state = agent.reward_normaliser.state_dict()
@@ -24,13 +24,7 @@ def of_learner(learner: Learner) -> dict[str, Any]:
 
 
 def of_file(path: Path) -> dict[str, Any]:
-    """Before format 3 a policy's file had none, and its run's last checkpoint stands in."""
-    notes = storage.read_arrays_and_notes(path)[1]
-    steps = checkpoints.stored(path.parent / "checkpoints")
-    if notes.get("format_version", 3) >= 3 or not steps:
-        return notes.get(NOTE, {})
-    state = storage.read_state(steps[max(steps)])
-    return state["agent"] | state["learner"]
+    return migrate.value_statistics(path, storage.read_arrays_and_notes(path)[1])
 
 
 def give(learner: Learner, statistics: dict[str, Any]) -> None:

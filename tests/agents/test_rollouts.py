@@ -74,7 +74,7 @@ def test_reusing_the_rollouts_forward_pass_changes_nothing():
         model = AtariModel(2, envs.team.frame_shape, hidden=[16], seed=0)
         agent = A2CAgent(A2C(model, optimizer="rmsprop"), seed=0)
         if reuse:
-            agent._reuse_forward_passes(12)
+            agent.trunks.record(12)
         worker, learner = Worker(envs, agent, 0), RolloutLearner(agent, 4, centring_steps=12)
         for update in range(6):
             rollout = worker.collect(2)[0]

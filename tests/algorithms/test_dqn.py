@@ -16,12 +16,12 @@ from hypothesis import strategies as st
 from plain_models import assert_same_weights, unstack
 
 from oarlock.agents import DQNAgent
-from oarlock.agents.reward_normaliser import RewardNormaliser
+from oarlock.agents.normalisers import RewardNormaliser
 from oarlock.algorithms import DQN, IQL, QMIX, VDN, lambda_returns, n_step_returns
 from oarlock.backend import device
 from oarlock.envs import ActionShape, Observation, Team
 from oarlock.models import DQNModel, QMIXModel
-from oarlock.models.q_network import Mixer
+from oarlock.models.mixers import MonotonicMixer
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
 ONE = Team(["agent"], [5], [ActionShape.discrete(3)])
@@ -170,7 +170,7 @@ def test_the_teams_value_never_falls_as_an_agents_rises(seed, agents, state_size
     rng = np.random.default_rng(seed)
     names, actions = [f"a{i}" for i in range(agents)], [ActionShape.discrete(2)] * agents
     team = Team(names, [2] * agents, actions, state_size=state_size)
-    mixer = Mixer(team, 4, 5, seed=seed)
+    mixer = MonotonicMixer(team, 4, 5, seed=seed)
     for parameter in mixer.parameters():
         parameter.set_value(rng.normal(size=parameter.shape).astype(np.float32))
     obs = device.tensor(rng.normal(size=(64, team.obs_size + state_size)))

@@ -15,12 +15,11 @@ from compiler_tools import warnings_heard
 from parl.algorithms.paddle.impala.vtrace import from_importance_weights
 from resuming import TESTS
 
-from oarlock.agents.impala import IMPALALosses
 from oarlock.algorithms import IMPALA, generalised_advantages, vtrace
 from oarlock.backend import device
 from oarlock.config import files
+from oarlock.config.building_envs import build_envs
 from oarlock.config.checking import check
-from oarlock.sampling.making import build_envs
 from oarlock.sampling.worker import Worker
 from oarlock.training.trainer import build_learner
 
@@ -152,12 +151,12 @@ def test_standardised_values_get_the_standardised_targets_of_the_true_ones():
         learner = build_learner(config, envs.team, ())
         rollout = Worker(envs, learner.agent, seed=0).collect(40)[0]
     learner.normalise_values, learner.return_sums = True, np.zeros((3, 1))
-    learner.agent.learn = mock.Mock(return_value=IMPALALosses(0, 0, 0, 0, 0))
+    learner.agent.learn = mock.Mock(return_value={})
     learner.update(rollout)
     given, (count, total, squares) = learner.agent.learn.call_args.kwargs, learner.return_sums
     mean, deviation = total / count, np.sqrt(squares / count - (total / count) ** 2)
     done, later = given["terminated"].reshape(40, 3), given["final_values"].reshape(40, 3)
     assert done.any() and mean > 2
     true = 1 + 0.99 * ~done * (later * deviation + mean)
-    standardised = given["rewards"] + 0.99 * ~done * later
+    standardised = given["rewards"].reshape(40, 3) + 0.99 * ~done * later
     np.testing.assert_allclose(standardised, (true - mean) / deviation, atol=1e-4)

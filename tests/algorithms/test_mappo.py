@@ -155,7 +155,7 @@ def test_learning_replays_the_memory_that_acting_had():
 
     class Checked(MAPPO):
         def learn(self, obs, actions, *, log_probs, alive, values, mask, memory, keep, **rest):
-            policy, now, _ = self.unroll(obs, mask, memory, keep)
+            policy, now, _ = self.policy_and_values(obs, mask, memory, keep)
             seen.append(alive.sum().item())
             for ours, noted in ((policy.log_prob(actions), log_probs), (now, values)):
                 np.testing.assert_allclose(

@@ -13,10 +13,9 @@ from plain_models import PolicyValueModel, assert_same_weights, dense
 from scipy import special, stats
 
 from oarlock.algorithms import A2C, PPO
-from oarlock.algorithms.distributions import SingleAgent
 from oarlock.backend import device
 from oarlock.envs import ActionShape
-from oarlock.models import A2CModel, AtariModel
+from oarlock.models import A2CModel, AtariModel, Distribution
 from oarlock.models.actions import ActionHead
 from oarlock.optim import RMSProp
 
@@ -93,28 +92,28 @@ def test_an_action_out_of_range_raises(action):
 def test_groups_of_choices_with_a_mask():
     logits, mask = np.array([[0.5, -1, 9, 1, 2]]), np.array([[1, 1, 0, 1, 1]])
     head = ActionHead([ActionShape.discrete(3, 2)])
-    policy = SingleAgent(head, device.tensor(logits), None, device.tensor(mask))
+    policy = Distribution(head, device.tensor(logits), None, device.tensor(mask))
     first, second = special.softmax(logits[0, :2]), special.softmax(logits[0, 3:])
     assert policy.log_prob(device.tensor([[1, 0]])).item() == pytest.approx(
         np.log(first[1] * second[0])
     )
     assert policy.entropy().item() == pytest.approx(stats.entropy(first) + stats.entropy(second))
     assert policy.mode().tolist() == [[0, 1]]
-    many = SingleAgent(head, device.tensor(logits.repeat(9000, 0)), None, device.tensor(mask))
-    drawn = many.sample(np.random.default_rng(0))
+    many = Distribution(head, device.tensor(logits.repeat(9000, 0)), None, device.tensor(mask))
+    drawn = many.sample(np.random.default_rng(0)).numpy()
     assert drawn.max() == 1
     assert drawn.mean(0) == pytest.approx([first[1], second[1]], abs=0.015)
 
 
 def test_the_gaussian_is_scipys():
     mean, std = np.array([0.5, -1]), np.array([2, 0.25])
-    policy = SingleAgent(
+    policy = Distribution(
         ActionHead([ActionShape(2)]), *map(device.tensor, (np.tile(mean, (9000, 1)), np.log(std)))
     )
-    drawn, oracle = policy.sample(np.random.default_rng(0)), stats.norm(mean, std)
-    log_probs = policy.log_prob(device.tensor(drawn)).numpy()
+    drawn, oracle = policy.sample(np.random.default_rng(0)).numpy(), stats.norm(mean, std)
+    log_probs = policy.log_prob(device.tensor(drawn)).numpy()[:, 0]
     np.testing.assert_allclose(log_probs, oracle.logpdf(drawn).sum(1), atol=1e-4)
-    assert policy.entropy().numpy()[0] == pytest.approx(oracle.entropy().sum())
+    assert policy.entropy().numpy()[0, 0] == pytest.approx(oracle.entropy().sum())
     assert drawn.std(0) == pytest.approx(std, rel=0.03)
 
 

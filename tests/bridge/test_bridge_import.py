@@ -11,7 +11,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from oarlock.bridge import mends
+from oarlock.bridge import patches
 
 # Paddle is imported first, so that what follows is PARL's doing. Sockets are refused outright.
 WATCHED = """
@@ -206,7 +206,7 @@ def test_another_version_of_parl_is_left_alone(tmp_path):
 
 def test_every_mend_names_a_module_of_parl():
     site = Path(importlib.util.find_spec("parl").origin).parent.parent
-    for name in mends.MENDS:
+    for name in patches.PATCHES:
         path = site.joinpath(*name.split("."))
         assert path.is_dir() or path.with_suffix(".py").is_file(), name
 
@@ -215,7 +215,7 @@ def test_the_pth_file_lets_parl_come_first(tmp_path):
     script = f"""
         import importlib.util, site, sys
         sys.meta_path[:] = [each for each in sys.meta_path if "Oarlock" not in type(each).__name__]
-        site.addpackage({str(Path(mends.__file__).parent)!r}, "oarlock_parl.pth", set())
+        site.addpackage({str(Path(patches.__file__).parent)!r}, "oarlock_parl.pth", set())
         assert "oarlock" not in sys.modules
         print(type(importlib.util.find_spec("parl").loader).__name__)
     """

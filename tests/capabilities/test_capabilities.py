@@ -56,7 +56,7 @@ OPTIONAL = {
     "memory": ({"recurrent": 4}, r"recurrent.*\bppo\b"),
 }
 # Those that take discrete actions alone, and whether they need one reward for the team.
-BY_VALUE = {"dqn": False, "iql": False, "vdn": True, "qmix": True}
+BY_VALUE = {"dqn": False, "iql": False, "vdn": True, "qmix": True, "qplex": True}
 NO_ONNX = sys.version_info >= (3, 13) or sys.platform == "win32"
 
 
@@ -66,6 +66,8 @@ def keys_of(algorithm):
         reward = "sum" if BY_VALUE[algorithm] else None
         keys = files.merge(keys, {"env.kwargs.dial": False, "env.common_reward": reward})
         keys |= {"dueling": True, "sequence_steps": 3, "replay": {"prioritised": True, "n_step": 2}}
+    if algorithm == "pqn":
+        keys = files.merge(keys, {"env.kwargs.dial": False, "env.common_reward": "sum"})
     known = set(key_names(type(check(keys))))
     keys = files.merge(keys, {key: value for key, value in WHERE_KNOWN.items() if key in known})
     for capability, (more, _) in OPTIONAL.items():
@@ -91,6 +93,7 @@ def trained(tmp_path_factory):
         policy, env = oarlock.load(run), Errand(**keys["env"]["kwargs"])
         first = build_learner(check(keys), policy._codec.team, ()).agent.get_weights()
         moved = {name: x - first[name] for name, x in policy.agent.get_weights().items()}
+        moved = {re.sub(r"^actors\.0\.", "", name): x for name, x in moved.items()}  # HAPPO's host
         episode, obs = [], env.reset(seed=5)[0]
         while env.agents:
             episode.append({agent: obs[agent] for agent in env.agents})
@@ -144,8 +147,12 @@ def masks(case, request):
 def absent_agents(case, request):
     """Those who came have learned, and the one who never did has not."""
     assert [len(obs) for obs in case.episode] == [1, 1, 2, 2, 2, 1, 1]
-    actors = [x.reshape(3, -1) for name, x in case.moved.items() if name.startswith("actor.")]
-    assert np.hstack(actors).any(axis=1).tolist() == [True, True, False]
+    actors = [x for name, x in case.moved.items() if name.startswith("actor.")]
+    moved = np.hstack([x.reshape(len(x), -1) for x in actors]).any(axis=1).tolist()
+    for agent in range(len(moved), 3):  # where each has a network of its own
+        own = [x for name, x in case.moved.items() if name.startswith(f"actors.{agent}.")]
+        moved.append(any(x.any() for x in own))
+    assert moved == [True, True, False]
     assert not case.moved["obs_normaliser.count"][-2:].any()
 
 

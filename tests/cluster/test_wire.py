@@ -7,8 +7,8 @@ import numpy as np
 import pytest
 import zmq
 
+from oarlock.cluster.buffers import Attachments, taken_apart
 from oarlock.cluster.frames import Frames
-from oarlock.cluster.parcels import Attachments, taken_apart
 from oarlock.cluster.patches import change, patched
 from oarlock.envs import ActionShape, Observation, Step, Team
 from oarlock.envs.team import Image

@@ -17,11 +17,11 @@ from resuming import TESTS, as_a_stranger, cut, outcome, train
 import oarlock
 from oarlock.cluster import job
 from oarlock.config import files
+from oarlock.config.building_envs import build_envs
 from oarlock.config.checking import ALGORITHMS, check, key_names
 from oarlock.envs.codec import Codec
 from oarlock.envs.inverse import action_rows, observations
 from oarlock.runs.opponents import find_opponents
-from oarlock.sampling.making import build_envs
 from oarlock.study.scores import random_score
 from oarlock.study.study_file import read_study
 
@@ -250,7 +250,7 @@ def test_patterns_keep_their_dots_stars_and_case(tmp_path):
         "C.d": "random",
         "A.b_*": "C:\\runs\\y",
     }
-    assert config._scripts() == ["m.n:f"]
+    assert config.scripts() == ["m.n:f"]
     path.write_text(files.dump(config.model_dump()))
     assert check(files.read(path)) == config
 

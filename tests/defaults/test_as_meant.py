@@ -21,18 +21,20 @@ from pettingzoo import ParallelEnv
 import oarlock
 from oarlock import testing
 from oarlock.agents import A2CAgent, DDPGAgent
+from oarlock.agents.learners.late_rewards import credited, hold
+from oarlock.agents.learners.next_values import next_values_and_ends
 from oarlock.algorithms import A2C, DDPG
 from oarlock.backend import device, streams
 from oarlock.config import files
+from oarlock.config.building_envs import build_envs
 from oarlock.config.checking import ALGORITHMS, check, config_class, key_names
 from oarlock.config.keys import keys_of
 from oarlock.config.names import translation
 from oarlock.envs import ActionShape, Team, make_envs
-from oarlock.learners.late_rewards import credited, hold
+from oarlock.flags import with_words_as
 from oarlock.models import A2CModel, ConvNet, DDPGModel
 from oarlock.runs import storage
 from oarlock.sampling import evaluate, over_time
-from oarlock.sampling.making import build_envs
 from oarlock.sampling.worker import Worker
 from oarlock.schedules import linear
 from oarlock.state import Stateful
@@ -184,7 +186,7 @@ def test_mappo_bootstraps_from_the_value_that_it_notes_next(event):
     rollout = worker.collect(4)[0]
     steps = over_time(rollout)
     alive = steps.get("alive", np.ones((4, 1, 2), bool))
-    values = learner._next_values(rollout, steps, steps["values"], alive)[0][-1, 0]
+    values = next_values_and_ends(learner.agent, rollout, steps | {"alive": alive})[0][-1, 0]
     assert values[1] == pytest.approx(worker.collect(1)[0][0].notes["values"][0, 1])
     if event == "is truncated":  # it goes on from its last observation
         assert values[0] == pytest.approx(steps["values"][0, 0, 0])
@@ -447,3 +449,42 @@ def test_check_builds_networks_for_only_a_few_of_a_large_team(monkeypatch):
     )
     printed = succeed("check", "simple_spread", "env.kwargs.N=12", "--seconds", 0)
     assert max(sizes) == 8 and "mappo" in printed and "has 12" in " ".join(printed.split())
+
+
+@pytest.mark.parametrize("recurrent", [0, 2])
+def test_a_late_reward_is_learned_though_it_comes_in_a_later_rollout(recurrent):
+    keys = {"rollout_steps": 2, "gamma": 0.5, "normalise_values": False, "recurrent": recurrent}
+    envs, targets = make_envs(Scout), []
+    learner = build_learner(config_of("ippo", **keys), envs.team, ())
+    learner.passes, worker, chosen = None, Worker(envs, learner.agent, 0), []
+
+    def note(obs, *, alive, target_values, actions, **_):
+        targets.extend(zip(actions[alive[:, 0], 0], target_values[alive[:, 0], 0], strict=True))
+        return {}
+
+    learner.agent.learn = note
+    for _ in range(30):
+        rollout = worker.collect(2)[0]
+        chosen += [x.notes["actions"][0, 0] for x in rollout if x.obs.alive is None]
+        learner.update(rollout)
+    assert [action for action, _ in targets] == chosen
+    first_paid = chosen.index(1)  # until then, nothing shows that this env pays late
+    for action, target in targets[first_paid + 1 :]:
+        assert target == pytest.approx(0.25 * 10 if action else 1, abs=1e-5)
+
+
+def test_a_word_for_no_is_a_flag_in_a_group_beside_text():
+    words = files.parse("kwargs: {layers: [{use: no}, plain], countries: [dk, no]}")["kwargs"]
+    assert with_words_as(bool, words) == {
+        "layers": [{"use": False}, "plain"],
+        "countries": ["dk", "no"],
+    }
+
+
+def test_observations_for_each_agent_with_one_vector_of_actions_are_ambiguous():
+    class Lights(gymnasium.Env):
+        observation_space = spaces.Tuple([spaces.Box(0, 1, (1,))] * 2)
+        action_space = spaces.MultiDiscrete([2, 2])
+
+    with pytest.raises(oarlock.InputError, match="team=false"):
+        make_envs(Lights, team=True)

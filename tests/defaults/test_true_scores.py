@@ -1,5 +1,6 @@
 """A score is what the policy gets, and a table pools only like with like."""
 
+import importlib
 import json
 import sys
 from pathlib import Path
@@ -10,9 +11,12 @@ import paddle
 import pytest
 from commands import refusal, succeed
 from gymnasium import spaces
+from gymnasium.envs.registration import EnvSpec
 
 import oarlock
+from oarlock.config.checking import check
 from oarlock.envs import make_envs
+from oarlock.runs import own_code
 from oarlock.sampling import evaluate
 from oarlock.study.groups import find_groups
 from oarlock.study.table import centre_and_interval, final_scores, interval
@@ -190,3 +194,20 @@ def test_exploration_that_an_export_cannot_repeat_is_refused():
     run = oarlock.train(keys, out="run", progress=False)
     assert "--no-sample" in refusal("export", run, "--out", "policy")
     succeed("export", run, "--out", "policy", "--no-sample")
+
+
+@pytest.mark.parametrize("way", ["registered", "class", "function"])
+def test_an_edit_is_seen_however_the_env_is_given(way, monkeypatch):
+    monkeypatch.syspath_prepend(Path.cwd())
+    package = f"by_{way}"
+    entry = f"{package}.deep:Paid" if way == "registered" else "nothing:Here"
+    Path(package).mkdir()
+    Path(package, "__init__.py").write_text("")
+    Path(package, "deep.py").write_text("PAY = 1\nclass Paid: ...\n")
+    module = importlib.import_module(f"{package}.deep")
+    monkeypatch.setitem(gymnasium.registry, "Paid-v0", EnvSpec("Paid-v0", entry))
+    config = check({"algorithm": "a2c", "env": {"id": "Paid-v0"}, "total_steps": 1})
+    config.env._given = {"class": module.Paid, "function": lambda: module.Paid()}.get(way)
+    before = own_code.digests(config, [])
+    Path(package, "deep.py").write_text("PAY = 2\nclass Paid: ...\n")
+    assert own_code.digests(config, []) != before

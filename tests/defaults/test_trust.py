@@ -16,6 +16,7 @@ from oarlock.cluster.user_files import UserFiles
 from oarlock.config import files
 from oarlock.envs.make import names_outside_code
 from oarlock.runs import checkpoints, storage
+from oarlock.secrets import is_secret
 from oarlock.state import Stateful
 
 TINY = {"algorithm": "a2c", "total_steps": 16, "hidden": [2], "compile": False}
@@ -162,3 +163,20 @@ def test_a_cluster_gets_code_and_the_data_that_is_named():
     options |= {"profile": ".aws/credentials", "credentials": "login.json"}
     sent = UserFiles(["game/rules.py"], options, ["levels"], [Path.cwd()]).paths
     assert {x.relative_to(Path.cwd()).as_posix() for x in sent if x.is_file()} == set(wanted)
+
+
+@pytest.mark.parametrize(
+    ("key", "value", "hidden"),
+    [
+        *(
+            (key, "x", True)
+            for key in ("token_file", "ssh_key_path", "private_key_file", "db_pass")
+        ),
+        *((key, "x", True) for key in ("auth_file", "api_keys", "tokens", "accesstoken")),
+        ("dsn", "host=h password=hunter2", True),
+        ("header", "Bearer abcdefgh123", True),
+        *((key, "x", False) for key in ("keys", "key_door", "passengers", "token_count", "map")),
+    ],
+)
+def test_what_counts_as_a_secret(key, value, hidden):
+    assert is_secret(f"env.kwargs.{key}", value) == hidden

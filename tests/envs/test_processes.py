@@ -17,7 +17,7 @@ import oarlock
 from oarlock.config import files
 from oarlock.envs import make_envs
 from oarlock.runs import checkpoints
-from oarlock.sampling.lineup import at_random
+from oarlock.sampling.joint_policy import at_random
 
 WALK = f"{TESTS / 'process_envs.py'}:Walk"
 KEYS = files.merge(COMMON, {"algorithm": "ddpg", "env.id": WALK, "eval.episodes": 1, **REPLAY})

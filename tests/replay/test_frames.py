@@ -8,10 +8,10 @@ from gymnasium import spaces
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from oarlock.agents.learners.replay import ReplayLearner
 from oarlock.envs import ActionShape, EnvBatch, Observation, Step, Team
 from oarlock.envs.codec import Codec
 from oarlock.envs.shaping import ShapedBatch
-from oarlock.learners.replay import ReplayLearner
 from oarlock.replay import NStepWindow, PrioritisedReplayBuffer, ReplayBuffer
 from oarlock.replay.frames import bytes_per_step
 from oarlock.runs import journal
@@ -69,7 +69,7 @@ def play(learners, envs, steps, seed=0):
     for _ in range(steps):
         step = envs.step(action)
         for learner in learners:
-            learner._store(Experience(obs, action, step, {}))
+            learner.store(Experience(obs, action, step, {}))
         obs = step.obs
     for learner in learners:
         learner.regroup()

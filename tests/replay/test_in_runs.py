@@ -43,7 +43,7 @@ def test_an_own_algorithm_gets_sequences_with_its_notes_and_resumes_exactly(tmp_
 def test_the_memory_check_counts_one_frame_for_a_step_of_a_game(monkeypatch):
     needs = {}
     monkeypatch.setattr(
-        "oarlock.recipes.off_policy.require_memory", lambda size, _, key: needs.update({key: size})
+        "oarlock.config.off_policy.require_memory", lambda size, _, key: needs.update({key: size})
     )
     config = OffPolicyConfig(algorithm="own", env={"id": "pong"}, total_steps=10**7)
     team = Team(("a",), (4 * 84 * 84,), (ActionShape(6),), (4, 84, 84))

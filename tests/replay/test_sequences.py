@@ -8,8 +8,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from oarlock.agents.learners.replay import ReplayLearner
 from oarlock.envs import Observation, Step
-from oarlock.learners.replay import ReplayLearner
 from oarlock.replay import NStepWindow, ReplayBuffer, SequenceReplayBuffer
 from oarlock.replay.sequences import PrioritisedSequenceBuffer
 from oarlock.runs import journal

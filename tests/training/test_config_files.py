@@ -11,7 +11,7 @@ import oarlock
 from oarlock.backend import limits
 from oarlock.config import files
 from oarlock.envs import make_envs
-from oarlock.training.sources import read_source
+from oarlock.runs.sources import read_source
 from oarlock.training.start import prepared
 
 CLEAN = """\

@@ -9,9 +9,9 @@ from commands import command, refusal, succeed
 import oarlock
 from oarlock.config import files
 from oarlock.imports import import_attribute
+from oarlock.runs.sources import read_source
 from oarlock.study.study_file import read_study
 from oarlock.study.sweep import grid_jobs
-from oarlock.training.sources import read_source
 from oarlock.training.start import prepared
 
 TESTS = Path(__file__).parents[1]

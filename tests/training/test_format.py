@@ -1,17 +1,14 @@
-"""The names in a checkpoint are the format's own: they stay, whatever attributes are called.
+"""The names in a checkpoint are a part of the format: to rename one takes a migration.
 
 To store the runs of a new format, run this file. What is already stored is never written again.
 """
 
 import importlib
-import inspect
 import json
 import pkgutil
 import shutil
-import sys
 import tempfile
 from pathlib import Path
-from types import CodeType
 
 import oarlock  # before Paddle
 
@@ -21,32 +18,41 @@ import paddle
 import pytest
 
 from oarlock.agents import OUNoise
+from oarlock.config.checking import check
+from oarlock.envs import ActionShape, Observation, Team
 from oarlock.optim import Adam
-from oarlock.runs import storage
-from oarlock.state import Stateful, format_1, names
+from oarlock.replay.sum_tree import SumTree
+from oarlock.runs import migrate, storage
+from oarlock.runs.run import read_codec
+from oarlock.runs.stored_config import read_config
+from oarlock.state import Stateful
+from oarlock.state.changes import parts
+from oarlock.state.fields import undeclared
+from oarlock.training.trainer import build_learner
 
 TESTS = Path(__file__).parents[1]
 # A name may be added to a class, if its `load_state_dict` makes up for older states that lack it.
 DECLARED = {
     "Agent": "alg steps normaliser state_normaliser",
-    "OffPolicyAgent": "rng",
+    "ExploringAgent": "rng",
+    "ActionNoise": "noise",
+    "Passes": "rng",
     "DDPGAgent": "noise",
     "EnsembleAgent": "playing",
-    "A2CAgent": "rng",
     "DQNAgent": "reward_normaliser",
     "RewardNormaliser": "sums largest terminates",
     "OUNoise": "position",
     "Normaliser": "count mean variance",
     "Algorithm": "model",
-    "DDPG": "target_model actor_optimizer critic_optimizer rng",
+    "ActorCriticAlgorithm": "target_model actor_optimizer critic_optimizer rng",
     "InferringMADDPG": "inferred target_inferred inferred_optimizer",
     "SAC": "log_alpha alpha_optimizer",
-    "A2C": "optimizer critic_optimizer",
+    "OnPolicyAlgorithm": "optimizer critic_optimizer",
     "DQN": "target_model optimizer",
     "Adam": "steps moments",
     "Learner": "updates",
     "ReplayLearner": "replay window held",
-    "RolloutLearner": "frame_sum frame_count return_sums",
+    "RolloutLearner": "frame_sum frame_count return_sums held",
     "ReplayBuffer": "capacity added rng",
     "PrioritisedReplayBuffer": "tree new_priority sampled",
     "SequenceReplayBuffer": "places",
@@ -65,7 +71,7 @@ STORED = {
 
 
 def built_in_classes():
-    for package in ("agents", "algorithms", "learners", "replay", "training", "envs"):
+    for package in ("agents", "algorithms", "agents.learners", "replay", "training", "envs"):
         found = importlib.import_module(f"oarlock.{package}")
         for module in pkgutil.iter_modules(found.__path__, f"{found.__name__}."):
             importlib.import_module(module.name)
@@ -75,21 +81,19 @@ def built_in_classes():
     return {kind for kind in classes if kind.__module__.startswith("oarlock.")}
 
 
-def test_every_built_in_class_declares_the_names_that_it_did():
-    classes = built_in_classes()
-    declared = {
-        kind.__name__: " ".join(entry.partition("=")[0] for entry in entries)
-        for kind in classes
-        if (entries := vars(kind).get("_declared_state", "").split())
-    }
-    assert declared == DECLARED
-    saving_all = [
-        kind.__name__
-        for kind in classes
-        if names.assigned(kind) - {"codec"} and "_declared_state" not in vars(kind)
-        if kind.state_dict is Stateful.state_dict or hasattr(kind, "_declared_state")
-    ]
-    assert saving_all == []
+def test_every_built_in_class_saves_the_names_that_it_did():
+    declared = {kind.__name__: vars(kind).get("saved_fields") for kind in built_in_classes()}
+    assert {name: " ".join(names) for name, names in declared.items() if names} == DECLARED
+
+
+@pytest.mark.parametrize("name", ["matd3", "sac", "ppo", "impala", "qmix"])
+def test_a_built_in_class_lists_each_of_its_attributes(name):
+    keys = {"algorithm": name, "env": {"id": "x"}, "total_steps": 9, "hidden": [2]}
+    keys |= {} if name in ("ppo", "impala") else {"replay": {"prioritised": True, "n_step": 2}}
+    learner = build_learner(check(keys), Team(["a"], [1], [ActionShape.discrete(2)]), ())
+    for root in (learner, learner.agent):
+        for _, part, _ in parts(root, root.state_dict()):
+            assert isinstance(part, SumTree) or undeclared(part) == [], part
 
 
 def last_state(run):
@@ -113,62 +117,10 @@ def test_a_checkpoint_has_the_stored_names_and_no_setting_of_the_config(name, tm
     stored = f"stored_runs/format-2-{name}"
     written = paths(resumed(stored, tmp_path / "run"))
     assert paths(last_state(TESTS / stored)) <= written
-    settings = {word for words in format_1.SETTINGS.values() for word in words.split()}
+    settings = {x for kind in built_in_classes() for x in vars(kind).get("setting_fields", ())}
+    settings -= {"exploration", "targets"}  # parts, which may be empty
     moved = {"steps", "learning_rate"} if name == "ppo" else {"steps"}  # by its schedule
     assert {path.rpartition("/")[2] for path in written} & settings == moved
-
-
-def rename(patch, new_names):
-    """Renames attributes in all of Oarlock's code, and in declarations, as an editor would."""
-
-    def renamed(code):
-        return code.replace(
-            co_names=tuple(new_names.get(name, name) for name in code.co_names),
-            co_consts=tuple(renamed(x) if isinstance(x, CodeType) else x for x in code.co_consts),
-        )
-
-    modules = [x for name, x in list(sys.modules.items()) if name.startswith("oarlock.")]
-    members = [member for module in modules for member in vars(module).values()]
-    classes = {x for x in members if inspect.isclass(x) and x.__module__.startswith("oarlock.")}
-    members += [member for kind in classes for member in vars(kind).values()]
-    for owner in (*modules, *classes):
-        for name in new_names.keys() & vars(owner):
-            patch.setattr(owner, new_names[name], vars(owner)[name], raising=False)
-    functions = (getattr(x, "fget", x) for x in members if isinstance(x, property | type(rename)))
-    for function in {inspect.unwrap(x) for x in functions if inspect.isfunction(x)}:
-        if (getattr(function, "__module__", None) or "").startswith("oarlock."):
-            patch.setattr(function, "__code__", renamed(function.__code__))
-    for kind in built_in_classes():
-        if entries := vars(kind).get("_declared_state", "").split():
-            pairs = ((x.partition("=")[0], x.rpartition("=")[2]) for x in entries)
-            text = " ".join(f"{name}={new_names.get(old, old)}" for name, old in pairs)
-            patch.setattr(kind, "_declared_state", text)
-    for cached in (names.methods, names.assigned, names._layout):
-        cached.cache_clear()
-
-
-def test_renaming_attributes_breaks_no_stored_run(tmp_path, caplog):
-    runs = ["released_runs/prioritised-n-step", "stored_runs/format-1-a2c"]
-    runs += [f"stored_runs/format-2-{name}" for name in STORED]
-
-    def outcomes(folder):
-        states = [resumed(run, tmp_path / folder / run) for run in runs]
-        return [[state[part] for part in ("agent", "learner", "worker")] for state in states]
-
-    expected = outcomes("before")
-    classes = [x for x in built_in_classes() if hasattr(x, "_declared_state")]
-    private = {name for kind in classes for name in names.assigned(kind) if name[0] == "_"}
-    assert {"_sizes", "_layers", "_head", "_checked", "_update_target"} <= private
-    saved = {"moments", "target_model", "critic_optimizer", "frame_sum", "stops", "return_sum"}
-    try:
-        with pytest.MonkeyPatch.context() as patch:
-            rename(patch, {name: f"_renamed_{name}" for name in private | saved})
-            assert {"_renamed_moments", "_renamed__sizes"} <= vars(adam()).keys()
-            np.testing.assert_equal(outcomes("after"), expected)
-    finally:
-        for cached in (names.methods, names.assigned, names._layout):
-            cached.cache_clear()
-    assert "afresh" not in caplog.text
 
 
 def adam(kind=Adam):
@@ -200,47 +152,51 @@ def test_a_state_of_format_1_loads_with_its_settings_and_a_users_attributes():
             adam(Annealed).load_state_dict({k: v for k, v in state.items() if k != lacking})
 
 
-def test_a_setting_can_be_added_or_retired_without_a_migration(monkeypatch):
+def test_a_setting_can_be_added_without_a_migration():
     class Later(OUNoise):
-        _declared_state = ""
+        setting_fields = ("floor",)
 
         def __init__(self):
             super().__init__()
-            self.floor, self._table = 0.5, {1: set()}
+            self.floor = 0.5
 
-    monkeypatch.setitem(format_1.SETTINGS, "OUNoise", "theta dt mu")
     noise = Later()
-    noise.load_state_dict({"position": np.ones((1, 1)), "mu": 0.0, "mine": 1})
+    noise.load_state_dict({"position": np.ones((1, 1)), "mine": 1})
     assert (noise.floor, noise.position.tolist(), noise.mine) == (0.5, [[1]], 1)
-    assert not hasattr(noise, "mu")
 
 
-def test_a_users_attribute_may_have_a_name_that_a_built_in_class_takes():
-    class BuiltIn(Stateful):
-        _declared_state = "count=_count"
-
-        def __init__(self):
-            self._count, self._cache = 0, None
-
-    class Mine(BuiltIn):
-        def set(self):
-            self._count, self.count, self._cache = 1, "two", (3,)
-
-    first, second = Mine(), Mine()
-    first.set()
+def test_an_attribute_is_saved_however_it_was_assigned():
+    first, second = OUNoise(), OUNoise()
+    for name in ("count", "_cache"):
+        setattr(first, name, (3,))
     second.load_state_dict(first.state_dict())
-    assert vars(second) == {"_count": 1, "count": "two", "_cache": (3,)}
+    assert (second.count, second._cache) == ((3,), (3,))
 
 
-def test_a_declaration_that_a_renaming_left_behind_raises():
-    class Stale(Stateful):
-        _declared_state = "count"
+def test_settings_that_code_had_moved_reach_the_parts_that_now_hold_them(tmp_path):
+    run = shutil.copytree(TESTS / "stored_runs" / "format-2-ppo", tmp_path / "run")
+    state, stored = last_state(run), oarlock.Run(run)
+    learner = build_learner(read_config(stored, True, False), read_codec(stored).team, ())
+    state["agent"]["epochs"], state["learner"]["gae_lambda"] = 7, 0.25
+    state = migrate.in_todays_layout(state, learner.agent.state_dict(), learner.state_dict())
+    learner.agent.load_state_dict(state["agent"])
+    learner.load_state_dict(state["learner"])
+    assert (learner.passes.epochs, learner.passes.minibatches) == (7, 2)
+    assert learner.targets.gae_lambda == 0.25
+    assert undeclared(learner) == undeclared(learner.agent) == []
 
-        def __init__(self):
-            self._count = 0
 
-    with pytest.raises(TypeError, match=r"Stale declares \['count'\]"):
-        Stale().state_dict()
+def test_an_observation_that_was_saved_with_three_fields_gets_its_state_back():
+    tag = {"is": "tuple", "class": "Observation", "module": "oarlock.envs.batch"}
+    tag |= {"fields": ["values", "alive", "mask"]}
+    tag["beside"] = {"values": {"state": np.ones((1, 2))}, "kind": {}}
+    saved = {"last": [[np.zeros((1, 1)), None, None]], "$types": {"last": {"items": {"0": tag}}}}
+    holder = Stateful()
+    holder.load_state_dict(
+        migrate.in_todays_layout({"agent": saved, "learner": {}}, {}, {})["agent"]
+    )
+    assert type(holder.last[0]) is Observation
+    assert holder.last[0].state.tolist() == [[1, 1]]
 
 
 def store(run, keys):

@@ -8,11 +8,12 @@ from commands import command, refusal, succeed
 import oarlock
 from oarlock.config import OffPolicyConfig, files
 from oarlock.config.checking import ALGORITHMS, config_class, key_names
+from oarlock.config.composing import overridden
 from oarlock.config.names import FOREIGN, plain
 from oarlock.config.unused import unused_keys
 from oarlock.envs import make_envs
+from oarlock.runs.sources import read_source
 from oarlock.study.jobs import plan
-from oarlock.training.sources import overridden, read_source
 from oarlock.training.start import prepared
 
 

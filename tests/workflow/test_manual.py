@@ -13,7 +13,7 @@ from commands import succeed
 import oarlock
 from oarlock import cli
 from oarlock.config import files
-from oarlock.config.checking import check
+from oarlock.config.checking import check, config_class
 
 ROOT = Path(__file__).parents[2]
 PAGES = {path.stem: path for path in (ROOT / "README.md", *sorted(ROOT.glob("docs/**/*.md")))}
@@ -41,8 +41,10 @@ TUTORIALS = {
 
 
 def small_keys(config):
-    on_policy = "ppo" in files.read(files.find(config))["algorithm"]
-    return SHORT if on_policy else SHORT | {"warmup_steps": 50, "batch_size": 8}
+    has_replay = (
+        "warmup_steps" in config_class(files.read(files.find(config))["algorithm"]).model_fields
+    )
+    return SHORT | {"warmup_steps": 50, "batch_size": 8} if has_replay else SHORT
 
 
 def small(words):

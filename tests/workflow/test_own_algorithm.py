@@ -9,6 +9,7 @@ from resuming import TESTS
 import oarlock
 from oarlock import testing
 from oarlock.agents import ReplayLearner
+from oarlock.config.checking import ALGORITHMS
 from oarlock.state import Stateful
 
 SOURCE = (TESTS.parent / "examples" / "custom_algorithm.py").read_text()
@@ -17,6 +18,7 @@ WITH_AGENT = (TESTS / "released_runs" / "released_sac.py").read_text()
 QUICK = {"hidden": [16], "env.copies": 4, "total_steps": 900, "batch_size": 64, "warmup_steps": 300}
 DDPG = {**QUICK, "tau": 0.05, "actor_lr": 0.003, "critic_lr": 0.01, "noise.sigma": 0.6}
 ON_POLICY = {"hidden": [16], "env.copies": 32, "total_steps": 8000, "learning_rate": 0.02}
+BY_VALUE = {**QUICK, "tau": 0.05, "learning_rate": 0.01, "updates_per_step": 1, "epsilon": 0.5}
 BUILT_IN = {
     **{
         name: {**DDPG, "updates_per_step": 1.5}
@@ -26,9 +28,14 @@ BUILT_IN = {
     "a2c": {**ON_POLICY, "rollout_steps": 2},
     **{
         name: {**ON_POLICY, "rollout_steps": 8, "epochs": 2, "minibatches": 2}
-        for name in ("ppo", "ippo", "mappo")
+        for name in ("ppo", "ippo", "mappo", "happo")
     },
+    "impala": {**ON_POLICY, "rollout_steps": 2},
+    **dict.fromkeys(("dqn", "iql", "vdn", "qmix", "qplex"), BY_VALUE),
+    "pqn": {**ON_POLICY, "rollout_steps": 4, "epochs": 2, "minibatches": 1, "epsilon": 0.5},
 }
+DISCRETE = ("ddpg", "iddpg", "matd3", "a2c", "ippo", "dqn", "iql", "vdn", "qmix", "qplex", "pqn")
+EACH_FOR_ITSELF = ("iddpg", "maddpg", "matd3", "sac", "ippo", "mappo", "happo", "impala", "iql")
 CHECKS = [
     testing.check_reward,
     testing.check_action_choice,
@@ -49,15 +56,13 @@ def sac(folder, old="", new="", source=SOURCE):
     }
 
 
-@pytest.mark.parametrize(
-    ("name", "discrete"),
-    [("sac", False), *((name, bool(i % 2)) for i, name in enumerate(BUILT_IN))],
-)
-def test_the_built_in_algorithms_pass(name, discrete):
-    for check in CHECKS + [testing.check_independence] * (
-        name in ("iddpg", "maddpg", "matd3", "sac", "ippo", "mappo")
-    ):
-        check({"algorithm": name, **BUILT_IN[name]}, discrete=discrete)
+@pytest.mark.parametrize("name", ALGORITHMS)
+def test_the_built_in_algorithms_pass(name):
+    checks = [*CHECKS, testing.check_independence] if name in EACH_FOR_ITSELF else CHECKS
+    if name in ("pqn", "happo", "qplex"):  # other tests resume and compile the rest
+        checks = [*checks, testing.check_resume, testing.check_compiled]
+    for check in checks:
+        check({"algorithm": name, **BUILT_IN[name]}, discrete=name in DISCRETE)
 
 
 @pytest.mark.parametrize("check", [*CHECKS, testing.check_resume, testing.check_compiled])
@@ -91,9 +96,9 @@ def test_each_check_catches_its_slip(tmp_path, check, old, new):
     ],
 )
 def test_the_checks_catch_slips_in_what_is_stored(monkeypatch, check, slip):
-    store = ReplayLearner._store
+    store = ReplayLearner.store
     monkeypatch.setattr(
-        ReplayLearner, "_store", lambda self, e: store(self, e._replace(step=slip(e.step)))
+        ReplayLearner, "store", lambda self, e: store(self, e._replace(step=slip(e.step)))
     )
     with pytest.raises(AssertionError):
         check({"algorithm": "maddpg", **BUILT_IN["maddpg"]})

@@ -11,7 +11,7 @@ from commands import command, refusal, succeed
 from scipy import stats
 
 from oarlock.config import files
-from oarlock.runs.changes import env_difference
+from oarlock.config.changes import env_difference
 from oarlock.study import figure
 from oarlock.study.table import interquartile_mean, interval
 

@@ -14,11 +14,11 @@ from resuming import COMMON, DDPG, REPLAY, TESTS, cut, outcome, train
 
 import oarlock
 from oarlock.config import files
+from oarlock.config.building_envs import build_envs
+from oarlock.config.changes import env_difference
 from oarlock.config.checking import check
 from oarlock.envs import ActionShape, Team
 from oarlock.runs import migrate
-from oarlock.runs.changes import env_difference
-from oarlock.sampling.making import build_envs
 
 HERE = Path(__file__)
 SAC = f"{TESTS.parent / 'examples' / 'custom_algorithm.py'}:SACConfig"

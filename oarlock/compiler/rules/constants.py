@@ -3,12 +3,12 @@
 from typing import Any
 
 from oarlock.compiler.graph import View
-from oarlock.compiler.refusal import Refusal
+from oarlock.compiler.graph_break import GraphBreak
 
 
 def number(x: View) -> float:
     if x.number is None:
-        raise Refusal("a shape, an axis or a setting of an operator depends on a tensor's value")
+        raise GraphBreak("a shape, an axis or a setting of an operator depends on a tensor's value")
     return x.number
 
 
@@ -24,4 +24,4 @@ def wholes(x: Any) -> list[int]:
 
 def require(condition: object, what: str) -> None:
     if not condition:
-        raise Refusal(f"there is no rule for {what}")
+        raise GraphBreak(f"there is no rule for {what}")

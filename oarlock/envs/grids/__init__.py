@@ -7,7 +7,7 @@ import zlib
 from collections.abc import Callable, Mapping
 from contextlib import closing
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import gymnasium
 import numpy as np
@@ -60,7 +60,7 @@ def truncated_at_limit(env: Any) -> Any:
     }
     for entry, is_over in rules.items():
         is_loaded = entry.partition(":")[0] in sys.modules and isinstance(env, gymnasium.Env)
-        if is_loaded and type(env.unwrapped) is load_env_creator(entry):
+        if is_loaded and isinstance(env.unwrapped, cast(type, load_env_creator(entry))):
             return _TruncatedAtLimit(env, is_over)
     return env
 

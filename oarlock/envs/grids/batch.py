@@ -10,12 +10,12 @@ import numpy as np
 from oarlock.backend.borrowing import borrowing
 from oarlock.backend.limits import require_memory
 from oarlock.envs.adapter import Adapter
-from oarlock.envs.batch import EnvBatch, Observation, Step
+from oarlock.envs.batch import EnvBatch
 from oarlock.envs.checks import check_action
+from oarlock.envs.steps import Observation, Step
 from oarlock.errors import InputError
 
 NEVER = 2**62  # as a limit on steps
-_new = tuple.__new__  # makes a NamedTuple without running any Python
 
 
 class World(ABC):
@@ -109,15 +109,15 @@ class GridBatch(EnvBatch):
         reward, terminated = np.zeros(choices.shape, np.float32), np.zeros(choices.shape, bool)
         self._steps += 1
         if not self.world.step(choices, values, reward, ended) and self._steps < self._next_cut:
-            obs = _new(Observation, (values, None, None))
-            return _new(Step, (obs, reward, terminated, ended, obs, None, None))
+            obs = Observation(values)
+            return Step(obs, reward, terminated, ended, obs)
         obs_values, limits = values.copy(), (self._time_limit, self._cut)
         oldest, any_over = _end(self._began, self._steps, limits, ended, terminated, values)
         self._next_cut = oldest + self._cut
         self.world.restart(ended, obs_values)
-        obs = _new(Observation, (obs_values, None, None))
-        final = _new(Observation, (values, ~terminated if any_over else None, None))
-        return _new(Step, (obs, reward, terminated, ended, final, None, None))
+        obs = Observation(obs_values)
+        final = Observation(values, ~terminated if any_over else None)
+        return Step(obs, reward, terminated, ended, final)
 
     def render(self) -> np.ndarray:
         raise InputError("To draw this task, make it with make_envs(..., render=True).")

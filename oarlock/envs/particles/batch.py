@@ -5,10 +5,11 @@ from typing import Any
 import numpy as np
 from gymnasium import spaces
 
-from oarlock.envs.batch import EnvBatch, Observation, Step
+from oarlock.envs.batch import EnvBatch
 from oarlock.envs.checks import check_action
 from oarlock.envs.codec import Codec
 from oarlock.envs.particles.world import Agent, Scenario, World
+from oarlock.envs.steps import Observation, Step
 from oarlock.errors import InputError
 
 # [2, 5]: the direction of stay, left, right, down and up.

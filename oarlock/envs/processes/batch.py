@@ -13,11 +13,12 @@ import gymnasium
 import numpy as np
 
 from oarlock.backend.limits import require_memory
-from oarlock.envs.batch import EnvBatch, Observation, Step
+from oarlock.envs.batch import EnvBatch
 from oarlock.envs.checks import check_action
 from oarlock.envs.codec import Codec
 from oarlock.envs.processes import child
 from oarlock.envs.processes.handle import Handle
+from oarlock.envs.steps import Observation, Step
 from oarlock.errors import InputError
 
 PROCESS_BYTES = 2**25  # Python with NumPy and Gymnasium, at the least
@@ -163,8 +164,7 @@ class ProcessBatch(EnvBatch):
         return [reply.result for reply in replies]
 
     def _observation(self, parts: Sequence[Observation]) -> Observation:
-        values, alive, mask = (self._joined(field, True) for field in zip(*parts, strict=True))
-        return Observation(values, alive, mask, state=self._joined([p.state for p in parts], 0))
+        return Observation(*(self._joined(field, True) for field in zip(*parts, strict=True)))
 
     def _joined(self, parts: Sequence[np.ndarray | None], default: float) -> Any:
         """The processes' rows as one array, with ``default`` for a process that gave none."""

@@ -1,0 +1,164 @@
+"""Learning from a replay of transitions."""
+
+import math
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from oarlock.agents.base import Agent
+from oarlock.agents.learners.base import Learner, metrics_of
+from oarlock.agents.learners.late_rewards import Held, hold
+from oarlock.replay import NStepWindow, PrioritisedReplayBuffer, ReplayBuffer, SequenceReplayBuffer
+from oarlock.replay.cutter import SequenceCutter
+from oarlock.sampling.experience import Experience
+from oarlock.schedules import Schedule, as_schedule
+from oarlock.state import Names
+
+_OWN_FIELDS = {
+    *("obs", "action", "reward", "next_obs", "terminal", "alive", "mask", "next_mask"),
+    *("state", "next_state", "horizon", "weight", "ended", "valid"),
+}
+
+
+class ReplayLearner(Learner):
+    """Stores every step, and after warm-up makes ``updates_per_step`` updates for each.
+
+    The agent's ``learn`` gets the replay's fields by name, with the notes that it lists in
+    ``replayed_notes``, and returns a dict of metrics. Given the discount ``gamma``, a reward that
+    is paid to an absent agent is added to that of its last action.
+    """
+
+    saved_fields: Names = ("replay", "window", "held")
+    setting_fields: Names = ("batch_size", "warmup_steps", "updates_per_step")
+    not_saved: Names = ("beta", "_gamma", "_windows", "_held_of", "_cutters")
+    takes_any_length = True
+
+    def __init__(
+        self,
+        agent: Agent,
+        replay: ReplayBuffer,
+        *,
+        batch_size: int,
+        warmup_steps: int = 0,
+        updates_per_step: float = 1.0,
+        window: NStepWindow | None = None,
+        beta: float | Schedule = 1.0,
+        gamma: float | None = None,
+    ) -> None:
+        super().__init__(agent)
+        if window and isinstance(replay, SequenceReplayBuffer):
+            raise ValueError("Sequences are of single steps: a replay of them takes no window.")
+        self.replay, self.window = replay, window
+        self.batch_size, self.warmup_steps = batch_size, warmup_steps
+        self.updates_per_step = updates_per_step
+        self.beta = as_schedule(beta)
+        self._gamma = gamma
+        # Once the env has paid an absent agent, steps wait here for such late rewards.
+        self.held: Held | None = None
+        # Where rollouts come one by one, each worker's steps wait here for the steps that follow.
+        self._windows: dict[int, tuple[list[Any], list[Any]]] = {}
+        self._held_of: dict[int, Held | None] = {}
+        self._cutters: dict[int | None, SequenceCutter] = {}
+
+    def update(self, rollout: Sequence[Experience]) -> list[dict[str, float]]:
+        for experience in rollout:
+            self.store(experience)
+        # The margin keeps 0.01 * 700 from counting as 6.999...
+        due = math.floor((self.agent.steps - self.warmup_steps) * self.updates_per_step + 1e-6)
+        self._has_counted = True  # `learn_once` counts, so a subclass may add metrics of its own
+        if due <= self.updates or not self.replay.added:
+            return []
+        return [self.learn_once() for _ in range(due - self.updates)]
+
+    def regroup(self) -> None:
+        while self.held:
+            oldest = self.held.pop(0)
+            self._add(oldest["fields"], oldest["ended"], oldest["breaks"])
+        for fields in self.window.drain() if self.window else []:
+            self.replay.add(**fields)
+        if isinstance(self.replay, SequenceReplayBuffer):
+            self.replay.regroup()
+            cutter = self._cutters.get(self._worker)
+            for sequence in cutter.drain() if cutter else []:
+                self.replay._add_sequence(sequence)
+
+    def follow(self, worker: int, goes_on: bool) -> None:
+        if self._worker is None:  # a resumed run may hold the steps of other copies
+            self.regroup()
+        else:
+            self._held_of[self._worker] = self.held
+            self.held = self._held_of.pop(worker, None)
+            if self.window:
+                self._windows[self._worker] = self.window.window, self.window.stops
+                self.window.window, self.window.stops = self._windows.pop(worker, ([], []))
+        self._worker = worker
+        if isinstance(self.replay, SequenceReplayBuffer) and worker not in self._cutters:
+            self._cutters[worker] = SequenceCutter(self.replay.length)
+        if not goes_on:
+            self.regroup()
+
+    def store(self, experience: Experience) -> None:
+        """Puts one step of every copy into the replay, or holds it until its return is known."""
+        obs, action, step, notes = experience
+        final = step.final
+        fields: dict[str, Any] = {
+            "obs": obs.values,
+            "action": action,
+            "reward": step.reward,
+            "next_obs": final.values,
+            "terminal": step.terminated,
+        }
+        if obs.alive is not None or obs.mask is not None or final.mask is not None:
+            fields |= {"alive": obs.alive, "mask": obs.mask, "next_mask": final.mask}
+        if obs.state is not None and self.agent.reads_state:
+            fields |= {"state": obs.state, "next_state": final.state}
+        for name in self.agent.replayed_notes:
+            fields[name] = _note(name, notes)
+        breaks = experience.breaks() if self.window else step.ended
+        if self._gamma is not None and self.held is None and obs.alive is not None:
+            self.held = [] if step.reward[~obs.alive].any() else None
+        if self._gamma is None or self.held is None:
+            self._add(fields, step.ended, breaks)
+            return
+        newest = {"fields": fields, "ended": step.ended, "breaks": breaks}
+        for ready in hold(self.held, newest, step.obs.alive, self._gamma):
+            self._add(ready["fields"], ready["ended"], ready["breaks"])
+
+    def _add(self, fields: dict[str, Any], ended: np.ndarray, breaks: np.ndarray) -> None:
+        if isinstance(self.replay, SequenceReplayBuffer):
+            if self._cutters:
+                for sequence in self._cutters[self._worker].push(fields, ended):
+                    self.replay._add_sequence(sequence)
+                return
+            fields["ended"] = ended
+        ready = self.window.push(fields, breaks) if self.window else fields
+        if ready is not None:
+            self.replay.add(**ready)
+
+    def learn_once(self) -> dict[str, float]:
+        """Draws a batch, makes one update on it, and gives that update's metrics."""
+        replay = self.replay
+        if isinstance(replay, PrioritisedReplayBuffer):
+            rows = replay.sample(self.batch_size, self.beta(self.agent.steps))
+        else:
+            rows = replay.sample(self.batch_size)
+        result = metrics_of(self.agent.learn(**rows))
+        self.updates += 1
+        metrics = self.to_log(result)
+        if isinstance(replay, PrioritisedReplayBuffer):
+            if "td_error" not in result:
+                raise ValueError("With prioritised replay, learn() must also return td_error.")
+            replay.update_priorities(result["td_error"])
+        return metrics
+
+
+def _note(name: str, notes: Mapping[str, Any]) -> Any:
+    if name in _OWN_FIELDS:
+        raise ValueError(f"replayed_notes has {name!r}, which is a field of the replay: rename it.")
+    if notes.get(name) is None:
+        raise ValueError(
+            f"replayed_notes has {name!r}, but the agent noted only {sorted(notes)} as it acted. "
+            "It must note it at every step, in warm-up too."
+        )
+    return notes[name]

@@ -1,0 +1,3 @@
+# HAPPO: the cheetah's two legs learn in turn (MaMuJoCo; needs the mamujoco extra)
+extends: mappo-halfcheetah
+algorithm: happo

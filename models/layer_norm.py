@@ -1,0 +1,28 @@
+"""Layer normalisation (Ba et al. 2016) for each agent of a team."""
+
+from collections.abc import Sequence
+
+import numpy as np
+from paddle import Tensor
+from paddle.nn import functional
+
+from oarlock.models.base import Model
+from oarlock.models.mlp import add_weight, of_members
+
+
+class StackedLayerNorm(Model):
+    """Takes and gives [batch, agents * width]. Agents of one ``weight_sets`` share their gains."""
+
+    compiles = True
+
+    def __init__(self, width: int, weight_sets: Sequence[int]) -> None:
+        super().__init__()
+        self.width, self.weight_sets = width, (*weight_sets,)
+        add_weight(self, "gain", np.ones((max(weight_sets) + 1, width), np.float32))
+        add_weight(self, "bias", np.zeros((max(weight_sets) + 1, width), np.float32))
+
+    def forward(self, x: Tensor) -> Tensor:
+        gain, bias = (of_members(each, self.weight_sets) for each in (self.gain, self.bias))
+        normalised = functional.layer_norm(x.reshape([-1, self.width]), self.width)
+        by_agent = normalised.reshape([-1, len(self.weight_sets), self.width])
+        return (by_agent * gain + bias).flatten(1)

@@ -1,0 +1,30 @@
+"""Which of a team's agents are alike, so that they may share weights."""
+
+from typing import Any
+
+from oarlock.envs import Team
+from oarlock.errors import InputError
+
+
+def traits_of(team: Team) -> list[tuple[Any, ...]]:
+    """What like agents have in common. Names count, since rivals may well have the same spaces."""
+    roles = [name.rstrip("0123456789") for name in team.names]
+    bounds = team.action_bounds or [()] * len(team)
+    return list(zip(roles, team.obs_sizes, team.actions, bounds, strict=True))
+
+
+def kinds_of(team: Team) -> list[int]:
+    """Numbers the kinds of agent, in the order in which they first come."""
+    numbers: dict[Any, int] = {}
+    return [numbers.setdefault(traits, len(numbers)) for traits in traits_of(team)]
+
+
+def like_agents(team: Team) -> list[int]:
+    """``kinds_of``, for a team that is to share its actors."""
+    kinds = kinds_of(team)
+    if max(kinds) + 1 == len(team) > 1 and not team.fixed_size:
+        raise InputError(
+            f"share_actor: no two of {', '.join(team.names)} are alike. Like agents have the same "
+            "spaces and bounds, and the same name but for a trailing number."
+        )
+    return kinds

@@ -1,0 +1,190 @@
+"""The keys that all algorithms with a replay share, and how one is put together from them."""
+
+from collections.abc import Iterator, Sequence
+from itertools import pairwise
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, ClassVar, Self
+
+from pydantic import Field, model_validator
+
+from oarlock.backend.limits import require_memory
+from oarlock.config.model_keys import ModelConfig, Seed
+from oarlock.config.schema import Unused
+from oarlock.config.sections import Section
+from oarlock.config.shared_keys import CriticHidden, Gamma, Widths
+from oarlock.config.values import Count, Number, ScheduleSpec, largest_value
+from oarlock.errors import InputError
+from oarlock.schedules import Schedule, linear
+
+if TYPE_CHECKING:
+    from oarlock.agents import Agent, Learner
+    from oarlock.algorithms import Algorithm
+    from oarlock.envs import Team
+    from oarlock.replay import ReplayBuffer
+
+# With fewer multiplications in one matrix product, one thread that skips zeros is as fast as two.
+WORK_PER_THREAD = 2**24
+
+
+class ReplaySection(Section):
+    capacity: Count = Field(1_000_000, ge=1)
+    """rows kept; memory is used as they fill"""
+    n_step: Count = Field(1, ge=1, le=1000)
+    """steps of reward in a TD target"""
+    prioritised: bool = False
+    """draws rows by their TD error"""
+    alpha: Number = Field(0.6, ge=0, le=1)
+    """the power of the TD error in a priority"""
+    beta: ScheduleSpec = {"start": 0.4, "end": 1.0}  # noqa: RUF012 (pydantic copies defaults)
+    """schedule: the power of the importance weights"""
+
+    @model_validator(mode="after")
+    def _beta_is_a_share(self) -> Self:
+        if largest_value(self.beta) > 1:
+            raise ValueError("beta should be at most 1")
+        return self
+
+
+class OffPolicyConfig(ModelConfig):
+    """A subclass gives ``build_model`` and ``build_algorithm``.
+
+    A ``DQN`` then explores epsilon-greedily, a ``DDPG`` by noise, and any other by its ``sample``.
+    """
+
+    allows_overlap = True
+    #: Whether its algorithm takes `replay.n_step` on sequences, which the replay cannot do for it.
+    n_step_in_sequences: ClassVar[bool] = False
+    may_change: ClassVar[tuple[str, ...]] = ("batch_size", "replay.beta")
+
+    hidden: Widths = Field([128, 128])
+    """the widths of the hidden layers"""
+    critic_hidden: CriticHidden = None
+    gamma: Gamma = 0.99
+    tau: Number = Field(0.01, gt=0, le=1)
+    """the share by which a target network moves in an update"""
+    batch_size: Count = Field(128, ge=1)
+    """transitions in an update, or [sequences](algorithms.md#dqn-iql-vdn-and-qmix)"""
+    warmup_steps: Count = Field(1000, ge=0)
+    """steps of uniformly random actions, with no update"""
+    updates_per_step: Number = Field(1.0, gt=0)
+    """updates of every agent for each env step: 0.01 is one each 100 steps"""
+    normalise_obs: bool = True
+    """standardises observations by running statistics, stored with the policy"""
+    replay: ReplaySection = ReplaySection()
+
+    def default_threads(self, cores: int) -> int:
+        layers = [*pairwise(self.hidden or ()), *pairwise(self.critic_hidden or ())]
+        work = min(self.batch_size, 256) * max((a * b for a, b in layers), default=0)
+        return max(1, min(cores, 4, work // WORK_PER_THREAD))
+
+    def build_agent(self, team: "Team", seed: Seed, search: Sequence[Path] = ()) -> "Agent":
+        from oarlock.agents import DDPGAgent, DQNAgent, OffPolicyAgent
+        from oarlock.algorithms import DDPG, DQN
+
+        model_seed, algorithm_seed, agent_seed = seed.spawn(3)
+        algorithm = self.new_algorithm(team, model_seed, algorithm_seed, search)
+        options = self.agent_options(algorithm, team, agent_seed)
+        if isinstance(algorithm, DQN):
+            return DQNAgent(algorithm, epsilon=self.usual_epsilon(), **options)
+        if isinstance(algorithm, DDPG):
+            return DDPGAgent(algorithm, **options)
+        return OffPolicyAgent(algorithm, **options)
+
+    def build_learner(self, agent: "Agent", team: "Team", seed: Seed) -> "Learner":
+        from oarlock.agents import ReplayLearner
+
+        return ReplayLearner(agent, **self.learner_options(agent, team, seed))
+
+    def agent_options(self, algorithm: "Algorithm", team: "Team", seed: Seed) -> dict[str, Any]:
+        """For ``build_agent``: the arguments that every ``OffPolicyAgent`` takes."""
+        from oarlock.agents.frames import Trunks
+        from oarlock.algorithms import DQN
+
+        # A lone agent's frames go as they are to a Q-network's trunk, or to one written for PARL.
+        has_trunk = self.model or Trunks(algorithm.model).layers
+        is_for_frames = has_trunk and isinstance(algorithm, DQN)
+        normaliser = None
+        if self.normalise_obs and not (team.frame_shape and is_for_frames):
+            normaliser = self.new_normaliser(team, algorithm.model)
+        return {
+            "team": team,
+            "warmup_steps": self.warmup_steps,
+            "normaliser": normaliser,
+            "seed": seed,
+        }
+
+    def learner_options(self, agent: "Agent", team: "Team", seed: Seed) -> dict[str, Any]:
+        """For ``build_learner``: a ``ReplayLearner``'s arguments, with its replay."""
+        from oarlock.replay import NStepWindow
+
+        n_step = self.replay.n_step if self.replayed_steps() is None else 1
+        return {
+            "replay": self._new_replay(agent, team, seed),
+            "batch_size": self.batch_size,
+            "warmup_steps": self.warmup_steps,
+            "updates_per_step": self.updates_per_step,
+            "window": NStepWindow(n_step, self.gamma) if n_step > 1 else None,
+            "beta": self.schedule(self.replay.beta),
+            "gamma": None if agent.mixes or self.learns_team_value else self.gamma,
+        }
+
+    def usual_epsilon(self) -> Schedule:
+        """The chance of a random action falls from 1 to 0.05 over a fifth of the run."""
+        return linear(1, 0.05, max(self.total_steps // 5, 1))
+
+    def rows_in_an_update(self) -> tuple[int, str]:
+        return self.batch_size * (self.replayed_steps() or 1), "batch_size"
+
+    def unused_keys(self, team: "Team | None") -> Iterator[Unused]:
+        yield not self.replay.prioritised, "replay.alpha replay.beta", "without replay.prioritised"
+        yield from super().unused_keys(team)
+        yield self.flatten_images, "convolutions", "with flatten_images"
+
+    def replayed_steps(self) -> int | None:
+        """The length of the sequences that ``learn`` gets; None for single transitions."""
+        return None
+
+    def _new_replay(self, agent: "Agent", team: "Team", seed: Seed) -> "ReplayBuffer":
+        from oarlock import replay
+        from oarlock.replay.frames import bytes_per_step
+        from oarlock.replay.sequences import PrioritisedSequenceBuffer
+
+        keys, length, stack = self.replay, self.replayed_steps(), self._frame_stack(team)
+        if length is not None and keys.n_step > 1 and not self.n_step_in_sequences:
+            raise InputError(
+                f"{self.algorithm} learns from sequences, so it cannot take replay.n_step."
+            )
+        # It starts with room for the run's own steps, which can pass total_steps by a round.
+        last_round = self.env.copies * (1 + self.cluster.workers * self.cluster.replay_round())
+        capacity = min(keys.capacity, self.total_steps + last_round)
+        rest = 4 * team.action_size + 5 * len(team)  # a step's bytes, beside its observations
+        rest += 4 * (keys.n_step > 1) + 10 * keys.prioritised + 12 * (length is not None)
+        if "memory" in agent.replayed_notes and (state := agent.initial_state(1)) is not None:
+            rest += 4 * state.size
+        if team.state_size and agent.reads_state:
+            rest += 8 * team.state_size
+        stored = bytes_per_step(team, stack) + rest
+        drawn = (2 * team.obs_size * team.obs_dtype.itemsize + rest) * (length or 1)
+        require_memory(capacity * stored, f"A replay of {capacity:,} rows", "replay.capacity")
+        require_memory(4 * self.batch_size * drawn, "A batch of this size", "batch_size")
+        options: Any = {"seed": seed, "team": team, "frame_stack": stack}
+        buffer: ReplayBuffer
+        if length is not None and keys.prioritised:
+            buffer = PrioritisedSequenceBuffer(capacity, length, keys.alpha, **options)
+        elif length is not None:
+            buffer = replay.SequenceReplayBuffer(capacity, length, **options)
+        elif keys.prioritised:
+            buffer = replay.PrioritisedReplayBuffer(capacity, keys.alpha, **options)
+        else:
+            buffer = replay.ReplayBuffer(capacity, **options)
+        buffer.grow_up_to(keys.capacity)  # a subclass may add rows of its own
+        return buffer
+
+    def _frame_stack(self, team: "Team") -> int:
+        from oarlock.envs.atari import is_atari, needs_plain_atari
+
+        env = self.env
+        is_game = team.frame_shape is not None and is_atari(env.id)
+        if is_game and not needs_plain_atari(env.id, env.kwargs, bool(env.wrappers), quiet=True):
+            return team.images[0].shape[0]
+        return env.frame_stack

@@ -1,0 +1,170 @@
+"""The keys of algorithms that learn from rollouts, and how one is put together from them."""
+
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, ClassVar, Literal
+
+from pydantic import Field, field_validator
+
+from oarlock.backend.limits import require_memory
+from oarlock.config.model_keys import ModelConfig, Seed
+from oarlock.config.schema import Unused
+from oarlock.config.shared_keys import Gamma, Recurrent, RewardScale, SequenceSteps, Widths
+from oarlock.config.values import Count, Number, ScheduleSpec
+from oarlock.errors import InputError
+
+if TYPE_CHECKING:
+    from oarlock.agents import Agent, Learner, Normaliser
+    from oarlock.envs import Team
+    from oarlock.models import Model
+
+
+class RolloutConfig(ModelConfig):
+    """For any algorithm that learns from rollouts. A subclass gives all four ``build_`` methods."""
+
+    may_change: ClassVar[tuple[str, ...]] = ("rollout_steps", "gamma", "sequence_steps")
+
+    hidden: Widths | None = None
+    """the widths of the dense layers; by default [64, 64], or [512] after a lone agent's frames"""
+    recurrent: Recurrent = 0
+    sequence_steps: SequenceSteps = 16
+    normalise_obs: bool | None = None
+    """standardises observations by running statistics, stored with the policy; by default, unless
+    they are frames"""
+    rollout_steps: Count = Field(16, ge=1)
+    """steps of each copy between updates"""
+    gamma: Gamma = 0.99
+    reward_scale: RewardScale = 1.0
+
+    def new_normaliser(self, team: "Team", model: "Model") -> "Normaliser | None":
+        """None if ``normalise_obs`` says so, or by default for a lone agent's frames."""
+        if team.frame_shape is not None and self.normalise_obs:
+            raise InputError("normalise_obs is not for frames: use centring_steps and frame_scale.")
+        if team.frame_shape is not None or self.normalise_obs is False:
+            return None
+        return super().new_normaliser(team, model)
+
+    def learner_options(self, agent: "Agent", team: "Team") -> dict[str, Any]:
+        """For ``build_learner``: a ``RolloutLearner``'s arguments, apart from its targets.
+
+        If the config has the keys ``epochs`` and ``minibatches``, they give its ``passes``.
+        """
+        from oarlock.agents import ExploringAgent, Passes
+
+        if self.recurrent and agent.initial_state(1) is None:
+            raise InputError(
+                f"recurrent is set, and {type(agent.alg.model).__name__} has no memory."
+            )
+        rows, key = self.rows_in_an_update()
+        row = 3 * team.obs_size * team.obs_dtype.itemsize + 8 * (team.action_size + team.state_size)
+        row += 48 * self.recurrent * len(team)
+        require_memory(rows * row, f"A rollout of {rows:,} steps", key)
+        options = self.model_dump(
+            include={"rollout_steps", "gamma", "reward_scale", "sequence_steps"}
+        )
+        passes = self.model_dump(include={"epochs", "minibatches"})
+        if passes and isinstance(agent, ExploringAgent):
+            options["passes"] = Passes(**{"epochs": 4, "minibatches": 4} | passes, rng=agent.rng)
+        return options
+
+    def rows_in_an_update(self) -> tuple[int, str]:
+        steps = min(self.rollout_steps, -(-self.total_steps // self.env.copies))
+        return steps * self.env.copies * self.rollouts_at_once(), "rollout_steps or env.copies"
+
+    def default_threads(self, cores: int) -> int:
+        from oarlock.envs.atari import is_atari
+
+        return min(cores, self.env.copies, 8) if is_atari(self.env.id) else 1
+
+    def unused_keys(self, team: "Team | None") -> Iterator[Unused]:
+        yield from super().unused_keys(team)
+        # A user's model may have a memory of its own.
+        yield not (self.recurrent or self.model), "sequence_steps", "without recurrent"
+
+
+class OnPolicyConfig(RolloutConfig):
+    """A subclass gives ``build_model`` and ``build_algorithm``, and ``A2CAgent`` drives them.
+
+    With the keys ``epochs`` and ``minibatches``, it makes PPO's passes over each rollout.
+    """
+
+    stochastic = True
+    may_change: ClassVar[tuple[str, ...]] = (
+        *("learning_rate", "entropy_bonus", "value_weight", "max_grad_norm"),
+        *("gae_lambda", "normalise_advantages"),
+    )
+
+    gae_lambda: Number = Field(0.95, ge=0, le=1)
+    """the lambda of the advantages; 1 gives plain n-step returns"""
+    normalise_advantages: bool = False
+    """standardises advantages over each rollout"""
+    normalise_values: bool = False
+    """critics learn standardised returns"""
+    learning_rate: ScheduleSpec = {"start": 1e-3, "end": 0.0}  # noqa: RUF012 (pydantic copies it)
+    """schedule: the optimiser's learning rate"""
+    entropy_bonus: ScheduleSpec = 0.01
+    """schedule: the weight of the entropy, a positive bonus"""
+    value_weight: Number = Field(0.5, ge=0)
+    """the weight of the value loss, which is half the squared error"""
+    mean_losses: bool = True
+    """false sums the losses over the batch, as PARL does"""
+    optimizer: Literal["adam", "rmsprop", "muon"] = "adam"
+    """`adam`; `rmsprop`, with decay 0.99; or [`muon`](algorithms.md#a2c-and-ppo)"""
+    epsilon: Number = Field(1e-5, gt=0)
+    """the optimiser's epsilon"""
+    max_grad_norm: Number | None = Field(0.5, gt=0)
+    """clips the whole model's gradient; for a team or with memory, each actor's and each
+    critic's"""
+
+    @field_validator("entropy_bonus", mode="before")
+    @classmethod
+    def _is_a_bonus(cls, spec: Any) -> Any:
+        if _has_negative(spec):
+            raise ValueError(
+                "should be positive: it is a bonus, and a negative one would reward collapsing the "
+                "policy. PARL's entropy_coeff of -0.01 is 0.01 here"
+            )
+        return spec
+
+    def build_agent(self, team: "Team", seed: Seed, search: Sequence[Path] = ()) -> "Agent":
+        from oarlock.agents import A2CAgent
+        from oarlock.algorithms import OnPolicyAlgorithm
+        from oarlock.models import adapted
+
+        model_seed, agent_seed, algorithm_seed = seed.spawn(3)
+        algorithm = self.new_algorithm(team, model_seed, algorithm_seed, search)
+        if not isinstance(algorithm, OnPolicyAlgorithm):
+            raise InputError(
+                f"algorithm: {self.algorithm}: build_algorithm() must return a subclass of A2C, "
+                f"PPO or OnPolicyAlgorithm, not a {type(algorithm).__name__}. For any other kind, "
+                "subclass RolloutConfig."
+            )
+        return A2CAgent(
+            algorithm,
+            learning_rate=self.schedule(self.learning_rate),
+            entropy_bonus=self.schedule(self.entropy_bonus),
+            normaliser=self.new_normaliser(team, algorithm.model),
+            frame_shape=None if adapted(algorithm.model).action_head else team.frame_shape,
+            log_probs=bool(self.model_dump(include={"epochs", "minibatches"})),
+            seed=agent_seed,
+        )
+
+    def build_learner(self, agent: "Agent", team: "Team", seed: Seed) -> "Learner":
+        from oarlock.agents import RolloutLearner
+
+        return RolloutLearner(agent, **self.learner_options(agent, team))
+
+    def learner_options(self, agent: "Agent", team: "Team") -> dict[str, Any]:
+        """With the arguments for GAE's targets."""
+        keys = {"gae_lambda", "normalise_advantages", "normalise_values", "centring_steps"}
+        return super().learner_options(agent, team) | self.model_dump(include=keys)
+
+    def optimizer_options(self) -> dict[str, Any]:
+        """For ``build_algorithm``: the keyword arguments of an ``OnPolicyAlgorithm``."""
+        return self.model_dump(include={"mean_losses", "optimizer", "epsilon", "max_grad_norm"})
+
+
+def _has_negative(spec: Any) -> bool:
+    if isinstance(spec, dict | list | tuple):
+        return any(map(_has_negative, spec.values() if isinstance(spec, dict) else spec))
+    return str(spec).startswith("-")

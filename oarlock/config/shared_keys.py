@@ -1,0 +1,80 @@
+"""Keys that several unrelated configs have, each with its bounds and its meaning."""
+
+from typing import Annotated, Literal
+
+from pydantic import Field
+
+from oarlock.config.values import Count, Number, ScheduleSpec
+
+Widths = list[Annotated[Count, Field(ge=1)]]
+Gamma = Annotated[Number, Field(ge=0, le=1, description="the discount")]
+RewardScale = Annotated[
+    Number,
+    Field(gt=0, description="multiplies rewards for learning; reported returns stay as they are"),
+]
+CriticLoss = Annotated[
+    Literal["squared", "huber"], Field(description="of the TD error: `squared` or `huber`")
+]
+
+ActorLr = Annotated[
+    ScheduleSpec, Field(description="schedule: Adam's learning rate for the actors")
+]
+CriticLr = Annotated[
+    ScheduleSpec, Field(description="schedule: Adam's learning rate for the critics")
+]
+MaxGradNorm = Annotated[
+    Annotated[Number, Field(gt=0)] | None,
+    Field(description="clips the gradient of each agent's actor, and of its critics"),
+]
+
+CriticHidden = Annotated[
+    Widths | None,
+    Field(description="the widths of the critics' hidden layers; by default, as `hidden`"),
+]
+CriticKind = Annotated[
+    Literal["joint", "pooled"],
+    Field(
+        description="`joint`, or [`pooled`](algorithms.md#large-teams), whose weights do not grow "
+        "with the team"
+    ),
+]
+ShareActor = Annotated[
+    bool,
+    Field(
+        description="like agents (the same spaces and bounds, and the same name but for a trailing "
+        "number) have one actor"
+    ),
+]
+
+Recurrent = Annotated[
+    Count,
+    Field(
+        ge=0,
+        description="the width of a GRU before the last layer; 0 for no "
+        "[memory](algorithms.md#memory)",
+    ),
+]
+SequenceSteps = Annotated[
+    Count,
+    Field(
+        ge=1,
+        le=256,
+        description="with memory or `td_lambda`: the steps of a sequence, through which gradients "
+        "go back; at most 256",
+    ),
+]
+
+FrameScale = Annotated[Number, Field(gt=0, description="frames are divided by this")]
+NormaliseFeatures = Annotated[
+    bool,
+    Field(
+        description="for frames: standardises the first dense layer's outputs within each frame, "
+        "which keeps high learning rates stable"
+    ),
+]
+
+ClipRange = Annotated[
+    Number, Field(gt=0, description="PPO's epsilon: the probability ratio is clipped to 1 ± this")
+]
+Epochs = Annotated[Count, Field(ge=1, description="passes over each rollout")]
+Minibatches = Annotated[Count, Field(ge=1, description="updates in each pass over a rollout")]

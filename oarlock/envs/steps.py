@@ -1,0 +1,31 @@
+"""What a batch of envs gives: observations, and the outcome of a step."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+
+class Observation(NamedTuple):
+    """What every agent of every copy sees. An absent agent's columns are zero."""
+
+    values: np.ndarray  # [copies, team.obs_size] of team.obs_dtype, agents side by side
+    alive: np.ndarray | None = None  # [copies, agents] bool; None: everyone is present
+    mask: np.ndarray | None = None  # [copies, team.action_size] bool; None: anything is allowed
+    state: np.ndarray | None = None  # [copies, team.state_size]: the global state, for critics
+
+
+class Step(NamedTuple):
+    """The outcome of one step of every copy. A copy whose episode ended is already reset."""
+
+    obs: Observation  # what to act on next: a new episode's first observation where `ended`
+    reward: np.ndarray  # [copies, agents] float32: an absent agent may be paid too
+    terminated: np.ndarray  # [copies, agents] bool: nothing follows (a time limit is not this)
+    ended: np.ndarray  # [copies] bool: the episode is over for all agents, for whatever reason
+    final: Observation  # what the action led to, before any reset: bootstrap from this
+    score: np.ndarray | None = None  # [copies, agents] what to report, where that is not `reward`
+    measures: dict[str, np.ndarray] | None = None  # each [copies]; evaluation sums an episode's
+
+    @property
+    def points(self) -> np.ndarray:
+        """[copies, agents] what this step adds to the reported return."""
+        return self.reward if self.score is None else self.score

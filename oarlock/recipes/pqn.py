@@ -1,0 +1,88 @@
+"""The keys of PQN, and how it is put together from them."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import numpy as np
+from numpy.random import SeedSequence
+from pydantic import Field
+
+from oarlock.config import Count, Number, RolloutConfig, ScheduleSpec
+from oarlock.schedules import linear
+
+if TYPE_CHECKING:
+    from oarlock.agents import Agent, Learner, Rollout
+    from oarlock.algorithms import Algorithm
+    from oarlock.envs import Team
+    from oarlock.models import Model
+
+
+class PQNConfig(RolloutConfig):
+    for_teams = learns_team_value = allows_overlap = True
+    may_change = ("learning_rate", "epsilon", "td_lambda", "epochs", "minibatches", "max_grad_norm")
+
+    rollout_steps: Count = Field(128, ge=1)
+    td_lambda: Number = Field(0.65, ge=0, le=1)
+    """the lambda of the Q(lambda) returns; 0 gives one-step targets"""
+    epochs: Count = Field(4, ge=1)
+    """passes over each rollout"""
+    minibatches: Count = Field(4, ge=1)
+    """updates in each pass over a rollout"""
+    learning_rate: ScheduleSpec = {"start": 1e-3, "end": 0.0}  # noqa: RUF012 (pydantic copies it)
+    """schedule: Adam's learning rate"""
+    epsilon: ScheduleSpec | None = None
+    """schedule: the chance of a random action. By default it falls from 1 to 0.05 over a fifth of
+    the run"""
+    max_grad_norm: Number | None = Field(10.0, gt=0)
+    """clips the whole model's gradient"""
+    share_actor: bool = False
+    """like agents have one network"""
+
+    def build_model(self, team: "Team", seed: SeedSequence) -> "Model":
+        from oarlock.models import DQNModel
+
+        usual = [512] if team.frame_shape else [128] if self.recurrent else [128, 128]
+        return DQNModel(
+            team,
+            usual if self.hidden is None else self.hidden,
+            norm="layer",
+            normalise_features=True,
+            convolutions=self.convolutions_for(team),
+            seed=seed,
+            **self.model_dump(include={"share_actor", "recurrent"}),
+        )
+
+    def build_algorithm(self, model: "Model", team: "Team", seed: SeedSequence) -> "Algorithm":
+        from oarlock.algorithms.pqn import PQN
+
+        return PQN(model, self.schedule(self.learning_rate)(0), self.max_grad_norm)
+
+    def build_agent(self, team: "Team", seed: SeedSequence, search: Sequence[Path] = ()) -> "Agent":
+        from oarlock.agents import EpsilonGreedy, ExploringAgent
+
+        self.require_discrete_actions(team)
+        model_seed, algorithm_seed, agent_seed = seed.spawn(3)
+        algorithm = self.new_algorithm(team, model_seed, algorithm_seed, search)
+        usual = linear(1, 0.05, max(self.total_steps // 5, 1))
+        return ExploringAgent(
+            algorithm,
+            EpsilonGreedy(usual if self.epsilon is None else self.schedule(self.epsilon)),
+            team,
+            rates=[(algorithm.optimizer, self.schedule(self.learning_rate))],
+            normaliser=self.new_normaliser(team, algorithm.model),
+            seed=agent_seed,
+        )
+
+    def build_learner(self, agent: "Agent", team: "Team", seed: SeedSequence) -> "Learner":
+        from oarlock.agents import RolloutLearner
+
+        return RolloutLearner(agent, targets=self.targets, **self.learner_options(agent, team))
+
+    def targets(self, rollout: "Rollout") -> dict[str, np.ndarray]:
+        """Q(lambda): G = r + gamma (lambda G' + (1 - lambda) max Q(s'))."""
+        from oarlock.algorithms import lambda_returns
+
+        reward, _, next_values, terminated, ended, _, gamma = rollout
+        returns = lambda_returns(reward, next_values, terminated, ended, gamma, self.td_lambda)
+        return {"target_values": returns}

@@ -1,0 +1,74 @@
+"""Scoring as a run's config asks: its envs, its sides, and whether its policy samples."""
+
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from oarlock.backend.threads import core_count
+from oarlock.config import Config
+from oarlock.config.building_envs import build_envs
+from oarlock.envs import EnvBatch, Team
+from oarlock.envs.sides import disjoint, fixed_agents, sides_of
+from oarlock.sampling.evaluation import Episodes, standard_error
+from oarlock.sampling.global_seed import global_seed
+from oarlock.sampling.player import Player
+
+COPIES = 10
+PAST_ALL_SCHEDULES = 10**15  # steps
+
+
+def scoring_envs(
+    config: Config, episodes: int, search: Sequence[Path], render: bool = False
+) -> EnvBatch:
+    """Envs of their own for evaluation; for a particle task, mpe2 itself."""
+    copies = 1 if render or config.env.single_instance else min(episodes, COPIES)
+    threads = min(config.threads or 1, core_count())
+    with global_seed(config.seed):  # making them must not move the run's generators
+        return build_envs(config, copies, search, threads=threads, reference=True, render=render)
+
+
+def sampling_policy(
+    config: Config,
+    team: Team,
+    weights: Mapping[str, Any],
+    seed: np.random.SeedSequence,
+    search: Sequence[Path],
+) -> Player:
+    """Draws actions as training does at its end, by a new agent with generators of its own.
+
+    An agent may also draw from Paddle's: build and play it within ``device.seeded``.
+    """
+    agent = config.new_agent(team, seed, search)
+    agent.set_weights(weights)
+    agent.steps = PAST_ALL_SCHEDULES
+    return Player(agent, explore=True)
+
+
+def scored_sides(config: Config, names: Sequence[str]) -> dict[str, np.ndarray]:
+    """Each side's agents, [agents] bool."""
+    given = config.eval.sides
+    if not given:
+        return sides_of(names)
+    return dict(zip(given, disjoint(names, given.values(), "eval.sides"), strict=True))
+
+
+def learning_sides(config: Config, names: Sequence[str]) -> dict[str, np.ndarray]:
+    """In a contest, each side on which somebody learns, among those that do: [learners] bool."""
+    learns, sides = ~fixed_agents(names, config.fixed), scored_sides(config, names)
+    return {k: own[learns] for k, own in sides.items() if len(sides) > 1 and own[learns].any()}
+
+
+def score_of(episodes: Episodes, config: Config, sampled: bool = False) -> dict[str, Any]:
+    """By the run's sides, and over the agents that learn."""
+    learners = ~fixed_agents(episodes.names, config.fixed)
+    return episodes.score(learners, scored_sides(config, episodes.names), sampled)
+
+
+def sampling_is_better(config: Config, sampled: Episodes, greedy: Episodes) -> bool:
+    """Whether a side that learns gains more than a standard error by it, on the same episodes."""
+    gains = (sampled.returns - greedy.returns)[:, ~fixed_agents(greedy.names, config.fixed)]
+    sides = learning_sides(config, greedy.names).values() or [np.ones(gains.shape[1], bool)]
+    by_side = (gains[:, own].mean(axis=1) for own in sides)
+    return any(gain.mean() > (standard_error(gain) or 0) for gain in by_side)

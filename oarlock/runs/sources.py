@@ -1,0 +1,61 @@
+"""Reads a config that may be a run's own, or extend one, under the rule of trust."""
+
+import os
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from oarlock.config import Config, files
+from oarlock.config.checking import respelled
+from oarlock.config.composing import Source, compose, is_stored
+from oarlock.config.stored import check_stored
+from oarlock.runs import own_code, trust
+from oarlock.runs.run import Run, code_folders
+from oarlock.runs.stored_config import algorithm_code, read_keys
+from oarlock.runs.trust import Trust, sending_keys
+
+
+def read_source(
+    config: str | os.PathLike[str] | Mapping[str, Any] | Source,
+    other_env: bool = False,
+    trusted: Trust = False,
+) -> Source:
+    """With ``other_env``, shipped configs lose the options of their own env."""
+    if isinstance(config, Source):
+        return config
+    if isinstance(config, Mapping):
+        return read_layers(files.chain(files.Layer(dict(config), Path())), other_env, trusted)
+    path = files.find(os.fspath(config))
+    layers = files.chain(files.read_layer(path))
+    source = read_layers(layers, other_env, trusted)
+    return source._replace(name=path.stem, stored=is_stored(layers[-1]))
+
+
+def read_layers(
+    layers: Sequence[files.Layer], other_env: bool = False, trusted: Trust = False
+) -> Source:
+    """``compose``. Of a run's code, only its algorithm is imported here."""
+
+    def folders_of_run(layer: files.Layer, path: Path) -> list[Path]:
+        run = Run(path)
+        trust.require(run, algorithm_code(files.merge({}, layer.keys)), trusted)
+        return [*code_folders(run), layer.folder.resolve()] if _names_code(run) else []
+
+    return compose(layers, folders_of_run, other_env)
+
+
+def require_trust(source: Source, config: Config, trusted: Trust) -> None:
+    """Before ``config``, which was made of these keys, is acted on."""
+    for run in map(Run, source.runs):
+        keys = respelled(Config, read_keys(run)[0])
+        obeyed = sending_keys(config, source.given)
+        # Any code that is named may be found in the run's folders.
+        code = own_code.named(config, also_given=False) if _names_code(run) else []
+        vouched = [x["run"] for x in config.fixed.values() if type(x) is dict and x.get("trust")]
+        trust.require(run, [*code, *(vouched if keys.get("fixed") else []), *obeyed], trusted)
+
+
+def _names_code(run: Run) -> bool:
+    """Only then are its folders searched, so that they cannot stand in for the user's own."""
+    keys = read_keys(run)[0]
+    return bool(algorithm_code(keys) or own_code.named(check_stored(keys)))
