@@ -184,10 +184,13 @@ class ExploringAgent(Agent):
     # Learning.
 
     def learn(self, obs: np.ndarray, **fields: Any) -> Any:
-        """One update on rows of a rollout: a ``Batch``'s fields, and any global ``state``."""
+        """One update on rows of a rollout: a ``Batch``'s fields, and any global ``state``.
+
+        ``present`` says whose observations the model sees, if that is not just the ``alive``.
+        """
         with self.learning_from({"obs": obs, **fields}):
-            state = fields.pop("state", None)
-            return self.update(self.inputs(obs, fields.get("alive"), state), **fields)
+            state, present = fields.pop("state", None), fields.pop("present", fields.get("alive"))
+            return self.update(self.inputs(obs, present, state), **fields)
 
     def update(self, *inputs: Any, **fields: Any) -> Any:
         """Sets the learning rates, and calls the algorithm's ``learn`` on the model's inputs."""

@@ -99,6 +99,8 @@ class RolloutLearner(Learner):
             self.held = self.held or []
         if self.held is not None:
             stays = acting_next(rollout, played.alive)[-1]
+            # `alive` will say whose step counts in the loss, which is no longer all who were there.
+            fields["present"] = played.alive
             stride = self._sequence_length() if "memory" in fields else 1
             fields, played = with_late_rewards(
                 self.held, fields, played, steps["ended"], stays, stride

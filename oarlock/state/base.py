@@ -46,7 +46,7 @@ class Stateful(Saved):
         The state may have attributes that this object has not set yet. It may lack only settings.
         """
         fields, restorer = fields_of(self), Restorer(self)
-        needed = [name for name in fields.saved if getattr(self, name) is not None]
+        needed = [name for name in fields.saved if getattr(self, name, None) is not None]
         require_names([*needed, *undeclared(self)], state, type(self).__name__)
         for name, saved in state.items():
             if name == TYPES or name in fields.not_saved:

@@ -71,7 +71,7 @@ def test_ppo_learns_from_what_sample_gives_as_from_the_trainers_notes():
 def test_reusing_the_rollouts_forward_pass_changes_nothing():
     def train(reuse):
         envs = GymnasiumBatch(Spot, 3)
-        model = AtariModel(2, envs.team.frame_shape, hidden=[16], seed=0)
+        model = AtariModel(2, envs.team.frame_shape, [(8, 4, 2)], hidden=[16], seed=0)
         agent = A2CAgent(A2C(model, optimizer="rmsprop"), seed=0)
         if reuse:
             agent.trunks.record(12)

@@ -131,7 +131,7 @@ def test_the_logit_penalty_is_each_agents_mean_square(kernels):
 
 
 def test_losses_survive_pickling():
-    losses = type(learn())(1.0, None, np.ones(2))
+    losses = type(learn())({"a": 1.0, "b": None, "td_error": np.ones(2)}, ("a", "b"))
     copied = pickle.loads(pickle.dumps(losses))
     assert (*copied, copied.td_error.tolist()) == (1.0, None, [1, 1])
 

@@ -188,7 +188,7 @@ def test_learning_remembers_what_acting_did_while_an_agent_comes_and_goes():
     seen = rng.normal(size=(5, 1, 4)).astype(np.float32)
     for step, present in enumerate(alive):
         with agent.acting():
-            q = agent.call(agent.alg.unroll, seen[step], state)[0]
+            q = agent.call(agent.alg.predict_step, seen[step], state)[0]
         obs = Observation(seen[step], present, present.repeat(2, axis=1))
         action, notes, state = agent.act(obs, state, explore=True)
         rows.append((action, notes["memory"]))

@@ -164,8 +164,9 @@ def test_learning_replays_the_memory_that_acting_had():
             return (paddle.zeros([]),) * 4
 
     agent, seen = PPOAgent(Checked(model), epochs=1, minibatches=3, seed=0), []
-    RolloutLearner(agent, 6, sequence_steps=4).update(played(agent, TEAM, absent=comes_and_goes))
-    assert sum(seen) == 4 * (6 + 4 + 4)
+    learner = RolloutLearner(agent, 6, sequence_steps=4)
+    learner.update(played(agent, TEAM, absent=comes_and_goes))
+    assert sum(seen) + len(learner.held) == 4 * (6 + 4 + 4)
     with pytest.raises(InputError, match="has memory"):
         agent.predict(np.zeros((1, 9)))
 

@@ -98,8 +98,8 @@ def test_qplexs_team_value_by_hand():
 
 def test_qplexs_lambda_does_not_scale_the_agents_gradients():
     algorithm, model = qplex(Fixed())
-    (gradient,) = paddle.grad(team_values(algorithm, model, [[1, 0, 0, 1]]), model.actor.bias_0)
-    assert gradient.tolist() == [[2, 0], [0, 1]]
+    team_values(algorithm, model, [[1, 0, 0, 1]]).backward()
+    assert model.actor.bias_0.grad.tolist() == [[2, 0], [0, 1]]
 
 
 @pytest.mark.parametrize("seed", range(5))

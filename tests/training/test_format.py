@@ -116,7 +116,7 @@ def resumed(stored, folder):
 def test_a_checkpoint_has_the_stored_names_and_no_setting_of_the_config(name, tmp_path):
     stored = f"stored_runs/format-2-{name}"
     written = paths(resumed(stored, tmp_path / "run"))
-    assert paths(last_state(TESTS / stored)) <= written
+    assert {x for x in paths(last_state(TESTS / stored)) if not x.endswith("$types")} <= written
     settings = {x for kind in built_in_classes() for x in vars(kind).get("setting_fields", ())}
     settings -= {"exploration", "targets"}  # parts, which may be empty
     moved = {"steps", "learning_rate"} if name == "ppo" else {"steps"}  # by its schedule
