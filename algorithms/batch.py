@@ -88,7 +88,8 @@ class Batch:
     def of(cls, *fields: Tensor, **named: Any) -> Self:
         """As the constructor, but names that are no field of its own go into ``extras``."""
         known = {name: named.pop(name) for name in cls.__dataclass_fields__.keys() & named.keys()}
-        return cls(*fields, **known | {"extras": named})
+        known["extras"] = named
+        return cls(*fields, **known)
 
     def by_agent(self, values: Tensor, name: str) -> Tensor:
         """``values`` as [B, N], or an error that calls them ``name``."""
