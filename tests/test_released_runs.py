@@ -21,6 +21,8 @@ from commands import succeed
 
 from oarlock.agents import Learner
 from oarlock.config import files
+from oarlock.config.stored import check_stored
+from oarlock.runs.stored_policy import read_policy
 
 FOLDER = Path(__file__).with_name("released_runs")
 COMMON = {"total_steps": 60, "env.copies": 2, "hidden": [4], "log.every": 30, "device": "cpu"}
@@ -205,6 +207,14 @@ def test_it_loads_scores_exports_and_resumes(name, tmp_path, monkeypatch, caplog
         del recorded["restored"]["obs"]
     assert_holds(recorded, behaviour(shutil.copytree(FOLDER / name, tmp_path / name)), name)
     assert "has been edited" not in caplog.text
+
+
+@pytest.mark.parametrize("name", ["ppo", "ddpg"])
+def test_its_checkpoint_can_play_for_another_run(name):
+    (checkpoint,) = (FOLDER / name).glob("checkpoints/step-*")
+    config = check_stored(files.read(FOLDER / name / "config.yaml"), [])
+    weights = [read_policy(path, config, None).weights for path in (checkpoint, FOLDER / name)]
+    np.testing.assert_equal(*weights)
 
 
 def store(name):

@@ -11,7 +11,7 @@ from oarlock.config.stored import check_stored
 from oarlock.envs import Team
 from oarlock.envs.codec import Codec
 from oarlock.envs.sides import learning_team
-from oarlock.runs import storage
+from oarlock.runs import migrate, storage
 from oarlock.runs.acting import Acting
 from oarlock.runs.run import Run, code_folders, codec_in, policy_file
 from oarlock.runs.scoring import PAST_ALL_SCHEDULES
@@ -90,7 +90,8 @@ def read_policy(
     if not is_checkpoint:
         return policy
     agent = policy.agent(np.random.SeedSequence(0))
-    agent.load_state_dict(storage.read_state(path)["agent"])
+    state = migrate.in_todays_layout(storage.read_state(path), agent.state_dict(), {})
+    agent.load_state_dict(state["agent"])
     return policy._replace(weights=agent.get_weights())
 
 
