@@ -1,6 +1,6 @@
-"""Compiled functions that allocate nothing, and so need not count references to their arrays.
+"""Decorators for compiled functions that allocate nothing, and so can skip reference counting.
 
-numba otherwise counts each view with an atomic operation, which outweighs a loop over a few items.
+numba otherwise updates an atomic counter for each array view, which costs more than a short loop.
 """
 
 from functools import partial
@@ -8,5 +8,5 @@ from functools import partial
 from oarlock.backend.compiled import compiled
 
 borrowing = partial(compiled, _nrt=False, no_cfunc_wrapper=True)
-#: For a function that only compiled code calls. It compiles sooner, and Python must never call it.
+#: For functions called only from compiled code. Compiles faster, but Python must never call them.
 inner = partial(borrowing, no_cpython_wrapper=True)

@@ -14,31 +14,32 @@ from numba.core import cgutils, codegen
 
 __all__ = ["cgutils", "compiled", "compiled_with_gil", "has_feature", "inlined"]
 
-# Sums keep their order. If LLVM may choose one, a process that compiles a kernel rounds
-# differently from one that loads it, and a first run does not resume exactly.
+# No "reassoc" flag, so sums keep their order. If LLVM could reorder them, a freshly compiled kernel
+# would round differently from a cached one, and a first run would not resume exactly.
 _OPTIONS = {"nogil": True, "error_model": "numpy", "fastmath": {"contract", "nsz"}}
 _BACKEND = Path(__file__).parent
 
 
 @cache
 def _digest(folder: Path) -> str:
-    """Of the files whose code a function in ``folder`` can take in: its neighbours and kernels."""
+    """Hash of the sources its functions may include: ``folder``, backend/ and kernels/."""
     folders = (folder, _BACKEND, _BACKEND.with_name("kernels"))
     files = (path for each in folders for path in sorted(each.glob("*.py")))
     return hashlib.sha256(b"".join(path.read_bytes() for path in files)).hexdigest()
 
 
 def has_feature(name: str) -> bool:
-    """Whether the CPU that numba compiles for has it. LLVM cannot list those of every CPU."""
+    """Whether numba's target CPU has this feature. False where LLVM cannot list the features."""
     given = numba.config.CPU_FEATURES
     return f"+{name}" in (codegen.get_host_cpu_features() if given is None else given).split(",")
 
 
 def compiled(function: Callable[..., Any], **options: Any) -> Callable[..., Any]:
-    """Compiles ``function``, and keeps the machine code for later processes where it can."""
+    """Compiles ``function``, and caches the machine code on disk if possible."""
     with suppress(RuntimeError, AttributeError):  # no writable folder, or numba has changed
         cached = numba.njit(cache=True, **_OPTIONS | options)(function)
-        # numba watches only a function's own file, and kernels take in code from their neighbours.
+        # numba invalidates its cache only when the function's own file changes, but kernels also
+        # include code from other files.
         index = cached._cache._cache_file
         index._source_stamp = (index._source_stamp, _digest(Path(inspect.getfile(function)).parent))
         index._load_index = _or_if_damaged(index._load_index, {})
@@ -49,12 +50,12 @@ def compiled(function: Callable[..., Any], **options: Any) -> Callable[..., Any]
 
 
 compiled_with_gil = partial(compiled, nogil=False)
-#: For a part of one kernel. On its own, it and all that it calls would be compiled once more.
+#: For a helper of one kernel. Without inlining, it and its callees would be compiled an extra time.
 inlined = partial(compiled, inline="always")
 
 
 def _or_if_damaged(method: Callable[..., Any], instead: Any) -> Callable[..., Any]:
-    """A cache that is cut short, garbled or on a full disk only means compiling again."""
+    """Returns ``instead`` on any cache error (corrupt file, full disk), so numba recompiles."""
 
     def careful(*arguments: Any) -> Any:
         try:
@@ -66,7 +67,7 @@ def _or_if_damaged(method: Callable[..., Any], instead: Any) -> Callable[..., An
 
 
 def _once_for_all_constants(kernel: Any) -> Any:
-    """numba would compile a kernel again for each constant that another kernel passes to it."""
+    """Stops numba from recompiling ``kernel`` for each literal that another kernel passes it."""
     template = kernel.get_call_template
     kernel.get_call_template = lambda given, named: template(tuple(map(_general, given)), named)
     return kernel

@@ -1,4 +1,4 @@
-"""Where tensors live, which kernels run, and on how many threads: one choice for the process."""
+"""Process-wide settings: the device, the choice of kernels, and the thread count."""
 
 import ctypes
 import math
@@ -18,7 +18,7 @@ from oarlock.errors import InputError
 
 CompileMode = Literal["auto"] | bool
 
-# Below this, launching a GPU's operators is taken to cost more than the CPU's arithmetic.
+# Below this many weights, GPU launch overhead is assumed to exceed the CPU's compute time.
 GPU_WEIGHTS = 500_000
 
 _CPU = paddle.CPUPlace()
@@ -26,7 +26,7 @@ _place = paddle.framework._current_expected_place()
 _on_cpu = isinstance(_place, paddle.CPUPlace)
 _tuned = True
 _compile: CompileMode = "auto"
-#: The key ``compile`` where it applies, and else False. Each call of a method reads it.
+#: The ``compile`` setting, or False where compiling is unavailable. Read on every method call.
 compiling: CompileMode = CAN_TRACE and _on_cpu and _compile
 
 
@@ -63,9 +63,9 @@ def resolve(device: str) -> str:
 
 
 def choose(device: str, build_model: Callable[[], paddle.nn.Layer]) -> tuple[str, str | None]:
-    """As ``resolve``, but ``auto`` takes a GPU only for a model that should be faster there.
+    """Like ``resolve``, but ``auto`` picks a GPU only if the model should be faster there.
 
-    Gives the device, and the reason if it had the choice. The model is built only to look at.
+    Returns the device, and the reason if there was a choice. The model is built only to inspect it.
     """
     if device != "auto" or not gpu_count():
         return resolve(device), None
@@ -73,7 +73,7 @@ def choose(device: str, build_model: Callable[[], paddle.nn.Layer]) -> tuple[str
         model = build_model()
     shapes = [parameter.shape for parameter in model.parameters()]
     weights = sum(map(math.prod, shapes))
-    # A filter of two dimensions has four axes, whichever layer holds it.
+    # A 2-D convolution's weight has four axes, so this also finds those in custom layers.
     if any(len(shape) > 3 for shape in shapes) or any(
         isinstance(layer, paddle.nn.Conv1D) for layer in model.sublayers()
     ):
@@ -115,7 +115,7 @@ def _choose(place: object, on_cpu: bool, tuned: bool, compile: CompileMode) -> N
 def configured(
     device: str, threads: int, kernels: str, compile: CompileMode = "auto"
 ) -> Iterator[None]:
-    """``configure`` for the length of a block."""
+    """Applies ``configure`` within a ``with`` block, then restores the previous settings."""
     before, name, count = (_place, _on_cpu, _tuned, _compile), paddle.get_device(), pool.count()
     with threadpoolctl.threadpool_limits(None):
         try:
@@ -165,7 +165,7 @@ def on_cpu() -> bool:
 
 def tensor(array: np.ndarray) -> paddle.Tensor:
     """A float32 copy on the device; on a CPU, in a quarter of the time of paddle.to_tensor."""
-    if array is None:  # NumPy would make a NaN of it
+    if array is None:  # NumPy would convert None to NaN
         raise TypeError("Expected an array, not None.")
     if not paddle.in_dynamic_mode():  # a method is being traced, and `array` may be a traced value
         is_data = isinstance(array, np.ndarray | np.generic | list | tuple)

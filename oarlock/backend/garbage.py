@@ -1,11 +1,11 @@
-"""Spares Oarlock's own processes the garbage collector's walks through all that Paddle imports."""
+"""Makes full garbage collections rare in Oarlock's processes: they scan all of Paddle's objects."""
 
 import atexit
 import gc
 
 
 def relax() -> None:
-    """Saves about a second for each process. Young garbage is collected as often as before."""
+    """Saves about a second per process. The young generations are collected as usual."""
     gc.set_threshold(*gc.get_threshold()[:2], 1000)
     atexit.register(_collect_once)
 

@@ -13,7 +13,7 @@ _CPU = paddle.CPUPlace()
 
 
 class Step(NamedTuple):
-    """An operator of our own. ``gradient(results, grads, wanted)`` gives each operand's."""
+    """A custom operator. ``gradient(results, grads, wanted)`` returns the operands' gradients."""
 
     rule: Callable[..., Any]
     gradient: Callable[[list[Value], list[Value], list[bool]], Sequence[Value | None]] | None
@@ -44,12 +44,13 @@ class Block:
     """The operators traced so far."""
 
     def __init__(self, program: Any) -> None:
-        self._program = program  # its values point into it, and do not keep it alive
+        self._program = program  # kept alive here: its values point into it without owning it
         self._block, self._read = program.global_block(), 0
         self._operators: list[Operator] = []
         self._steps: dict[int, Operator] = {}
         self._lists: dict[int, list[Value]] = {}
-        self._flags: dict[int, list[tuple[int, bool]]] = {}  # when stop_gradient was set, to what
+        # (position, value) of each stop_gradient change.
+        self._flags: dict[int, list[tuple[int, bool]]] = {}
 
     def placeholder(self, shape: Sequence[int], dtype: Any) -> Value:
         return _C_ops.data("", [*shape], dtype, _CPU)
@@ -71,7 +72,7 @@ class Block:
         return results
 
     def note_flag(self, value: Value, stops: bool) -> None:
-        """Called before ``stop_gradient`` is set."""
+        """Records a change of ``stop_gradient``. Call it before the flag is set."""
         history = self._flags.setdefault(value.hash(), [(0, value.stop_gradient)])
         history.append((len(self._block), stops))
 
@@ -81,7 +82,7 @@ class Block:
         return not stops
 
     def operators(self) -> list[Operator]:
-        """What Paddle packs with ``combine``, or unpacks with ``split``, is here a list."""
+        """The operators so far. Paddle's ``combine`` and ``split`` ops become Python lists."""
         ops = self._block.ops
         for position, op in enumerate(ops[self._read :], self._read):
             name = op.name()
@@ -106,7 +107,7 @@ class Block:
         return self._lists.setdefault(result.hash(), []) if result.is_combine() else result
 
     def gradients(self, loss: Value, sources: Sequence[Value]) -> list[Value | None]:
-        """Walks back from ``loss``, and asks Paddle for each operator's gradient on the way."""
+        """Reverse-mode autodiff from ``loss`` to ``sources``, using Paddle's per-operator VJPs."""
         reached, path = {source.hash() for source in sources}, []
         for operator in self.operators():
             wanted = {
@@ -142,7 +143,7 @@ def _full_like(value: Value, number: float) -> Value:
 def _pull(
     operator: Operator, wanted: set[int], total: Callable[[Value], Value | None]
 ) -> Iterator[tuple[Value, Value | None]]:
-    """Each operand with its gradient."""
+    """Backpropagates through one operator. Yields (operand, gradient) pairs."""
 
     def grad_of(result: Value) -> Value:
         grad = total(result) if result.initialized() else result

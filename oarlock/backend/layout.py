@@ -1,7 +1,7 @@
-"""The words of memory in which Paddle keeps a tensor's address and its ``stop_gradient``.
+"""Finds where Paddle stores a tensor's data pointer and ``stop_gradient`` in memory.
 
-Reading them takes a tenth as long as asking Paddle. The places are those of its C++ headers
-(``TensorObject``, ``DenseTensor``, ``Allocation`` and ``AutogradMeta``), in bytes.
+Reading them directly is ten times as fast as calling Paddle. The byte offsets come from its C++
+headers (``TensorObject``, ``DenseTensor``, ``Allocation`` and ``AutogradMeta``).
 """
 
 import ctypes
@@ -16,13 +16,15 @@ _DENSE, _AUTOGRAD = object.__basicsize__, object.__basicsize__ + 16  # in the Py
 _OFFSET, _HOLDER = 136, 224  # in the DenseTensor
 _START = 8  # in its holder
 _STOPS = 56  # in the AutogradMeta
-NEVER_HOLD = np.array([[id(None), 0]], np.int64)  # as if nothing referred to None
+NEVER_HOLD = np.array([[id(None), 0]], np.int64)  # always fails: None's refcount is never 0
 
 
 def words_of(tensors: Sequence[paddle.Tensor], flags: bool) -> np.ndarray:
-    """Rows of an address and the word there. While they stay, so does each ``data_ptr()``, and with
-    ``flags`` each ``stop_gradient``. Check them in order: a row may lie in what an earlier one
-    points to. Where a compiler has laid Paddle's objects out otherwise, they never hold.
+    """Guard rows of (address, 64-bit value at that address) for these tensors.
+
+    While the values are unchanged, so is each ``data_ptr()`` and, with ``flags``, each
+    ``stop_gradient``. Check the rows in order: one may lie in memory that an earlier one points to.
+    If this Paddle build has a different memory layout, returns ``NEVER_HOLD``.
     """
     if not _is_as_described():
         return NEVER_HOLD
@@ -47,7 +49,7 @@ def _word(address: int) -> int:
 
 @cache
 def _is_as_described() -> bool:
-    # Elsewhere even this probe might read memory that is not there.
+    # On other platforms or versions, even this probe might read invalid memory.
     if sys.platform != "linux" or not paddle.__version__.startswith("3.3."):
         return False
     whole = paddle.to_tensor(np.zeros(8, np.float32), place=paddle.CPUPlace())

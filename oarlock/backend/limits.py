@@ -11,7 +11,7 @@ import psutil
 
 from oarlock.errors import InputError
 
-RESERVE_BYTES = 2**27  # for what every run adds: compiled kernels, checkpoints, its curve
+RESERVE_BYTES = 2**27  # overhead of any run: compiled kernels, checkpoints, learning curve
 _CGROUP_FILES = {"": "memory.max", "memory": "memory.limit_in_bytes"}  # version 2, version 1
 
 
@@ -25,7 +25,7 @@ class _Need(NamedTuple):
 class _Budget:
     def __init__(self) -> None:
         self.machine, self.process = machine_memory(), process_memory()
-        self.needs: dict[str, _Need] = {}  # by name: a part that is built twice is held once
+        self.needs: dict[str, _Need] = {}  # by name, so a part built twice counts once
 
     def add(self, need: _Need) -> None:
         self.needs[need.what] = max(need, self.needs.get(need.what, need))
@@ -40,7 +40,7 @@ _budget: ContextVar[_Budget | None] = ContextVar("budget", default=None)
 
 @contextmanager
 def memory_budget() -> Iterator[None]:
-    """Within the block, what is required adds up, on top of what the process holds already."""
+    """Within the block, ``require_memory`` calls add up, on top of current memory use."""
     token = _budget.set(_Budget())
     try:
         yield
@@ -49,7 +49,11 @@ def memory_budget() -> Iterator[None]:
 
 
 def require_memory(needed: int, what: str, key: str, in_process: bool = True) -> None:
-    """``key`` lowers the need. ``ulimit`` counts only what is ``in_process``."""
+    """Raises InputError if ``needed`` bytes cannot fit.
+
+    ``key`` names the config key that lowers the need. Only ``in_process`` needs count against
+    ``ulimit``.
+    """
     (_budget.get() or _Budget()).add(_Need(needed, what, key, in_process))
 
 
@@ -72,7 +76,7 @@ def process_memory() -> int | None:
 
 
 def cgroup_limits(root: Path = Path("/")) -> list[int]:
-    """Those of this process's control group, and of each group above it."""
+    """The memory limits, in bytes, of this process's cgroup and its ancestors."""
     try:
         lines = (root / "proc/self/cgroup").read_text(errors="replace").splitlines()
     except OSError:
@@ -80,7 +84,7 @@ def cgroup_limits(root: Path = Path("/")) -> list[int]:
     limits = []
     for _, controllers, name in (line.split(":", 2) for line in lines):
         for controller in _CGROUP_FILES.keys() & set(controllers.split(",")):
-            # A container may see its own group as the top, under whatever name.
+            # A container may mount its own cgroup as the root, so try each ancestor path too.
             group = PurePosixPath(name.lstrip("/"))
             for folder in (group, *group.parents):
                 path = root / "sys/fs/cgroup" / controllers / folder / _CGROUP_FILES[controller]
@@ -90,7 +94,7 @@ def cgroup_limits(root: Path = Path("/")) -> list[int]:
 
 
 def with_bytes_taken(make: Callable[[], Any]) -> tuple[Any, int]:
-    """What ``make`` gives, and the memory that it holds in Python objects and NumPy arrays."""
+    """Returns ``make()``, and the bytes of Python objects and NumPy arrays that it retains."""
     was_tracing = tracemalloc.is_tracing()
     tracemalloc.start()
     try:
@@ -102,7 +106,7 @@ def with_bytes_taken(make: Callable[[], Any]) -> tuple[Any, int]:
 
 
 def _refuse_beyond(room: int, whose: str, needs: list[_Need]) -> None:
-    """``needs`` come largest first."""
+    """Raises InputError if ``needs``, sorted largest first, exceed ``room`` bytes in total."""
     total = sum(need.size for need in needs)
     if needs and total > room:
         largest = needs[0]
@@ -115,4 +119,4 @@ def _refuse_beyond(room: int, whose: str, needs: list[_Need]) -> None:
 
 
 def _gib(size: int) -> str:
-    return f"{size // 2**30:,}.{size * 100 // 2**30 % 100:02} GiB"  # too large for a float, perhaps
+    return f"{size // 2**30:,}.{size * 100 // 2**30 % 100:02} GiB"  # size may overflow a float

@@ -1,6 +1,6 @@
-"""The whole state of Paddle's own optimisers and schedulers, whose ``state_dict`` leaves some out.
+"""Saves the full state of Paddle's optimisers and schedulers, whose ``state_dict`` is incomplete.
 
-Each parameter is known by its position.
+Parameters are identified by position, not by name.
 """
 
 from collections.abc import Callable
@@ -8,8 +8,8 @@ from typing import Any
 
 import numpy as np
 
-Restore = Callable[[Any, Any], Any]  # from the current value and its saved state to the new value
-# What an optimiser keeps beside its moments, and that a user's code may move.
+Restore = Callable[[Any, Any], Any]  # (current value, saved state) -> new value
+# Objects that an optimiser holds besides its moments, and whose settings user code may change.
 _BESIDE = ("_grad_clip", "regularization")
 
 
@@ -32,7 +32,7 @@ def state_of(optimizer: Any) -> dict[str, Any]:
     if isinstance(optimizer, paddle.optimizer.LBFGS):  # it has a history in place of moments
         moments = {"$history": dict(optimizer.state)}
     else:
-        # Until its first step, an optimiser only holds aside the moments that it was given.
+        # Until the first step, loaded moments are only in `_accumulators_holder`.
         moments = _renamed(
             optimizer._accumulators_holder | optimizer.state_dict(), _positions(optimizer)
         )
@@ -40,7 +40,7 @@ def state_of(optimizer: Any) -> dict[str, Any]:
     return {
         "moments": moments,
         "learning_rate": optimizer._learning_rate,
-        # Rprop's `_sign` says that it has made its tensors, which a new optimiser has yet to do.
+        # Skip Rprop's `_sign`: it marks the tensors as created, and a new optimiser has none.
         "attributes": {k: v for k, v in _numbers_of(optimizer).items() if k != "_sign"},
         "groups": [{k: v for k, v in group.items() if _is_numeric(v)} for group in groups],
         "beside": {name: _numbers_of(vars(optimizer).get(name)) for name in _BESIDE},
@@ -95,7 +95,11 @@ def _as_tensors(saved: Any) -> Any:
 
 
 def _positions(optimizer: Any) -> dict[str, str]:
-    """Paddle names moments after parameters, and those by counters that run through the process."""
+    """Maps each parameter's name prefix to one based on its position.
+
+    Paddle names moments after parameters, and parameters by process-wide counters, so the names can
+    differ between runs.
+    """
     groups = optimizer._parameter_list
     parameters = [p for g in groups for p in (g["params"] if isinstance(g, dict) else [g])]
     return {f"{parameter.name}_": f"#{index}_" for index, parameter in enumerate(parameters)}

@@ -1,6 +1,6 @@
 """Whether the convolutions that are being built pad their images.
 
-It is a setting of the block and not an argument, so that the key ``pad_images`` also reaches a
+It is a context variable, not an argument, so that the config key ``pad_images`` also reaches a
 ``ConvNet`` inside a user's own Model.
 """
 

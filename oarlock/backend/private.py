@@ -1,4 +1,4 @@
-"""What Oarlock uses of Paddle that Paddle does not promise. ``ir`` has the rest, for tracing."""
+"""Wrappers for Paddle's private APIs. Those for its IR, used in tracing, are in ``ir``."""
 
 import itertools
 from collections.abc import Iterator
@@ -9,20 +9,22 @@ import paddle
 from paddle.base import framework
 from paddle.tensor import creation
 
-operators = paddle._C_ops  # without the checks in Python, which cost more than a small operator
+operators = paddle._C_ops  # skips Python-side checks, which cost more than a small operator
 has_grad, set_has_grad = paddle.base.core._has_grad, paddle.base.core._set_has_grad  # likewise
-# The rules follow the operators of 3.3.
+# The compiler's rules are written for the operators of Paddle 3.3.
 CAN_TRACE = [int(n) for n in paddle.__version__.split(".")[:2]] >= [
     3,
     3,
 ] and framework.use_pir_api()
-#: The module, and the name in it, of what ``paddle.to_tensor`` calls while tracing.
+#: (module, name) of the function that ``paddle.to_tensor`` calls during tracing.
 TO_TENSOR = (creation, "_to_tensor_static")
 
 
 def _mend_conversions() -> None:
-    """Paddle 3.3 gives NumPy the whole array for ``float(tensor)``, and NumPy 2.4 refuses one that
-    has an axis."""
+    """Makes ``float(tensor)`` and the like work on one-element tensors of any rank.
+
+    Paddle 3.3 passes NumPy the whole array, and NumPy 2.4 converts only 0-d arrays.
+    """
     for name in ("__float__", "__int__", "__index__"):
         convert = getattr(paddle.Tensor, name)
 
@@ -37,7 +39,11 @@ _mend_conversions()
 
 @contextmanager
 def static_program() -> Iterator[Any]:
-    """``paddle.enable_static`` would also reset the device, and the counters that name weights."""
+    """Enters static graph mode with a new program.
+
+    Avoids ``paddle.enable_static``, which would also reset the device and the counters that name
+    weights.
+    """
     with framework._dygraph_guard(None):
         program = paddle.static.Program()
         with paddle.static.program_guard(program):
@@ -49,7 +55,7 @@ def has_hooks(layer: paddle.nn.Layer) -> bool:
 
 
 def buffers_of(layer: paddle.nn.Layer) -> dict[str, Any]:
-    """The layer's own table, in which it replaces them."""
+    """The layer's own dict of buffers, not a copy. Assigning a buffer updates this dict."""
     return layer._buffers
 
 

@@ -1,4 +1,4 @@
-"""Standard output and error that cannot end a command: a pipe may close, a disk may fill."""
+"""Wraps stdout and stderr so that a closed pipe or a full disk cannot crash a command."""
 
 import io
 import os
@@ -33,7 +33,8 @@ class Lenient:
 
 def make_lenient() -> Lenient:
     """Replaces both streams for the life of the process, and gives standard output."""
-    # If one was closed from the start, the next file opened would get its number, and its text.
+    # Fill any closed descriptor 0-2. Otherwise the next file opened would take that number and
+    # receive the stream's output.
     while (descriptor := os.open(os.devnull, os.O_RDWR)) <= 2:
         os.set_inheritable(descriptor, True)
     os.close(descriptor)
@@ -48,5 +49,5 @@ def _usable(stream: Any) -> Any:
     if isinstance(stream, io.TextIOWrapper) and (
         stream.errors == "strict" or stream.encoding != "utf-8"
     ):
-        stream.reconfigure(errors="backslashreplace")  # a pipe on Windows has 256 characters
+        stream.reconfigure(errors="backslashreplace")  # Windows pipes use a legacy code page
     return stream

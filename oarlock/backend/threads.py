@@ -36,14 +36,17 @@ def resize(threads: int) -> None:
 
 
 def shares(total: int, step: int = 1) -> list[slice]:
-    """Cuts ``total`` items into one run for each thread, at multiples of ``step``."""
+    """Splits ``total`` items into at most one slice per thread, at multiples of ``step``."""
     size = step * -(-total // (step * limit))
     return [slice(first, min(first + size, total)) for first in range(0, total, max(size, 1))]
 
 
 @contextmanager
 def serial_blas() -> Iterator[None]:
-    """The BLAS's threads spin long after a product, on the cores that ours and the envs need."""
+    """Limits the BLAS to one thread within the block.
+
+    Its threads busy-wait long after a product, on cores that our threads and the envs need.
+    """
     limits = [library.get_num_threads() for library in _blas]
     for library in _blas:
         library.set_num_threads(1)
@@ -63,11 +66,11 @@ def spread(task: Callable[[slice], Result], parts: Sequence[slice]) -> list[Resu
         try:
             return [task(parts[0]), *(other.result() for other in others)]
         finally:
-            wait(others)  # none may outlive the arrays that it was given by address
+            wait(others)  # tasks hold raw addresses, so none may outlive its arrays
 
 
 def _after_fork() -> None:
-    """A forked child has none of its parent's threads."""
+    """Recreates the pool, since a forked child has none of its parent's threads."""
     global _pool
     if _pool is not None:
         _pool = ThreadPoolExecutor(limit - 1, "oarlock")

@@ -1,7 +1,7 @@
-"""Model, Algorithm and Agent: subclasses of PARL's where it is installed, and the same without.
+"""Model, Algorithm and Agent. They subclass PARL's classes if PARL is installed.
 
-This is the one module that makes that choice. The classes define each method themselves, so the
-stand-in bases are empty and no behaviour depends on which were chosen.
+Only this module makes that choice. The classes define every method themselves, so the fallback
+bases add nothing and behaviour is the same either way.
 """
 
 import os
@@ -44,7 +44,7 @@ _version, _ModelBase, _AlgorithmBase, _AgentBase = _choose()
 
 
 def parl_version() -> str | None:
-    """The version of the PARL under these classes, or None on the stand-in bases."""
+    """The version of PARL that these classes extend, or None if they run without it."""
     return _version
 
 
@@ -68,7 +68,7 @@ class Algorithm(_AlgorithmBase):
     """Losses and updates of ``model``, which may be any Paddle layer."""
 
     def __init__(self, model: paddle.nn.Layer) -> None:
-        # PARL's constructor does no more than this, after refusing all but a parl.Model.
+        # PARL's constructor does the same, but accepts only a parl.Model.
         if not isinstance(model, paddle.nn.Layer):
             raise InputError(f"An Algorithm takes a Model or a Paddle layer, not {_kind(model)}.")
         self.model = model
@@ -95,7 +95,7 @@ class Algorithm(_AlgorithmBase):
 
 
 class Agent(_AgentBase):
-    """What stands between an env's arrays and ``alg``, the Algorithm."""
+    """Connects an env's NumPy arrays to ``alg``, the Algorithm."""
 
     def __init__(self, algorithm: Any) -> None:
         if not isinstance(algorithm, _AlgorithmBase if _version else Algorithm):

@@ -1,4 +1,4 @@
-"""The import hook. Every ``import oarlock`` pays for this file, so it imports next to nothing."""
+"""The import hook. It loads on every ``import oarlock``, so it keeps its own imports minimal."""
 
 from __future__ import annotations
 
@@ -33,13 +33,14 @@ def installed_version() -> str | None:
     spec = _find_elsewhere("parl", None)
     if spec is None or spec.origin is None or not Path(spec.origin).is_file():
         return None
-    # The source, not the metadata: a checkout on the path has none, or hides another copy's.
+    # Read the source, not package metadata: a checkout on sys.path has none, or the metadata found
+    # may belong to another copy.
     found = re.search(rb"""^__version__ = ["']([\w.+-]+)""", Path(spec.origin).read_bytes(), re.M)
     return found[1].decode() if found else None
 
 
 class _Finder:
-    """Hands the modules of the one PARL release that the patches fit to the mending loader."""
+    """Routes PARL's modules to ``MendingLoader``, if PARL is the supported version."""
 
     supported = False
 
@@ -66,7 +67,7 @@ class _Finder:
 
 
 def _find_elsewhere(name: str, path: Sequence[str] | None) -> ModuleSpec | None:
-    # Only the finders behind ours: one in front may itself be delegating to us.
+    # Ask only the finders after ours: an earlier one may itself be delegating to us.
     finders = list(sys.meta_path)
     ours = [index for index, finder in enumerate(finders) if isinstance(finder, _Finder)]
     for finder in finders[ours[-1] + 1 if ours else 0 :]:
@@ -76,9 +77,9 @@ def _find_elsewhere(name: str, path: Sequence[str] | None) -> ModuleSpec | None:
 
 
 def _silence_ccache_warning() -> None:
-    """Paddle warns about a compiler cache that nothing here uses.
+    """Silences Paddle's warning about ccache, which nothing here uses.
 
-    The filter goes in just before the warning, so that no filter set since can outrank it.
+    The filter is added just before the warning is raised, so that it takes precedence over others.
     """
     import warnings
 

@@ -1,4 +1,4 @@
-"""Runs one of PARL's modules with its patches applied, out of sight of all other code."""
+"""Loads a PARL module with its patches applied. No other code sees the substituted imports."""
 
 import builtins
 import warnings

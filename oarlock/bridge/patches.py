@@ -1,4 +1,4 @@
-"""What each of PARL's modules needs in order to work today. The table is at the end."""
+"""The patches that PARL's modules need on current libraries. ``PATCHES`` at the end lists them."""
 
 import ast
 import importlib
@@ -18,9 +18,9 @@ from oarlock.bridge import wire
 
 
 class Patch(NamedTuple):
-    # By module name, what this module's own import statements get in place of the real thing.
+    # Module name -> factory for the substitute that this module's import statements receive.
     imports: Mapping[str, Callable[[], object]] = {}
-    # Fills the module in place of its own code.
+    # Runs instead of the module's own code.
     instead: Callable[[ModuleType], None] | None = None
     # Changes the module once it has run, before any other module can copy names from it.
     after: Callable[[ModuleType], None] | None = None
@@ -48,7 +48,11 @@ def _hidden() -> NoReturn:
 
 
 def _quiet_os() -> Overlay:
-    """DEBUG would make a log file and PARL_BACKEND a second kind of Model; XPARL stops a banner."""
+    """An ``os`` with a changed environment, for PARL's import-time code.
+
+    Hides DEBUG, which would create a log file, and PARL_BACKEND, which would select a second kind
+    of Model. Sets XPARL, which suppresses a banner.
+    """
     environ = {key: os.environ[key] for key in os.environ.keys() - {"DEBUG", "PARL_BACKEND"}}
     return Overlay("os", environ={**environ, "XPARL": "True"})
 
@@ -64,7 +68,7 @@ def _frameworks() -> dict[str, bool]:
 
 
 def _answered_probe() -> SimpleNamespace:
-    """Stands in for multiprocessing: the shared dict is already filled, and no child starts."""
+    """A fake multiprocessing for PARL's framework probe: it has the result, and starts no child."""
     idle = SimpleNamespace(start=lambda: None, join=lambda: None)
     return SimpleNamespace(
         Manager=lambda: SimpleNamespace(dict=_frameworks), Process=lambda **_: idle
@@ -72,7 +76,7 @@ def _answered_probe() -> SimpleNamespace:
 
 
 def _record_frameworks(module: ModuleType) -> None:
-    # On Windows the probe runs in process, and takes a missing paddle.fluid for no Paddle.
+    # On Windows the probe runs in process, and reads a missing paddle.fluid as Paddle being absent.
     vars(module).update(_frameworks())
 
 
@@ -91,7 +95,10 @@ def _defer_cluster_code(parl: ModuleType) -> None:
 
 
 def _take_doubles(module: ModuleType) -> None:
-    """In NumPy 2, float32 weights times a NumPy scalar are float64, which Paddle refuses."""
+    """Makes ``Model.set_weights`` cast float64 to float32.
+
+    In NumPy 2, float32 weights times a float64 NumPy scalar are float64, which Paddle rejects.
+    """
     set_exactly = module.Model.set_weights
 
     @wraps(set_exactly)
@@ -113,7 +120,7 @@ def _pkg_resources() -> SimpleNamespace:
 
 
 def _rebuild_messages(module: ModuleType) -> None:
-    """protobuf 4 refuses the generated code, but the descriptor inside it is still good."""
+    """Rebuilds the messages from their descriptor: protobuf 4 rejects the generated code."""
     from google.protobuf import descriptor_pool, message_factory
 
     descriptor = next(
@@ -143,7 +150,7 @@ def _bound_grpc() -> Overlay:
 
 
 def _threads() -> Overlay:
-    """Stands in for multiprocessing. A gRPC server does not survive the fork that PARL makes."""
+    """A thread-based multiprocessing, because a gRPC server does not survive PARL's fork."""
 
     def value(kind: str, initial: int) -> SimpleNamespace:
         return SimpleNamespace(value=initial, get_lock=threading.Lock)
@@ -152,7 +159,7 @@ def _threads() -> Overlay:
 
 
 def _quiet_futures() -> Overlay:
-    """A heartbeat that comes while Python exits goes unanswered, in place of a traceback."""
+    """Ignores heartbeats that arrive during interpreter shutdown, which would print a traceback."""
     from concurrent import futures
 
     class Executor(futures.ThreadPoolExecutor):
@@ -168,7 +175,7 @@ def _quiet_futures() -> Overlay:
 
 
 def _heartbeat_os() -> Overlay:
-    """PARL deletes the process's proxy settings, and gives up if its parent is process 1."""
+    """Stops PARL from deleting the proxy variables, and from giving up if its parent is pid 1."""
     return Overlay("os", environ={}, getppid=lambda: 0)
 
 
@@ -177,13 +184,17 @@ def _own_logs() -> Overlay:
 
 
 def _beat_faster(constants: ModuleType) -> None:
-    """Frees a dead client's slots in 2 s, not 10. Silence is still borne for 30 s."""
+    """Frees a dead client's slots in 2 s, not 10. The timeout for silence stays 30 s."""
     vars(constants)["HEARTBEAT_INTERVAL_S"] = 2
     warnings.filterwarnings("ignore", "setDaemon", DeprecationWarning, r"parl\.")
 
 
 def _send_installed_classes_by_name(module: ModuleType) -> None:
-    """PARL loads a class from a cut copy that it writes beside the source: not in a package."""
+    """Sends a remote class that is in a package by name, for the job to import.
+
+    PARL would load it from a truncated copy written beside the source, which does not suit a
+    package.
+    """
     dump = module.dump_remote_class
 
     def dump_remote_class(cls: type) -> bytes:
@@ -242,7 +253,7 @@ PATCHES: dict[str, Patch] = {
     "parl.remote.remote_class_serialization": Patch(after=_send_installed_classes_by_name),
     "parl.remote.remote_constants": Patch(after=_beat_faster),
     "parl.remote.remote_wrapper": Patch({"multiprocessing": _threads}),
-    # Hosts compare their versions of pyarrow, which none of them now uses.
+    # Hosts compare pyarrow versions. The patches disable pyarrow, so hide it here too.
     "parl.remote.utils": Patch({"pkg_resources": _pkg_resources, "pyarrow": _hidden}),
     "parl.remote.worker": Patch(
         {**_SIX, **_SERVER, "multiprocessing": _threads, "pynvml": lambda: Overlay("pynvml")}

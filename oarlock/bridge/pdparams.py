@@ -13,7 +13,7 @@ from oarlock.errors import InputError
 
 
 def _plain_dtype(code: str, *flags: Any) -> np.dtype:
-    """An array of objects could be forged to point anywhere."""
+    """Allows only numeric and bool dtypes: a forged object array could point anywhere."""
     dtype = np.dtype(code, False, True)
     if dtype.kind not in "biuf":
         raise pickle.UnpicklingError(f"it holds an array of {dtype}")

@@ -42,7 +42,7 @@ def _none_as_scalar(make: Callable[..., Any]) -> Callable[..., Any]:
 
 
 def _restore_paddle(paddle: ModuleType) -> None:
-    """Paddle still has the loader of generators, but not under its public name."""
+    """Restores ``paddle.io.DataLoader.from_generator``, which Paddle keeps only privately."""
     from_generator = importlib.import_module("paddle.base.reader").DataLoader.from_generator
     paddle.io.DataLoader.from_generator = staticmethod(from_generator)
 

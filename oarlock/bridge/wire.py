@@ -1,4 +1,4 @@
-"""Where xparl listens and whom it lets in. PARL's modules get this in place of ZeroMQ and gRPC.
+"""Controls where xparl listens and who may connect. Wraps ZeroMQ and gRPC for PARL's modules.
 
 Stock xparl binds to every interface and unpickles whatever arrives. Here each listener binds to
 one address, and each ZeroMQ socket demands the cluster's key.
@@ -14,7 +14,8 @@ from typing import Any, NamedTuple
 from oarlock.errors import InputError
 
 LOOPBACK = "127.0.0.1"
-# PARL gives a first answer under a second, which a busy host can miss; it then loses the slot.
+# PARL waits under a second for a first reply. A busy host can miss that and lose the slot, so
+# receive timeouts below _HASTY_MS are raised to _PATIENT_MS.
 _HASTY_MS, _PATIENT_MS = 1000, 5000
 
 
@@ -35,7 +36,7 @@ def use(wire: Wire) -> None:
 
 
 def advertised_address() -> str:
-    """PARL's own way to learn its address is to connect a socket to a public host."""
+    """Replaces PARL's address lookup, which connects a socket to a public host."""
     return _wire.host if _wire else LOOPBACK
 
 
@@ -46,7 +47,7 @@ def expand_user(path: str) -> str:
 
 
 class Context:
-    """Stands in for ``zmq.Context``. Its sockets share one real context, and one doorkeeper."""
+    """Replaces ``zmq.Context``. All sockets share one real context and one authenticator."""
 
     def __init__(self, wire: Wire | None = None) -> None:
         chosen = wire or _wire
@@ -97,7 +98,7 @@ def _doorkeeper(pid: int) -> Any:
 
 
 class _SameKey:
-    """Each listener names its own public key as its domain, and admits only that key."""
+    """Accepts only a client whose key equals the listener's, which is passed as the ZAP domain."""
 
     def callback(self, domain: str, key: bytes) -> bool:
         return key == domain.encode()

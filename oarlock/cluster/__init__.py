@@ -13,7 +13,7 @@ from oarlock.errors import InputError
 
 
 def require_posix(purpose: str) -> None:
-    """Nodes and jobs are ended by their process groups, and keys are guarded by file modes."""
+    """Raises on Windows: clusters need process groups to end jobs, and file modes for keys."""
     if sys.platform == "win32":
         raise InputError(f"{purpose} cannot work on Windows: run it on Linux, or in WSL.")
 

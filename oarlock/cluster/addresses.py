@@ -16,7 +16,7 @@ class Address(NamedTuple):
 
 
 def split(text: str) -> Address:
-    """``HOST:PORT``, with the host left as it is written."""
+    """Parses ``HOST:PORT`` without resolving the host."""
     host, _, port = text.partition(":")
     if not (host and port.isascii() and port.isdigit() and 0 < int(port) < 65536):
         raise InputError(f"An address is HOST:PORT, such as 10.0.0.1:8010, not {text!r}.")
@@ -48,7 +48,7 @@ def own_host(name: str) -> str:
 
 
 def host_facing(master: Address) -> str:
-    """This machine's address on the way to ``master``. A look-up: nothing is sent."""
+    """This machine's address on the route to ``master``. No packet is sent."""
     with socket.socket(type=socket.SOCK_DGRAM) as probe:
         try:
             probe.connect(master)

@@ -1,6 +1,6 @@
 """What every process of a cluster runs first: ``python -m oarlock.cluster.boot ROLE FOLDER``.
 
-Importing Oarlock has installed the bridge, so PARL's code never runs unmended.
+Importing Oarlock has installed the bridge, so PARL's code never runs unpatched.
 """
 
 import ctypes
@@ -46,14 +46,14 @@ def main(role: str, folder: str, *arguments: str) -> None:
 
             first = "again" not in arguments
             host.serve(node, secret, (lambda: report({"master": node.master})) if first else None)
-            # xparl's worker cannot join twice. A fresh one keeps the recorded process id.
+            # xparl's worker cannot join twice, so restart. exec keeps the recorded process id.
             os.execv(sys.executable, node.command("host", "again"))
     except InputError as error:
         report({"refused": str(error)})
 
 
 def _reporter() -> Callable[[dict[str, str]], None]:
-    """Keeps standard output for one line to whoever started us. All else goes to the log."""
+    """Reserves stdout for one status line to the parent. All other output goes to the log."""
     channel = os.fdopen(os.dup(1), "w")
     os.dup2(2, 1)
 

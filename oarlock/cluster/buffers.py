@@ -1,4 +1,4 @@
-"""Carries a value's large arrays beside its pickle, where xparl would copy them several times."""
+"""Sends large arrays outside the pickle, because xparl would copy them several times."""
 
 import copyreg
 import io
@@ -8,20 +8,21 @@ from typing import Any, NamedTuple
 import numpy as np
 
 _SMALL_BYTES = 4096  # smaller arrays travel in the pickle
-# A piece stays in cache while it is encrypted, and is decrypted while the next one is.
+# Small enough to stay in cache during encryption. One piece is decrypted while the next is
+# encrypted.
 _PIECE_BYTES = 2**19
 _MARK = b"[ATTACHED]"
 
 
 class Pickled(NamedTuple):
-    """Travels through xparl in place of a value whose large arrays go another way."""
+    """A pickle without its large arrays, which are sent separately, and their sizes in bytes."""
 
     pickled: bytes
     sizes: list[int]
 
 
 def _reduced(array: np.ndarray) -> Any:
-    """A rollout has hundreds of tiny arrays, and NumPy's own way takes twice as long with them."""
+    """Pickles small arrays twice as fast as NumPy does. A rollout has hundreds of them."""
     if array.nbytes >= _SMALL_BYTES or array.dtype.hasobject:
         return array.__reduce_ex__(5)
     return np.ndarray, (array.shape, array.dtype, bytearray(array.tobytes()))
@@ -38,12 +39,12 @@ def taken_apart(value: Any) -> tuple[Pickled, list[memoryview]]:
 
 
 class Attachments:
-    """Stands in for the socket of a job's calls. What is ``put`` rides on the next message.
+    """Wraps a job's RPC socket. Arrays passed to ``put`` are attached to the next message.
 
-    The arrays are further frames of that message, so the same key guards and encrypts them.
+    They are extra ZeroMQ frames of that message, so the same key authenticates and encrypts them.
     """
 
-    of_this_job: "Attachments | None" = None  # none in a stock cluster's job
+    of_this_job: "Attachments | None" = None  # None on a stock xparl cluster
 
     def __init__(self, socket: Any) -> None:
         self.socket = socket
@@ -51,7 +52,7 @@ class Attachments:
         self._received: list[Any] = []
 
     def put(self, value: Any) -> Pickled:
-        """Its arrays must not change afterwards: they are sent from where they lie."""
+        """Queues the value's large arrays for sending. They are not copied: do not modify them."""
         packed, large = taken_apart(value)
         self._pieces = [
             x[at : at + _PIECE_BYTES] for x in large for at in range(0, len(x), _PIECE_BYTES)

@@ -1,6 +1,6 @@
 """xparl's client and remote object, with a deadline on every wait.
 
-PARL's own wait 300 s for a slot, and over half a minute to notice a job that has died.
+PARL's own classes wait 300 s for a slot, and take over half a minute to notice a job that has died.
 """
 
 import itertools
@@ -23,7 +23,7 @@ from oarlock.cluster.contact import PATIENCE, Contact, NoAnswerError
 from oarlock.errors import ClusterError, InputError
 
 POLL_SECONDS = 0.1
-_GOODBYE_MS = 60_000  # a request to end a job waits this long for a cut link to come back
+_GOODBYE_MS = 60_000  # how long a request to end a job waits for a broken link to recover
 
 
 class NoSlotError(Exception):
@@ -52,7 +52,7 @@ class Client(client.Client):
 
     @property
     def connected_to_master(self) -> bool:
-        """PARL gives up for good after one late answer. Our caller decides when to."""
+        """True until ``close``. PARL would give up after one late reply; our caller decides."""
         return self._open
 
     @connected_to_master.setter
@@ -61,7 +61,8 @@ class Client(client.Client):
 
     def close(self) -> None:
         self._open, client.GLOBAL_CLIENT = False, self._displaced
-        threading.Thread(target=self.destroy, daemon=True).start()  # it waits out a heartbeat
+        # Blocks for a heartbeat interval.
+        threading.Thread(target=self.destroy, daemon=True).start()
 
     def read_local_files(self, distributed_files: object) -> bytes:
         files = {name: content for name, content in self._files.items() if content is not None}
@@ -69,7 +70,7 @@ class Client(client.Client):
         return pickle.dumps({"python_files": {}, "other_files": files, "empty_subfolders": folders})
 
     def submit_job(self, max_memory: None, n_gpu: int, job_is_alive: object) -> Any:
-        """A job that we can reach and that can reach us."""
+        """Gets a job from the master, and checks that it and this client can reach each other."""
         name = (self.reply_master_heartbeat_address.encode(), self.client_id.encode())
         tag, *rest = self.contact.ask(remote_constants.CLIENT_SUBMIT_TAG, *name, b"1", b"0")
         if tag != remote_constants.NORMAL_TAG:
@@ -97,7 +98,7 @@ class Client(client.Client):
         """Asks the job's host to kill it, which frees the slot even if the job hangs."""
         with self.ctx.socket(zmq.REQ) as line, suppress(zmq.Again):
             line.linger = _GOODBYE_MS
-            # A stock host gives no address for this, so there the job itself is asked.
+            # A stock xparl host has no `remove_address`, so ask the job itself.
             line.connect(f"tcp://{getattr(job, 'remove_address', job.job_address)}")
             line.send_multipart([remote_constants.KILLJOB_TAG, job.job_address.encode()])
 
@@ -105,7 +106,7 @@ class Client(client.Client):
         return str(next(self._ids))
 
     def _update_job_status(self, dead_job_queue: Any) -> None:
-        """Each call has a deadline of its own, so PARL's late notices are dropped."""
+        """Discards PARL's dead-job notices. They come late, and each call has its own deadline."""
         while dead_job_queue.get() != "exit":
             pass
 
@@ -127,7 +128,7 @@ class RemoteObject(remote_wrapper.RemoteWrapper):
             raise
 
     def __del__(self) -> None:
-        """PARL's would wait for an answer; ``close`` does the work."""
+        """Does nothing. PARL's version would block on a reply; ``close`` cleans up instead."""
 
     @property
     def host(self) -> str:
@@ -149,7 +150,7 @@ class RemoteObject(remote_wrapper.RemoteWrapper):
     def request_resource(self, global_client: Client, max_memory: None, n_gpu: int) -> Any:
         try:
             self.job = global_client.submit_job(max_memory, n_gpu, self.job_is_alive)
-        except NoAnswerError:  # whoever watches the master decides whether it is lost
+        except NoAnswerError:  # Connection's watcher decides whether the master is lost
             raise NoSlotError from None
         return self.job
 
@@ -164,7 +165,7 @@ class RemoteObject(remote_wrapper.RemoteWrapper):
         self._receive_from_remote_instance("send_file")
 
     def _receive_from_remote_instance(self, attr: str) -> list[bytes]:
-        # Polls are counted, not the clock: a job is not to blame if this process is suspended.
+        # Count polls, not wall time, so that suspending this process does not time the job out.
         for _ in range(max(1, round(self._seconds / POLL_SECONDS))):
             ready = dict(self._poller.poll(round(POLL_SECONDS * 1000)))
             if self._socket in ready:

@@ -1,4 +1,4 @@
-"""A run's hold on a cluster, private or standing: it hands out jobs and watches the master."""
+"""A run's connection to a private or standing cluster. It creates jobs and watches the master."""
 
 import threading
 from collections.abc import Mapping
@@ -16,7 +16,7 @@ _WATCH_SECONDS, _RETRY_SECONDS = 1.0, 0.5
 
 
 class Connection:
-    """A standing cluster must have ``slots`` free."""
+    """Connects to ``settings.address``, which needs ``slots`` free, or starts a private cluster."""
 
     def __init__(
         self, settings: ClusterSection, files: Mapping[str, bytes | None], slots: int = 1
@@ -51,14 +51,14 @@ class Connection:
             raise ClusterError(f"The cluster's master at {self.contact.address} {self._fault}.")
 
     def await_slot(self) -> None:
-        """Until the master has a free slot. However many workers wait, one at a time asks it."""
+        """Blocks until a slot is free. Only one waiting worker at a time polls the master."""
         self._closing.wait(_RETRY_SECONDS)
         with self._asking:
             while True:
                 self.check()
                 if self._private:
                     self._private.revive_host()
-                with suppress(NoAnswerError):  # whoever watches the master decides if it is lost
+                with suppress(NoAnswerError):  # _watch_master decides if the master is lost
                     if self.contact.slots()[0]:
                         return
                 self._closing.wait(_RETRY_SECONDS)

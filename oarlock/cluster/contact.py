@@ -1,4 +1,4 @@
-"""Asks a master questions, each with a deadline. Imports neither PARL nor Paddle."""
+"""Sends requests to a master, each with a timeout. Imports neither PARL nor Paddle."""
 
 import pickle
 import socket
@@ -15,7 +15,7 @@ from oarlock.cluster.addresses import Address
 from oarlock.errors import InputError
 
 PATIENCE = 5.0  # seconds, for one answer
-# Only xparl's own requests: a stock master dies of any other.
+# Use only xparl's own request tags: any other crashes a stock master.
 PING, _VERSIONS, _STATUS = b"[NORMAL]", b"[CHECK_VERSION]", b"[MONITOR]"
 _REFUSALS = (
     zmq.EVENT_HANDSHAKE_FAILED_AUTH
@@ -25,11 +25,11 @@ _REFUSALS = (
 
 
 class NoAnswerError(InputError):
-    """Input is at fault on first contact. Later, callers take it for a fault of the cluster."""
+    """The master did not answer: bad input on first contact, a cluster fault after that."""
 
 
 class Contact(NamedTuple):
-    """A master, and the means to get in."""
+    """A master's address, and the key to connect with."""
 
     address: Address
     key: Path | None
@@ -57,13 +57,13 @@ class Contact(NamedTuple):
         return pickle.loads(self.ask(_STATUS)[1])
 
     def slots(self) -> tuple[int, int]:
-        """How many are free, and how many there are."""
+        """Returns (free slots, total slots)."""
         hosts = self.status()["workers"].values()
         free = sum(host["vacant_cpus"] for host in hosts)
         return free, free + sum(host["used_cpus"] for host in hosts)
 
     def check_versions(self) -> None:
-        """Pickled code runs only on the Python that made it."""
+        """Raises InputError on a version mismatch: pickled code needs the same Python."""
         parl, major, minor, pyarrow = (part.decode() for part in self.ask(_VERSIONS)[1:5])
         if pyarrow != "None":
             raise InputError(

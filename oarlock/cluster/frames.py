@@ -1,7 +1,7 @@
-"""Sends each frame of a worker's stacked images once, and as bytes. Nothing is lost.
+"""Lossless compression of a worker's stacked images: each frame is sent once, as bytes.
 
-Both ends keep the last observation. A stack is checked against it, so a frame is left out only
-where the other end really has it.
+Both ends keep the last observation. Each stack is compared with it, so a frame is omitted only if
+the receiver already has it.
 """
 
 from collections.abc import Callable
@@ -16,11 +16,11 @@ from oarlock.sampling.experience import Experience
 
 
 class _Image(NamedTuple):
-    """How one image differs from that of the observation before."""
+    """How one stacked image differs from the previous observation's."""
 
-    newest: Any  # the frames that the step added, or a Patch of those that were sent last
-    afresh: np.ndarray  # the copies whose older frames do not follow from it
-    older: np.ndarray  # theirs
+    newest: Any  # the frames this step added, or a Patch against those sent last
+    afresh: np.ndarray  # env copies whose stack does not continue the previous one
+    older: np.ndarray  # the older frames of those copies
 
 
 class Frames:
@@ -28,7 +28,8 @@ class Frames:
 
     def __init__(self, team: Team, stack: int) -> None:
         self._team, self._cuts = team, cuts_of(team, stack)
-        # How many of an image's frames a step replaces. Planes may be a stack that the env made.
+        # Frames that each step replaces, per image. With no frame stack of ours, assume one: the
+        # env may stack frames itself.
         self._shifts = [
             cut.frames // stack if stack > 1 and not cut.frames % stack else 1 for cut in self._cuts
         ]
@@ -40,7 +41,7 @@ class Frames:
         self._newest: dict[Cut, np.ndarray] = {}
 
     def pack(self, rollout: list[Experience]) -> list[Experience]:
-        """Each observation's values become their changes, or None for those of the one before."""
+        """Replaces each observation's values by a delta, or None if equal to the previous."""
         return self._walk(rollout, self._changes)
 
     def unpack(self, rollout: list[Experience]) -> list[Experience]:
@@ -49,7 +50,10 @@ class Frames:
     def _walk(
         self, rollout: list[Experience], convert: Callable[[Any, Any], tuple[Any, np.ndarray]]
     ) -> list[Experience]:
-        """``convert(values, the true ones before)`` gives what replaces them, and the true ones."""
+        """Converts each observation, in order.
+
+        ``convert(values, previous full values)`` returns (converted values, full values).
+        """
 
         def after(obs: Observation, before: Any) -> tuple[Observation, np.ndarray]:
             values, true = convert(obs.values, before)
@@ -68,7 +72,7 @@ class Frames:
         return converted
 
     def _changes(self, values: np.ndarray, before: np.ndarray | None) -> tuple[Any, np.ndarray]:
-        # Most observations that differ do so in their first row.
+        # Compare row by row: observations that differ usually do so in the first row.
         if before is not None and (values is before or all(map(np.array_equal, values, before))):
             return None, values
         images = []
@@ -109,7 +113,10 @@ def _stacks(cut: Cut, rows: np.ndarray) -> np.ndarray:
 
 
 def _small(frames: np.ndarray) -> np.ndarray:
-    """Contiguous, and as bytes if they are: beside other observations, pixels are float32."""
+    """A contiguous array, as uint8 if that is lossless.
+
+    Pixels arrive as float32 when the observation also has other parts.
+    """
     with np.errstate(invalid="ignore"):
         small = np.ascontiguousarray(frames, np.uint8)
     return small if frames.dtype == np.uint8 or (small == frames).all() else frames.copy()

@@ -49,7 +49,10 @@ class Host(worker.Worker):
         return bool(self.master_heartbeat_thread.heartbeat_server.last_heartbeat_table)
 
     def is_in_cluster(self, contact: Contact) -> bool:
-        """A master that dropped us, or a new one, answers our reports as if all were well."""
+        """Whether the master still lists this host.
+
+        This needs asking: a master that dropped us, or a new one, still acknowledges our reports.
+        """
         heard = self.master_heartbeat_thread.heartbeat_server.last_heartbeat_time
         if time.time() - heard > 2 * remote_constants.HEARTBEAT_INTERVAL_S:
             with suppress(NoAnswerError):
@@ -96,7 +99,7 @@ class Host(worker.Worker):
             with self.jobs_lock:
                 if self.closing:
                     return
-                # A group of its own, so that a simulator that an env started ends with the job.
+                # Its own process group, so that any simulator the env starts is killed with it.
                 process = subprocess.Popen(
                     self.node.command("job", *arguments),
                     env=os.environ | _ONE_THREAD,
@@ -134,7 +137,7 @@ class Host(worker.Worker):
             self.job_buffer.put(job)
 
     def _remove_job(self, job_address: str) -> None:
-        """SIGKILL, because a job that is stopped or stuck does not heed PARL's SIGTERM."""
+        """Uses SIGKILL, because a stopped or stuck job ignores PARL's SIGTERM."""
         with self.jobs_lock:
             for pid, job in self.jobs.items():
                 if job is not None and job.job_address == job_address:
@@ -149,7 +152,7 @@ class Host(worker.Worker):
 
 
 def serve(node: Node, secret: bytes | None, ready: Callable[[], None] | None) -> None:
-    """Returns when the master is lost. With no ``ready`` to call, first waits for it to be back."""
+    """Serves until the master is lost. If ``ready`` is None (a rejoin), first waits for it."""
     contact = Contact(addresses.split(node.master), Path(node.key) if node.key else None, secret)
     while ready is None and not _would_have_us(contact):
         time.sleep(1)

@@ -43,12 +43,12 @@ class JobSpec(NamedTuple):
     folder: Path
     import_folders: list[Path]
     sent: bool  # whether the job has copies of the files, or shares the learner's
-    action_bounds: Any = None  # of the learner's team, which decide who shares an actor
+    action_bounds: Any = None  # from the learner's team; they decide which agents share an actor
     frozen: Frozen | None = None
 
 
 class Failure(NamedTuple):
-    """An exception, returned as a value: raising one would end the job before it had answered."""
+    """An exception returned as a value. Raising it would end the job before it replied."""
 
     text: str
     blames_input: bool
@@ -93,7 +93,10 @@ def prepare(
 
 
 def _by_file(name: str, source: str, search: Sequence[Path]) -> str:
-    """A name that another process can follow: it has another home folder, and another __main__."""
+    """Rewrites a ``file.py:name`` or ``__main__:name`` reference with an absolute path.
+
+    Another process has a different home folder and a different ``__main__``.
+    """
     if source != "__main__" and not source.endswith(".py"):
         return name
     file = getattr(import_source(source, search), "__file__", None)
@@ -117,7 +120,7 @@ def build_worker(
     action_bounds: Any = None,
     frozen: Frozen | None = None,
 ) -> Worker:
-    """Envs, and an agent to act in them, on random streams of their own."""
+    """Builds the envs and an agent to act in them, each with its own random stream."""
     agent_seed, *others = seed.spawn(3)
     env_seed, paddle_seed = (int(other.generate_state(1)[0]) for other in others)
     paddle.seed(paddle_seed)
@@ -165,8 +168,9 @@ class Sampler:
         self.lifetime.enter_context(global_seed(self.seed))
         self.worker = build_worker(config, seed, search, action_bounds, frozen)
         self.agent: Any = self.worker.agent
-        self.new_agent: Any = self.agent.state_dict() | {"alg": {}}  # settings, to resume
-        Player(self.worker.agent)(self.worker.obs)  # compiles the kernels outside a rollout's time
+        # Initial settings, for resuming.
+        self.new_agent: Any = self.agent.state_dict() | {"alg": {}}
+        Player(self.worker.agent)(self.worker.obs)  # warm-up, so no rollout pays for compiling
         self.frames = Frames(self.worker.envs.team, config.env.frame_stack)
         self.weights: dict[str, Any] = {}
         self.inbox: Any
@@ -178,7 +182,7 @@ class Sampler:
         return self.worker.envs.team, shares_memory, attaches
 
     def _collect(self, weights: Any, run_steps: int, steps: int) -> Any:
-        """``weights`` are the changes to those that it has, if there are any."""
+        """``weights`` is a delta against the job's current weights, or None if unchanged."""
         if weights is not None:
             changes = self.inbox.take(weights).items()
             self.weights = {name: patched(self.weights.get(name), x) for name, x in changes}

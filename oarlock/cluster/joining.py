@@ -1,4 +1,4 @@
-"""Lays the rollouts of several workers side by side, as if one batch had held all their copies."""
+"""Concatenates several workers' rollouts along the env-copy axis."""
 
 from collections.abc import Sequence
 
@@ -11,8 +11,8 @@ from oarlock.sampling.experience import Experience
 def join_rollouts(rollouts: Sequence[list[Experience]]) -> list[Experience]:
     if len(rollouts) == 1:
         return rollouts[0]
-    # One observation is a step's `obs`, often its `final`, and what the next step acts on. Frames
-    # are large, so each is joined once.
+    # The same observation is a step's `obs`, often its `final`, and the next step's input. Frames
+    # are large, so each is concatenated once and cached.
     joined: dict[tuple[int, ...], np.ndarray] = {}
 
     def observation(parts: Sequence[Observation]) -> Observation:
@@ -42,7 +42,7 @@ def join_rollouts(rollouts: Sequence[list[Experience]]) -> list[Experience]:
 
 
 def _flags(parts: Sequence[np.ndarray | None], values: Sequence[np.ndarray]) -> np.ndarray | None:
-    """None stands for all true."""
+    """Concatenates boolean masks. None, as a part or as the result, means all true."""
     example = next((part for part in parts if part is not None), None)
     if example is None:
         return None

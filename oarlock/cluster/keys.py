@@ -9,7 +9,7 @@ from zmq.utils import z85
 
 from oarlock.errors import InputError
 
-NO_KEY = "none"  # in place of a file: the cluster is a stock one, which has no key
+NO_KEY = "none"  # given in place of a key file for a stock xparl cluster, which has no key
 
 
 def clusters_folder() -> Path:
@@ -25,7 +25,7 @@ def locate(given: str | None, port: int) -> Path | None:
 
 
 def create(path: Path) -> None:
-    """Leaves a key that exists as it is, so that its copies on other hosts stay good."""
+    """Creates the key file. Keeps an existing one, so that copies on other hosts stay valid."""
     try:
         path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
         if not path.exists():

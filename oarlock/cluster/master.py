@@ -1,4 +1,4 @@
-"""xparl's master, made to outlive hosts that vanish and come back."""
+"""xparl's master, changed to survive hosts that disconnect and rejoin."""
 
 import pickle
 import traceback

@@ -1,4 +1,4 @@
-"""How fast each worker is, how stale its rollouts are, and who waits for whom."""
+"""Measures worker throughput, policy lag, and how long the learner and the workers wait."""
 
 import time
 from collections import Counter
@@ -11,27 +11,27 @@ from oarlock.cluster.worker_handle import Rollout
 @dataclass
 class _Span:
     began: float = field(default_factory=time.perf_counter)
-    steps: Counter[int] = field(default_factory=Counter)  # learned from, by worker
+    steps: Counter[int] = field(default_factory=Counter)  # env steps consumed, by worker
     lags: Counter[int] = field(default_factory=Counter)
     learner_waited: float = 0.0
-    sampled: float = 0.0  # the workers' seconds before and in those rollouts
+    sampled: float = 0.0  # worker seconds spent sampling; `rested` is seconds spent idle
     rested: float = 0.0
 
     def seconds(self) -> float:
         return max(time.perf_counter() - self.began, 1e-9)
 
     def waiting(self) -> tuple[float, float]:
-        """The shares of their time for which the learner and the workers waited."""
+        """The fractions of time that the learner and the workers spent waiting."""
         workers = self.rested / max(self.rested + self.sampled, 1e-9)
         return min(self.learner_waited / self.seconds(), 1), workers
 
 
 class Meter:
-    """Measures since the last line of metrics, and since the first round."""
+    """Tracks two spans: since the last metrics line, and since the first round."""
 
     def __init__(self) -> None:
         self.dropped = 0
-        self.limit: str | None = None  # as of the last line
+        self.limit: str | None = None  # the bottleneck, as of the last metrics line
         self._names: dict[int, str] = {}
         self._spans: list[_Span] = []
 
@@ -51,7 +51,7 @@ class Meter:
         self._names |= {rollout.job[0]: rollout.name for rollout in rollouts}
 
     def line(self) -> dict[str, float]:
-        """The part of a line of metrics, which starts the next."""
+        """Returns the cluster metrics since the last call, and starts a new span."""
         span = self._spans[0] if self._spans else _Span()
         self._spans[:1] = [_Span()] if self._spans else []
         seconds, lags = span.seconds(), span.lags
@@ -82,5 +82,5 @@ class Meter:
 
 
 def _limit(learner_waits: float, workers_wait: float) -> str:
-    """Whoever waits less holds up the other."""
+    """The bottleneck: the side that waits less."""
     return "learner" if learner_waits < workers_wait else "workers"

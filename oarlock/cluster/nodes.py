@@ -30,8 +30,8 @@ class Node:
     key: str | None
     cpus: int = 0
     pages: str | None = None  # HOST:PORT of the monitor page, or of the log pages
-    owner: int | None = None  # a private cluster ends with this process
-    machine: str = ""  # a home folder may be shared between machines
+    owner: int | None = None  # pid of the process that a private cluster ends with
+    machine: str = ""  # hostname, since machines may share a home folder
     folder: str = ""
     pid: int = 0
 
@@ -60,7 +60,7 @@ class Node:
         """Ends the process and all that it started, and removes its folder."""
         family = []
         if process := self.process():
-            family.append(process)  # first, or it would replace the jobs as they die
+            family.append(process)  # killed first, or it would replace the jobs as they die
             with suppress(psutil.Error):
                 family += process.children(recursive=True)
         for member in family:
@@ -88,7 +88,7 @@ def launch(node: Node, parent_folder: Path) -> Node:
     node = replace(node, folder=str(folder), machine=socket.gethostname())
     node.write()
     with (folder / "log").open("ab") as log:
-        # A session of its own: Ctrl-C, or closing the terminal, is not meant for it.
+        # A new session, so that Ctrl-C or closing the terminal does not reach it.
         child = _children[node.folder] = subprocess.Popen(
             node.command(node.role),
             cwd=folder,
@@ -96,7 +96,7 @@ def launch(node: Node, parent_folder: Path) -> Node:
             stdout=subprocess.PIPE,
             stderr=log,
             start_new_session=True,
-            env=os.environ | {"XPARL_igonre_core": "true"},  # PARL's spelling; leaves Paddle out
+            env=os.environ | {"XPARL_igonre_core": "true"},  # sic; PARL then skips Paddle
         )
     node = replace(node, pid=child.pid)
     assert child.stdout is not None

@@ -1,4 +1,4 @@
-"""Serves xparl's monitor and log pages on one address. PARL's own scripts would take them all."""
+"""Serves xparl's monitor and log pages on one address. PARL's scripts bind all interfaces."""
 
 import logging
 import os

@@ -1,7 +1,7 @@
-"""Sends an array as its differences from one that the other end has. Nothing is lost.
+"""Lossless delta encoding of an array against one that the receiver already has.
 
-A game's frame is mostly the one before. So are many weights: a ReLU that is off for a whole batch
-gives them no gradient, and under RMSProp they then stay as they are, bit for bit.
+Consecutive game frames are mostly equal. So are successive weights: a ReLU that is off for a whole
+batch gives its weights no gradient, and RMSProp then leaves them bit for bit the same.
 """
 
 from typing import Any, NamedTuple
@@ -11,8 +11,8 @@ import numpy as np
 from oarlock.backend.compiled import compiled
 
 _WORD_BYTES = 4
-_LEAST_WORDS, _MOST_WORDS = 1024, 2**32  # of an array that is compared
-_MOST_SHARE = 4  # with over one word in this many changed, the whole array is as cheap
+_LEAST_WORDS, _MOST_WORDS = 1024, 2**32  # arrays outside this size range are sent whole
+_MOST_SHARE = 4  # if over 1/4 of the words changed, sending the whole array is as cheap
 _BLOCK = 128  # words that are compared at once
 
 
@@ -22,13 +22,13 @@ class Patch(NamedTuple):
 
 
 def change(new: Any, old: Any) -> Any:
-    """A Patch that makes ``old`` into ``new``; or, where that would not be small, ``new``."""
+    """A Patch that turns ``old`` into ``new``, or ``new`` itself if a patch would not pay."""
     if not (_has_words(new) and _has_words(old)) or (new.shape, new.dtype) != (
         old.shape,
         old.dtype,
     ):
         return new
-    if np.may_share_memory(new, old):  # a Model's own get_weights may give no copies
+    if np.may_share_memory(new, old):  # a custom get_weights may return views, not copies
         return new
     places, words = np.empty((2, new.nbytes // _WORD_BYTES // _MOST_SHARE + _BLOCK), np.uint32)
     count = _differences(_words(new), _words(old), places, words)
@@ -36,7 +36,7 @@ def change(new: Any, old: Any) -> Any:
 
 
 def patched(old: Any, changed: Any) -> Any:
-    """Undoes ``change``, in the memory of ``old``."""
+    """Applies the result of ``change`` to ``old``, in place where possible."""
     if not isinstance(changed, Patch):
         return changed
     new = np.require(old, requirements=["C", "W"])
@@ -56,7 +56,7 @@ def _words(array: np.ndarray) -> np.ndarray:
 
 @compiled
 def _differences(new: np.ndarray, old: np.ndarray, places: np.ndarray, words: np.ndarray) -> int:
-    """Writes them out and gives their number, or -1 if there is no room for them."""
+    """Fills ``places`` and ``words`` with the changes. Returns their count, or -1 if too many."""
     count = 0
     for start in range(0, len(new), _BLOCK):
         ours, theirs, bits = new[start : start + _BLOCK], old[start : start + _BLOCK], np.uint32(0)
@@ -65,7 +65,7 @@ def _differences(new: np.ndarray, old: np.ndarray, places: np.ndarray, words: np
         if bits:
             if count + _BLOCK > len(places):
                 return -1
-            for at in range(len(ours)):  # with no branch, which would often be mispredicted
+            for at in range(len(ours)):  # branchless: a branch would often be mispredicted
                 places[count], words[count] = start + at, ours[at]
                 count += ours[at] != theirs[at]
     return count

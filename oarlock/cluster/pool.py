@@ -13,19 +13,19 @@ from oarlock.cluster.connection import Connection
 from oarlock.cluster.worker_handle import CLOSE_SECONDS, WorkerHandle
 from oarlock.errors import InputError
 
-MIN_SECONDS, TIMES_RECENT = 15, 10  # a rollout's deadline, from the slowest of the recent ones
-FIRST_SECONDS = 300  # while nothing is known of the env
-STARTING_SECONDS = 60  # more for a new job, which imports Paddle and makes its envs
+MIN_SECONDS, TIMES_RECENT = 15, 10  # rollout timeout: max(15 s, 10 x the slowest recent rollout)
+FIRST_SECONDS = 300  # timeout before any rollout has been timed
+STARTING_SECONDS = 60  # extra time for a new job, which imports Paddle and makes its envs
 
 _log = logging.getLogger("oarlock")
 Task = Callable[[WorkerHandle], Any]
 
 
 class Pool:
-    """A worker is ``idle``, ``busy``, or starting. Hold ``changed`` to read or change any of it.
+    """Tracks each worker as ``idle``, ``busy`` or starting. Lock ``changed`` to access any state.
 
-    A task that ends adds to ``answers``; that of a worker that is lost adds nothing. ``on_idle``
-    is called in a worker's thread whenever there may be work to hand out.
+    A finished task appends its result to ``answers``; a lost worker's task appends nothing.
+    ``on_idle`` is called in a worker's thread whenever there may be work to hand out.
     """
 
     def __init__(
@@ -33,13 +33,13 @@ class Pool:
     ) -> None:
         self.handles, self.timeout, self._connection = handles, timeout, connection
         self.changed = threading.Condition()
-        self.idle: deque[WorkerHandle] = deque()  # longest first
+        self.idle: deque[WorkerHandle] = deque()  # longest idle first
         self.busy: set[WorkerHandle] = set()
         self.answers: deque[Any] = deque()
-        self.fault: BaseException | None = None  # the first that a worker's thread met
+        self.fault: BaseException | None = None  # the first exception in any worker thread
         self.on_idle: Callable[[], None] = lambda: None
-        self.check_stop: Callable[[], None] = lambda: None  # raises to end a wait that has no end
-        self.recent: deque[float] = deque(maxlen=20)  # the slowest rollout of each round
+        self.check_stop: Callable[[], None] = lambda: None  # raises to abort an unbounded wait
+        self.recent: deque[float] = deque(maxlen=20)  # slowest rollout time of each round
         self._timed = 0
         self._threads = ThreadPoolExecutor(len(handles), thread_name_prefix="oarlock-worker")
 
@@ -78,7 +78,10 @@ class Pool:
                 self._spawn(self._perform, handle, task)
 
     def ask_all(self, task: Task) -> list[Any]:
-        """The answers of the idle workers that survive it, in any order. None may be busy."""
+        """Runs ``task`` on the idle workers. Call it only when no worker is busy.
+
+        Returns the results in any order. A worker that is lost gives none.
+        """
         self.assign(task)
         return self.gather()
 
@@ -90,7 +93,10 @@ class Pool:
         return answers
 
     def wait(self, condition: Callable[[], object], may_stop: bool = False) -> None:
-        """Raises a worker's fault. With ``may_stop``, also heeds signals and a lost master."""
+        """Waits for ``condition``, re-raising any worker's exception.
+
+        With ``may_stop``, a stop signal or a lost master also raises.
+        """
         warned = False
         with self.changed:
             while True:
@@ -107,7 +113,7 @@ class Pool:
                 self.changed.wait(POLL_SECONDS)
 
     def note_time(self, seconds: float) -> None:
-        """Of a rollout. As many as there are workers count as a round."""
+        """Records a rollout's duration. Each ``len(self)`` rollouts count as one round."""
         with self.changed:
             if self._timed <= 0:
                 self._timed = len(self)
@@ -116,7 +122,7 @@ class Pool:
             self.recent[-1] = max(self.recent[-1], seconds)
 
     def deadline(self, handle: WorkerHandle) -> float:
-        """The seconds that its next task may take."""
+        """The timeout, in seconds, for this worker's next task."""
         with self.changed:
             if not (self.timeout or self.recent):
                 return FIRST_SECONDS
@@ -125,7 +131,7 @@ class Pool:
         return seconds + STARTING_SECONDS * handle.is_new
 
     def close(self) -> None:
-        """Lets the workers close their envs, if they can soon, and ends their jobs."""
+        """Gives the workers a few seconds to close their envs, then ends their jobs."""
         try:
             deadline = time.monotonic() + 2 * CLOSE_SECONDS
             asked: set[WorkerHandle] = set()

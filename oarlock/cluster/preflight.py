@@ -1,4 +1,4 @@
-"""Checks a run's cluster keys against the cluster itself, which needs no Paddle."""
+"""Checks a run's cluster settings against the live cluster, without importing Paddle."""
 
 import os
 import time
@@ -28,7 +28,7 @@ def check_cluster(config: Config) -> None:
 
 
 def slots_needed(config: Config) -> int:
-    """With no barrier a run starts with the slots that are free, and takes more as they appear."""
+    """Lockstep needs a slot per worker. Other runs start with one and add more as they free up."""
     return config.cluster.workers if config.in_lockstep() else 1
 
 

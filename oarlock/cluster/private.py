@@ -14,7 +14,7 @@ from oarlock.cluster.contact import Contact
 from oarlock.cluster.nodes import Node, launch
 from oarlock.errors import InputError
 
-JOB_BYTES = 200 * 2**20  # the least that a job with Paddle keeps to itself
+JOB_BYTES = 200 * 2**20  # minimum private memory of a job that imports Paddle
 
 
 class PrivateCluster:
@@ -41,7 +41,7 @@ class PrivateCluster:
         return self._nodes[0].process() is None
 
     def revive_host(self) -> None:
-        """Nobody else can add slots to a private cluster, so its dead host is started again."""
+        """Restarts the host if it died, since nothing else can add slots to a private cluster."""
         with self._lock:
             if (host := self._nodes[-1]).process() is None:
                 host.stop()

@@ -23,14 +23,14 @@ from oarlock.sampling.experience import Experience
 if TYPE_CHECKING:
     from oarlock.agents import Learner
 
-WORKER_BYTES = 2**28  # a process with Paddle in it, at the least
+WORKER_BYTES = 2**28  # minimum memory of a process that imports Paddle
 
 
 class RemoteWorkers:
     """Sends the learner's acting weights to the workers, and joins the rollouts of each round.
 
-    The rollout of a worker that is lost is dropped whole, and the run goes on with the others
-    while a successor starts. The learner hears of each change in the set of copies.
+    If a worker is lost, its whole rollout is dropped, and the run continues with the others while a
+    replacement starts. The learner is told whenever the set of env copies changes.
     """
 
     def __init__(
@@ -63,7 +63,8 @@ class RemoteWorkers:
         if not lockstep:
             held = count + (self._settings.queue or 0)
             rollout = learner.rollout_steps * config.env.copies * team.obs_size
-            # Each worker has the weights of another round, and the learner keeps those too.
+            # Each worker may hold weights from a different round, and the learner keeps a copy of
+            # each.
             weights = sum(np.asarray(x).nbytes for x in learner.agent.acting_weights().values())
             what, keys = f"A queue of {held:,} rollouts", "cluster.queue or cluster.workers"
             require_memory(held * rollout * team.obs_dtype.itemsize + count * weights, what, keys)
@@ -76,7 +77,7 @@ class RemoteWorkers:
         self._pool = Pool(self._connection, self.handles, self._settings.timeout)
         self._rounds = (Lockstep if lockstep else Queue)(self._pool, config, learner)
         self.meter = self._rounds.meter
-        self.check_stop: Callable[[], None] = lambda: None  # raises to end a wait that has no end
+        self.check_stop: Callable[[], None] = lambda: None  # raises to abort an unbounded wait
         self._pool.check_stop = lambda: self.check_stop()
         try:
             self._pool.start(needs_all=lockstep)
@@ -99,14 +100,14 @@ class RemoteWorkers:
         return join_rollouts([rollout.steps for rollout in rollouts]), returns
 
     def metrics(self) -> dict[str, float]:
-        """Since the last call."""
+        """Cluster metrics since the last call."""
         return {"cluster/workers": len(self._pool), **self.meter.line()}
 
     def state_dict(self) -> dict[str, Any]:
         """Each worker's state; none while rollouts are under way, or a worker is missing."""
 
         def save(handle: WorkerHandle) -> Any:
-            with suppress(ClusterError):  # the next round meets the same fault, and reports it
+            with suppress(ClusterError):  # the next round hits the same error and reports it
                 return handle.index, handle.save(self._pool.deadline(handle))
 
         states: dict[int, Any] = {}
@@ -125,7 +126,7 @@ class RemoteWorkers:
             reason = "the number of workers has changed"
         states: Any = [None] * len(self.handles) if reason else saved
         for handle in self.handles:
-            handle.seed = seed  # or one that starts later would replay the run's first episodes
+            handle.seed = seed  # or a late starter would replay the run's first episodes
         reasons = self._pool.ask_all(
             lambda handle: handle.resume(self._pool.deadline(handle), states[handle.index], seed)
         )

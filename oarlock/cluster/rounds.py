@@ -14,7 +14,7 @@ from oarlock.config import Config
 if TYPE_CHECKING:
     from oarlock.agents import Learner
 
-LAG_MARGIN = 8  # by default, a rollout may lag this many times as much as one of equal workers
+LAG_MARGIN = 8  # default max_lag, as a multiple of the lag expected of equally fast workers
 
 
 class Rounds(ABC):
@@ -31,10 +31,10 @@ class Rounds(ABC):
 
     @abstractmethod
     def take(self, steps: int) -> list[Rollout]:
-        """The next round's rollouts. The learner hears whose copies they are."""
+        """Returns the next round's rollouts, and tells the learner if the env copies change."""
 
     def is_at_rest(self) -> bool:
-        """Whether every worker is where the learner has last seen it."""
+        """Whether no worker has sampled beyond what the learner has received."""
         return False
 
     def _task(self, run_steps: int, steps: int) -> Callable[[WorkerHandle], Rollout]:
@@ -50,7 +50,7 @@ class Rounds(ABC):
 
 
 class Lockstep(Rounds):
-    """Each round has one rollout of every worker, in their order, so a run repeats."""
+    """Synchronous sampling: one rollout per worker per round, in order, so runs reproduce."""
 
     def __init__(self, pool: Pool, config: Config, learner: "Learner") -> None:
         super().__init__(pool, config, learner)
@@ -89,17 +89,18 @@ class Lockstep(Rounds):
 
 
 class Queue(Rounds):
-    """Each round has the rollouts that came first, and a worker goes on with the newest weights.
+    """Asynchronous sampling: each round takes the first rollouts to arrive.
 
-    Rollouts that wait or are under way are at most the workers and ``cluster.queue`` together. A
-    worker that finds no room rests until the learner has made some.
+    A worker that finishes starts again with the newest weights. Queued plus in-progress rollouts
+    number at most the workers plus ``cluster.queue``. At that limit, workers idle until the learner
+    takes some.
     """
 
     def __init__(self, pool: Pool, config: Config, learner: "Learner") -> None:
         super().__init__(pool, config, learner)
         self._batch = 1 if learner.takes_any_length else config.rollouts_at_once()
         self.room = max(config.cluster.queue or 2 * self._batch, self._batch)
-        self._next: dict[int, tuple[int, int]] = {}  # for each worker: generation and number
+        self._next: dict[int, tuple[int, int]] = {}  # worker -> expected (generation, number)
         self._warned: set[int] = set()
         self._sample: Callable[[WorkerHandle], Rollout]
 
@@ -129,7 +130,7 @@ class Queue(Rounds):
         pool.assign(self._sample, len(pool.idle) + self.room - len(pool.answers))
 
     def _has_a_batch(self) -> bool:
-        """Drops what is too stale for it, and fills the room that that makes."""
+        """Drops stale rollouts, restarts idle workers, and says whether a batch is ready."""
         answers, bound, kept = self.pool.answers, self._max_lag(), 0
         while kept < min(self._batch, len(answers)):
             if (lag := self.round - answers[kept].round) <= bound:
@@ -151,6 +152,6 @@ class Queue(Rounds):
     def _max_lag(self) -> float:
         if (given := self.config.cluster.max_lag) is not None:
             return given
-        if self.learner.takes_any_length:  # a replay holds far older steps
+        if self.learner.takes_any_length:  # no limit: a replay buffer holds far older steps
             return float("inf")
         return LAG_MARGIN * -(-(len(self.pool) + self.room) // self._batch)

@@ -1,7 +1,7 @@
 """Passes large arrays between a learner and a job on the same machine through shared memory.
 
 Encrypting a convolutional network and its frames costs more than all else in a round trip. The
-memory has no name, only its owner can open it, and it goes when both processes do.
+memory is anonymous, only the same user can open it, and it is freed when both processes exit.
 """
 
 import mmap
@@ -20,7 +20,7 @@ _ALIGNMENT = 64
 
 
 class SharedMemory:
-    """Holds one value at a time. With no ``descriptor``, values travel whole."""
+    """Holds one value at a time. With no ``descriptor``, values pass through unchanged."""
 
     def __init__(self, descriptor: int | None = None, address: tuple[str, str] | None = None):
         self._descriptor, self.address = descriptor, address

@@ -1,6 +1,6 @@
 """Chooses the user's files that go to the hosts of a standing cluster.
 
-Each file keeps its whole path, under one folder of the job, so relative paths between files hold.
+Each file keeps its absolute path, under one folder of the job, so relative paths still work.
 """
 
 import ast
@@ -21,7 +21,7 @@ from oarlock.secrets import is_secret
 
 ROOT = "sent"
 MAX_BYTES = 1024 * 2**20
-MOST_NAMES = 50  # of one folder, in the listing
+MOST_NAMES = 50  # file names listed per folder
 
 
 class UserFiles:
@@ -112,7 +112,7 @@ class UserFiles:
                 self._add_code(_absolute(spec.origin))
 
     def _add_option(self, key: str, value: Any) -> None:
-        """One file, if the option is written as its path and is no secret. Never a folder."""
+        """Adds the file that an option names, unless it is hidden or secret. Never a folder."""
         path = Path(value)
         is_a_path = isinstance(value, PurePath) or bool(path.suffix) or len(path.parts) > 1
         is_hidden = any(part.startswith(".") and part != ".." for part in path.parts)
@@ -133,14 +133,15 @@ class UserFiles:
 
 
 def placed(path: Path, root: Path) -> Path:
-    """Where a file of the learner's machine lies in a job."""
+    """Maps a path on the learner's machine to its copy under ``root`` in a job."""
     return root / path.relative_to(path.anchor)
 
 
 def relocated(settings: Any, root: Path) -> Any:
-    """``settings`` with each full path of a file that was sent, as in /a/env.py:make, moved.
+    """Points absolute paths in ``settings``, such as /a/env.py:make, at the copies sent.
 
-    Code is always the copy. Data stays put if this host has it, for the env may write there.
+    Code always uses the copy. A data path is kept if it exists on this host, because the env may
+    write to it.
     """
     if isinstance(settings, dict):
         return {key: relocated(value, root) for key, value in settings.items()}
@@ -155,7 +156,7 @@ def relocated(settings: Any, root: Path) -> Any:
 
 
 def _absolute(path: str | Path) -> Path:
-    # Links are kept: the code knows a file by the name of the link.
+    # Symlinks are not resolved: the user's code refers to a file by the link's name.
     return Path(os.path.abspath(path))  # noqa: PTH100
 
 
@@ -184,7 +185,7 @@ def _size(paths: Iterable[Path]) -> int:
 
 
 def _texts(settings: Any, key: str = "") -> Iterator[tuple[str, Any]]:
-    """Each text or path among the options, after its name."""
+    """Yields (dotted key, value) for each string or path in the nested settings."""
     if isinstance(settings, str | PurePath):
         yield key, settings
     elif isinstance(settings, dict):

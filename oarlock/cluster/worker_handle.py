@@ -1,4 +1,4 @@
-"""The learner's hold on one worker, through all the jobs that run it in turn."""
+"""The learner's handle on one worker. It outlives the jobs that run the worker."""
 
 import time
 from contextlib import suppress
@@ -23,13 +23,13 @@ Weights = dict[str, Any]
 
 
 def worker_seed(seed: int, index: int, generation: int = 0) -> np.random.SeedSequence:
-    """A successor has a stream of its own, or it would replay the episodes already seen."""
+    """Seeds each replacement job (``generation``) differently, so it does not repeat episodes."""
     return np.random.SeedSequence(seed, spawn_key=(index, generation))
 
 
 class Order(NamedTuple):
     weights: Weights
-    round: int  # in which the learner had these weights
+    round: int  # the learner round that these weights come from
     run_steps: int
     steps: int
 
@@ -37,12 +37,12 @@ class Order(NamedTuple):
 class Rollout(NamedTuple):
     steps: list[Experience]
     returns: list[np.ndarray]  # of the episodes that ended, in order
-    round: int  # of its order
+    round: int  # the round of the weights it was sampled with
     job: tuple[int, int]  # the worker's index, and its generation
-    number: int  # among that job's rollouts
+    number: int  # its position among that job's rollouts, from 1
     name: str
-    seconds: float  # from the order to the answer
-    rested: float  # the seconds from the answer before to the order
+    seconds: float  # from request to reply
+    rested: float  # idle seconds between the previous reply and this request
 
     def first(self, steps: int) -> "Rollout":
         if steps >= len(self.steps):
@@ -58,16 +58,16 @@ class WorkerHandle:
         self, index: int, connection: Connection, spec: JobSpec, team: Team, seed: int
     ) -> None:
         self.index, self.generation = index, 0
-        self.seed = seed  # the run's, for the jobs that are yet to start
-        self.seconds = 0.0  # that its last rollout took
+        self.seed = seed  # the run's seed, used by jobs that start later
+        self.seconds = 0.0  # duration of the last rollout
         self._connection, self._spec, self._team = connection, spec, team
         self._remote: RemoteObject | None = None
         self._shared: list[SharedMemory] = []
         self._outbox: Any = None
         self._inbox: Any = None
         self._failures = self._delivered = 0
-        self._weights: Weights = {}  # that its job has
-        self._answered = 0.0  # when its last rollout came
+        self._weights: Weights = {}  # the weights that the job currently has
+        self._answered = 0.0  # when the last rollout arrived
 
     @property
     def job(self) -> tuple[int, int]:
@@ -124,7 +124,7 @@ class WorkerHandle:
         return self._call(seconds, "resume", state, own)
 
     def give_up(self, cause: JobLostError) -> None:
-        """Lets go of a job that was lost. Raises if its successors keep meeting the same end."""
+        """Releases a lost job. Raises after ``MAX_FAILURES`` in a row that gave no rollout."""
         name = self.name
         self.release()
         self._failures += self.is_new

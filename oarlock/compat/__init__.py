@@ -1,1 +1,1 @@
-"""What ``oarlock run`` gives a script written for PARL. No other command installs any of it."""
+"""Shims that ``oarlock run`` installs for scripts written for PARL. No other command uses them."""

@@ -1,4 +1,4 @@
-"""Answers ``import gym`` with Gymnasium, behaving as gym 0.26 did, and ``MAenv`` with mpe2."""
+"""Makes ``import gym`` load Gymnasium with gym 0.26 behaviour, and ``MAenv`` use mpe2."""
 
 import importlib
 import sys
@@ -60,7 +60,7 @@ def _restore_old_ways() -> None:
     import gymnasium
 
     if find_spec("ale_py"):
-        importlib.import_module("ale_py")  # registers the Atari ids, as gym did unasked
+        importlib.import_module("ale_py")  # registers the Atari ids, as gym did automatically
 
     def forward(wrapper: Any, name: str) -> Any:
         if name.startswith("_") or name == "env":

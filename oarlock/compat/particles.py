@@ -20,7 +20,7 @@ class OldScenarios:
 
 
 class OldParallelEnv(gymnasium.Env):
-    """``reset`` gives only observations, and ``step`` one flag for both kinds of ending."""
+    """The old API: ``reset`` returns only observations; ``done`` is terminated or truncated."""
 
     def __init__(self, env: Any) -> None:
         self.env = env
@@ -42,7 +42,7 @@ class OldParallelEnv(gymnasium.Env):
         return obs, reward, {name: terminated[name] or truncated[name] for name in obs}, info
 
     def render(self, mode: str = "human") -> None:
-        world = self.env.unwrapped  # the mode was once chosen here, and not when the env was made
+        world = self.env.unwrapped  # the old API sets the mode here, not at construction
         world.render_mode = mode
         return world.render()
 

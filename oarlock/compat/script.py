@@ -33,7 +33,7 @@ def run(script: Path, arguments: list[str], key: str | None, host: str | None) -
 
 
 def _keep_earlier_logs(logger: Any) -> None:
-    """PARL's ``logger.set_dir`` deletes its folder, with any models that were saved there."""
+    """Backs up a folder before PARL's ``logger.set_dir`` deletes it, with any saved models."""
     set_dir = logger.set_dir
 
     def set_new_dir(dirname: str) -> None:
@@ -63,7 +63,10 @@ def _connect_with_key(module: ModuleType, key: str | None, host: str | None) -> 
 
 
 def _send_aliases_ahead(module: ModuleType) -> None:
-    """A job serves one remote object and ends, so its aliases reach no other client."""
+    """Makes a job install the aliases before it unpickles the remote class.
+
+    A job serves one remote object and exits, so no other client is affected.
+    """
     dump = module.dump_remote_class
     vars(module)["dump_remote_class"] = lambda cls: pickle.dumps(_AfterAliases(dump(cls)))
 

@@ -1,7 +1,8 @@
-"""The Python state that a method can read: attributes, globals, closures and what they hold.
+"""Tracks the Python state a method can read: attributes, globals, closures and their contents.
 
-While the method is traced, tensors and moving numbers in it are swapped for proxies. Afterwards
-all is put back, what the method changed is known, and a guard can tell if any of it has moved.
+During tracing, proxies replace the tensors and the numbers that change between calls. Afterwards
+the state is restored and the method's writes are reported. A guard uses the same records to detect
+later changes.
 """
 
 import dis
@@ -17,14 +18,14 @@ import paddle
 from oarlock.compiler.graph_break import GraphBreak, is_library
 
 MOST_SLOTS = 20_000
-MOST_BYTES = 2**20  # of NumPy arrays, which are compared at each call
+MOST_BYTES = 2**20  # size limit for a NumPy array, which is compared at each call
 ABSENT = object()
 PLAIN = (type(None), bool, int, float, str, bytes, slice, range, np.generic)
 _OF_A_LAYER = (
     *("_parameters", "_buffers", "_sub_layers"),
     *("_forward_pre_hooks", "_forward_post_hooks", "forward", "__call__"),
 )
-_UNCHANGING = ("oarlock.envs", "oarlock.kernels", "oarlock.compiler")  # shapes and tables
+_UNCHANGING = ("oarlock.envs", "oarlock.kernels", "oarlock.compiler")  # hold only fixed data
 
 
 class Fields:
@@ -62,16 +63,16 @@ class Slot(NamedTuple):
 
 
 class Attributes:
-    """Follows only the names that the traced code mentions, as that code comes to run."""
+    """Watches only the attributes that the traced code names, adding more as each function runs."""
 
     def __init__(self, proxy: Callable[[Slot, bool], Any]) -> None:
-        self._proxy = proxy  # its flag says whether the slot's owner declares that it moves
+        self._proxy = proxy  # its bool argument: the slot's owner lists the slot in `_moving`
         self._names, self._reads_any_name = set(_OF_A_LAYER), False
         self._unnamed: dict[str, list[tuple[Any, bool]]] = {}
         self._seen: dict[int, Any] = {}
         self._watched: set[tuple[int, Any]] = set()
-        self.slots: list[tuple[Slot, Any]] = []  # each with what stands in it
-        self.sizes: list[tuple[Any, Any]] = []  # lists and dicts, with their keys at first
+        self.slots: list[tuple[Slot, Any]] = []  # each slot with its proxy or its own value
+        self.sizes: list[tuple[Any, Any]] = []  # lists and dicts, with their original keys
         self.contents: list[tuple[Any, Any]] = []  # arrays, sets and deques, with copies
 
     def enter(self, code: CodeType, namespace: dict[str, Any]) -> None:
@@ -141,12 +142,12 @@ class Attributes:
             self.visit(slot.value)
 
     def restore(self) -> tuple[list[Slot], str]:
-        """Undoes the trace. Gives what it assigned, and any other change that it made, in words."""
+        """Restores the state. Returns the slots assigned, and a description of any other change."""
         written, other = [], ""
         for holder, keys in self.sizes:
             if isinstance(holder, list) and len(holder) != len(keys):
                 other = "it changes the length of a list"
-                holder[:] = [None] * len(keys)  # its slots fill it again
+                holder[:] = [None] * len(keys)  # the loop over slots below restores the items
             for key in holder.keys() - keys if isinstance(holder, dict) else ():
                 written.append(Slot(holder, key, holder.pop(key)))
         for slot, proxy in self.slots:
@@ -165,7 +166,7 @@ class Attributes:
 
 
 def _parts(x: Any) -> Iterable[Any]:
-    """What an object leads to, other than through attributes of its own."""
+    """Objects reachable from ``x`` other than through its own attributes."""
     if isinstance(x, tuple | frozenset | set | deque):
         return x
     if isinstance(x, type):

@@ -1,4 +1,4 @@
-"""Writes the Python around a program as one function with no loop, as ``dataclasses`` would.
+"""Generates a program's Python wrapper as one straight-line function, like ``dataclasses``.
 
 For ``self.count += 1; return loss / self.count`` it is, with each ``c`` a constant:
 
@@ -34,7 +34,9 @@ _SIGNS |= {operator.truediv: "/", operator.pow: "**", operator.mod: "%", operato
 
 
 class Codegen:
-    """``slots`` hold the tape's inputs that are not arguments, and ``written`` what was assigned.
+    """Builds ``call``, the wrapper of one traced method.
+
+    ``slots`` hold the tape inputs that are not arguments. ``written`` are the slots it assigned.
 
     ``results`` are the views that the program must compute.
     """
@@ -60,7 +62,7 @@ class Codegen:
         self.call: Callable[..., Any] = self._names.pop("call")
 
     def _replay(self, slots: list[Slot]) -> list[str]:
-        """The tape, with each condition as soon as its value is known."""
+        """Source lines that replay the tape, checking each condition as soon as it is computed."""
         tape, lines = self._trace.tape, ["pass"]
         sources = [f"numbers[{index}]" for index in range(len(tape.inputs) - len(slots))]
         values = dict(zip(tape.inputs, [*sources, *map(self._item, slots)], strict=True))
@@ -80,7 +82,7 @@ class Codegen:
         return lines
 
     def _number_stores(self) -> list[str]:
-        """Puts the numbers that the instructions read in their memory: the fixed ones at once."""
+        """Writes fixed numbers to the program's memory. Returns lines that write the others."""
         memory, lines = self._trace.number_memory.numpy().data, []
         for at, index in enumerate(self._trace.number_places):
             if index in self._moving:
@@ -94,7 +96,7 @@ class Codegen:
         return f"{self._item(slot)} = {value}"
 
     def _expression(self, x: Any, verb: str, wrap: str = "wrap") -> str:
-        """Builds from a run's values what the trace gave as ``x``."""
+        """Source for an expression that rebuilds the traced value ``x`` from a run's results."""
         if type(x) is Number:
             return self._number(x.index)
         if isinstance(x, PLAIN):
@@ -134,6 +136,6 @@ class Codegen:
         return f"v{index}" if is_moving else self._constant(self._trace.tape.values[index])
 
     def _constant(self, value: Any) -> str:
-        """Values go in by name, so no text of a user's is ever run."""
+        """Binds ``value`` to a generated name, so that user text never enters the source."""
         self._names[name := f"c{len(self._names)}"] = value
         return name

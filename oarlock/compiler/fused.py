@@ -31,7 +31,7 @@ def adam(
     sizes: Sequence[int],
     constants: list[Any],
 ) -> None:
-    """``constants`` are those of ``update_cpu.adam``, and then the limit on the gradient's norm."""
+    """``constants`` are those of ``update_cpu.adam``, followed by the maximum gradient norm."""
 
     def rule(
         parameters: list[View], grads: list[View | None], moments: View, constants: View
@@ -57,7 +57,7 @@ def _side_by_side(whole: View, shapes: Sequence[Sequence[int]]) -> list[View]:
 
 
 def _rounded(size: int) -> int:
-    """Up to whole cache lines."""
+    """Rounds a count of floats up to whole cache lines."""
     return -(-size // 16) * 16
 
 
@@ -114,7 +114,7 @@ def conv_net(
     scale: float,
     recording: conv.Recording | None,
 ) -> Value:
-    """The convolutions share their work among threads, so they are called from Python."""
+    """Runs as a Python call, outside the loop, because the convolutions use a thread pool."""
     learning = paddle.is_grad_enabled() and not all(x.stop_gradient for x in parameters)
     shape = [frames.shape[0], geometry.sizes[-1]]
     passes: list[conv.Pass] = []

@@ -1,7 +1,7 @@
-"""What Paddle's operators are rewritten into: buffers, the work that fills each, and views of them.
+"""The graph that Paddle operators are lowered to: buffers, the work that fills them, and views.
 
-All values are float32, whole numbers and flags too. Reshaping, slicing, transposing and
-broadcasting only make views, and cost nothing.
+All values are stored as float32, including integers and booleans. Reshaping, slicing, transposing
+and broadcasting only create views, at no run-time cost.
 """
 
 import math
@@ -14,8 +14,8 @@ import numpy as np
 from oarlock.compiler.graph_break import GraphBreak
 from oarlock.kernels import tile, vector
 
-EXACT = 2**24  # float32 holds every whole number up to this
-_FOLDED = ("add", "subtract", "multiply", "divide")  # on constants, NumPy does these at once
+EXACT = 2**24  # float32 represents every integer up to this exactly
+_FOLDED = ("add", "subtract", "multiply", "divide")  # constant-folded with NumPy
 
 
 class Map(NamedTuple):
@@ -35,7 +35,7 @@ class Product(NamedTuple):
 
 
 class Code(NamedTuple):
-    """Instructions of the loop: each is its kind and its arguments, with a view for an address."""
+    """Instructions for ``loop.run``: each is [kind, *arguments], with views for addresses."""
 
     instructions: list[list[Any]]
 
@@ -49,16 +49,16 @@ class Call(NamedTuple):
 
 @dataclass(eq=False, repr=False)
 class Buffer:
-    """Its memory is a tensor's, an array of its own, or else lent for as long as it is in use."""
+    """Storage for one value: a tensor's memory, its own array, or scratch memory while live."""
 
     graph: "Graph"
     size: int
     work: Map | Product | Code | Call | None = None
     tensor: Any = None
     array: np.ndarray | None = None
-    number: float | None = None  # the one value of a constant that has only one
+    number: float | None = None  # set if the buffer is a scalar constant
     is_effect: bool = False  # its work changes a tensor, or may raise: it runs even if unused
-    needs: "Buffer | None" = None  # whose work fills this one too
+    needs: "Buffer | None" = None  # another buffer, whose work also fills this one
     effects_before: int = field(init=False)
 
     def __post_init__(self) -> None:
@@ -67,7 +67,7 @@ class Buffer:
         self.graph.buffers.append(self)
 
     def views(self) -> list["View"]:
-        """All that its work reads or writes."""
+        """The views that this buffer's work reads or writes."""
         if isinstance(self.work, Code):
             parts = [part for instruction in self.work.instructions for part in instruction]
         else:
@@ -76,13 +76,13 @@ class Buffer:
 
 
 class Graph:
-    """The buffers, in the order in which their work may be done."""
+    """The buffers, in a valid execution order."""
 
     def __init__(self) -> None:
         self.buffers: list[Buffer] = []
         self.effects = 0
         self.faults: list[str] = []  # the message of each check
-        self.draws: list[tuple[Callable[[], Any], View]] = []  # random numbers, before each run
+        self.draws: list[tuple[Callable[[], Any], View]] = []  # sampled before each run
         self._numbers: dict[float, Buffer] = {}
 
     def new(self, shape: Sequence[int], work: Any = None, **options: Any) -> "View":
@@ -104,7 +104,7 @@ class Graph:
         return view
 
     def drawn(self, draw: Callable[[], Any], shape: Sequence[int]) -> "View":
-        """What ``draw`` gives, anew for each run. Even if unused, it moves its generator."""
+        """A view that ``draw`` refills before each run, even if unused, so the RNG advances."""
         self.draws.append((draw, self.array(shape)))
         return self.draws[-1][1]
 
@@ -116,7 +116,7 @@ class Graph:
                 number = getattr(np, function)(*(np.float32(view.number) for view in views))
             return self.constant(float(number)).expand(shape)
         views = [view.expand(shape) for view in views]
-        # Along an axis on which every operand repeats, one result serves.
+        # Along an axis where every operand is broadcast, compute one result and broadcast it.
         least = [n if any(v.strides[axis] for v in views) else 1 for axis, n in enumerate(shape)]
         views = [view._with(least, view.strides) for view in views]
         return self.new(least, Map(function, (*views,))).expand(shape)
@@ -127,7 +127,7 @@ def dense(shape: Sequence[int]) -> tuple[int, ...]:
 
 
 def exact_values(tensor: Any) -> np.ndarray:
-    """A tensor's values, unless float32 would round its whole numbers."""
+    """The tensor as an array. Raises GraphBreak if float32 could round its integers."""
     values = tensor.numpy()
     if values.dtype.kind == "i" and np.abs(values).max(initial=0) >= EXACT:
         raise GraphBreak(f"it is given a whole number of {EXACT:,} or more")
@@ -135,7 +135,7 @@ def exact_values(tensor: Any) -> np.ndarray:
 
 
 def aligned_array(size: int, dtype: Any = np.float32) -> np.ndarray:
-    """Zeros that start on a cache line and end in a spare vector."""
+    """A zeroed array, aligned to a cache line, with at least one spare vector at the end."""
     spare = np.zeros(size + 2 * vector.BYTES, dtype)
     return spare[-spare.ctypes.data % vector.BYTES // spare.itemsize :]
 
@@ -152,7 +152,7 @@ def _mapping(function: str, reflected: bool = False, neutral: float | None = Non
 
 @dataclass(frozen=True, eq=False, repr=False)
 class View:
-    """Strides and the offset count values. An axis of length 1 has stride 0."""
+    """A strided view of a buffer. Strides and offset are in elements; size-1 axes have stride 0."""
 
     buffer: Buffer
     shape: tuple[int, ...]
@@ -193,11 +193,11 @@ class View:
 
     @property
     def is_whole(self) -> bool:
-        """Whether it is all of its buffer, in order."""
+        """Whether the view is contiguous and covers its whole buffer."""
         return self.is_dense and self.size == self.buffer.size
 
     def numpy(self, memory: np.ndarray | None = None) -> np.ndarray:
-        """The view as an array, given the memory of its buffer if that has none of its own."""
+        """The view as a NumPy array. Pass ``memory`` if the buffer has no array of its own."""
         memory = self.buffer.array if memory is None else memory
         assert memory is not None
         offset, *strides = (memory.itemsize * n for n in (self.offset, *self.strides))
@@ -236,7 +236,7 @@ class View:
         return self._with(shape, strides, kept.start * self.strides[axis])
 
     def windows(self, axis: int, size: int, step: int, spacing: int = 1) -> "View":
-        """Windows that slide along ``axis``, with the place in the window as a new last axis."""
+        """Sliding windows along ``axis``. A new last axis indexes within each window."""
         shape, strides = [*self.shape, size], [*self.strides, spacing * self.strides[axis]]
         shape[axis] = (shape[axis] - spacing * (size - 1) - 1) // step + 1
         strides[axis] *= step
@@ -259,7 +259,7 @@ class View:
 
 
 def merged(axes: Sequence[Sequence[int]]) -> list[list[int]]:
-    """Axes are (length, stride, ...). Drops those of length 1, and joins those that run on."""
+    """Drops size-1 axes and merges contiguous neighbours. Each axis is (length, *strides)."""
     result: list[list[int]] = []
     for length, *strides in axes:
         if result and result[-1][1:] == [length * stride for stride in strides]:

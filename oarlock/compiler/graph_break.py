@@ -5,12 +5,12 @@ from collections.abc import Iterable
 from types import FrameType
 
 _LIBRARIES = {"oarlock", "paddle", "numpy", "parl", "decorator", *sys.stdlib_module_names}
-#: What a program gives, with nothing done, if it does not fit a call.
+#: Returned by a program that does not match a call. The program has then changed nothing.
 NO_FIT = object()
 
 
 class GraphBreak(BaseException):
-    """The method runs as written instead. No ``except Exception`` in it may hide this."""
+    """Falls back to eager mode. A BaseException, so ``except Exception`` cannot swallow it."""
 
     def __init__(self, reason: str, line: str | None = None) -> None:
         super().__init__(reason)
@@ -31,11 +31,14 @@ def calling_line() -> str:
 
 
 def blamed_line(frames: Iterable[tuple[FrameType, int]]) -> str:
-    """Of the method's frames, innermost first: the user's innermost, or else Oarlock's."""
+    """Location of the innermost user frame, else of the innermost Oarlock algorithm or model.
+
+    ``frames`` are ordered innermost first.
+    """
     ours = ""
     for frame, line in frames:
         module = frame.f_globals.get("__name__", "")
-        if module == "oarlock.compiler.tracing":  # which called the method
+        if module == "oarlock.compiler.tracing":  # the tracer: the method's frames end here
             break
         if not is_library(module):
             return f"{frame.f_code.co_filename}, line {line}"

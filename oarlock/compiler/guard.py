@@ -1,4 +1,4 @@
-"""Tells, in a few microseconds, whether all that a trace took as fixed still stands."""
+"""Checks, in a few microseconds, that the values a trace assumed constant are unchanged."""
 
 import gc
 from collections.abc import Iterable
@@ -21,21 +21,21 @@ def same(x: Any, y: Any) -> bool:
 
 
 class Guard:
-    """``table`` is for ``loop.all_hold``. Unless ``is_tabulated``, ``rest_holds`` must too."""
+    """``loop.all_hold`` checks ``table``. Unless ``is_tabulated``, also check ``rest_holds``."""
 
     def __init__(self, attributes: Attributes, moving: Iterable[Slot]) -> None:
         skipped = {slot.place for slot in moving}
         self._slots = [slot for slot, _ in attributes.slots if slot.place not in skipped]
         self._sizes = [(holder, len(keys)) for holder, keys in attributes.sizes]
         self._contents = [(x, content_of(x)) for x, _ in attributes.contents]
-        self._kept_alive = attributes.contents  # so that no id in them is used again
+        self._kept_alive = attributes.contents  # keeps the items alive, so their ids stay unique
         self._tabulate()
 
     def holds(self) -> bool:
         if not loop.all_hold(self.table, _NO_WORDS):
             if self.changed() or any(len(holder) != size for holder, size in self._sizes):
                 return False
-            # Only equal numbers or words took the place of the old ones.
+            # Values were replaced by equal ones: refresh their ids.
             self._slots = [slot._replace(value=slot.now()) for slot in self._slots]
             self._tabulate()
         return self.rest_holds()

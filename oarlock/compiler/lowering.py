@@ -18,7 +18,7 @@ _HELD = {"FLOAT32", "INT64", "INT32", "BOOL", "UINT8"}
 
 
 def lower(graph: Graph, operators: Iterable[Operator], views: dict[int, Any]) -> None:
-    """Adds each result to ``views``, under the hash of its traced value."""
+    """Lowers ``operators``, storing each result in ``views`` under its traced value's hash."""
 
     def view_of(value: Any) -> Any:
         if isinstance(value, list):
@@ -49,7 +49,7 @@ def lower(graph: Graph, operators: Iterable[Operator], views: dict[int, Any]) ->
 
 @cache
 def _keywords(rule: Callable[..., Any]) -> set[str] | None:
-    """None if it takes them all."""
+    """The names of the rule's keyword-only parameters, or None if it takes ``**kwargs``."""
     parameters = inspect.signature(rule).parameters.values()
     if any(each.kind == each.VAR_KEYWORD for each in parameters):
         return None

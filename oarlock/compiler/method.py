@@ -1,4 +1,4 @@
-"""Calls a method through its programs, traces it when none fits, or else runs it as written."""
+"""Dispatches a method call: runs a matching program, traces a new one, or runs eagerly."""
 
 import copy
 import functools
@@ -23,9 +23,9 @@ from oarlock.compiler.numbers import is_number
 if TYPE_CHECKING:
     from oarlock.compiler.program import Program
 
-MOST_SHAPES = 32  # of one method's arguments
-MOST_VARIANTS = 8  # for one shape: the paths that its Python takes
-CALLS_A_TRACE = 500  # beyond the variants, tracing more often would cost more than it saves
+MOST_SHAPES = 32  # argument signatures per method
+MOST_VARIANTS = 8  # programs per signature, one for each path through the Python code
+CALLS_A_TRACE = 500  # one more retrace is allowed per this many calls; more would not pay off
 
 
 class Mark(Enum):
@@ -48,13 +48,13 @@ class _Shape:
 
 
 class _Owner:
-    """Kept apart from the object itself, so that a copy or a checkpoint of it has none of this."""
+    """An object's compiler state. Stored outside it, so copies and checkpoints omit it."""
 
     def __init__(self) -> None:
         self.lock = threading.RLock()  # a program has one set of buffers
         self.shapes: dict[tuple[Any, ...], _Shape] = {}  # by the function and its signature
         self.moving: dict[tuple[int, Any], Any] = {}
-        self.memory = np.zeros(0, np.float32)  # which its programs share, so it stays in cache
+        self.memory = np.zeros(0, np.float32)  # shared by its programs, so it stays in cache
         self.warned: set[Any] = set()
 
 
@@ -64,7 +64,7 @@ _owners: dict[int, _Owner] = {}
 def call(
     method: Callable[..., Any], args: tuple[Any, ...], named: dict[str, Any], model_compiles: bool
 ) -> Any:
-    """Calls a bound method with arrays for its tensors, and gives arrays back."""
+    """Calls a bound method on NumPy arrays in place of tensors, and returns arrays."""
     if type(method) is not MethodType:
         return _on_arrays(method, args, named)
     function: Any = method.__func__
@@ -87,7 +87,7 @@ def call_on_tensors(function: Any, owner: Any, args: Any, named: dict[str, Any])
 def _call(
     function: Any, owner: Any, args: Any, named: dict[str, Any], as_arrays: bool, is_optional: bool
 ) -> Any:
-    """If compiling ``is_optional``, a warning comes only where a line of code is the cause."""
+    """With ``is_optional``, warns only if a line is to blame or ``compile: true`` is set."""
     graph_break = None
     if device.compiling and paddle.in_dynamic_mode():
         state = _owners.get(id(owner)) or _new_owner(owner)
@@ -98,7 +98,7 @@ def _call(
             graph_break = error
     method = functools.partial(function, owner)
     result = _on_arrays(method, args, named) if as_arrays else method(*args, **named)
-    # The warning comes last: if the method has a fault of its own, that error is all that is shown.
+    # Warn after the eager call: if the method itself raises, the user sees only that error.
     if graph_break and function not in state.warned:
         state.warned.add(function)
         if graph_break.line or not is_optional or device.compiling is True:
@@ -128,7 +128,7 @@ def _run(
     numbers: list[Any] = []
     forms = [function, has_grad(), threads.limit, len(args), *named]
     for x in (*args, *named.values()) if named else args:
-        if type(x) is np.ndarray and as_arrays:  # the usual case, with no call
+        if type(x) is np.ndarray and as_arrays:  # fast path: skips the call to _form
             tensors.append(x)
             forms.append(x.shape)
         else:
@@ -192,14 +192,15 @@ def _trace(
 
     try:
         return attempt(fix_numbers=False)
-    except GraphBreak as graph_break:  # a number may have gone where only a real one will do
+    # A number proxy may have reached code that needs a real number.
+    except GraphBreak as graph_break:
         if graph_break.__cause__ is None:
             raise
     return attempt(fix_numbers=True)
 
 
 def _form(x: Any, tensors: list[Any], numbers: list[Any], as_arrays: bool) -> Any:
-    """What a program takes as fixed about an argument. Its tensors and numbers go to the lists."""
+    """An argument's part of the signature. Appends its tensors and numbers to the lists."""
     if x is None or isinstance(x, (bool, str)):
         return x
     if as_arrays and type(x) is np.ndarray:

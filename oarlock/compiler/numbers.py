@@ -1,7 +1,8 @@
-"""Stand-ins for Python numbers that change between calls, such as rates and counters.
+"""Proxies for Python numbers that change between calls, such as learning rates and counters.
 
-Arithmetic on one is written on a tape, which each call works through again. Whatever needs its
-value at once, such as an ``if``, becomes a condition: the program serves only calls that agree.
+Arithmetic on a proxy is recorded on a tape, which each call replays. An operation that needs the
+value immediately, such as an ``if``, records a condition. The program is then used only for calls
+in which that condition has the same value.
 """
 
 import operator
@@ -25,7 +26,7 @@ class Tape:
         return Number(self, self.inputs[-1])
 
     def place(self, x: Any) -> int:
-        """Where a proxy or a constant lies among the values."""
+        """The index of ``x`` in ``values``. A constant is appended first."""
         if type(x) is Number:
             return x.index
         self.values.append(x)
@@ -72,10 +73,10 @@ def _fixed(function: Callable[..., Any]) -> Any:
 
 
 class Number:
-    """It passes ``isinstance`` as its value would, but is no float: C code must ask for one."""
+    """A number proxy. It passes ``isinstance`` like its value, but C code must convert it."""
 
     __slots__ = ("index", "tape")
-    __array_ufunc__ = None  # a NumPy number on the left must leave the operation to us
+    __array_ufunc__ = None  # makes a NumPy scalar on the left defer to our reflected operators
 
     def __init__(self, tape: Tape, index: int) -> None:
         self.tape, self.index = tape, index

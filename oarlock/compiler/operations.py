@@ -1,4 +1,4 @@
-"""The few operations, beside element-wise ones, in which the rules are written."""
+"""The primitives, other than element-wise functions, that lowering rules are built from."""
 
 import math
 from collections.abc import Callable, Sequence
@@ -24,7 +24,7 @@ def copying(target: View, source: View, adds: bool = False) -> list[Any]:
 
 
 def call(function: Callable[..., object], shape: Sequence[int], *views: View) -> View:
-    """What ``function(result, *arrays)`` writes to its first argument."""
+    """A new view, which ``function(result, *arrays)`` fills at run time."""
     result = views[0].graph.new(shape)
     result.buffer.work = Call(function, (result, *views))
     return result
@@ -40,7 +40,7 @@ def assemble(
     pieces: Sequence[tuple[Callable[[View], View], View | float]],
     adds: bool = False,
 ) -> View:
-    """A new array, with each piece in turn copied to the place that its function picks out.
+    """A new array built from (selector, value) pieces: each value goes to ``selector(result)``.
 
     With ``adds``, the pieces after the first are added to what is there.
     """
@@ -57,7 +57,7 @@ def placed(
     rest: float = 0,
     adds: bool = False,
 ) -> View:
-    """An array that is ``rest``, but for ``x`` in the place that the function picks out."""
+    """A new array filled with ``rest``, with ``x`` written to the region ``place(result)``."""
 
     def fitted(whole: View) -> View:
         there = place(whole).viewed_as(x.shape)
@@ -78,7 +78,7 @@ def contiguous(x: View) -> View:
 
 
 def padded(x: View) -> View:
-    """Contiguous, and followed by a spare vector, which a tensor's own memory is not."""
+    """``x``, copied if needed to be contiguous and end in a spare vector (tensors have none)."""
     return x if x.is_dense and x.buffer.tensor is None else copy(x)
 
 
@@ -99,7 +99,7 @@ def concat(parts: Sequence[View], axis: int) -> View:
 
 
 def _along(x: View, axis: int) -> list[int]:
-    """[outer, length, inner]"""
+    """The shape collapsed around ``axis``: [outer, length, inner]."""
     axis %= len(x.shape)
     return [math.prod(x.shape[:axis]), x.shape[axis], math.prod(x.shape[axis + 1 :])]
 
@@ -117,7 +117,7 @@ def _shortened(shape: Sequence[int], axes: Sequence[int], length: int = 1) -> li
 
 
 def reduce(x: View, axes: Sequence[int], fold: int = vector.ADD) -> View:
-    """The axes stay, with length 1."""
+    """Reduces over ``axes``, keeping them with length 1 (``keepdim=True``)."""
     left = sorted({axis % len(x.shape) for axis in axes if x.shape and x.shape[axis] > 1})
     if not left:
         return x
@@ -133,7 +133,7 @@ def reduce(x: View, axes: Sequence[int], fold: int = vector.ADD) -> View:
 
 
 def unbroadcast(grad: View, shape: Sequence[int]) -> View:
-    """The gradient of a value shaped ``shape``, from that of its broadcast."""
+    """Sums the gradient of a broadcast value back to its original ``shape``."""
     if grad.shape == (*shape,):
         return grad
     full = (1,) * (len(grad.shape) - len(shape)) + (*shape,)
@@ -158,7 +158,7 @@ def check(x: View, low: int, high: int, fault: str) -> None:
 
 
 def _indexing(shape: Sequence[int], index: View, axis: int) -> tuple[list[int], list[Any]]:
-    """The shape of what is picked, and the last arguments of the instruction."""
+    """The gather's result shape, and the trailing arguments of its instruction."""
     axis %= len(shape)
     picked = _shortened(shape, [axis], index.shape[axis])
     outer, inner = math.prod(shape[:axis]), math.prod(shape[axis + 1 :])
@@ -184,12 +184,12 @@ def scatter(grad: View, index: View, axis: int, shape: Sequence[int]) -> View:
 
 
 def matmul(left: View, right: View) -> View:
-    """Both have two axes or more, and those before the last two broadcast."""
+    """Batched matrix product. Operands have at least two axes; the leading axes broadcast."""
     if left.shape[-1] != right.shape[-2]:
         raise GraphBreak(f"it multiplies matrices shaped {left.shape} and {right.shape}")
     lead = np.broadcast_shapes(left.shape[:-2], right.shape[:-2])
     shape = [*lead, left.shape[-2], right.shape[-1]]
-    if math.prod(right.shape[:-2]) == 1:  # one weight for all: a single, taller product
+    if math.prod(right.shape[:-2]) == 1:  # shared weight: fold the batch into the rows
         left = reshape(left, [1, left.size // left.shape[-1], left.shape[-1]])
         right = reshape(right, [1, *right.shape[-2:]])
     else:
@@ -198,13 +198,13 @@ def matmul(left: View, right: View) -> View:
             for x in (left, right)
         )
     if right.shape[2] == 1 and left.strides[1] == 1 < left.shape[2]:
-        left, right = right.swap(), left.swap()  # one column lies as a row does, which fills lanes
+        left, right = right.swap(), left.swap()  # a single row fills SIMD lanes; a column does not
     work = Product(_matrix(left), _matrix(right))
     return reshape(left.graph.new([*left.shape[:2], right.shape[2]], work), shape)
 
 
 def layout(x: View) -> tuple[bool, int] | None:
-    """For [batch, rows, columns]: whether it is stored transposed, and the stride of what is."""
+    """(is transposed, leading stride) of a [batch, rows, columns] view. None if it needs a copy."""
     for turned, (_, down, across), (_, rows, columns) in (
         (False, x.strides, x.shape),
         (True, x.swap().strides, x.swap().shape),

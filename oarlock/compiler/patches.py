@@ -1,7 +1,7 @@
-"""While a method is traced, makes Paddle's traced values act as its tensors do, or refuse.
+"""Patches Paddle during tracing, so traced values act like eager tensors or raise GraphBreak.
 
-Left alone, a traced ``add_`` does not change its operand, ``item`` gives no number, and arithmetic
-on a real tensor is done once and stays a constant.
+Without the patches, a traced ``add_`` does not change its operand, ``item`` returns no number, and
+arithmetic on a real tensor runs once and is baked in as a constant.
 """
 
 import gc
@@ -43,9 +43,9 @@ def tracing() -> Iterator[Trace]:
         program = stack.enter_context(private.static_program())
         stack.enter_context(warnings.catch_warnings())
         warnings.filterwarnings("ignore", module=r"paddle\.")
-        warnings.filterwarnings("error", "In static graph mode")  # of a change in place
+        warnings.filterwarnings("error", "In static graph mode")  # warns of in-place operations
         stack.enter_context(_quiet())
-        if gc.isenabled():  # a finaliser's code would pass for the method's
+        if gc.isenabled():  # a finaliser run by the GC would be traced as part of the method
             stack.callback(gc.enable)
             gc.disable()
         trace = Trace(Block(program))
@@ -62,7 +62,7 @@ def tracing() -> Iterator[Trace]:
 
 @contextmanager
 def _quiet() -> Iterator[None]:
-    """Paddle's C++ writes notes on its own workings straight to standard error."""
+    """Silences standard error, to which Paddle's C++ writes internal log messages."""
     with ExitStack() as stack:
         with suppress(OSError):  # there may be no standard error
             stack.callback(os.close, saved := os.dup(2))
@@ -90,7 +90,7 @@ def _replacements(trace: Trace) -> Iterator[tuple[Any, dict[str, Any]]]:
     call_layer, to_tensor, assign = Layer.__call__, getattr(*private.TO_TENSOR), paddle.assign
 
     def forward(layer: Any, *args: Any, **named: Any) -> Any:
-        """Paddle's own would go through all the operators so far, to label them."""
+        """Skips Paddle's ``__call__``, which walks all operators traced so far to label them."""
         has_hooks = private.has_hooks(layer)
         return call_layer(layer, *args, **named) if has_hooks else layer.forward(*args, **named)
 
@@ -123,7 +123,7 @@ def _replacements(trace: Trace) -> Iterator[tuple[Any, dict[str, Any]]]:
 
 
 def _label(*_: Any, **__: Any) -> list[Any]:
-    """Paddle labels each operator with the whole stack, which is most of the cost of tracing."""
+    """A one-frame ``extract_stack``. Recording each operator's full stack dominates trace time."""
     return [SimpleNamespace(filename=calling_line(), lineno=0, name="", line="")]
 
 

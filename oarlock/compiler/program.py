@@ -1,4 +1,4 @@
-"""A traced method, ready to run: its instructions, their memory, and the calls that it serves."""
+"""A traced method, ready to run: its instructions, their memory, and its guards."""
 
 import ctypes
 from collections.abc import Callable, Sequence
@@ -45,7 +45,7 @@ class Program:
         self.call, self._results = codegen.call, codegen.results
         self._calls_paddle = trace.calls_paddle
         self.steps, self._starts, size = schedule(trace.graph, self._results)
-        # With room for the method's next program, which is often a little larger.
+        # Allocate 25% extra: the method's next program shares this memory and is often larger.
         self.memory = memory if memory.size > size else aligned_array(size + size // 4)
 
         parts = [x for step in self.steps for x in (step[1] if isinstance(step, Call) else step)]
@@ -59,7 +59,7 @@ class Program:
         self._link()
 
     def run(self, tensors: Sequence[np.ndarray]) -> bool:
-        """Fills ``results``. False, with nothing done, if what it was traced from has changed."""
+        """Fills ``results``. Returns False, changing nothing, if a guard fails."""
         guard = self.guard
         if not (loop.all_hold(guard.table, self._words) or self._fits()):
             return False
@@ -90,7 +90,7 @@ class Program:
         return tensor
 
     def _fits(self) -> bool:
-        """The slow check, which forgives an equal number, or values that have only moved."""
+        """The slow guard check. Accepts numbers replaced by equal ones, and reallocated tensors."""
         if self._flags is not None and [*map(_flag, self._tensors)] != self._flags:
             return False
         if not (self.guard.holds() and self._follow_tensors()):
@@ -99,7 +99,7 @@ class Program:
         return True
 
     def _follow_tensors(self) -> bool:
-        """Paddle may move a tensor's values. False if one is no longer as it was traced."""
+        """Relinks if Paddle reallocated a tensor. Returns False if it no longer fits the trace."""
         if [*map(_address, self._tensors)] != self._addresses:
             if [*map(_form, self._tensors)] != self._forms or not all(map(is_plain, self._tensors)):
                 return False
@@ -107,9 +107,9 @@ class Program:
         return True
 
     def _link(self) -> None:
-        """Turns views into addresses, and each run of instructions into one call of the loop."""
+        """Resolves views to addresses, and groups consecutive instructions into one loop call."""
         self._addresses = [tensor.data_ptr() for tensor in self._tensors]
-        self._words = NEVER_HOLD  # so that the next call looks at the flags, too
+        self._words = NEVER_HOLD  # forces the next call to recheck stop_gradient too
         starts: dict[Buffer, int] = {}
 
         def number(x: Any) -> int:

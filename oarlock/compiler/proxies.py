@@ -1,4 +1,4 @@
-"""What takes the place of each tensor, number, generator and optimiser that a method can read."""
+"""Proxies for the tensors, numbers, generators and optimisers that a traced method can read."""
 
 import copy
 import random
@@ -23,7 +23,7 @@ _HIDDEN_STATE = (np.random.RandomState, random.Random, Iterator)
 
 
 class Proxies:
-    """``moving`` has the places of the slots that have been seen to change."""
+    """Makes a slot's proxy. ``moving`` is keyed by the ``place`` of slots seen to change."""
 
     def __init__(self, trace: Trace, moving: dict[tuple[int, Any], Any]) -> None:
         self.trace, self.moving = trace, moving
@@ -64,7 +64,7 @@ class Proxies:
 
 
 def may_move(x: Any) -> bool:
-    """Whether a slot that holds this can be read afresh at each call."""
+    """Whether a slot holding ``x`` can be a program input, read again at each call."""
     return is_number(x) or (isinstance(x, paddle.Tensor) and x.stop_gradient)
 
 
@@ -80,7 +80,7 @@ def rebuilt(like: tuple[Any, ...], parts: list[Any]) -> tuple[Any, ...]:
 
 
 class _Generator:
-    """The real generator draws before each run, in the order in which the method asked."""
+    """Proxy for a NumPy generator. The real one draws before each run, in the traced order."""
 
     def __init__(self, trace: Trace, generator: np.random.Generator) -> None:
         self._trace, self._generator = trace, generator
@@ -104,7 +104,7 @@ class _Generator:
 
 
 class _Deferred:
-    """One of Paddle's optimisers or schedulers: its own code runs, at that point of each run."""
+    """Proxy for a Paddle optimiser or scheduler. Each run replays its calls on the real object."""
 
     def __init__(self, trace: Trace, real: Any) -> None:
         vars(self).update(_trace=trace, _real=real)
@@ -129,7 +129,7 @@ class _Deferred:
 
 
 class _Unusable:
-    """For an object whose state cannot be watched."""
+    """Proxy for an object whose state cannot be tracked. Attribute access raises GraphBreak."""
 
     def __init__(self, real: Any) -> None:
         self._name = type(real).__name__

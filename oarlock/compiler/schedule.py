@@ -1,4 +1,4 @@
-"""From a graph to instructions: drops what nothing uses, fuses, orders, and reuses buffers."""
+"""Turns a graph into instructions: removes dead code, fuses, orders, and reuses buffers."""
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
@@ -14,7 +14,7 @@ Step = list[Any] | Call  # an instruction of the loop, or a call of Python
 
 
 def schedule(graph: Graph, results: Sequence[View]) -> tuple[list[Step], dict[Buffer, int], int]:
-    """The steps; where each buffer without memory of its own starts; and the floats in all."""
+    """Returns the steps, each scratch buffer's offset, and the total scratch size in floats."""
     _fuse_products(_needed(graph, results), results)
     order = _Order(graph)
     for buffer in _needed(graph, results):
@@ -37,7 +37,7 @@ def _needed(graph: Graph, results: Sequence[View]) -> list[Buffer]:
 
 
 def _fuse_products(buffers: list[Buffer], results: Sequence[View]) -> None:
-    """Folds into a product the bias or sum, the ReLU or the ReLU's gradient that alone reads it."""
+    """Fuses an add, a ReLU or a ReLU gradient into a matrix product, if it is the only reader."""
     readers = Counter(
         view.buffer for views in (results, *map(Buffer.views, buffers)) for view in views
     )
@@ -51,7 +51,7 @@ def _fuse_products(buffers: list[Buffer], results: Sequence[View]) -> None:
             if not (alone and isinstance(product, Product)):
                 continue
             if x.buffer.effects_before != buffer.effects_before:
-                continue  # its weights may have moved since
+                continue  # a side effect in between may have changed the weights
             if function == "relu" and product.finish == tile.ADD:
                 buffer.work = product._replace(finish=tile.ADD_RELU)
             elif function in ("add", "gate") and product.finish == tile.STORE:
@@ -63,7 +63,7 @@ def _fuse_products(buffers: list[Buffer], results: Sequence[View]) -> None:
 
 
 class _Order:
-    """Puts off element-wise work until it is needed, so that it comes in long runs."""
+    """Delays element-wise work until it is needed, so that longer runs of it can be fused."""
 
     def __init__(self, graph: Graph) -> None:
         self.graph = graph
@@ -90,7 +90,7 @@ class _Order:
         self._put_off.clear()
 
     def _readable(self, x: View) -> View:
-        """What the vector loop can read: a constant, a run of values, or one vector to repeat."""
+        """``x`` as the vector loop needs it: a constant, contiguous, or one repeated vector."""
         if x.number is not None or (x.is_dense and x.buffer.tensor is None):
             return x
         is_one = not any(x.strides)
@@ -108,7 +108,7 @@ def _is_bytes(x: View) -> bool:
 
 
 def _runs(buffers: list[Buffer]) -> Iterator[list[Buffer]]:
-    """Groups the neighbours that can go through their functions together, a tile at a time."""
+    """Groups consecutive element-wise buffers of equal size, to be computed tile by tile."""
     run: list[Buffer] = []
     for buffer in buffers:
         joins = (
@@ -143,7 +143,7 @@ def _fuse_maps(buffers: list[Buffer], results: Sequence[View]) -> list[Step]:
 
 
 def _maps(run: list[Buffer], inner: set[Buffer]) -> list[Any]:
-    """The ``inner`` values are read only within the run, so each needs room for just one tile."""
+    """One fused element-wise instruction. ``inner`` buffers, read only here, need just one tile."""
     graph, vectors = run[0].graph, -(-run[0].size // vector.WIDTH)
     last_reader = {view.buffer: buffer for buffer in run for view in buffer.views()}
     tiles: dict[Buffer, View] = {}
@@ -187,7 +187,7 @@ def _product(buffer: Buffer, work: Product) -> list[Any]:
 
 
 def _allocate(steps: list[Step], results: Sequence[View]) -> tuple[dict[Buffer, int], int]:
-    """Lends each buffer the memory that was freed last among those of its size: it is in cache."""
+    """Assigns scratch offsets. Reuses the last freed block of the same size, which is in cache."""
     used = [
         dict.fromkeys(
             part.buffer

@@ -1,4 +1,4 @@
-"""What is gathered while one method is traced, and how a layer or an optimiser adds a step."""
+"""The state recorded while tracing a method, and the API for layers and optimisers to add steps."""
 
 from collections.abc import Callable, Sequence
 from contextvars import ContextVar
@@ -24,12 +24,12 @@ class Trace:
     def __init__(self, block: Block) -> None:
         self.block, self.graph, self.tape = block, Graph(), Tape()
         self.views: dict[int, Any] = {}  # by the hash of a traced value
-        self.tensors: dict[int, tuple[paddle.Tensor, Value]] = {}  # used where they lie, by id
-        self.number_places: list[int] = []  # on the tape, of those that the program reads
+        self.tensors: dict[int, tuple[paddle.Tensor, Value]] = {}  # read in place; keyed by id
+        self.number_places: list[int] = []  # tape indices of the numbers the program reads
         self.number_memory = self.graph.array([MOST_NUMBERS])
         self.needs_flags = paddle.is_grad_enabled()  # whether stop_gradient can matter
         self.learns = False
-        self.calls_paddle = False  # in mid-run, so that tensors may move
+        self.calls_paddle = False  # if so, tensors may be reallocated during a run
 
     def value(self, view: View, dtype: Any = paddle.float32) -> Value:
         value = self.block.placeholder(view.shape, dtype)
@@ -49,7 +49,7 @@ class Trace:
         return None if view is None else view.buffer.tensor
 
     def numbers(self, numbers: Any) -> Value:
-        """A number, or a list of them, as a float32 value that follows them from call to call."""
+        """A number, or a list of them, as a float32 traced value that is refreshed at each call."""
         first, listed = len(self.number_places), numbers if isinstance(numbers, list) else [numbers]
         self.number_places += map(self.tape.place, listed)
         if len(self.number_places) > MOST_NUMBERS:
@@ -64,7 +64,7 @@ class Trace:
         shapes: Sequence[Sequence[int]] = (),
         gradient: Any = None,
     ) -> list[Value]:
-        """An operator of our own, whose ``rule`` gives a view of each of these shapes."""
+        """Adds a custom operator. Its ``rule`` returns one view for each of ``shapes``."""
         return self.block.add(Step(rule, gradient), operands, shapes)
 
     def call_paddle(self, function: Callable[..., object], *operands: Value) -> None:
@@ -86,7 +86,7 @@ class Trace:
 
 
 def through_numpy(function: Callable[[np.ndarray], np.ndarray], x: Any) -> Any:
-    """``function`` of a tensor's values, shaped like it and with no gradient. It runs each time."""
+    """Applies a shape-preserving NumPy function, with no gradient. Runs on every compiled call."""
     if (trace := current.get()) is None:
         return device.tensor(function(x.numpy()))
 
@@ -97,7 +97,7 @@ def through_numpy(function: Callable[[np.ndarray], np.ndarray], x: Any) -> Any:
 
 
 class OnHost:
-    """A traced value that the method holds as an array or a number. It can only hand it on."""
+    """A traced value used as a NumPy array or number. It can only be cast or passed on."""
 
     __array_ufunc__ = None
 

@@ -20,7 +20,7 @@ from oarlock.compiler.lowering import lower
 from oarlock.compiler.program import Program
 from oarlock.compiler.proxies import Proxies, input_view
 
-# What these do is lost if it is done only once.
+# Modules and builtins with side effects, which would happen only once, during tracing.
 _OUTSIDE = {"time", "datetime", "random", "secrets", "os", "posix", "nt", "io", "_io", "pathlib"}
 _OUTSIDE |= {"logging", "socket", "subprocess", "threading", "queue", "_queue", "_random", "pdb"}
 _OUTSIDE_CALLS = {"print", "input", "open", "exec", "eval", "breakpoint"}
@@ -34,7 +34,9 @@ def trace_method(
     moving: dict[tuple[int, Any], Any],
     memory: np.ndarray,
 ) -> Program:
-    """``arguments(convert)`` gives the call's arguments, with each tensor and number converted.
+    """Traces ``function`` and returns its program.
+
+    ``arguments(convert)`` returns the call's arguments, with each tensor and number converted.
 
     The program works in ``memory`` if that is large enough.
     """
@@ -78,7 +80,7 @@ def trace_method(
 
 @contextmanager
 def _watching(attributes: Attributes) -> Iterator[None]:
-    """Hears of each function that runs, and stops the user's code short of the world outside."""
+    """Reports called functions to ``attributes``; raises GraphBreak on user side effects."""
     is_users: dict[CodeType, bool] = {}
 
     def hear(frame: FrameType, event: str, callee: Any) -> None:

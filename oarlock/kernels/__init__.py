@@ -1,1 +1,1 @@
-"""The tuned CPU path. Each operation has a twin on stock Paddle operators, for GPUs and tests."""
+"""Tuned CPU kernels. Each has an equivalent in stock Paddle operators, for GPUs and tests."""

@@ -14,7 +14,7 @@ from oarlock.kernels.tile import SQUARE
 
 @compiled
 def copy(target: int, source: int, adds: bool, axes: np.ndarray) -> None:
-    """``axes`` has two rows or more: each axis's length, and its stride in target and source."""
+    """Strided copy. ``axes`` has at least two rows of (length, target stride, source stride)."""
     rows, target_down, source_down = axes[-2, 0], axes[-2, 1], axes[-2, 2]
     columns, target_across, source_across = axes[-1, 0], axes[-1, 1], axes[-1, 2]
     planes = 1
@@ -59,7 +59,7 @@ def _fold_floats(code: int, total: np.float32, start: int, count: int) -> np.flo
 
 @compiled
 def reduce(code: int, out: int, source: int, outer: int, length: int, inner: int) -> None:
-    """By one of ``vector.FOLDS``. Both arrays end in a spare vector."""
+    """``code`` is one of ``vector.FOLDS``. Both arrays must end in a spare vector."""
     for block in range(outer):
         start, to = source + FLOAT_BYTES * block * length * inner, out + FLOAT_BYTES * block * inner
         if inner > 1:
@@ -76,7 +76,7 @@ def reduce(code: int, out: int, source: int, outer: int, length: int, inner: int
 
 @compiled
 def argmax(out: int, source: int, outer: int, length: int, inner: int) -> None:
-    """The first of equals."""
+    """Ties go to the first index."""
     for block in range(outer):
         for column in range(inner):
             first = block * length * inner + column
@@ -104,7 +104,7 @@ def gather(picked: int, whole: int, indices: int, scatters: bool, sizes: np.ndar
     ``sizes`` are outer, length, inner, the count of j, and the three strides of ``indices``.
     """
     outer, length, inner, count = sizes[0], sizes[1], sizes[2], sizes[3]
-    run = inner if sizes[6] == 0 else 1  # neighbours that share an index
+    run = inner if sizes[6] == 0 else 1  # consecutive elements that share one index
     for block in range(outer):
         for item in range(count):
             for column in range(0, inner, run):

@@ -16,14 +16,14 @@ from oarlock.kernels.sparse import WIDTH, sparse_product, workspace_size
 from oarlock.kernels.tile import ADD_RELU, GATE, STORE
 
 Tape = list[np.ndarray]  # each layer's outputs, [frames, size]
-CHUNK_FLOATS = 2**17  # of frames that go through all layers together: about a cache's worth
-GROUPS = 8  # of frames whose gradients are summed apart, so that threads do not change the result
+CHUNK_FLOATS = 2**17  # input floats sent through all layers at a time: about one cache's worth
+GROUPS = 8  # gradients are summed in fixed groups, so the thread count cannot change the result
 
 
 class Geometry:
-    """The shapes of convolutions (channels, kernel, stride), unpadded, on frames [C, H, W].
+    """Shapes of unpadded convolutions, each (channels, kernel, stride), on frames [C, H, W].
 
-    Every convolution's output is laid out [H, W, C], and the last is flattened so.
+    Every convolution's output is laid out [H, W, C]. The last one is flattened in that order.
     """
 
     def __init__(
@@ -105,7 +105,7 @@ def conv_net(
 
 
 def _rows(count: int, size: int) -> np.ndarray:
-    """[count, size] on a cache line, with the spare floats that conv_cpu reads past the end."""
+    """A cache-aligned [count, size] array, with spare floats as conv_cpu reads past the end."""
     buffer = np.empty(count * size + 2 * ALIGNMENT, np.float32)
     first = -buffer.ctypes.data % 64 // FLOAT_BYTES
     return buffer[first : first + count * size].reshape(count, size)
@@ -116,8 +116,11 @@ def _matrix(array: np.ndarray, column: int = 0) -> tuple[int, int]:
 
 
 class Pass:
-    """One batch's way through the network. Convolutions are shared out among the threads by
-    frames, and the dense layer by its weights, which are too many for each thread to read."""
+    """The forward and backward pass of one batch.
+
+    Threads split the convolutions by frame. They split the dense layer by weights, because the
+    matrix is too large for every thread to read in full.
+    """
 
     def __init__(
         self,
@@ -132,7 +135,7 @@ class Pass:
         self.frames = np.ascontiguousarray(frames, kind).reshape(len(frames), -1)
         *filters, self.dense_weight, self.dense_bias = parameters
         self.biases = filters[1::2]
-        # [channels, depth], with depth in the order of a patch of that layer's input.
+        # Each is [out channels, patch size], ordered to match that layer's unfolded patches.
         self.weights = [
             (w.transpose(0, 2, 3, 1) if layer else w).reshape(len(w), -1)
             for layer, w in enumerate(filters[::2])
@@ -231,7 +234,7 @@ class _Tuned(PyLayer):
     @staticmethod
     def forward(context: Any, work: Pass, *parameters: paddle.Tensor) -> paddle.Tensor:
         context.work, context.wanted = work, [not p.stop_gradient for p in parameters]
-        context.parameters = parameters  # whose memory the pass reads
+        context.parameters = parameters  # keeps alive the memory that the pass reads
         return device.tensor(work.tape[-1])
 
     @staticmethod

@@ -1,6 +1,6 @@
 """A convolution with its ReLU, forward and backward, as matrix products on unfolded patches.
 
-An image is a flat row. A patch is several runs of neighbouring values in it, so two tables
+An image is a flat row. A patch (as in im2col) is several contiguous runs of that row, so two tables
 describe any layout: ``pixels`` [output pixels], where each patch starts, and ``runs`` [runs], where
 each run starts within a patch. Patches are unfolded a block at a time, to stay in cache.
 
@@ -18,7 +18,7 @@ BLOCK = 144  # patches
 
 
 def scratch_sizes(depth: int, channels: int) -> tuple[int, int]:
-    """The floats of the two work arrays: a block of patches, and the product's workspace."""
+    """Sizes, in floats, of the two work arrays: a block of patches and the matmul workspace."""
     return BLOCK * (depth + ALIGNMENT) + ALIGNMENT, workspace_size(max(depth, channels, BLOCK))
 
 
@@ -39,7 +39,7 @@ def _unfold(
     rows: int,
     patches: int,
 ) -> None:
-    stride = runs.size * length + ALIGNMENT  # off a power of two, which would thrash the cache
+    stride = runs.size * length + ALIGNMENT  # a power-of-two stride would thrash the cache
     image, pixel = first // pixels.size, first % pixels.size
     for row in range(rows):
         start = np.int64(images.ctypes.data) + FLOAT_BYTES * (
@@ -67,7 +67,7 @@ def _fold(
     rows: int,
     patches: int,
 ) -> None:
-    """Adds each patch back where it came from."""
+    """Adds each patch back into the image it came from (col2im)."""
     stride = runs.size * length + ALIGNMENT
     for row in range(rows):
         image, pixel = (first + row) // pixels.size, (first + row) % pixels.size
@@ -117,10 +117,10 @@ def backward(
     patch_array: np.ndarray,
     workspace: np.ndarray,
 ) -> None:
-    """Adds to the weight's and the bias's gradients, given ``grad`` from before this ReLU.
+    """Accumulates the weight and bias gradients. ``grad`` is with respect to the pre-activation.
 
-    Unless it is empty, ``image_grad`` becomes the gradient from before the ReLU that made
-    ``images``. ``weight_t`` is [channels, depth].
+    Unless it is empty, ``image_grad`` is set to the gradient of the previous layer's
+    pre-activation, whose ReLU gave ``images``. ``weight_t`` is [channels, depth].
     """
     (channels, depth), total = weight_t.shape, len(images) * pixels.size
     length, patches = depth // runs.size, (aligned(patch_array), depth + ALIGNMENT)

@@ -34,7 +34,7 @@ class Layout:
             for source, columns in pieces:
                 start, stop, _ = columns.indices(source_widths[source])
                 if wires and wires[-1][:2] == [member, source] and sum(wires[-1][2:4]) == start:
-                    wires[-1][3] += stop - start  # neighbours move in one copy
+                    wires[-1][3] += stop - start  # merge adjacent columns into one copy
                 elif stop > start:
                     wires.append([member, source, start, stop - start, inputs[member]])
                 inputs[member] += stop - start
@@ -54,7 +54,7 @@ class Layout:
         ]
 
     def tape_size(self, batch: int, keep: bool) -> int:
-        """The floats of every layer's inputs: for all rows, or for one block at a time."""
+        """Floats needed to store every layer's inputs: all rows if ``keep``, else one block."""
         rows = len(self.members) * batch if keep else min(batch, dense_cpu.BLOCK)
         return rows * int(self.widths[:-1].sum())
 
@@ -85,7 +85,7 @@ def _floats(count: int) -> np.ndarray:
 def _forward(
     layout: Layout, tensors: Sequence[paddle.Tensor], keep: bool
 ) -> tuple[paddle.Tensor, np.ndarray]:
-    """The output, and the tape."""
+    """Returns the output, and the layer inputs saved for the backward pass (the tape)."""
     count, batch = len(layout.source_widths), tensors[0].shape[0]
     output = device.empty([batch, layout.out_width])
     tape, workspace = _floats(layout.tape_size(batch, keep)), _floats(layout.workspace)

@@ -9,8 +9,8 @@ Tables, all int64 (``dense.Layout`` builds them):
 - ``sources`` [2, sources]: addresses, then widths, of the input matrices.
 
 Rows go through in blocks, so that a block's activations stay in cache from layer to layer. The
-inputs of each layer are kept, block by block, on a tape. With ``skip_zeros``, hidden layers
-take the sparse product, which has one thread, in place of tiles or the BLAS.
+inputs of each layer are kept, block by block, on a tape. With ``skip_zeros``, hidden layers use the
+single-threaded sparse product instead of the tiled kernel or the BLAS.
 """
 
 import numpy as np
@@ -85,7 +85,7 @@ def backward(
     skip_zeros: bool,
     workspace: int,
 ) -> None:
-    """Adds to the gradients whose address is not zero. The scratch holds two widest blocks."""
+    """Accumulates gradients, skipping null addresses. ``scratch`` fits two widest-layer blocks."""
     layers, out_width = widths.size - 1, members[-1, 2] + members[-1, 3]
     ones, taped, widest = np.ones(DEPTH, np.float32), 0, 0
     for layer in range(layers):
@@ -106,7 +106,7 @@ def backward(
                 if parameter_grads[2 * layer]:
                     out = (parameter_grads[2 * layer] + offset * fan_in, fan_out)
                     shape = (inputs if layer == 0 else fan_in, columns, rows)
-                    if fan_out == 1:  # one column lies as one row does, which fills the lanes
+                    if fan_out == 1:  # compute the column as a row, which fills the SIMD lanes
                         shape = (1, shape[0], rows)
                         sparse_product((True, False), shape, grad, x, out, ADD, out, workspace)
                     elif skip_zeros and layer > 0:

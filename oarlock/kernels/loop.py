@@ -1,4 +1,4 @@
-"""The one loop that runs every compiled method, and the check that comes before it.
+"""The interpreter loop that runs every compiled method, and the guard check that precedes it.
 
 A program is a flat int64 array. Each instruction is its kind, its length, and its arguments, which
 are addresses, sizes and strides; ``compiler/operations.py`` writes them.
@@ -16,15 +16,18 @@ MAPS, COPY, PRODUCT, REDUCE, ARGMAX, CUMSUM, GATHER, CHECK, ADAM, BLEND, DENSE, 
     12
 )
 
-TILE = 32  # vectors of each value in a run of element-wise functions: they stay in the first cache
+TILE = 32  # vectors per value that fused element-wise functions process at a time, to stay in L1
 MAP_LENGTH = 12
 
 
 @inlined
 def _maps(a: np.ndarray) -> None:
-    """A count of vectors, and then for each function: its code, the result's address and advance,
-    and each of three operands' address, advance and step. An advance is bytes for each vector of
-    the tiles before, so 0 keeps a value within one tile."""
+    """Runs fused element-wise functions, one tile at a time.
+
+    ``a`` is the number of vectors, then for each function: its code, the result's (address,
+    advance), and (address, advance, step) for each of three operands. The advance is the bytes to
+    skip per vector of earlier tiles, so 0 reuses one tile of memory.
+    """
     for first in range(0, a[0], TILE):
         count = min(TILE, a[0] - first)
         for at in range(1, a.size, MAP_LENGTH):
@@ -36,7 +39,10 @@ def _maps(a: np.ndarray) -> None:
 
 @inlined
 def _products(a: np.ndarray) -> None:
-    """Four matrices (left, right, out, other), each an address and its row and batch strides."""
+    """Batched matmul. ``a[9:]`` is (address, row stride, batch stride) for each of 4 matrices.
+
+    They are left, right, out and other, in that order.
+    """
     shape, transpose, finish, workspace = (a[1], a[2], a[3]), (a[4] > 0, a[5] > 0), a[6], a[8]
     for item in range(a[0]):
         step = FLOAT_BYTES * item
@@ -50,7 +56,7 @@ def _products(a: np.ndarray) -> None:
 
 @inlined
 def _dense(kind: int, a: np.ndarray) -> None:
-    """Seven arguments, the lengths of three tables, and then ``dense_cpu``'s tables in turn."""
+    """``a`` holds seven arguments, the lengths of three tables, then ``dense_cpu``'s tables."""
     batch, output, tape, keep, skip_zeros = a[0], a[1], a[2], a[3] > 0, a[4] > 0
     wires_at = 10 + 4 * a[7]
     widths_at = wires_at + 5 * a[8]
@@ -70,10 +76,11 @@ def _dense(kind: int, a: np.ndarray) -> None:
 
 @compiled_with_gil
 def all_hold(checks: np.ndarray, words: np.ndarray) -> bool:
-    """A check is a kind of ``objects``, a holder's id, what is expected, a place and a key's id.
+    """Whether every guard check passes.
 
-    The caller keeps them all alive, and checks a list's size before its items. A row of ``words``
-    is an address, and what should lie there.
+    A row of ``checks`` is (kind, container id, expected value, position, key id), for
+    ``objects.look_up``. The caller must keep those objects alive, and put a list's size check
+    before its item checks. A row of ``words`` is (address, expected 64-bit value).
     """
     for row in range(len(checks)):
         found = objects.look_up(checks[row, 0], checks[row, 1], checks[row, 3], checks[row, 4])
@@ -87,7 +94,7 @@ def all_hold(checks: np.ndarray, words: np.ndarray) -> bool:
 
 @compiled
 def run(code: np.ndarray) -> int:
-    """Gives 0, or the number of a check that failed."""
+    """Runs a program. Returns 0, or the 1-based number of the range check that failed."""
     at = 0
     while at < code.size:
         kind, a = code[at], code[at + 2 : at + code[at + 1]]

@@ -1,7 +1,8 @@
-"""Matrix products with the bias, the ReLU or its gradient folded in.
+"""Matrix products with a fused bias, ReLU or ReLU gradient.
 
-A matrix is (address, row stride), in float32. Large products go to the BLAS, which can use several
-threads; small ones, where its set-up and a second pass would take half the time, to our own tiles.
+A matrix is (address, row stride), in float32. Large products use the BLAS, which can run on several
+threads. Small ones use our own tiled kernel, because the BLAS set-up and a second pass over the
+result would take half the time.
 """
 
 import numpy as np
@@ -23,7 +24,7 @@ from oarlock.kernels.tile import (
 Matrix = tuple[int, int]
 
 PANEL = 2 * LANES
-BLAS_FROM = 192  # the least columns, and depth, of a product that goes to the BLAS
+BLAS_FROM = 192  # minimum columns and depth for a product to use the BLAS
 _wide_6, _wide_5, _wide_4, _wide_1 = (make_tile(rows, 2) for rows in (6, 5, 4, 1))
 _narrow_8 = make_tile(8, 1)
 
@@ -78,7 +79,7 @@ def _finished(x: np.float32, y: np.float32, finish: int) -> np.float32:
 def _dots(
     rows: int, depth: int, left: Matrix, column: int, out: Matrix, finish: int, other: Matrix
 ) -> None:
-    """A product with one column, such as a critic's last, where a tile would use one lane."""
+    """A product with one output column (a critic's head), where a tile would use one SIMD lane."""
     vectors = depth // LANES
     for row in range(rows):
         address = left[0] + FLOAT_BYTES * row * left[1]
@@ -116,9 +117,9 @@ def _finish_in_place(out: Matrix, rows: int, columns: int, finish: int, other: M
 
 @compiled
 def _pack(right: Matrix, transposed: bool, first: int, count: int, depth: int, panel: int) -> None:
-    """Lays ``count`` columns of the right factor, from ``first``, out as [depth, PANEL]."""
+    """Packs ``count`` columns of the right matrix, starting at ``first``, as [depth, PANEL]."""
     packed = floats(panel, depth * PANEL)
-    if count < PANEL:  # what is left in the workspace might be slow to multiply
+    if count < PANEL:  # stale values in the workspace might be slow to multiply
         for index in range(packed.size):
             packed[index] = ZERO
     if transposed:
@@ -166,14 +167,14 @@ def product(
             a = (left[0] + FLOAT_BYTES * row * down, down, across)
             c = (out[0] + FLOAT_BYTES * (row * out[1] + first), out[1])
             y = (other[0] + FLOAT_BYTES * (row * other[1] + first), other[1])
-            # A tile writes whole vectors, so at a ragged edge it goes by way of `sums`.
+            # A tile writes whole vectors, so a partial tile is written to `sums` first.
             narrow = count <= LANES and rows - row >= 8
             whole = count == (LANES if narrow else PANEL)
             target, kind = (c, finish) if whole else (sums, STORE)
             if narrow:
                 _narrow_8(depth, a, panel, target, kind, y)
                 height = 8
-            elif rows - row >= 6 and rows - row not in (8, 9, 13):  # leaves no lone rows
+            elif rows - row >= 6 and rows - row not in (8, 9, 13):  # avoids 1-row tiles
                 _wide_6(depth, a, panel, target, kind, y)
                 height = 6
             elif rows - row >= 5 and rows - row != 8:

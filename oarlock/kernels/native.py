@@ -32,18 +32,18 @@ llvmlite.binding.add_symbol(
 
 
 def is_plain(tensor: paddle.Tensor) -> bool:
-    """Whether a kernel may treat the tensor as one run of float32 values in main memory."""
+    """Whether the tensor is contiguous float32 in CPU memory, as the kernels require."""
     is_float32 = tensor.dtype is _FLOAT32 or tensor.dtype == _FLOAT32  # `==` alone takes 1 us
     return is_float32 and tensor.is_contiguous() and (_CPU_ONLY or tensor.place.is_cpu_place())
 
 
 def can_take(tensors: Any) -> bool:
-    """Whether a kernel may be called on these at once, outside a compiled method."""
+    """Whether a kernel may be called on these tensors eagerly, outside a compiled method."""
     return paddle.in_dynamic_mode() and device.uses_kernels() and all(map(is_plain, tensors))
 
 
 def values_of(tensor: paddle.Tensor) -> np.ndarray:
-    """A plain tensor's own memory. The caller keeps the tensor alive."""
+    """A NumPy view of a tensor that ``is_plain``. The caller must keep the tensor alive."""
     values = (ctypes.c_float * math.prod(tensor.shape)).from_address(tensor.data_ptr())
     return np.ctypeslib.as_array(values).reshape(tensor.shape)
 

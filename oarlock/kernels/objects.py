@@ -1,6 +1,6 @@
 """Checks that Python's lists and dicts still hold the same objects, through CPython's C API.
 
-A Python loop takes ten times as long, and a compiled method asks before each call.
+A Python loop takes ten times as long, and the check runs before every compiled call.
 """
 
 from typing import Any
@@ -45,7 +45,7 @@ def _of_dict(typing_context: Any, holder: Any, key: Any) -> Any:
 
 @intrinsic
 def _entry(typing_context: Any, holder: Any, place: Any) -> Any:
-    """The ids of a dict's first key and value from that place on; zeros if there is none."""
+    """Ids of the dict's first key and value at or after position ``place``; zeros if none."""
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         cells = [cgutils.alloca_once_value(builder, x) for x in (arguments[1], *[_WHOLE(0)] * 2)]
@@ -68,7 +68,7 @@ LIST_SIZE, DICT_SIZE, OF_LIST, OF_DICT = range(4)
 
 @inlined
 def look_up(kind: int, holder: int, place: int, key: int) -> int:
-    """A size, or an item's id. In a dict ``place`` is only a guess, which spares hashing."""
+    """A container's size, or an item's id. For a dict, ``place`` is a hint that avoids hashing."""
     if kind == OF_DICT:
         found, value = _entry(holder, place)
         return value if found == key else _of_dict(holder, key)

@@ -18,17 +18,17 @@ from oarlock.kernels.native import ALIGNMENT, FLOAT_BYTES, ZERO, floats
 from oarlock.kernels.tile import ADD_RELU, GATE, LANES, STORE, activate, multiply_add, spread
 
 VECTORS = 8  # independent sums, enough to hide the latency of a multiply-add
-WIDTH = VECTORS * LANES  # columns of the result that are made at a time
-NARROWEST = 64  # with 16 lanes, half of that still beats the tiles
-DEPTH = 64  # rows of the right factor at a time: one mask, and a panel that fits the first cache
+WIDTH = VECTORS * LANES  # result columns computed at a time
+NARROWEST = 64  # narrowest panel: with 16 lanes, half of WIDTH still beats the dense tiles
+DEPTH = 64  # rows of the right matrix at a time: one 64-bit mask, and a panel that fits in L1
 ROWS = 256
-PACK_FROM = 8  # fewer rows than this read the right factor where it lies
+PACK_FROM = 8  # with fewer rows, the right matrix is read in place instead of packed
 
 _WHOLE, _VECTOR = ir.IntType(64), ir.VectorType(ir.FloatType(), LANES)
 
 
 def workspace_size(depth: int) -> int:
-    """The floats that ``sparse_product`` needs: a panel, zeros, a turned block and its masks."""
+    """Floats that ``sparse_product`` needs: a panel, zeros, a transposed block and its masks."""
     own = (DEPTH + 1) * WIDTH + ROWS * (DEPTH + 2) + ALIGNMENT
     return max(own, matmul.workspace_size(depth))
 
@@ -126,7 +126,7 @@ def _mark(left: Matrix, rows: int, depth: int, masks: np.ndarray) -> None:
 
 @compiled
 def add_rows(matrix: Matrix, rows: int, columns: int, total: int, ones: np.ndarray) -> None:
-    """Adds the rows to the floats at ``total``, as a product with ``DEPTH`` ones."""
+    """Adds the sum of the rows to the floats at ``total``, by multiplying with ``DEPTH`` ones."""
     whole = columns - columns % (WIDTH // 2)
     for column in range(0, whole, WIDTH // 2):
         sums = total + FLOAT_BYTES * column
@@ -152,7 +152,7 @@ def sparse_product(
     other: Matrix,
     workspace: int,
 ) -> None:
-    """As ``matmul.product``, which gets the columns that do not fill a panel. One thread."""
+    """A single-threaded, sparse ``matmul.product``. Leftover columns use the dense one."""
     rows, columns, depth = shape
     whole = columns - columns % NARROWEST
     zeros = workspace + FLOAT_BYTES * DEPTH * WIDTH

@@ -69,7 +69,7 @@ def make_tile(rows: int, vectors: int) -> Any:
         sums = {place: cgutils.alloca_once_value(builder, zero) for place in places}
 
         def pointer(address: Any, kind: Any, *terms: tuple[Any, Any]) -> Any:
-            """``address`` moved on by the sum of ``count * stride`` floats."""
+            """``address`` advanced by the sum of ``count * stride`` floats."""
             for count, stride in terms:
                 floats = builder.mul(
                     *(_INDEX(x) if isinstance(x, int) else x for x in (count, stride))

@@ -7,7 +7,7 @@ from oarlock.kernels.native import FLOAT_BYTES, ZERO, floats
 
 # A dead unit's moments decay into denormal numbers, on which a CPU is many times slower.
 TINY = np.float32(1e-30)
-SUMS = 128  # kept side by side, so that adding to them vectorises
+SUMS = 128  # independent partial sums, so that the loop vectorises
 
 
 @compiled

@@ -31,7 +31,7 @@ def _arithmetic(name: str, reflected: bool = False) -> Callable[["_Vector", Any]
 
 
 class _Vector:
-    """Arithmetic on it writes LLVM instructions."""
+    """Wraps an LLVM vector value. Arithmetic on it emits LLVM instructions."""
 
     def __init__(self, builder: Any, value: Any) -> None:
         self.builder, self.value = builder, value
@@ -47,7 +47,7 @@ class _Vector:
     __truediv__, __rtruediv__ = _arithmetic("fdiv"), _arithmetic("fdiv", True)
 
     def pick(self, relation: str, other: Any, yes: Any, no: Any) -> "_Vector":
-        """``yes`` where ``self relation other``, else ``no``. A NaN is only ever ``!=``."""
+        """``yes`` where ``self relation other``, else ``no``. With a NaN, only ``!=`` holds."""
         compare = self.builder.fcmp_unordered if relation == "!=" else self.builder.fcmp_ordered
         holds = compare(relation, self.value, self.like(other).value)
         return self.like(self.builder.select(holds, self.like(yes).value, self.like(no).value))
@@ -71,13 +71,13 @@ def _whole(number: int) -> Any:
 
 
 def _exp(x: _Vector) -> _Vector:
-    """2^n e^r, where |r| <= ln(2) / 2. A result that would be denormal, and so slow, is zero."""
+    """exp(x) = 2^n e^r, where |r| <= ln(2) / 2. Denormal results, which are slow, become zero."""
     builder, bounded = x.builder, x.pick(">", -87, x.pick("<", 89, x, 89), -87)
     n = (bounded * math.log2(math.e)).call("rint")
     r = bounded - n * (355 / 512) - n * (math.log(2) - 355 / 512)  # the first product is exact
     near_one = r.series([1 / math.factorial(power) for power in range(8)])
     exponent = builder.fptosi(n.value, _WHOLES)
-    half = builder.ashr(exponent, _whole(1))  # 2^128 is no float, so it comes in two factors
+    half = builder.ashr(exponent, _whole(1))  # 2^128 overflows float32, so use two factors
     for part in (half, builder.sub(exponent, half)):
         bits = builder.shl(builder.add(part, _whole(127)), _whole(23))
         near_one = near_one * builder.bitcast(bits, _FLOATS)
@@ -85,10 +85,10 @@ def _exp(x: _Vector) -> _Vector:
 
 
 def _log(x: _Vector) -> _Vector:
-    """For x = m 2^e with m within a factor of root 2 of 1: log m = 2 artanh((m - 1) / (m + 1))."""
+    """For x = m 2^e with sqrt(1/2) <= m < sqrt(2), uses log m = 2 artanh((m - 1) / (m + 1))."""
     builder, least = x.builder, 2.0**-126
     bits = builder.bitcast((x * x.pick("<", least, 2.0**24, 1)).value, _WHOLES)
-    exponent = builder.ashr(builder.sub(bits, _whole(0x3F3504F3)), _whole(23))  # root 1/2
+    exponent = builder.ashr(builder.sub(bits, _whole(0x3F3504F3)), _whole(23))  # sqrt(1/2)
     m = x.like(builder.bitcast(builder.sub(bits, builder.shl(exponent, _whole(23))), _FLOATS))
     e, s = x.like(builder.sitofp(exponent, _FLOATS)) - x.pick("<", least, 24, 0), (m - 1) / (m + 1)
     value = e * math.log(2) + s * (s * s).series([2 / power for power in (1, 3, 5, 7, 9)])
@@ -96,7 +96,7 @@ def _log(x: _Vector) -> _Vector:
 
 
 def _tanh(x: _Vector) -> _Vector:
-    small = x * (x * x).series([1, -1 / 3, 2 / 15, -17 / 315, 62 / 2835])  # Taylor's
+    small = x * (x * x).series([1, -1 / 3, 2 / 15, -17 / 315, 62 / 2835])  # Taylor series
     size = x.call("fabs")
     return size.pick("<", 0.3, small, (1 - 2 / (_exp(size + size) + 1)).call("copysign", x))
 
@@ -136,7 +136,7 @@ def _at(builder: Any, address: Any, index: Any, step: Any) -> Any:
 
 
 def _each_function(builder: Any, code: Any, count: int) -> Any:
-    """Gives each of the first ``count`` functions, with the builder in its branch of a switch."""
+    """Yields the first ``count`` functions, each with the builder placed in its switch case."""
     done = builder.append_basic_block()
     switch = builder.switch(code, done)
     for index, function in enumerate([*FUNCTIONS.values()][:count]):

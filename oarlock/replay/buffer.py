@@ -1,4 +1,4 @@
-"""A ring of transitions, sampled uniformly."""
+"""A ring buffer of transitions, sampled uniformly."""
 
 from typing import TYPE_CHECKING, Any
 
@@ -24,16 +24,16 @@ def _round_down(shares: np.ndarray, total: int, indices: np.ndarray) -> None:
 
 
 class ReplayBuffer(Stateful):
-    """Keeps the last ``capacity`` rows. Fields are named as ``Agent.learn`` names its arguments.
+    """Keeps the last ``capacity`` rows. Field names match the arguments of ``Agent.learn``.
 
-    Storage is made when a field first arrives, and the system commits it only as it fills. An
-    optional field that is None or left out stands for ones, and costs nothing until it is used.
+    A field is allocated when it first arrives, and the OS commits the memory only as it fills. An
+    optional field that is None or omitted means all ones, and takes no memory until it is given.
 
-    Given the ``team``, it holds each frame of its images once, as bytes, however many rows show it.
-    ``frame_stack`` is the number of frames in each image. Samples are the same either way.
+    With ``team``, each image frame is stored once, as bytes, however many rows contain it.
+    ``frame_stack`` is the number of frames per image. Samples are the same either way.
 
-    A subclass's ``not_saved`` may name an optional field, which then comes back as ones, or
-    ``fields``, so that a resumed run starts with no rows.
+    A subclass may list an optional field in ``not_saved``; it is then restored as ones. Listing
+    ``fields`` makes a resumed run start with an empty buffer.
     """
 
     saved_fields: Names = ("capacity", "added", "rng")
@@ -68,11 +68,11 @@ class ReplayBuffer(Stateful):
         return min(self.added, self.capacity)
 
     def grow_up_to(self, capacity: int) -> None:
-        """Lets ``capacity`` rise that far, before any row is overwritten."""
+        """Lets the buffer grow up to ``capacity`` before it starts to overwrite rows."""
         self._largest = max(self.capacity, capacity)
 
     def _resize(self, capacity: int) -> None:
-        """For a replay that has overwritten no row."""
+        """Reallocates the storage. Valid only if no row has been overwritten yet."""
         held, table = len(self), frames.FrameTable(capacity // 2)
         for name, old in self._rows_by_field.items():
             shape = (capacity, *old.shape[1:])
@@ -107,16 +107,19 @@ class ReplayBuffer(Stateful):
         return self._store(rows)
 
     def _rows_between(self, first: int, stop: int) -> Rows:
-        """Rows that are still held, counted from the first that was ever added, packed to save."""
+        """Packs rows ``first:stop`` for saving. They count from the first row ever added.
+
+        The rows must not have been overwritten.
+        """
         return frames.packed(self._saved_fields(), np.arange(first, stop) % self.capacity)
 
     def _put_back(self, first: int, arrays: Rows) -> None:
-        """Undoes ``_rows_between``, for a state loaded without its fields; oldest first."""
+        """Restores ``_rows_between`` chunks, oldest first, after loading a state with no rows."""
         self.added = first
         self._store(frames.unpacked(arrays))
 
     def _add_again(self, arrays: Rows) -> None:
-        """Takes what ``_rows_between`` gave as new rows."""
+        """Adds the output of ``_rows_between`` as new rows."""
         self.add(**frames.unpacked(arrays))
 
     def _row_bytes(self) -> int:
@@ -139,7 +142,7 @@ class ReplayBuffer(Stateful):
         return super().state_dict() | {"fields": fields}
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
-        """The state may be of another capacity, if neither has overwritten a row."""
+        """The saved capacity may differ from ours, if the rows added fit in both."""
         has_rows = not fields_of(self).not_saved & _OF_EVERY_ROW
         saved = state.get("capacity", self.capacity)
         may_grow = self.capacity < self._largest and saved <= self._largest
@@ -185,7 +188,8 @@ class ReplayBuffer(Stateful):
         return indices
 
     def _make_room(self, rows: Rows) -> None:
-        # Both fields count their rows, so it reaches back a quarter to a half of the ring.
+        # `obs` and `next_obs` both count toward the table's reach, so it remembers frames for a
+        # quarter to a half of the buffer.
         table = frames.FrameTable(self.capacity // 2)
         for name in [name for name in rows if name not in self.fields]:
             dtype = rows[name].dtype if rows[name].dtype in (bool, np.uint8) else np.float32
@@ -204,7 +208,7 @@ class ReplayBuffer(Stateful):
         return self._rows(self._draw(batch_size))
 
     def _draw(self, count: int) -> np.ndarray:
-        """Indices of held rows. ``rng.integers`` takes twice as long."""
+        """Uniform random row indices. ``rng.integers`` would take twice as long."""
         held = self.added if self.added < self.capacity else self.capacity
         indices = np.empty(count, np.intp)
         _round_down(self.rng.random(count), held, indices)

@@ -1,4 +1,4 @@
-"""Holds a batch of copies' steps until each sequence is whole."""
+"""Buffers the steps of a batch of env copies until each sequence is complete."""
 
 from collections import deque
 
@@ -8,21 +8,21 @@ from oarlock.replay.n_step import Fields
 
 
 class SequenceCutter:
-    """Cuts as ``SequenceReplayBuffer`` does, for steps between which other copies' steps come."""
+    """Cuts sequences like ``SequenceReplayBuffer``, for batches that reach it interleaved."""
 
     def __init__(self, length: int) -> None:
         self._length = length
         self._steps: deque[Fields] = deque(maxlen=length)
-        self._held = np.zeros(1, np.int64)  # of each copy's steps
+        self._held = np.zeros(1, np.int64)  # steps buffered per env copy
 
     def push(self, fields: Fields, ended: np.ndarray) -> list[Fields]:
-        """Takes one step of every copy, and returns the sequences that it ends: [steps, ...]."""
+        """Adds one step of every copy. Returns the sequences it completes, each [steps, ...]."""
         self._steps.append(fields)
         self._held = np.broadcast_to(self._held, ended.shape) + 1
         return self._release(ended | (self._held == self._length))
 
     def drain(self) -> list[Fields]:
-        """Lets all go, each with the steps that it has."""
+        """Returns all unfinished sequences as they are, and clears them."""
         return self._release(self._held > 0)
 
     def _release(self, whole: np.ndarray) -> list[Fields]:

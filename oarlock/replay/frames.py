@@ -1,4 +1,4 @@
-"""Rows of observations whose images are cut into frames, each of which is held once.
+"""Observation storage that splits images into frames and stores each frame once.
 
 A frame is a ``bytes`` object, shared by every row that shows it, and freed with the last of them.
 Frames are matched by content, so no order of steps, copies or episodes can give a wrong row.
@@ -15,17 +15,17 @@ if TYPE_CHECKING:
     from oarlock.envs import Team
 
 FRAME_OVERHEAD = 96  # bytes: a Python object's header, and its share of the table
-LARGE_PLANE = 1024  # pixels; beside that many, a frame's overhead is small
+LARGE_PLANE = 1024  # pixels; from this size, a frame's overhead is negligible
 _CONTENT, _ENDS, _CUTS = "frames.content", "frames.ends", "frames.cuts"
 
 
 class Cut(NamedTuple):
-    """How one image of a joint row falls into frames."""
+    """Where one image lies in a joint observation row, and how it splits into frames."""
 
     start: int
     size: int
     frames: int
-    interleaved: int  # the channels, if they come last and are of several frames; otherwise 1
+    interleaved: int  # channel count if channels-last with several frames; otherwise 1
 
     def split(self, rows: np.ndarray) -> np.ndarray:
         """[rows * frames, a frame's size]"""
@@ -42,7 +42,10 @@ class Cut(NamedTuple):
 
 
 def cuts_of(team: "Team", stack: int) -> tuple[Cut, ...]:
-    """Each image is ``stack`` frames, joined along its channels, which are its shorter end."""
+    """Each image's Cut. It is ``stack`` frames joined along the channel axis.
+
+    The channel axis is taken to be the shorter of the first and last axes.
+    """
     cuts = []
     for image in team.images:
         shape, size = (1, *image.shape)[-3:], math.prod(image.shape)
@@ -50,14 +53,14 @@ def cuts_of(team: "Team", stack: int) -> tuple[Cut, ...]:
         channels = shape[2] if channels_last else shape[0]
         frames = 1 if channels % stack else stack
         if not channels_last and size // channels >= LARGE_PLANE:
-            frames = channels  # which also finds a stack that the env or a wrapper made
+            frames = channels  # one frame per channel also catches an env's or wrapper's stacking
         start = team.obs_slices[image.agent].start + image.start
         cuts.append(Cut(start, size, frames, channels if channels_last and frames > 1 else 1))
     return tuple(cuts)
 
 
 def bytes_per_step(team: "Team", stack: int) -> int:
-    """What ``obs`` and ``next_obs`` take together, where a step adds one frame to each stack."""
+    """Bytes for ``obs`` plus ``next_obs``, assuming each step adds one frame to each stack."""
     total = 2 * team.obs_size * team.obs_dtype.itemsize
     for image, cut in zip(team.images, cuts_of(team, stack), strict=True):
         total -= 2 * cut.size * team.obs_dtype.itemsize
@@ -67,7 +70,7 @@ def bytes_per_step(team: "Team", stack: int) -> int:
 
 
 class FrameTable:
-    """Finds the object of a frame seen in the last ``reach`` rows, or up to twice as many."""
+    """Deduplicates frames against those of the last ``reach`` to ``2 * reach`` rows."""
 
     def __init__(self, reach: int) -> None:
         self._reach, self._rows = reach, 0
@@ -85,7 +88,7 @@ class FrameTable:
 
 
 class FrameRows:
-    """Stands in for an array [rows, columns], of which whole rows are read and written."""
+    """Acts like a [rows, columns] array. Only whole rows can be read or written."""
 
     def __init__(
         self, shape: tuple[int, ...], dtype: Any, cuts: tuple[Cut, ...], table: FrameTable
@@ -128,7 +131,7 @@ class FrameRows:
         self._table.count_rows(len(frames))
 
     def first(self, count: int) -> "FrameRows":
-        """The first rows, with their frames as they are stored."""
+        """A view of the first ``count`` rows, without decoding their frames."""
         rows = copy.copy(self)
         rows.frames, rows.others = self.frames[:count], self.others[:count]
         return rows
@@ -177,7 +180,7 @@ def _objects(frames: list[bytes]) -> np.ndarray:
 
 
 def _encoded(frames: np.ndarray) -> np.ndarray:
-    """A byte for each number, in a frame whose numbers are all bytes; otherwise a float32."""
+    """Each frame as ``bytes``: uint8 if that is lossless, otherwise float32."""
     if frames.dtype != np.float32:
         return _objects([frame.tobytes() for frame in frames])
     with np.errstate(invalid="ignore"):

@@ -11,7 +11,7 @@ _OF_THE_LAST_STEP = ("next_obs", "terminal", "next_mask", "next_state")
 
 
 class NStepWindow(Stateful):
-    """Holds each copy's last ``steps`` transitions, and lets the oldest go with its return."""
+    """Buffers each copy's last ``steps`` transitions; emits the oldest with its n-step return."""
 
     saved_fields: Names = ("window", "stops")
     setting_fields: Names = ("steps", "gamma")
@@ -24,10 +24,10 @@ class NStepWindow(Stateful):
         self.stops: list[np.ndarray] = []
 
     def push(self, fields: Fields, stop: np.ndarray) -> Fields | None:
-        """Takes one step of every copy, and returns the transitions that began ``steps`` ago.
+        """Adds one step of every copy. Returns the oldest transitions once ``steps`` are buffered.
 
-        No return reaches past a step at which ``stop`` [copies] is true. Such a transition is
-        shorter, and ``horizon`` says how long each is.
+        Returns are cut after a step where ``stop`` [copies] is true. ``horizon`` gives the number
+        of steps that each transition really spans.
         """
         if self.steps == 1:
             return fields
@@ -36,7 +36,7 @@ class NStepWindow(Stateful):
         return self._release_oldest() if len(self.window) == self.steps else None
 
     def drain(self) -> list[Fields]:
-        """Lets all go, each with the steps that it has, so that what comes next starts afresh."""
+        """Empties the window, returning its transitions with shorter horizons."""
         return [self._release_oldest() for _ in range(len(self.window))]
 
     def _release_oldest(self) -> Fields:
@@ -50,7 +50,7 @@ class NStepWindow(Stateful):
                 if (values := step.get(name)) is not None:
                     last[name] = values if step is window[-1] else np.ones_like(values)
                     break
-        for ahead in range(steps - 2, -1, -1):  # backwards, so that a copy's first stop stands
+        for ahead in range(steps - 2, -1, -1):  # backwards, so each copy's earliest stop wins
             if np.count_nonzero(self.stops[ahead]):
                 stop = np.flatnonzero(self.stops[ahead])
                 rewards[ahead + 1 :, stop], horizon[stop] = 0, ahead + 1

@@ -25,7 +25,7 @@ def _weights(priorities: np.ndarray, beta: float) -> np.ndarray:
 
 @compiled
 def _priorities(td_error: np.ndarray, alive: np.ndarray, alpha: float) -> tuple[np.ndarray, float]:
-    """Each row's, and the largest."""
+    """Returns each row's priority, and the largest of them."""
     priorities = np.empty(len(td_error))
     for row in range(len(td_error)):
         total, present = 0.0, 0
@@ -38,10 +38,10 @@ def _priorities(td_error: np.ndarray, alive: np.ndarray, alpha: float) -> tuple[
 
 
 class PrioritisedReplayBuffer(ReplayBuffer):
-    """Draws a row in proportion to its |TD error| to the power ``alpha``.
+    """Samples a row in proportion to its |TD error| to the power ``alpha``.
 
-    A team's row takes the mean over the agents present. A new row gets the largest priority of the
-    latest batch: the largest ever seen would let one spike rule every later batch.
+    A multi-agent row uses the mean over the agents present. New rows get the largest priority of
+    the latest batch. With the all-time maximum, one spike would dominate every later batch.
     """
 
     saved_fields: Names = ("tree", "new_priority", "sampled")
@@ -80,9 +80,10 @@ class PrioritisedReplayBuffer(ReplayBuffer):
         return indices
 
     def sample(self, batch_size: int, beta: float = 1.0) -> Rows:
-        """One row from each of ``batch_size`` equal parts of the total priority.
+        """Stratified sampling: one row from each of ``batch_size`` equal slices of priority.
 
-        ``weight`` is (1 / P(row)) ** beta over the batch's largest; beta = 1 undoes the bias.
+        ``weight`` is the importance weight (1 / P(row)) ** beta, divided by its maximum in the
+        batch. beta = 1 fully corrects the bias.
         """
         if not self.added:
             raise ValueError("The replay buffer is empty.")

@@ -1,4 +1,4 @@
-"""A replay that keeps time, for networks with memory and returns over many steps."""
+"""A replay buffer of step sequences, for recurrent networks and multi-step returns."""
 
 from typing import TYPE_CHECKING, Any
 
@@ -11,17 +11,17 @@ from oarlock.state import Names
 if TYPE_CHECKING:
     from oarlock.envs import Team
 
-# For each row: its own number, how many copies were added with it, and its place in its sequence.
-# A copy's next step lies that many rows on; the numbers show where rows were lost from the disk.
+# Per row: (row number, env copies added with it, position in its sequence). A copy's next step is
+# `copies` rows later. The row numbers reveal gaps where saved rows were lost.
 _PLACE = "sequence.place"
-_NUMBERS = 2**24  # row numbers go round, to stay exact as float32
+_NUMBERS = 2**24  # row numbers wrap here, to stay exact as float32
 
 
 class SequenceReplayBuffer(ReplayBuffer):
     """Cuts each episode of each copy, from its start, into sequences of up to ``length`` steps.
 
-    Every sequence is as likely to be drawn, and so is every step. With a ``length`` that no episode
-    passes, the sequences are whole episodes.
+    Sequences are sampled uniformly, so steps are too. If no episode is longer than ``length``, the
+    sequences are whole episodes.
     """
 
     saved_fields: Names = ("places",)
@@ -40,7 +40,7 @@ class SequenceReplayBuffer(ReplayBuffer):
         if length < 1:
             raise ValueError(f"A sequence's length must be at least 1, not {length}.")
         self.length = int(length)
-        self.places = np.zeros(0, np.int64)  # of each copy's next step, in its sequence
+        self.places = np.zeros(0, np.int64)  # per copy: its next step's position in the sequence
 
     def add(self, *fields: Any, ended: Any, **named: Any) -> np.ndarray:  # type: ignore[override]
         """One step of every copy, always in the same order. ``ended`` is ``Step.ended``."""
@@ -65,7 +65,7 @@ class SequenceReplayBuffer(ReplayBuffer):
         return place
 
     def regroup(self) -> None:
-        """Hears that the next step's copies do not go on from the last step's."""
+        """Starts new sequences: the next step's env copies do not continue the last step's."""
         self.places = np.zeros(0, np.int64)
 
     def sample(self, batch_size: int) -> Rows:
@@ -82,7 +82,7 @@ class SequenceReplayBuffer(ReplayBuffer):
         return self._in_order(*self._sequences(starts[:batch_size]))
 
     def _sequences(self, starts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """The indices of their rows, and which are valid: each [length, batch]."""
+        """Row indices and validity mask, each [length, batch], of the sequences at ``starts``."""
         later, linked = self._follow(starts, np.arange(self.length)[:, None])
         valid = np.logical_and.accumulate(linked)
         return np.maximum.accumulate(np.where(valid, later, starts)) % self.capacity, valid
@@ -94,7 +94,7 @@ class SequenceReplayBuffer(ReplayBuffer):
         return rows | {"valid": valid}
 
     def _follow(self, rows: np.ndarray, steps: Any) -> tuple[np.ndarray, np.ndarray]:
-        """The rows that many steps on, and whether each is held and of the same sequence."""
+        """The rows ``steps`` later, and whether each is still stored and in the same sequence."""
         number, copies, place = self._places(rows)
         later = rows + steps * copies
         its_number, its_copies, its_place = self._places(later)

@@ -35,7 +35,7 @@ def _set(
 
 @compiled
 def _find(nodes: np.ndarray, starts: np.ndarray, masses: np.ndarray) -> np.ndarray:
-    """For each mass, the index at which the running sum passes it."""
+    """For each mass, the first index at which the cumulative sum exceeds it."""
     places, left = np.zeros(masses.size, np.int64), masses.copy()
     for level in range(1, starts.size):  # level by level, so that the cache misses overlap
         for item in range(masses.size):
@@ -64,7 +64,7 @@ class SumTree(Stateful):
 
     def __init__(self, size: int) -> None:
         self.size = size
-        widths: list[int] = []  # leaves first, each level padded to whole families
+        widths: list[int] = []  # leaves first, each level padded to a multiple of BRANCHES
         while size > 1 or not widths:
             size = -(-size // BRANCHES)
             widths.append(size * BRANCHES)
@@ -92,7 +92,7 @@ class SumTree(Stateful):
         return self.nodes[self._starts[-1] :][: self.size]
 
     def set(self, indices: np.ndarray, values: np.ndarray) -> None:
-        """Of an index that is repeated, the last value stands."""
+        """If an index is repeated, its last value wins."""
         indices, values = np.asarray(indices, np.int64), np.asarray(values, np.float64)
         if indices.ndim != 1 or indices.shape != values.shape:
             raise ValueError(f"Got {values.shape} values for {indices.shape} indices.")
@@ -100,5 +100,8 @@ class SumTree(Stateful):
             raise ValueError(f"Indices must be below {self.size}; values, finite and not negative.")
 
     def draw(self, chances: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """An index, and its value, from each equal part of the total. ``chances`` are in [0, 1)."""
+        """Stratified sampling: returns (indices, values), one per equal slice of the total.
+
+        ``chances``, in [0, 1), are the positions within the slices.
+        """
         return _draw(self.nodes, self._starts, chances)

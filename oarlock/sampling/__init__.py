@@ -1,4 +1,4 @@
-"""Playing an agent in a batch of envs, to learn or to be scored."""
+"""Runs an agent in a batch of envs, for training or evaluation."""
 
 from oarlock.sampling.evaluation import evaluate
 from oarlock.sampling.experience import Experience, mask_absent, over_time

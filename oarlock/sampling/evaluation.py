@@ -35,7 +35,7 @@ class Episodes(NamedTuple):
     def score(
         self, learners: np.ndarray, sides: Mapping[str, np.ndarray], sampled: bool
     ) -> dict[str, Any]:
-        """What ``evaluate`` gives. The return is that of the ``learners``, [agents] bool."""
+        """The result of ``evaluate``. ``learners``, [agents] bool, selects whose return counts."""
         names, returns = self.names, self.returns
         counted = returns[:, learners]
         by_episode = counted.mean(axis=1)
@@ -61,12 +61,12 @@ def evaluate(
 ) -> dict[str, Any]:
     """The mean return over agents and episodes, its standard error, and each agent's mean.
 
-    ``team_return`` is the sum of those means. ``act`` is a function of observations, or an Agent,
-    which takes its best actions and starts each episode with an empty memory.
+    ``team_return`` is the sum of the agents' means. ``act`` is a function of observations, or an
+    Agent, which acts greedily and starts each episode from its initial hidden state.
 
-    Each copy owes a fixed number of episodes: taking the first to finish would favour short ones.
-    An episode that reaches ``max_steps`` counts as it stands. By default that is 10,000, or the
-    env's own time limit if that is longer.
+    Each env copy plays a fixed number of episodes: taking the first to finish would favour short
+    ones. An episode that reaches ``max_steps`` is cut, and its return so far counts. The default is
+    10,000, or the env's own time limit if that is longer.
     """
     played = play(act if callable(act) else Player(act), envs, episodes, seed, max_steps)
     return played.score(np.ones(len(envs.team), bool), sides_of(envs.team.names), False)

@@ -9,15 +9,15 @@ from oarlock.envs import Observation, Step, Team
 
 
 class Experience(NamedTuple):
-    """One step of every env copy. The masks of its observations also rule out absent agents."""
+    """One step of every env copy. Its action masks also mask out absent agents."""
 
     obs: Observation
     action: np.ndarray  # [copies, action_size]
     step: Step
-    notes: dict[str, np.ndarray]  # what the agent noted as it acted, such as values; [copies, ...]
+    notes: dict[str, np.ndarray]  # the agent's extra outputs, such as values; [copies, ...]
 
     def breaks(self) -> np.ndarray:
-        """[copies]: whether some agent's run of steps ends here, so that no return may cross."""
+        """[copies] bool: whether any agent's trajectory ends here, so returns must stop."""
         breaks = self.step.ended | self.step.terminated.any(axis=1)
         if self.step.obs.alive is not None:
             was_alive = True if self.obs.alive is None else self.obs.alive
@@ -26,10 +26,10 @@ class Experience(NamedTuple):
 
 
 def mask_absent(team: Team, obs: Observation) -> Observation:
-    """Folds ``alive`` into ``mask``, so that an absent agent's action is zero wherever it goes."""
+    """Folds ``alive`` into ``mask``, so that an absent agent's action is zero everywhere."""
     if obs.alive is None:
         return obs
-    # With nobody else in its env, an agent is absent only once nothing follows.
+    # An agent alone in its env is absent only after its episode ends, so it needs no mask.
     if (len(team) == 1 and not team.fixed_size) or obs.alive.all():
         return obs._replace(alive=None)
     present = obs.alive.repeat([action.size for action in team.actions], axis=1)

@@ -1,7 +1,8 @@
-"""Agents that do not learn, as a part of the env, so that no algorithm has to know of them.
+"""Makes fixed (non-learning) agents part of the env, so that algorithms need not handle them.
 
-They choose each action as soon as its observation arrives, and both join the env's state. A critic
-that reads the state so sees what they did, and in the next state what their policy does next.
+They choose an action as soon as an observation arrives. Their observations and actions are appended
+to the env's state. A critic therefore sees their actions in the state, and their policy's next
+actions in the next state.
 """
 
 from collections.abc import Callable, Collection
@@ -18,7 +19,7 @@ from oarlock.sampling.player import Act, Actor, Player, start_episodes
 
 
 class FixedBatch(EnvBatch):
-    """``envs`` as the agents that ``patterns`` leave see it. ``players`` gives the others."""
+    """``envs`` as the learners see it. ``players`` plays the agents that match ``patterns``."""
 
     def __init__(
         self,
@@ -38,7 +39,7 @@ class FixedBatch(EnvBatch):
         ]
 
     def reset(self, seed: int) -> Observation:
-        self._rng = np.random.default_rng([seed, 1])  # the env has the seed's own stream
+        self._rng = np.random.default_rng([seed, 1])  # a different stream from the env's
         self._act = self._players(self._rng)
         obs = self.whole.reset(seed)
         self._action = self._choose(obs)
@@ -50,7 +51,7 @@ class FixedBatch(EnvBatch):
         step, learners = self.whole.step(joint), self._learners.agents[1]
         terminated = step.terminated[:, learners]
 
-        # Where an episode or an agent ended, a target needs the actions that would have followed.
+        # Where an episode or agent ended, bootstrapping needs the fixed agents' actions at `final`.
         differs = step.ended | (self._alive(step.obs) != self._alive(step.final)).any(axis=1)
         followed = self._foresee(step.final, differs & ~terminated.all(axis=1))
         if step.ended.any():
@@ -85,7 +86,7 @@ class FixedBatch(EnvBatch):
         self.whole.close()
 
     def _choose(self, obs: Observation) -> np.ndarray:
-        """The fixed agents' columns, as a critic takes them: one-hot, and zero for the absent."""
+        """The fixed agents' actions as critic input: one-hot if discrete, zero if absent."""
         obs = mask_absent(self.whole.team, obs)
         scores = self._act(obs)
         action = scores.clip(-1, 1)
@@ -95,7 +96,7 @@ class FixedBatch(EnvBatch):
         return (action if obs.mask is None else action * obs.mask)[:, self._action_columns]
 
     def _foresee(self, obs: Observation, rows: np.ndarray) -> np.ndarray:
-        """``_choose`` in those ``rows`` [copies], which leaves each memory as it was."""
+        """``_choose`` for ``rows``, [copies] bool, without advancing any hidden state."""
         if not rows.any():
             return np.zeros_like(self._action)
         memories = [(player, copy(player.hidden_state)) for player in players_in(self._act)]
@@ -114,19 +115,19 @@ class FixedBatch(EnvBatch):
 
 
 def _ends(choices: tuple[int, ...], stop: int) -> list[tuple[int, int]]:
-    """Each group's size and its end, for groups that end at the column ``stop``."""
+    """(size, end column) of each one-hot group, where the last group ends at ``stop``."""
     return [(count, stop - sum(choices[index + 1 :])) for index, count in enumerate(choices)]
 
 
 def _state_of(player: Player) -> dict[str, Any]:
-    """Its memory, and if it draws its actions, what it draws them from."""
+    """The player's hidden state and, if it samples actions, its agent's state without networks."""
     if not player.explores:
         return {"memory": player.hidden_state}
     return {"memory": player.hidden_state, "agent": without_networks(player.agent)}
 
 
 def without_networks(agent: Actor) -> dict[str, Any]:
-    """The agent's state, with only the generators of its algorithm."""
+    """The agent's state, keeping only the random generators from its algorithm's state."""
     state = agent.state_dict()
     drawing = {
         k: v for k, v in state["alg"].items() if isinstance(v, dict) and "bit_generator" in v

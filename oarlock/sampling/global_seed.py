@@ -1,4 +1,4 @@
-"""Many envs draw from ``random`` or ``np.random`` and ignore the seed that they are given."""
+"""Seeds ``random`` and ``np.random``, which many envs use instead of the seed they are given."""
 
 # ruff: noqa: NPY002
 import random
@@ -23,7 +23,7 @@ def global_seed(seed: int) -> Iterator[None]:
 
 
 def generators() -> dict[str, Any]:
-    """Where the two stand. Paddle's is not saved: see ``seed_paddle``."""
+    """The state of both global generators. Paddle's is not saved: see ``seed_paddle``."""
     _, words, next_gaussian = random.getstate()
     return {"random": [np.array(words), next_gaussian], "numpy": list(np.random.get_state())}
 
@@ -35,11 +35,13 @@ def restore_generators(saved: dict[str, Any]) -> None:
 
 
 def seed_paddle(seed: int, count: int) -> None:
-    """Starts Paddle's generator, which dropout draws from, on stream ``count`` of a run's ``seed``.
+    """Seeds Paddle's generator, which dropout uses, from a run's ``seed`` and a ``count``.
 
-    Only some builds of Paddle can store their generator, so it is seeded wherever a run may resume.
+    Only some Paddle builds can save their generator, so it is reseeded at each point where a run
+    may resume.
     """
     import paddle
 
-    # On a CPU only 32 bits count. The multiplier sets the streams of neighbouring seeds far apart.
+    # The CPU generator uses only 32 bits. The multiplier keeps neighbouring seeds' streams far
+    # apart.
     paddle.seed((seed * 0x9E3779B1 + count) % (2**32 - 1) + 1)

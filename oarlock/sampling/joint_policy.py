@@ -1,4 +1,4 @@
-"""A team that several policies play. Each is a function of the whole team's rows."""
+"""Combines several policies into one for a team. Each takes the whole team's observations."""
 
 from collections.abc import Iterator, Sequence
 
@@ -8,11 +8,11 @@ from oarlock.envs import Observation, Team
 from oarlock.envs.sides import SharedAgents, action_columns
 from oarlock.sampling.player import Act, Player, Wrapped
 
-Part = tuple[np.ndarray, Act]  # [agents] bool, and what plays them
+Part = tuple[np.ndarray, Act]  # ([agents] bool, the policy that plays those agents)
 
 
 def together(team: Team, parts: Sequence[Part]) -> Act:
-    """Of two parts that have an agent, the later plays it. One that none has gets zeros."""
+    """One policy from several. Later parts take precedence; unassigned agents get zero actions."""
     playing, free = [], np.ones(len(team), bool)
     for chosen, act in reversed(parts):
         if (chosen & free).any():
@@ -31,13 +31,13 @@ def together(team: Team, parts: Sequence[Part]) -> Act:
 
 
 def within(whole: Team, team: Team, player: Act) -> Act:
-    """A ``player`` that was built for ``team``, on the rows of ``whole``."""
+    """Adapts a ``player`` built for ``team`` to the observations and actions of ``whole``."""
     if team == whole:
         return player
     shared, known = SharedAgents(team, whole), team.state_size - team.fixed_size
 
     def act(obs: Observation) -> np.ndarray:
-        # Only critics read a state, so what is unknown of it may be zeros.
+        # Only critics read the state, so its unknown parts can be zeros.
         state = np.zeros((len(obs.values), team.state_size), np.float32)
         if obs.state is not None and known == whole.state_size:
             state[:, :known] = obs.state

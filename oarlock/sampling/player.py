@@ -1,4 +1,4 @@
-"""Whoever plays an agent owns its hidden state, and resets it where an episode ends."""
+"""A Player owns an agent's hidden state, and resets it when an episode ends."""
 
 from collections.abc import Callable
 from typing import Any, Protocol
@@ -55,7 +55,7 @@ class Player:
 
 
 class Wrapped:
-    """A function that acts by way of others, which must hear of its episodes' ends."""
+    """A policy built on ``inner`` ones, exposed so that they can be reset between episodes."""
 
     def __init__(self, act: Act, *inner: Act) -> None:
         self._act, self.inner = act, inner

@@ -1,4 +1,4 @@
-"""Agents that a user's function plays, in the env's own observations and actions."""
+"""Scripted agents: a user's function plays them, using the env's native spaces."""
 
 import inspect
 from collections.abc import Callable, Sequence
@@ -15,13 +15,14 @@ from oarlock.envs.shaping import _stacked
 from oarlock.errors import InputError
 from oarlock.imports import import_attribute
 
-OPTIONS = ("agent", "action_mask", "rng")  # what a script gets if it has a parameter of that name
+OPTIONS = ("agent", "action_mask", "rng")  # passed to a script that has a parameter of that name
 
 
 class Script:
     """Calls ``name`` for each of the ``chosen`` agents that is present, in each row.
 
-    ``codec`` is the env's own. Of rows that stack ``frame_stack`` observations, it gets the newest.
+    ``codec`` is that of the unstacked env. With ``frame_stack`` > 1, the script gets only the
+    newest observation.
     """
 
     def __init__(
@@ -41,7 +42,7 @@ class Script:
 
     @cached_property
     def _function(self) -> tuple[Callable[..., Any], list[str]]:
-        """Imported at its first use: a policy that plays only the other agents does without it."""
+        """Imported lazily, so a policy that plays only the other agents does not need it."""
         return import_script(self._name, self._search)
 
     def __call__(self, obs: Observation) -> np.ndarray:

@@ -10,18 +10,18 @@ from oarlock.errors import InputError, note_raised_in_env
 from oarlock.sampling.experience import Experience, mask_absent
 from oarlock.sampling.player import Actor, Player
 
-MOST_WAITING = 64  # steps whose points are not yet in the returns
+MOST_WAITING = 64  # steps of rewards buffered before they are added to the returns
 
 
 class Worker:
-    check_stop: Callable[[], None]  # for a worker that can wait without end; this one never does
+    check_stop: Callable[[], None]  # unused here; for remote workers, which can block
 
     def __init__(self, envs: EnvBatch, agent: Actor, seed: int) -> None:
         self.envs, self.agent, self.copies = envs, agent, envs.copies
         self.player = Player(agent, explore=True)
         self.obs = mask_absent(envs.team, envs.reset(seed))
         self.returns = np.zeros((envs.copies, len(envs.team)))  # of the episodes under way
-        self._points: list[np.ndarray] = []  # yet to be added to them, which is quicker in a run
+        self._points: list[np.ndarray] = []  # not yet in `returns`: adding in bulk is faster
 
     def collect(self, steps: int) -> tuple[list[Experience], list[np.ndarray]]:
         """``steps`` steps of every copy, and the returns [agents] of each episode that ended."""
@@ -57,7 +57,7 @@ class Worker:
         self._points = []
 
     def state_dict(self) -> dict[str, Any]:
-        """``envs`` is the reason in words, if they cannot be saved."""
+        """If the envs cannot be saved, ``envs`` holds the reason as a string."""
         self._add_points()
         try:
             envs: dict[str, Any] | str = self.envs.state_dict()
@@ -72,7 +72,7 @@ class Worker:
         }
 
     def resume(self, state: dict[str, Any], seed: int) -> str | None:
-        """Goes on with the saved episodes. If it cannot, starts new ones and gives the reason."""
+        """Continues the saved episodes. If it cannot, starts new ones and returns the reason."""
         self._add_points()
         reason = state.get("envs", "they were on a cluster's workers")
         if not isinstance(reason, str):

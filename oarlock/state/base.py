@@ -12,8 +12,8 @@ class Stateful(Saved):
     """Gives a class ``state_dict`` and ``load_state_dict``.
 
     The state is a tree of dicts and lists whose leaves are arrays and JSON values. Every attribute
-    is saved, and one of an unknown type raises, so that nothing is dropped in silence. A class may
-    say otherwise with three lists of names, which add to those of its bases.
+    is saved, and one of an unknown type raises, so that nothing is dropped in silence. A class can
+    change this with the three lists below, which extend those of its bases.
     """
 
     #: Attributes that the constructor rebuilds.
@@ -24,7 +24,7 @@ class Stateful(Saved):
     setting_fields: Names = ()
 
     def state_dict(self) -> dict[str, Any]:
-        """The state. NumPy attributes are not copied, so write it out before training on."""
+        """The state. NumPy arrays are not copied, so save it before training continues."""
         owner, fields, others = type(self).__name__, fields_of(self), undeclared(self)
         state = {
             name: capture(getattr(self, name), f"{owner}.{name}")
@@ -41,9 +41,10 @@ class Stateful(Saved):
         return state | {TYPES: tags} if tags else state
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
-        """Takes the state of an object that was built in the same way.
+        """Loads the state of an object that was built in the same way.
 
-        The state may have attributes that this object has not set yet. It may lack only settings.
+        The state may have attributes that this object has not set yet. Only settings, and
+        ``saved_fields`` that are currently None, may be missing from it.
         """
         fields, restorer = fields_of(self), Restorer(self)
         needed = [name for name in fields.saved if getattr(self, name, None) is not None]

@@ -11,7 +11,7 @@ Path = tuple[str | int, ...]
 
 
 def parts(value: Any, state: Any, path: Path = ()) -> Iterator[tuple[Path, Stateful, Any]]:
-    """Each Stateful in ``value``, outermost first, with its own dict within ``state``."""
+    """Yields (path, object, its dict in ``state``) for each nested Stateful, outermost first."""
     word, inner = family(value), dict[Any, Any]()
     if word == "object" and isinstance(state, dict):
         yield path, value, state
@@ -27,7 +27,7 @@ def parts(value: Any, state: Any, path: Path = ()) -> Iterator[tuple[Path, State
 
 
 class Settings:
-    """The settings of a new object and its parts, to tell later which of them have changed."""
+    """Snapshots the settings of a new object and its parts, to detect later changes."""
 
     def __init__(self, root: Stateful) -> None:
         self._root = root
@@ -37,7 +37,7 @@ class Settings:
         }
 
     def what_changes(self) -> dict[str, Any]:
-        """The object's state for a checkpoint: without the settings that the config gives."""
+        """The state for a checkpoint, without settings that still have their config values."""
         whole = self._root.state_dict()
         for path, part, state in parts(self._root, whole):
             if not _uses_declarations(part):
@@ -47,13 +47,17 @@ class Settings:
                 now = getattr(part, name)
                 if type(now) is type(value) and is_plain(now) and now == value:
                     state.pop(name, None)
-            if undeclared(part):  # so that plain values, too, come back as they are
+            if undeclared(part):  # an empty tag table makes plain values restore as plain
                 state.setdefault(TYPES, {})
         return whole
 
 
 def _uses_declarations(part: Stateful) -> bool:
-    """A class with a ``state_dict`` of its own may need all that it wrote, unless it says not."""
+    """Whether unchanged settings may be dropped from this object's state.
+
+    A class that overrides ``state_dict`` or ``load_state_dict`` may need every key, so it must opt
+    in by declaring ``saved_fields``.
+    """
     writer = next(
         base for base in type(part).__mro__ if {"state_dict", "load_state_dict"} & vars(base).keys()
     )
@@ -61,7 +65,7 @@ def _uses_declarations(part: Stateful) -> bool:
 
 
 def with_new_settings(saved: Any, before: Any, after: Any) -> Any:
-    """``saved``, but with each plain value that a change of config moved, as it is ``after``.
+    """``saved``, with each plain value that the config change affects taken from ``after``.
 
     ``before`` and ``after`` are the states of new objects, built from the old and the new config.
     """

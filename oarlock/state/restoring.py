@@ -1,4 +1,4 @@
-"""From a saved tree back to an attribute of the type that it had."""
+"""Restores attributes, with their original types, from a saved state tree."""
 
 import copy
 import logging
@@ -18,11 +18,11 @@ _BIT_GENERATORS = {kind.__name__: kind for kind in np.random.BitGenerator.__subc
 
 
 class _NotMadeError(Exception):
-    """A value that only a constructor can make, where the constructor made none."""
+    """The value needs a constructor to create it, and the owner's constructor did not."""
 
 
 class Restorer:
-    """Sets one object's attributes: in place, where others may hold them too."""
+    """Restores one object's attributes. Those that may be shared are updated in place."""
 
     def __init__(self, owner: Any) -> None:
         self._owner = owner
@@ -106,7 +106,7 @@ class Restorer:
                 optimizers.load(current, saved, restore)
 
     def _made(self, saved: Any, kind: Kind, path: str) -> Any:
-        """An object for the state to fill. A layer is a copy of a like one, as a target is."""
+        """Creates an object to load into. A layer, such as a target net, is copied from a match."""
         if kind.get("whole"):
             return object.__new__(self._class(None, kind, path))
         algorithm = getattr(getattr(self._owner, "agent", self._owner), "alg", self._owner)
@@ -148,7 +148,7 @@ class Restorer:
         raise _NotMadeError(f"{path} was a {kind['class']}, and there is no such class")
 
     def _find(self, kind: Kind) -> Any:
-        """Looks among the classes that exist, and imports nothing. A file may have been moved."""
+        """Finds the class among those loaded, importing nothing. Its module may have moved."""
         name, module, home = kind["class"], kind["module"], type(self._owner).__module__
 
         def nearness(cls: type) -> tuple[bool, ...]:
@@ -164,7 +164,10 @@ class Restorer:
 
 
 def _is_named(cls: type, kind: Kind) -> bool:
-    """A checkpoint may be a stranger's, so it can name only classes of the sort that it saves."""
+    """Whether ``cls`` matches ``kind``.
+
+    A checkpoint may be untrusted, so the class must be of the family that was saved.
+    """
     if cls.__qualname__ != kind["class"] or family_of_class(cls) != kind.get("is"):
         return False
     return "fields" not in kind or kind["fields"] == list(getattr(cls, "_fields", ()))
@@ -191,7 +194,10 @@ def _guessed(current: Any, saved: Any) -> Kind:
 
 
 def _tensor(current: Any, saved: np.ndarray, noted: Kind | None, path: str) -> Any:
-    """Only a tensor that was noted, and that is not learned, may have changed its shape."""
+    """Restores a tensor, in place if it fits.
+
+    Its shape may change only if it has a type tag (``noted``) and is not trainable.
+    """
     import paddle
 
     if current is not None:

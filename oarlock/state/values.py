@@ -1,4 +1,4 @@
-"""From an attribute to a tree of arrays and JSON values, and to a note of the types it had."""
+"""Converts an attribute to a tree of arrays and JSON values, plus tags that record its types."""
 
 import sys
 from collections import defaultdict, deque
@@ -24,7 +24,7 @@ SEQUENCES = ("list", "tuple", "deque")
 
 
 def family(value: Any) -> str | None:
-    """The word for how a value is saved; None if it cannot be."""
+    """The value's category for saving, such as "array" or "layer"; None if it cannot be saved."""
     return family_of_class(type(value))  # type: ignore[arg-type]
 
 
@@ -71,7 +71,7 @@ def capture(value: Any, path: str) -> Any:
 
 
 def kind_of(value: Any) -> dict[str, Any]:
-    """What ``capture`` loses of a value and its items. Empty where it loses nothing."""
+    """Type tags for what ``capture`` loses of a value and its items. Empty if nothing is lost."""
     kind = outer_kind(value)
     if family(value) in (*SEQUENCES, "dict"):
         items = value.items() if isinstance(value, dict) else enumerate(value)
@@ -84,7 +84,7 @@ def kind_of(value: Any) -> dict[str, Any]:
 
 
 def outer_kind(value: Any) -> dict[str, Any]:
-    """The same of the value alone."""
+    """Like ``kind_of``, but for the value alone, without its items."""
     word, cls = family(value), type(value)
     if word in (None, "array") or cls in (*PLAIN, list, dict):
         return {}
@@ -107,7 +107,7 @@ def outer_kind(value: Any) -> dict[str, Any]:
 
 
 def _is_saved_whole(value: Any) -> bool:
-    """Whether its state alone makes it, with no constructor."""
+    """Whether the object can be rebuilt from its state alone, without its constructor."""
     fields = fields_of(value)
     loaders = [base for base in type(value).__mro__ if "load_state_dict" in vars(base)]
     return (

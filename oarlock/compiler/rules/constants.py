@@ -1,4 +1,4 @@
-"""Operands that a rule must know while it rewrites, such as axes."""
+"""Reads operands that must be constant at compile time, such as axes."""
 
 from typing import Any
 

@@ -21,7 +21,7 @@ def softplus(x: View) -> View:
 
 
 def log1p(x: View) -> View:
-    """Dividing by what 1 + x really added cancels its rounding."""
+    """log(1 + x). Scaling by x / ((1 + x) - 1) cancels the rounding error of 1 + x."""
     added = (1 + x) - 1
     return added.equal(x).where((1 + x).log(), added.equal(0).where(x, (1 + x).log() * x / added))
 
@@ -48,7 +48,7 @@ def power(x: View, y: View | float) -> View:
 
 
 def _gelu_parts(x: View, approximate: bool) -> tuple[View, View]:
-    """The share of x that passes, and its slope."""
+    """The Gaussian CDF that GELU multiplies ``x`` by, and its derivative."""
     if not approximate:
         return 0.5 + 0.5 * _erf(x * 0.5**0.5), (x * x * -0.5).exp() / math.sqrt(2 * math.pi)
     root = math.sqrt(2 / math.pi)
@@ -91,7 +91,7 @@ def _round(x: View, *, decimals: int = 0) -> View:
 
 
 def _pair(slopes: Callable[..., tuple[View, View]]) -> Rule:
-    """The gradient of a function of two operands that broadcast."""
+    """Makes the gradient rule of a binary operator, summing over broadcast axes."""
 
     def rule(x: View, y: View, *rest: View) -> tuple[View, ...]:
         grads = (grad.expand(rest[-1].shape) for grad in slopes(x, y, *rest))
@@ -103,7 +103,7 @@ def _pair(slopes: Callable[..., tuple[View, View]]) -> Rule:
 
 
 def _larger(x: View, y: View, g: View) -> tuple[View, View]:
-    """Equals share the gradient."""
+    """Gradients of ``maximum``. Ties split the gradient equally."""
     share = (x > y) + 0.5 * x.equal(y)
     return g * share, g * (1 - share)
 

@@ -12,7 +12,7 @@ from oarlock.compiler.rules.constants import require, whole
 
 
 def _line(index: View, rank: int, axis: int) -> View:
-    """A list of indices, laid along one axis."""
+    """Reshapes ``index`` to ``rank`` axes, all of length 1 except ``axis``."""
     return ops.reshape(index, [index.size if each == axis % rank else 1 for each in range(rank)])
 
 
@@ -25,7 +25,7 @@ def _select_grad(x: View, index: View, g: View, *, axis: int) -> View:
 
 
 def _flattened(x: View, index: View) -> tuple[View, View]:
-    """For gather_nd: ``x`` with the indexed axes as one, and the indices into that."""
+    """For gather_nd: ``x`` with its indexed axes flattened into one, and the flat indices."""
     lengths = x.shape[: index.shape[-1]]
     require(math.prod(lengths) <= EXACT, f"indexing more than {EXACT:,} places")
     flat = x.graph.constant(0)

@@ -27,7 +27,7 @@ def _matmul_grad(
     x: View, y: View, g: View, *, transpose_x: bool = False, transpose_y: bool = False
 ) -> tuple[View, View]:
     left, right = _factors(x, y, transpose_x, transpose_y)
-    if len(right.shape) == 2 and not transpose_x:  # one weight for all: a single product sums them
+    if len(right.shape) == 2 and not transpose_x:  # shared weight: fold the batch into the rows
         left = ops.reshape(left, [left.size // left.shape[-1], left.shape[-1]])
         g = ops.reshape(g, [left.shape[0], right.shape[1]])
     elif 1 in (len(x.shape), len(y.shape)):
@@ -47,7 +47,7 @@ def _affine(x: View, scale: View | None, bias: View | None, shape: Sequence[int]
 
 
 def _standardised_grad(g: View, unit: View, inverse: View, axes: Sequence[int]) -> View:
-    """Through ``unit = (x - mean) * inverse``, where both statistics are of ``x``."""
+    """Backpropagates through ``unit = (x - mean) * inverse``, including the mean and variance."""
     return (g - mean(g, axes) - unit * mean(g * unit, axes)) * inverse
 
 
@@ -76,7 +76,7 @@ def _layer_norm_grad(*operands: Any, epsilon: float, begin_norm_axis: int) -> tu
 
 
 def _channels(x: View, data_format: str) -> tuple[list[int], list[int]]:
-    """The axes that a batch's statistics run over, and the statistics' shape."""
+    """The axes that BatchNorm reduces over, and the shape of its statistics."""
     channel = 1 if data_format.startswith("NC") else len(x.shape) - 1
     axes = [axis for axis in range(len(x.shape)) if axis != channel]
     return axes, [1 if axis in axes else n for axis, n in enumerate(x.shape)]
@@ -143,7 +143,7 @@ class _Windows:
         return self._slid(pad(x, self.paddings, padding))
 
     def summed(self, patches: View) -> View:
-        """Adds each patch back where it came from."""
+        """Sums the patches back into image shape (col2im)."""
         shape = [n + sum(self.paddings[2 * i : 2 * i + 2]) for i, n in enumerate(self.shape)]
         return interior(ops.placed(patches, shape, self._slid, adds=True), self.paddings)
 
@@ -163,7 +163,7 @@ def _conv_grad(x: View, weight: View, g: View, **options: Any) -> tuple[View, Vi
 
 
 def _pooling(x: View, kernel: Any, options: dict[str, Any]) -> tuple[_Windows, View, View]:
-    """The windows, the patches with their values along one axis, and the share that each has."""
+    """Returns the windows, the flattened patches, and each element's weight in the output."""
     plain = not (options["adaptive"] or options["ceil_mode"] or options["global_pooling"])
     require(plain, "adaptive pooling, or ceil_mode")
     windows, is_max = _Windows(x, wholes(kernel), options), options["pooling_type"] == "max"

@@ -1,7 +1,7 @@
-"""Random numbers. Paddle draws them before the loop runs, so they are those of the eager method.
+"""Random operators. Paddle draws the numbers before the loop runs, so they match eager mode.
 
-Only a draw that depends on a tensor (bernoulli, multinomial, gumbel_softmax) is made here from
-uniform numbers: it has the same distribution, but is another sample.
+Draws that depend on a tensor (bernoulli, multinomial, gumbel_softmax) are computed here from
+uniform numbers. They have the same distribution as in eager mode, but different samples.
 """
 
 from collections.abc import Callable, Sequence

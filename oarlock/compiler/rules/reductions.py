@@ -1,4 +1,4 @@
-"""Sums and their like, and the softmax."""
+"""Reductions and softmax."""
 
 import math
 from collections.abc import Callable, Sequence
@@ -13,7 +13,7 @@ from oarlock.kernels.vector import ADD, MAXIMUM, MINIMUM, MULTIPLY
 
 
 def _axes(x: View, axes: Any) -> list[int]:
-    """None at all means every one."""
+    """The axes as non-negative integers. None or an empty list means all axes."""
     rank = len(x.shape)
     return [axis % rank for axis in wholes(axes or []) if rank] or [*range(rank)]
 
@@ -39,13 +39,13 @@ def _mean_grad(x: View, g: View, axes: Any = None) -> View:
 
 
 def _extreme_grad(x: View, out: View, g: View, axes: Any = None, *, axis: Any = None) -> View:
-    """Equals share the gradient."""
+    """Gradient of max or min. Ties split the gradient equally."""
     hits = x.equal(_kept(out, x, axes := axes or axis))
     return hits * (_kept(g, x, axes) / ops.reduce(hits, _axes(x, axes)))
 
 
 def _shifted(x: View, axes: Sequence[int]) -> tuple[View, View]:
-    """``x`` less its largest, and that largest."""
+    """Returns ``x - max(x)`` and ``max(x)`` over ``axes``. A non-finite maximum counts as 0."""
     top = ops.reduce(x, axes, MAXIMUM)
     top = (top.abs() < math.inf).where(top, 0)
     return x - top, top
@@ -61,7 +61,7 @@ def softmax_grad(out: View, g: View, *, axis: int) -> View:
 
 
 def log_softmax(x: View, *, axis: int) -> View:
-    shifted = _shifted(x, [axis])[0].maximum(-64)  # Paddle's floor, on a CPU
+    shifted = _shifted(x, [axis])[0].maximum(-64)  # Paddle's CPU kernel clamps at -64 too
     return shifted - ops.reduce(shifted.exp(), [axis]).log()
 
 

@@ -16,7 +16,7 @@ def _typed(value: float, dtype: Any) -> float:
 
 
 def _full_like(x: View | None, value: View, *, dtype: Any, out: Any, graph: Graph) -> View | None:
-    if x is None:  # an operator's private result, which has no rule
+    if x is None:  # an operator's internal output, which its rule does not produce
         return None
     return (value if value.number is None else graph.constant(_typed(value.number, dtype))).expand(
         out
@@ -51,7 +51,7 @@ def _stack(parts: Sequence[View], *, axis: int) -> View:
 
 
 def _interleaved(shape: Sequence[int], times: Sequence[int]) -> tuple[list[int], list[int]]:
-    """For tiling: the shape with an axis of 1 before each of its own, and with those repeated."""
+    """Shapes that make ``tile`` a broadcast: [1, n0, 1, n1, ...] and [t0, n0, t1, n1, ...]."""
     rank = max(len(shape), len(times))
     shape, times = ([1] * (rank - len(each)) + [*each] for each in (shape, times))
     pairs = [*zip(times, shape, strict=True)]
@@ -86,7 +86,7 @@ def _roll(x: View, shifts: Any, *, axis: Sequence[int]) -> View:
 
 
 def interior(x: View, paddings: Sequence[int]) -> View:
-    """``paddings`` are before and after each axis."""
+    """Strips the padding. ``paddings`` holds a (before, after) pair per axis, flattened."""
     for axis, (before, after) in enumerate(zip(paddings[::2], paddings[1::2], strict=True)):
         x = x.slice(axis, before, x.shape[axis] - after)
     return x
@@ -108,7 +108,7 @@ def _triangle(keep: Callable[..., np.ndarray]) -> Callable[..., View]:
 
 
 _RESHAPES = ("reshape", "squeeze", "unsqueeze", "flatten")
-#: Their results share the operand's memory in Paddle too.
+#: Operators whose result aliases the operand's memory in eager Paddle too.
 VIEWS = {*_RESHAPES, "share_data_", "transpose", "slice", "strided_slice", "unbind"}
 
 RULES: dict[str, Callable[..., Any]] = {
