@@ -28,9 +28,9 @@ def _keep_largest(scores: np.ndarray, groups: np.ndarray) -> None:
 
 
 class Span(NamedTuple):
-    """Neighbouring columns that one operator can take together."""
+    """Adjacent action columns of the same kind, which one tensor op can process together."""
 
-    length: int  # of groups, or of continuous columns
+    length: int  # the number of one-hot groups, or of continuous columns
     choices: int  # in each group; 0 for continuous columns
 
     @property
@@ -39,7 +39,7 @@ class Span(NamedTuple):
 
 
 def gumbel(rng: np.random.Generator, shape: Sequence[int]) -> Tensor:
-    """Noise whose addition turns a group's largest logit into a sample from its softmax."""
+    """Gumbel noise: the argmax of logits plus this noise is a sample from their softmax."""
     return -(-device.tensor(rng.random((*shape,), np.float32)).clip(min=1e-20).log()).log()
 
 
@@ -71,7 +71,7 @@ class ActionHead:
         self.owner = np.repeat(np.arange(len(actions)), self.sizes)  # [size] each column's agent
         self.discrete = np.repeat(np.array(counts, bool), widths)
         ends = np.column_stack([widths.cumsum() - widths, widths.cumsum()]).astype(np.int64)
-        self.groups = ends[np.array(counts, bool)]  # (first, last + 1) of each
+        self.groups = ends[np.array(counts, bool)]  # [groups, 2] each group's start and stop
         self.any_discrete, self.all_discrete = any(counts), all(counts)
         for table in (self.owner, self.discrete):
             table.flags.writeable = False
@@ -108,11 +108,11 @@ class ActionHead:
         return joined([part.unsqueeze(2).expand([-1, *run]).flatten(1) for run, part in parts])
 
     def squash(self, logits: Tensor) -> Tensor:
-        """A policy's output from the last layer's: tanh on the continuous columns."""
+        """Turns the last layer's output into the policy's, by tanh on the continuous columns."""
         return logits if self.all_discrete else self.by_span(logits, continuous=paddle.tanh)
 
     def masked(self, output: Tensor, mask: Tensor | None) -> Tensor:
-        """With the logits of forbidden choices too low ever to be taken."""
+        """Lowers the logits of masked choices so that they are never taken."""
         if mask is None or not self.any_discrete:
             return output
         return output + (1 - mask) * device.tensor(FORBIDDEN * self.discrete)
@@ -128,12 +128,12 @@ class ActionHead:
         return action if mask is None else action * mask
 
     def best(self, output: Tensor, mask: Tensor | None = None) -> Tensor:
-        """``choose``, on tensors. That has no gradient."""
+        """The tensor version of ``choose``. The discrete choices have no gradient."""
         action = self.by_span(self.masked(output, mask), _one_hot_of_largest)
         return action if mask is None else action * mask
 
     def sample(self, output: Tensor, mask: Tensor | None, rng: np.random.Generator) -> Tensor:
-        """An action with each group drawn from its softmax, one-hot. That has no gradient."""
+        """Samples a one-hot choice from each group's softmax. The choices have no gradient."""
         return self._with_gumbel_noise(output, mask, rng, _one_hot_of_largest)
 
     def relax(self, output: Tensor, mask: Tensor | None, rng: np.random.Generator) -> Tensor:

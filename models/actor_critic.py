@@ -112,7 +112,8 @@ class MADDPGModel(TeamModel):
         for agent, central in enumerate(self._central):
             seen = range(len(team)) if central else [agent]
             views = [team.obs_slices[other] for other in seen]
-            if central and self.reads_state:  # fixed agents' columns alone do not replace the rest
+            # If the state has only fixed agents' columns, keep the observations too.
+            if central and self.reads_state:
                 kept = views if team.state_size == team.fixed_size else []
                 views = [*kept, slice(team.obs_size, None)]
             wiring.append(
@@ -125,7 +126,7 @@ class MADDPGModel(TeamModel):
         """The actors' outputs before tanh, [batch, action_size]."""
         size = self.team.obs_size
         first = obs.shape[1] - len(self.side_columns) * self.ensemble if self.ensemble > 1 else -1
-        if first not in (size, size + self.team.state_size):  # no flags
+        if first not in (size, size + self.team.state_size):  # the rows have no sub-policy flags
             return self.actor(obs[:, :size] if self.reads_state else obs)
         flags = obs[:, first:].split(self.ensemble, axis=1)
         own, columns = obs[:, :size], device.tensor(self.side_columns)
@@ -162,7 +163,7 @@ class MADDPGModel(TeamModel):
         return critic(self._without_flags(obs), *actions, **rewired)
 
     def _without_flags(self, obs: paddle.Tensor) -> paddle.Tensor:
-        """Critics are not told which sub-policies act."""
+        """Drops the sub-policy flags, which critics do not see."""
         size = self.team.obs_size + self.team.state_size * self.reads_state
         return obs if self.ensemble == 1 else obs[:, :size]
 
@@ -214,8 +215,8 @@ class DDPGModel(MADDPGModel):
 class SACModel(DDPGModel):
     """A stochastic actor and twin critics for each agent, with the methods of PARL's SAC.
 
-    With discrete actions, a critic takes only the continuous ones, and gives a value for each
-    column of the action: of each choice, and a share of the rest.
+    With discrete actions, a critic takes only the continuous actions as input. It outputs one value
+    per action column: a Q-value for each choice, and an additive term for each continuous column.
     """
 
     def __init__(

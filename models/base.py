@@ -14,7 +14,7 @@ from oarlock.models.actions import ActionHead
 class Model(bases.Model):
     """Defines networks. A ``parl.Model``, and so a ``paddle.nn.Layer``."""
 
-    #: Whether the first axis of every parameter runs over agents, which are then clipped apart.
+    #: Whether every parameter's first axis indexes agents. Gradients are then clipped per agent.
     stacked = False
     #: Sublayers that only learning needs. They are not sent to a cluster's workers.
     learning_only: Sequence[str] = ()
@@ -42,7 +42,7 @@ class TeamModel(Model):
         self.team, self.action_head = team, ActionHead(team.actions)
 
     def head_for(self, usual: ActionShape) -> ActionHead:
-        """Its ``action_head``. A model written for PARL has none, and gives one for ``usual``."""
+        """Returns ``action_head``. A plain PARL model has none: its adapter uses ``usual``."""
         return self.action_head
 
     def memory_owners(self) -> np.ndarray:
@@ -54,5 +54,5 @@ class TeamModel(Model):
         return None
 
     def best_scores(self, obs: Tensor, memory: Tensor | None) -> tuple[Tensor, Tensor | None]:
-        """For a model that ``alone`` gave: its best action's scores, and its next hidden state."""
+        """The greedy action's scores and the next hidden state. Only for models from ``alone``."""
         raise NotImplementedError

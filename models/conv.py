@@ -27,8 +27,8 @@ def default_convolutions(shorter_side: int) -> Convolutions:
 
 
 def covered_side(side: int, convolutions: Convolutions) -> int:
-    """The shortest side, from ``side`` up, of which these convolutions read every pixel."""
-    window, jump = 1, 1  # the pixels that one output reads, and those between two outputs
+    """The smallest size of at least ``side`` at which the strides skip no trailing pixels."""
+    window, jump = 1, 1  # the receptive field and the total stride, in pixels
     for _, kernel, stride in convolutions:
         window, jump = window + (kernel - 1) * jump, jump * stride
     return side if side < window else side + (window - side) % jump
@@ -58,7 +58,7 @@ def convolve(
 
 
 class Frames:
-    """Images of one shape, and the sizes of the layers that they go through."""
+    """An image shape, and the geometry of the convolutional layers that process it."""
 
     def __init__(
         self, shape: Sequence[int], convolutions: Convolutions | None, features: int
@@ -105,7 +105,7 @@ class Frames:
         if self._sides == self.geometry.frame_shape:
             return frames
         rows, columns = (self.geometry.frame_shape[axis] - self._sides[axis] for axis in (1, 2))
-        # Paddle's `pad` takes no bytes, and paddle2onnx converts it wrongly.
+        # Paddle's `pad` does not support uint8, and paddle2onnx converts it wrongly.
         padded = frames.astype("float32")
         if rows:
             padded = paddle.concat([padded, paddle.zeros_like(padded[:, :, :rows])], axis=2)
@@ -144,7 +144,7 @@ class ConvNet(Model):
         self.recording: Recording | None = None
 
     def centre_on(self, mean: np.ndarray) -> None:
-        """Sets ``mean_frame`` from one laid out as the frames are."""
+        """Sets ``mean_frame``. ``mean`` has the same layout as an input frame."""
         frame = self._frames.channels_first(
             paddle.to_tensor(np.asarray(mean, np.float32).reshape(1, -1))
         )

@@ -47,7 +47,7 @@ class Distribution:
 
     @property
     def log_probs(self) -> Tensor:
-        """[batch, size]: of each choice. Paddle's log_softmax takes quadratic time on a CPU."""
+        """Each choice's log-prob, [batch, size]. Paddle's log_softmax is quadratic on a CPU."""
         if "_log_probs" not in vars(self):
             self._log_probs = self.head.by_span(self.output, lambda x: x - x.logsumexp(2, True))
         return self._log_probs
@@ -70,7 +70,7 @@ class Distribution:
         return self._by_agent(self.log_probs * rows if self.head.any_discrete else None, terms)
 
     def entropy(self) -> Tensor:
-        """If ``squashed``, that of the normals beneath: ``soft_sample`` estimates the real one."""
+        """Ignores the tanh if ``squashed``. ``soft_sample`` estimates the squashed entropy."""
         spreads = None
         if not self.head.all_discrete:
             spreads = (self.log_std + (_LOG_ROOT_TAU + 0.5)).expand(self.output.shape)
@@ -78,8 +78,11 @@ class Distribution:
         return self._by_agent(choices, spreads)
 
     def soft_sample(self, rng: np.random.Generator) -> tuple[Tensor, Tensor]:
-        """Rows of sampled continuous values beside each choice's probability, and their log-density
-        [batch, agents]: of the sample, and in expectation over the choices."""
+        """Returns soft actions [batch, size] and their log-probability [batch, agents].
+
+        Continuous columns hold a sample, and contribute its log-density. Discrete columns hold each
+        choice's probability, and contribute the expected log-probability.
+        """
         drawn = densities = shares = expected = None
         if not self.head.all_discrete:
             normal, noise = self._perturbed(rng)
@@ -104,7 +107,7 @@ class Distribution:
         return normal.tanh() if self.squashed else normal
 
     def _perturbed(self, rng: np.random.Generator) -> tuple[Tensor, Tensor]:
-        """The output with its means drawn from their normals, and the noise that did it."""
+        """Returns the output with Gaussian samples in place of its means, and the noise used."""
         noise = device.tensor(rng.standard_normal((*self.output.shape,), np.float32))
         if self.head.any_discrete:
             noise = noise * device.tensor(~self.head.discrete)
@@ -112,7 +115,7 @@ class Distribution:
 
     def _log_densities(self, normal: Tensor, noise: Tensor) -> Tensor:
         terms = -0.5 * noise * noise - self.log_std - _LOG_ROOT_TAU
-        if self.squashed:  # less log(1 - tanh^2), in a form that cannot overflow
+        if self.squashed:  # subtract log(1 - tanh^2), in a form that cannot overflow
             terms = terms - 2 * (math.log(2) - normal - functional.softplus(-2 * normal))
         return terms
 

@@ -1,4 +1,4 @@
-"""From a team's observations to features: images go through convolutions, and the rest as it is."""
+"""Encodes a team's observations: images go through convolutions, other columns pass unchanged."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -15,7 +15,7 @@ from oarlock.models.mlp import add_weight, traceable
 
 
 def encoded(team: Team, features: int) -> Team:
-    """The team as a network's body sees it: each image is ``features`` columns, after the rest."""
+    """The team after encoding: each image becomes ``features`` columns, placed after the rest."""
     sizes = [*team.obs_sizes]
     for image in team.images:
         sizes[image.agent] += features - (image.columns.stop - image.start)
@@ -41,7 +41,7 @@ class Encoder(Model):
     ) -> None:
         super().__init__()
         self.team, self.features = team, features
-        self.kinds: dict[str, Frames] = {}  # by an image's place among its agent's, and its shape
+        self.kinds: dict[str, Frames] = {}  # keyed by the image's index within its agent, and shape
         self._batches: dict[tuple[str, int, bool], list[Image]] = {}  # images that share weights
         for image in team.images:
             place = [each for each in team.images if each.agent == image.agent].index(image)

@@ -12,7 +12,7 @@ from oarlock.models.mlp import add_weight, of_members, orthogonal, require_weigh
 
 
 class StackedGRU(Model):
-    """The recurrent half of a GRU: the layer before gives the inputs' share of the three gates."""
+    """The recurrent half of a GRU. The previous layer computes the three gates' input terms."""
 
     compiles = True
 
@@ -35,12 +35,12 @@ class StackedGRU(Model):
         agents, width = len(self.weight_sets), self.width
         steps = gates.shape[0] // memory.shape[0]
         weight, bias = (of_members(x, self.weight_sets) for x in (self.weight, self.bias))
-        sets = weight.shape[0]  # agents that all share their weights are only more rows
+        sets = weight.shape[0]  # 1 if all agents share weights: they then join the batch axis
 
         def by_set(x: Tensor, steps: int, size: int) -> Tensor:
             return x.reshape([steps, -1, sets, size]).transpose([0, 2, 1, 3])
 
-        # Each gate has a product of its own, since splitting one at each step would copy it.
+        # One matmul per gate: splitting a fused result at each step would copy it.
         (w_r, w_z, w_c), bias = weight.split(3, 2), bias.unsqueeze(1)
         given = [x.unbind() for x in by_set(gates, steps, 3 * width).split(3, 3)]
         kept = [None] * steps if keep is None else by_set(keep, steps, 1).unbind()

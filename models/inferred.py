@@ -10,7 +10,7 @@ from oarlock.models.distributions import Distribution
 from oarlock.models.mlp import Seed
 from oarlock.models.network import Images, Network
 
-LOG_STD_RANGE = (-4.0, 1.0)  # clipped actions pile up on the bounds, and would take it to -inf
+LOG_STD_RANGE = (-4.0, 1.0)  # actions clipped to the bounds would drive log_std to -inf
 
 
 class InferredPolicies(TeamModel):

@@ -11,7 +11,7 @@ from oarlock.models.mlp import add_weight, of_members
 
 
 class StackedLayerNorm(Model):
-    """Takes and gives [batch, agents * width]. Agents of one ``weight_sets`` share their gains."""
+    """Maps [batch, agents * width] to the same. Agents in one weight set share parameters."""
 
     compiles = True
 

@@ -11,10 +11,10 @@ from oarlock.models.network import Images
 
 
 class Mixer(Model):
-    """The base of a mixer that depends on the global state, which is ``state_size`` wide.
+    """Base class of mixers conditioned on a global state of ``state_size`` columns.
 
-    That is the env's own state if the team has one, or else the joint observation, with
-    ``features`` in place of each image. What fixed agents see and do is a part of it.
+    The state is the env's own if it has one. Otherwise it is the joint observation, with each image
+    encoded as ``features`` columns. It includes the observations and actions of fixed agents.
     """
 
     compiles = True
@@ -42,9 +42,10 @@ class Mixer(Model):
 
 
 class MonotonicMixer(Mixer):
-    """QMIX's: the team's value never falls as an agent's rises (Rashid et al. 2018, figure 2).
+    """QMIX's mixer: the team value is monotonic in each agent's (Rashid et al. 2018, figure 2).
 
-    It has one layer of ``width``. Hypernetworks with a layer of ``hidden`` make its weights.
+    It has one hidden layer of ``width`` units. Its weights come from hypernetworks with one hidden
+    layer of ``hidden`` units.
     """
 
     def __init__(

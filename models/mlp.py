@@ -28,14 +28,14 @@ def orthogonal(rng: np.random.Generator, rows: int, columns: int, gain: float) -
 
 
 def add_weight(layer: paddle.nn.Layer, name: str, values: np.ndarray) -> None:
-    """Paddle would take a 3-D weight for a convolution's, and make it far too small."""
+    """Adds a parameter with these values. Paddle's init would scale a 3-D one down as a conv."""
     parameter = layer.create_parameter([*values.shape], dtype="float32", is_bias=True)
     parameter.set_value(values)
     layer.add_parameter(name, parameter)
 
 
 def require_weights(count: int) -> None:
-    """Refuses networks that would not fit. A weight has a target, a gradient and two moments."""
+    """Raises unless ``count`` weights fit in memory with targets, gradients and two moments."""
     require_memory(5 * 4 * count, "Networks of these widths", "hidden")
 
 
@@ -44,7 +44,7 @@ def _fan_in(input_widths: Sequence[int], pieces: Sequence[tuple[int, slice]]) ->
 
 
 def traceable(parameter: paddle.Tensor) -> paddle.Tensor:
-    """Indexing a real tensor in an export crashes Paddle."""
+    """Makes a parameter safe to index during export, where indexing it directly crashes Paddle."""
     is_export = not (paddle.in_dynamic_mode() or trace.current.get())
     return paddle.assign(parameter) if is_export else parameter
 
@@ -93,7 +93,7 @@ class StackedMLP(Model):
             add_weight(self, f"bias_{layer}", bias)
 
     def rewired(self, input_widths: Sequence[int], wiring: Wiring) -> Layout:
-        """Another way to feed the same members, to pass to a call as ``layout``."""
+        """A layout that feeds the same members from other inputs. Pass it as ``layout``."""
         sets, _, outputs, _ = self.layout.members.T.tolist()
         layout = Layout(input_widths, wiring, self.layout.widths[1:-1].tolist(), outputs, sets)
         if not np.array_equal(layout.members, self.layout.members):
@@ -103,7 +103,8 @@ class StackedMLP(Model):
     def forward(self, *inputs: paddle.Tensor, layout: Layout | None = None) -> paddle.Tensor:
         layout, parameters = layout or self.layout, [*self._parameters.values()]
         tracer = trace.current.get()
-        if tracer or paddle.in_dynamic_mode():  # an exported graph's batch has no size
+        # Skipped in an export, where the batch size is unknown.
+        if tracer or paddle.in_dynamic_mode():
             layout.check(parameters, inputs)
         inputs = tuple(
             x.astype(parameters[0].dtype) if x.dtype != parameters[0].dtype else x for x in inputs
@@ -134,9 +135,9 @@ def make_orthogonal(stack: StackedMLP, last_gain: float, rng: np.random.Generato
 
 
 def of_members(parameter: paddle.Tensor, sets: Sequence[int]) -> paddle.Tensor:
-    """[members, ...] from [sets, ...]; a single set is left to broadcast.
+    """Expands [sets, ...] to [members, ...]. A single set is left to broadcast.
 
-    Not ``index_select``, whose gradient a GPU adds up in no fixed order.
+    Avoids ``index_select``, whose gradient is nondeterministic on a GPU.
     """
     parameter = traceable(parameter)
     if parameter.shape[0] == 1 or [*sets] == [*range(parameter.shape[0])]:
@@ -148,7 +149,7 @@ def of_members(parameter: paddle.Tensor, sets: Sequence[int]) -> paddle.Tensor:
 def _in_stock_operators(
     layout: Layout, parameters: Sequence[paddle.Tensor], sources: Sequence[paddle.Tensor]
 ) -> paddle.Tensor:
-    """What the kernels compute: for a GPU, for an export, and as their oracle."""
+    """The forward pass in plain Paddle ops: for GPUs, for export, and as the kernels' reference."""
     sets, fan_ins, outputs, _ = layout.members.T.tolist()
     pieces: list[list[paddle.Tensor]] = [[] for _ in sets]
     columns = [_columns(x, layout.wires[layout.wires[:, 1] == i]) for i, x in enumerate(sources)]
@@ -167,9 +168,9 @@ def _in_stock_operators(
 
 
 def _columns(source: paddle.Tensor, wires: np.ndarray) -> dict[tuple[int, int], paddle.Tensor]:
-    """The pieces that the wires read, by their first column and their count of columns.
+    """The slices of ``source`` that the wires read, keyed by (first column, width).
 
-    Each slice's gradient is as large as the source, so pieces that tile it come from one split.
+    Each slice's gradient is as large as the source, so slices that tile it use a single split.
     """
     spans = sorted({(first, count) for first, count in wires[:, 2:4].tolist()})
     ends = [0, *(first + count for first, count in spans)]

@@ -18,7 +18,8 @@ from oarlock.models.gru import StackedGRU
 from oarlock.models.layer_norm import StackedLayerNorm
 from oarlock.models.mlp import Seed, StackedMLP, make_orthogonal, rng_from
 
-#: Of images: (channels, kernel, stride) for each layer, or by their size, or None to flatten them.
+#: How to encode images: (channels, kernel, stride) for each layer, "auto" to choose the layers by
+#: image size, or None to flatten them.
 Images = Convolutions | Literal["auto"] | None
 Activation = Literal["relu", "tanh", "elu", "silu"]
 Norm = Literal["layer"] | None

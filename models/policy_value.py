@@ -10,7 +10,7 @@ from oarlock.models.base import Model
 from oarlock.models.conv import ConvNet, Convolutions
 from oarlock.models.mlp import MLP, Seed, make_orthogonal, rng_from
 
-FEATURE_SPREAD = 0.25  # of normalised features: about that of a new trunk's
+FEATURE_SPREAD = 0.25  # the std of normalised features: about that of an untrained trunk
 
 
 def standardised(features: paddle.Tensor) -> paddle.Tensor:
@@ -18,7 +18,7 @@ def standardised(features: paddle.Tensor) -> paddle.Tensor:
 
 
 class _PolicyValueModel(Model):
-    """``policy`` gives logits; with continuous actions also means, then log standard deviations."""
+    """``policy`` outputs logits and means, then log stds if any action is continuous."""
 
     compiles = True
 
@@ -76,10 +76,10 @@ class A2CModel(_PolicyValueModel):
 
 
 class AtariModel(_PolicyValueModel):
-    """One ``ConvNet`` under both heads, for any images. By default it is the Nature network.
+    """A ``ConvNet`` shared by both heads, for any images. The default is the Nature network.
 
-    With ``normalise_features`` the heads see the trunk's outputs standardised, as by a LayerNorm
-    with no weights, so that a step of the optimiser moves the policy no further as they grow.
+    ``normalise_features`` applies a LayerNorm with no weights to the trunk's output. The effect of
+    an optimiser step on the policy then does not grow with the features' scale.
     """
 
     takes_uint8 = True

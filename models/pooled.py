@@ -1,4 +1,4 @@
-"""A critic whose weights do not grow with the team, and to which like agents have no order.
+"""A critic that is permutation-invariant over like agents and does not grow with the team.
 
 It is a deep set (Zaheer et al. 2017), as is the permutation-invariant critic of Liu et al. 2019.
 """
@@ -30,14 +30,15 @@ def is_pooled(critic: Critic) -> bool:
 
 
 class PooledCritic(Model):
-    """Each agent's value [batch, agents], from its own code and the pool of each kind.
+    """Each agent's value [batch, agents], from its own embedding and a pool for each agent kind.
 
-    Layers of the widths ``hidden`` turn an agent's observation, and its action with
-    ``takes_actions``, into its code. As many again give the value, and also read the ``state_size``
-    columns that follow the observations. Like agents share both.
+    An MLP of widths ``hidden`` embeds each agent's observation, and its action with
+    ``takes_actions``. The embedding is called its code. A second MLP of the same widths outputs the
+    value, and also reads the ``state_size`` columns after the observations. Like agents share both
+    MLPs.
 
-    A pool is the sum of n codes over the root of n. One agent moves a mean so little that a hundred
-    do not learn what each adds to the team's reward; with a plain sum they did not learn either.
+    A pool is the sum of n codes divided by sqrt(n). With a mean, one agent has so little effect
+    that 100 agents fail to learn their contributions to the team reward. A plain sum failed too.
     """
 
     compiles = True
@@ -88,12 +89,13 @@ class PooledCritic(Model):
     def forward(
         self, obs: Tensor, action: Tensor | None = None, own_action: Tensor | None = None
     ) -> Tensor:
-        """With ``own_action``, each agent's value takes its own part of ``action`` from there."""
+        """With ``own_action``, agent i's value takes agent i's action from it, not ``action``."""
         codes = self._codes(obs, action)
         pools = self._pools(codes)
         if own_action is None:
             return self.values(*self._inputs(obs, codes, pools))
-        # An agent's new code replaces its old one in its own copy of its kind's pool.
+        # Each agent gets its own copy of its kind's pool, with its old code swapped for the new
+        # one.
         fresh, share = (
             self._codes(obs, own_action),
             device.tensor(self._shares.sum(axis=0)[:, None]),
@@ -128,9 +130,10 @@ class PooledCritic(Model):
         return [codes.flatten(1), common]
 
     def _wiring(self, own_pools: bool) -> tuple[list[int], Wiring]:
-        """The widths of the values' inputs, and what each agent reads of them.
+        """The input widths and the wiring of the value network.
 
-        They are the codes, the pools followed by the state, and each agent's own copy of a pool.
+        The inputs are the codes, then the pools followed by the state. With ``own_pools``, a third
+        input holds each agent's own copy of its kind's pool.
         """
         width, wiring = self._width, []
         for agent, kind in enumerate(self._kinds):

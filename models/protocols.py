@@ -18,7 +18,7 @@ from oarlock.models.base import Model, TeamModel
 
 
 class Networks(Protocol):
-    """What every model says of itself. ``Model`` and ``TeamModel`` explain each."""
+    """Attributes common to all models. ``Model`` and ``TeamModel`` document each."""
 
     stacked: bool
     learning_only: Sequence[str]
@@ -82,10 +82,10 @@ class QNetwork(Networks, Protocol):
 
 
 class ParlModel:
-    """Makes any Paddle layer fit the protocols, as far as it has their methods.
+    """Adapts any Paddle layer to the protocols, as far as it has their methods.
 
-    A layer may have the attributes of a ``TeamModel``. Without an ``action_head`` it is for one
-    agent, and may have an ``action_shape``. This is the one place that looks for them.
+    The layer may define the attributes of a ``TeamModel``. Without an ``action_head`` it is
+    single-agent, and may define an ``action_shape``. Only this class looks up these attributes.
     """
 
     def __init__(self, layer: paddle.nn.Layer) -> None:
@@ -114,12 +114,12 @@ class ParlModel:
         return self.layer(obs)
 
     def __getattr__(self, method: str) -> Any:
-        """The protocols' methods are the layer's own."""
+        """Forwards the protocols' methods to the layer."""
         return getattr(vars(self).get("layer"), method)
 
 
 def adapted(model: paddle.nn.Layer) -> Any:
-    """The model as one of the protocols. The caller says which, by the type that it gives it."""
+    """Adapts the model to the protocols. The caller picks one by its type annotation."""
     return model if isinstance(model, TeamModel) else ParlModel(model)
 
 
@@ -131,7 +131,7 @@ def require_methods(model: paddle.nn.Layer, methods: Sequence[str], algorithm: s
 
 
 def compiles(model: paddle.nn.Layer) -> bool:
-    """Whether each of its layers says that it compiles. A LayerList only holds others."""
+    """Whether every layer sets ``compiles``. A LayerList is only a container, so it is exempt."""
     return all(
         type(layer) is paddle.nn.LayerList or (isinstance(layer, Model) and layer.compiles)
         for layer in model.sublayers(include_self=True)
@@ -139,7 +139,7 @@ def compiles(model: paddle.nn.Layer) -> bool:
 
 
 def _declared(layer: paddle.nn.Layer, name: str, kind: type, default: Any) -> Any:
-    """A sublayer that happens to have the name does not count."""
+    """The layer's attribute if it is a ``kind``, else ``default``. Ignores same-named sublayers."""
     value = getattr(layer, name, None)
     return value if isinstance(value, kind) else default
 

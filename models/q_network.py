@@ -20,12 +20,12 @@ from oarlock.models.sharing import like_agents
 
 
 class DQNModel(TeamModel):
-    """Calling it on joint observations gives a value for each choice, [batch, action_size].
+    """Maps joint observations to a Q-value for each choice, [batch, action_size].
 
-    With ``dueling``, a choice's value is its group's, plus its advantage less the group's mean one
-    (Wang et al. 2016). With ``share_actor``, like agents have one network. A lone agent's frames go
-    through a ``trunk`` that ends in the first of ``hidden``, as in ``AtariModel``.
-    ``activation`` and ``norm`` are as for a ``Network``.
+    With ``dueling``, Q = V + A - mean(A) within each group of choices (Wang et al. 2016). With
+    ``share_actor``, like agents share one network. A single agent's frames go through a ``trunk``
+    that outputs ``hidden[0]`` features, as in ``AtariModel``. ``activation`` and ``norm`` are as
+    for a ``Network``.
     """
 
     compiles = True
@@ -97,7 +97,7 @@ class DQNModel(TeamModel):
         return output if self.streams is None else self.streams.by_span(output, summed)
 
     def add_mixer(self, mixer: paddle.nn.Layer) -> None:
-        """Makes it the sublayer ``mixer``. Updates then get rows that end with any global state."""
+        """Adds the sublayer ``mixer``. Rows in updates then end with the global state, if any."""
         self.mixer, self.learning_only = mixer, (*self.learning_only, "mixer")
         self.stacked, self.reads_state = False, self.team.state_size > 0
 

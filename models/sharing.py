@@ -7,20 +7,20 @@ from oarlock.errors import InputError
 
 
 def traits_of(team: Team) -> list[tuple[Any, ...]]:
-    """What like agents have in common. Names count, since rivals may well have the same spaces."""
+    """Each agent's traits, equal for like agents. Names count, as rivals may have equal spaces."""
     roles = [name.rstrip("0123456789") for name in team.names]
     bounds = team.action_bounds or [()] * len(team)
     return list(zip(roles, team.obs_sizes, team.actions, bounds, strict=True))
 
 
 def kinds_of(team: Team) -> list[int]:
-    """Numbers the kinds of agent, in the order in which they first come."""
+    """The index of each agent's kind. Kinds are numbered in order of first appearance."""
     numbers: dict[Any, int] = {}
     return [numbers.setdefault(traits, len(numbers)) for traits in traits_of(team)]
 
 
 def like_agents(team: Team) -> list[int]:
-    """``kinds_of``, for a team that is to share its actors."""
+    """``kinds_of`` for ``share_actor``. Raises if a team has no two agents that could share."""
     kinds = kinds_of(team)
     if max(kinds) + 1 == len(team) > 1 and not team.fixed_size:
         raise InputError(

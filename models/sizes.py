@@ -14,7 +14,7 @@ def count_weights(model: paddle.nn.Layer) -> int:
 
 
 def require_room_for(model: paddle.nn.Layer, rows: int, rows_key: str) -> None:
-    """An update has ``rows`` rows, and ``rows_key`` lowers that."""
+    """Raises unless an update on ``rows`` rows fits. ``rows_key`` is the setting to lower."""
     require_weights(count_weights(model))
     layers = model.sublayers(include_self=True)
     layouts = [layer.layout for layer in layers if isinstance(layer, StackedMLP)]
@@ -23,7 +23,7 @@ def require_room_for(model: paddle.nn.Layer, rows: int, rows_key: str) -> None:
 
 
 def require_room_for_more_agents(model: paddle.nn.Layer, times: float) -> None:
-    """An estimate for a team ``times`` as large: each central critic then has more inputs too."""
+    """Raises unless a team ``times`` as large would fit, with its wider central critics."""
     joint = 0
     if adapted(model).has_central_critics:
         first_layers = (

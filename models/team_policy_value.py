@@ -29,7 +29,7 @@ def central_critics(
     end, state = inputs.obs_size, (0, slice(inputs.obs_size, None))
     if team.state_size > team.fixed_size:
         wiring = [[(0, own), state] for own in inputs.obs_slices]
-    else:  # any state holds only what the fixed agents see and do
+    else:  # the state, if any, holds only fixed agents' observations and actions
         wiring = [[(0, slice(x.start, end)), (0, slice(x.start)), state] for x in inputs.obs_slices]
     widths, outputs = [end + team.state_size], [1] * len(team)
     return Network(team, widths, wiring, hidden, outputs, convolutions=convolutions, **options)
@@ -112,7 +112,7 @@ class MAPPOModel(TeamModel):
     def unroll_policy(
         self, obs: Tensor, memory: Tensor | None, keep: Tensor | None = None
     ) -> tuple[Tensor, Tensor | None]:
-        """``policy`` over steps, from the actors' hidden state if they have one, and their next."""
+        """Unrolls ``policy``. Returns its output and the actors' next hidden state, or None."""
         if memory is None:
             return self.policy(obs), None
         output, memory = self.actor.unroll(self._observations(obs), memory=memory, keep=keep)

@@ -1,4 +1,4 @@
-"""From a config's ``env`` section to envs: the one way for training, scoring and workers."""
+"""Builds envs from a config's ``env`` section, for training, scoring and cluster workers."""
 
 import sys
 from collections.abc import Sequence
@@ -39,12 +39,12 @@ def build_envs(
     reference: bool = False,
     render: bool = False,
 ) -> EnvBatch:
-    """All the agents, fixed or not. The options are those of ``make_envs``."""
+    """Builds the envs with all agents, including fixed ones. The options are ``make_envs``'s."""
     env = config.env
     source = _by_id(env.id) if env._given is None else env._given
     borrowed = env.single_instance and is_env_object(source)
     shaping = env.shaping()
-    if config.fixed:  # `Opponents.within` makes a common reward, of the learners' alone
+    if config.fixed:  # `Opponents.within` applies the common reward, over learners only
         shaping["common_reward"] = None
     wants_a_team = config.for_teams or bool(config.fixed)
     envs = make_envs(

@@ -16,14 +16,14 @@ _ENV_RUNNING = ("env.processes", "env.single_instance")
 
 
 def is_bookkeeping(key: str) -> bool:
-    """Whether a dotted key says how a run is computed or watched, and not what it scores."""
+    """Whether a dotted key only affects how a run is computed or monitored, not its score."""
     key = key.lower()
     in_group = key.partition(".")[0] in COMPUTING + _WATCHING
     return key in _ENV_RUNNING or (in_group and key not in _SCORING)
 
 
 def env_difference(one: Any, other: Any) -> str | None:
-    """What differs between two ``env`` groups, in words. The folder of an env's file may."""
+    """Describes how two ``env`` sections differ, ignoring the folder of an env's file."""
     tasks = [_task(one), _task(other)]
     if _meaning(tasks[0]["id"]) == _meaning(tasks[1]["id"]):
         tasks[1]["id"] = tasks[0]["id"]
@@ -49,7 +49,7 @@ def _task(env: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def _meaning(env_id: str) -> object:
-    """The same for each of an env's names."""
+    """A canonical form of the id, equal for all aliases of an env."""
     if ":" in env_id:
         return re.sub(r".*[/\\](?=.*\.py:)", "", env_id)
     return atari_names()[env_id] if is_atari(env_id) else scenario_name(env_id)

@@ -1,4 +1,4 @@
-"""From plain keys to the algorithm's config, or to a message that names each fault."""
+"""Validates raw keys into the algorithm's config, or raises an error that lists the problems."""
 
 import tomllib
 from collections.abc import Iterator, Mapping, Sequence
@@ -23,7 +23,7 @@ MOST_FAULTS = 10
 def check(
     keys: Mapping[str, Any], search: Sequence[Path] = (), places: Mapping[str, str] | None = None
 ) -> Config:
-    """``places`` says where each dotted key stands in a file, for messages."""
+    """Validates the keys. ``places`` gives each dotted key's file and line, for error messages."""
     keys = respelled(Config, keys)
     if isinstance(name := keys.get("algorithm"), str) and name.lower() in ALGORITHMS:
         keys["algorithm"] = name.lower()
@@ -37,7 +37,7 @@ def check(
 
 
 def respelled(section: type[BaseModel], keys: Mapping[Any, Any]) -> dict[Any, Any]:
-    """Keys and named choices as the schema spells them, and an empty group as no keys."""
+    """Normalises keys and named choices to the schema's spelling. A null group becomes {}."""
     names, result = {plain(name): name for name in section.model_fields}, {}
     for key, value in keys.items():
         name = key if key in section.model_fields else names.get(plain(key), key)

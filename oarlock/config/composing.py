@@ -1,4 +1,4 @@
-"""A config laid over those that it extends, and the folders in which its code is found."""
+"""Merges a config with those that it extends, and finds the folders that hold its code."""
 
 import os
 import re
@@ -14,19 +14,19 @@ from oarlock.config.stored import absent_keys
 from oarlock.config.unused import unused_keys
 from oarlock.envs.make import usual_spelling
 
-ENV_OPTIONS = ("kwargs", "wrappers", "time_limit")  # under env: facts of one env
+ENV_OPTIONS = ("kwargs", "wrappers", "time_limit")  # keys under env that are specific to one env
 _CODE = re.compile(r"(?P<source>.+\.py|[^\W\d][\w.]*)(?P<name>:[^\W\d][\w.]*)")
 _RUN_KEY = re.compile(r"init\.policy|fixed\..*")
 
 
 class Source(NamedTuple):
     keys: dict[str, Any]
-    places: dict[str, str]  # of the keys in their files
+    places: dict[str, str]  # each key's file and line
     search: list[Path]  # the folders of the code that they name
     name: str | None = None
     stored: bool = False  # whether the keys are a run's own
     given: frozenset[str] = frozenset()  # the dotted keys that the user wrote
-    notes: tuple[str, ...] = ()  # warnings of what was inherited
+    notes: tuple[str, ...] = ()  # warnings about inherited keys
     runs: tuple[Path, ...] = ()  # the runs whose stored configs are among its layers
 
 
@@ -35,9 +35,9 @@ def compose(
     folders_of_run: Callable[[files.Layer, Path], list[Path]],
     other_env: bool = False,
 ) -> Source:
-    """Lays each over those before it. With ``other_env``, shipped ones lose their env's options.
+    """Merges the layers, later over earlier. ``other_env`` drops shipped layers' env options.
 
-    ``folders_of_run`` says where the code is that a stored run's layer names.
+    ``folders_of_run`` returns the code folders for a layer that is a stored run's config.
     """
     runs = {index: x.path.parent for index, x in enumerate(layers) if x.path and is_stored(x)}
     folders = [[] if layer.is_shipped else [layer.folder.resolve()] for layer in layers]
@@ -59,7 +59,7 @@ def compose(
 
 
 def overridden(source: Source, overrides: Mapping[str, Any] | None) -> Source:
-    """The source with these keys in place of its own. They have no place in a file."""
+    """The source with the overrides applied. Overridden keys lose their file locations."""
     names = _dotted(overrides or {})
     groups = {group for name in names for group in _with_groups(name)}
     places = {
@@ -72,7 +72,7 @@ def overridden(source: Source, overrides: Mapping[str, Any] | None) -> Source:
 
 
 def warnings_of(source: Source, overrides: Mapping[str, Any] | None, config: Config) -> list[str]:
-    """Those that need no env. ``config`` is what was made of these keys."""
+    """The warnings that can be given without an env. ``config`` is built from these keys."""
     return [*source.notes, *unused_keys(config, overridden(source, overrides).given)]
 
 
@@ -105,17 +105,17 @@ def _laid_over(
 
 
 def _for_another_algorithm(parent: Source, keys: Mapping[str, Any]) -> Source:
-    """Without the keys that only the parent's algorithm has."""
+    """If ``keys`` changes the algorithm, drops the keys that only the parent's algorithm has."""
     names = [_get(each, "algorithm") for each in (parent.keys, keys)]
     if None in names or names[0] == names[1]:
         return parent
     old, new = (config_class(name, parent.search) for name in names)
     before, after = ({plain(k): v for k, v in each.model_fields.items()} for each in (old, new))
     lost = before.keys() - after.keys()
-    # It is the chance of a random action in one family, and the optimiser's in another.
+    # `epsilon` is the exploration rate in some algorithms, and the optimiser's epsilon in others.
     if "epsilon" in before and ("optimiser" in before) != ("optimiser" in after):
         lost.add("epsilon")
-    # A run stores null where a default is decided later, which the new algorithm does its own way.
+    # A stored null means "decide later". Drop it, so that the new algorithm's default applies.
     unset = {plain(key) for key, value in parent.keys.items() if value is None}
     lost |= {key for key in unset & before.keys() if before[key].default is None}
     kept = {key: value for key, value in parent.keys.items() if plain(key) not in lost}
@@ -130,7 +130,7 @@ def _for_another_algorithm(parent: Source, keys: Mapping[str, Any]) -> Source:
 
 
 def _for_another_env(parent: Source, keys: Mapping[str, Any]) -> Source:
-    """The options of the parent's env stay, as they do under an override, but with a warning."""
+    """If ``keys`` changes the env, warns of the env options that are inherited. They are kept."""
     old, new = (_get(each, "env.id") for each in (parent.keys, keys))
     if None in (old, new) or usual_spelling(str(old)) == usual_spelling(str(new)):
         return parent
@@ -150,7 +150,7 @@ def _for_another_env(parent: Source, keys: Mapping[str, Any]) -> Source:
 
 
 def anchored(value: Any, own: Sequence[Path], search: Sequence[Path], key: str = "") -> Any:
-    """A parent's keys, with a full path for each file that a namesake in ``search`` would hide."""
+    """A parent's keys, with a full path for each file that another in ``search`` would shadow."""
     if "kwargs" in key:
         return value
     if isinstance(value, Mapping):

@@ -26,7 +26,7 @@ class Layer(NamedTuple):
 
     keys: dict[str, Any]
     folder: Path  # where the files that they name are
-    places: Mapping[str, str] = {}  # for messages: where each dotted key stands
+    places: Mapping[str, str] = {}  # each dotted key's file and line, for messages
     path: Path | None = None
     is_shipped: bool = False
 
@@ -62,7 +62,7 @@ def read(path: Path) -> dict[str, Any]:
 
 
 def read_with_places(path: Path) -> tuple[dict[str, Any], dict[str, str]]:
-    """The file's own keys, and for messages, where each dotted key stands."""
+    """The file's own keys, and each dotted key's file and line for messages."""
     layer = read_layer(path)
     return merge({}, layer.keys), dict(layer.places)
 
@@ -79,7 +79,7 @@ def read_layer(path: Path) -> Layer:
 
 
 def chain(child: Layer) -> list[Layer]:
-    """The configs that ``child`` extends, the furthest first, and then itself."""
+    """The inheritance chain of ``child``, from its furthest ancestor to itself."""
     layers: list[Layer] = []
     seen = [child.path.resolve()] if child.path else []
     while True:
@@ -112,7 +112,7 @@ def parse(text: str) -> dict[str, Any]:
 
 
 class _Tuple(tuple[Any, ...]):
-    """One that must come back as a tuple. Those of the schema's own keys are written as lists."""
+    """A tuple that must load back as a tuple. Those outside kwargs are written as lists."""
 
 
 def _with_tuples(value: Any, in_kwargs: bool) -> Any:
@@ -213,15 +213,15 @@ def parse_overrides(arguments: Sequence[str]) -> dict[str, Any]:
 
 
 def merge(base: Mapping[str, Any], overrides: Mapping[str, Any]) -> dict[str, Any]:
-    """``base`` with ``overrides`` laid over it. A key may be dotted, as in ``env.id``.
+    """``base`` with ``overrides`` applied. A key may be dotted, as in ``env.id``.
 
-    Groups merge. A list, a whole schedule or an empty group takes the place of what was there.
+    Groups merge. A list, a whole schedule or an empty group replaces the old value.
     """
     merged, written = copy.deepcopy(dict(base)), {str(key).lower() for key in overrides}
     for dotted, value in overrides.items():
         if str(dotted).count(".") >= reading.MAX_DEPTH:
             raise InputError(f"A config may be nested {reading.MAX_DEPTH} deep: {dotted!s:.80}")
-        is_pattern = str(dotted).lower().startswith(reading.PATTERNS)  # whose dots are its own
+        is_pattern = str(dotted).lower().startswith(reading.PATTERNS)  # its dots do not nest
         *sections, key = str(dotted).split(".", 1 if is_pattern else -1)
         node, path = merged, ""
         for section in sections:
@@ -245,7 +245,7 @@ def _lay_over(node: dict[Any, Any], key: Any, value: Any, path: str) -> None:
 
 
 def _is_one_value(dotted: str, old: Mapping[Any, Any], new: Mapping[Any, Any]) -> bool:
-    """Whether ``new`` is a whole schedule, or a list of one wrapper, and so no group."""
+    """Whether ``new`` replaces ``old`` without merging: it is a whole schedule or one wrapper."""
     before, after = ({str(key).lower() for key in each} for each in (old, new))
     is_schedule = {"start", "end"} <= after and before | after <= _SCHEDULE
     is_wrapper = plain(dotted) == "env.wrappers" and "id" in after
@@ -253,7 +253,7 @@ def _is_one_value(dotted: str, old: Mapping[Any, Any], new: Mapping[Any, Any]) -
 
 
 def _spelling(node: dict[Any, Any], key: Any, path: str, written: Collection[str]) -> Any:
-    """The key as ``node`` already spells it. Two that are ``written`` side by side stay two."""
+    """The key as ``node`` spells it. Two spellings that are both in ``written`` stay apart."""
     if path.lower() == reading.PATTERNS:  # an agent may be called 0
         return next((old for old in node if str(old) == str(key)), key)
     if key in node or "kwargs." in path.lower() or len(node) > 200:

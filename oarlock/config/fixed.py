@@ -21,7 +21,7 @@ def is_frozen(player: Any) -> bool:
 
 
 def _players(given: Any) -> dict[str, Any]:
-    """An entry that is null is left out, so that an override can take one away."""
+    """Validates the key ``fixed``. Null entries are dropped, so an override can remove one."""
     if not isinstance(given, Mapping):
         raise ValueError(
             f"should give each pattern of agents its player, as in {{agent_*: {RANDOM}}}"

@@ -18,7 +18,7 @@ _BOUNDS = {"ge": "minimum", "gt": "exclusiveMinimum", "le": "maximum", "lt": "ex
 
 
 def json_schema(algorithms: Mapping[str, type[Config]]) -> dict[str, Any]:
-    """A file that names one of ``algorithms`` gets its keys, and any other file those of all.
+    """A file that names one of ``algorithms`` may use its keys. Other files may use those of any.
 
     No key is required, since a parent or the command line may give it.
     """
@@ -56,14 +56,14 @@ def json_schema(algorithms: Mapping[str, type[Config]]) -> dict[str, Any]:
 
 
 def _group(properties: dict[str, Any]) -> dict[str, Any]:
-    """It has no other keys, but dotted ones that reach into a value, such as ``env.kwargs.N``."""
+    """Allows only these keys, and dotted keys that reach into them, such as ``env.kwargs.N``."""
     inside = {f"^({'|'.join(map(re.escape, properties))})\\.": True}
     return {"properties": properties, "patternProperties": inside, "additionalProperties": False}
 
 
 @functools.cache
 def _properties(section: Any) -> dict[str, Any]:
-    """A group's keys stand both in it and dotted, and each key also in its other spelling."""
+    """A section's properties, in both nested and dotted form, and in their other spellings."""
     whole = section.model_json_schema(schema_generator=_Lenient)["properties"]
     found: dict[str, Any] = {}
     for name, field in section.model_fields.items():
@@ -72,7 +72,7 @@ def _properties(section: Any) -> dict[str, Any]:
             group = {"type": ["object", "null"], **_group(inner)}
             found |= {name: group} | {f"{name}.{key}": schema for key, schema in inner.items()}
             continue
-        # A value with parts of its own, such as env.wrappers, may be written in short.
+        # Leave structured values such as env.wrappers unconstrained, since they have shorthands.
         schema = {} if "$ref" in str(whole[name]) else _as_editors_read(whole[name])
         found[name] = schema | {"description": Key(name, field, section).meaning}
         for other in (plain(name), name.replace("ise", "ize").replace("centring", "centering")):

@@ -19,7 +19,7 @@ class Key(NamedTuple):
 
     @property
     def markdown(self) -> str:
-        """Its meaning. A subclass that only changes the default keeps its base's."""
+        """The key's description. A subclass that only changes the default inherits its base's."""
         name = self.name.rpartition(".")[2]
         for base in self.section.__mro__:
             field = base.model_fields.get(name) if issubclass(base, BaseModel) else None

@@ -79,7 +79,7 @@ class ModelConfig(Config):
         return algorithm
 
     def new_normaliser(self, team: "Team", model: "Model") -> "Normaliser | None":
-        """For ``build_agent``. It leaves alone the images that the model convolves, if any."""
+        """For ``build_agent``. Skips images that the model convolves. None if nothing is left."""
         from oarlock.agents import Normaliser
         from oarlock.models.encoder import Encoder
 
@@ -96,7 +96,7 @@ class ModelConfig(Config):
         return None if self.flatten_images or not team.images else self.convolutions or "auto"
 
     def rows_in_an_update(self) -> tuple[int, str]:
-        """For the check of memory: the most rows in a batch, and the keys that set that."""
+        """The largest batch in rows, for the memory check, and the keys that control it."""
         return 1, "hidden"
 
     def check_envs(self, envs: "EnvBatch") -> None:
@@ -139,7 +139,7 @@ class ModelConfig(Config):
                 )
 
     def require_built_in_model(self, *keys: str) -> None:
-        """For a validator: these keys would do nothing to the user's own model."""
+        """For validators: raises if one of these keys is set, but a custom model ignores it."""
         for key, value in self.model_dump(include={*keys}).items():
             if self.model is not None and value != type(self).model_fields[key].default:
                 raise ValueError(f"{key} is for the built-in model, and model names another")

@@ -1,4 +1,4 @@
-"""What people call our keys: their other spellings, and their names in other libraries."""
+"""Other spellings of Oarlock's keys, and their names in other libraries."""
 
 import re
 from collections.abc import Collection, Mapping
@@ -6,8 +6,9 @@ from typing import Any
 
 from oarlock.config.reading import split_owners
 
-# Of Stable-Baselines3, PARL and EPyMARL. Each has our candidates, of which the first that the
-# algorithm has is meant, and then what else differs: for all of them, or for each.
+# Keys of Stable-Baselines3, PARL and EPyMARL. Each maps to (Oarlock's candidate keys, a note). The
+# first candidate that the algorithm has is used. The note says how the meaning differs, and is one
+# string or a dict by candidate.
 _OF_ALL_COPIES = "It counts the steps of all copies, where Stable-Baselines3 counts one copy's."
 _FOREIGN: dict[str, tuple[str, str | dict[str, str]]] = {
     "total_timesteps n_timesteps t_max train_total_steps max_sample_steps max_timesteps "
@@ -106,14 +107,14 @@ FOREIGN = {name: ours for names, ours in _FOREIGN.items() for name in names.spli
 
 
 def plain(dotted: object) -> str:
-    """The same for each spelling of a key: in any letter case, American or British, - or _."""
+    """A key's canonical spelling, which ignores case, American or British forms, and - or _."""
     ours, theirs = split_owners(str(dotted))
     ours = re.sub(r"(?<!s)iz(?=e|ing|ation)", "is", ours.lower().replace("-", "_"))
     return ours.replace("centering", "centring") + theirs
 
 
 def flattened(keys: Mapping[Any, Any], prefix: str = "") -> dict[str, Any]:
-    """A tree of keys, by dotted key."""
+    """Flattens nested keys into a dict by dotted key."""
     flat: dict[str, Any] = {}
     for key, value in keys.items():
         name = f"{prefix}{key}"
@@ -130,7 +131,7 @@ def translation(key: str, known: Collection[str]) -> str | None:
     """What to write in place of another library's key, as sentences."""
     key = plain(key)
     candidates, note = FOREIGN.get(key) or FOREIGN.get(key.partition(".")[0], ("", ""))
-    # Elsewhere `epsilon` is the optimiser's.
+    # In algorithms with an `optimizer` key, `epsilon` is the optimiser's, not an exploration rate.
     if candidates == "epsilon" and "optimizer" in known:
         return "This algorithm explores by drawing from its policy: see 'entropy_bonus'."
     for names in (each.split("+") for each in candidates.split()):

@@ -22,7 +22,8 @@ if TYPE_CHECKING:
     from oarlock.envs import Team
     from oarlock.replay import ReplayBuffer
 
-# With fewer multiplications in one matrix product, one thread that skips zeros is as fast as two.
+# Multiplications per matrix product that justify a thread. With fewer, one thread that skips zeros
+# is as fast as two.
 WORK_PER_THREAD = 2**24
 
 
@@ -100,7 +101,8 @@ class OffPolicyConfig(ModelConfig):
         from oarlock.agents.frames import Trunks
         from oarlock.algorithms import DQN
 
-        # A lone agent's frames go as they are to a Q-network's trunk, or to one written for PARL.
+        # Single-agent frames skip the normaliser if they go to a Q-network's trunk or a user's
+        # Q-network.
         has_trunk = self.model or Trunks(algorithm.model).layers
         is_for_frames = has_trunk and isinstance(algorithm, DQN)
         normaliser = None
@@ -154,10 +156,10 @@ class OffPolicyConfig(ModelConfig):
             raise InputError(
                 f"{self.algorithm} learns from sequences, so it cannot take replay.n_step."
             )
-        # It starts with room for the run's own steps, which can pass total_steps by a round.
+        # Size it for the run's steps, which can exceed total_steps by one round of collection.
         last_round = self.env.copies * (1 + self.cluster.workers * self.cluster.replay_round())
         capacity = min(keys.capacity, self.total_steps + last_round)
-        rest = 4 * team.action_size + 5 * len(team)  # a step's bytes, beside its observations
+        rest = 4 * team.action_size + 5 * len(team)  # bytes per step, without observations
         rest += 4 * (keys.n_step > 1) + 10 * keys.prioritised + 12 * (length is not None)
         if "memory" in agent.replayed_notes and (state := agent.initial_state(1)) is not None:
             rest += 4 * state.size

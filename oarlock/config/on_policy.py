@@ -155,7 +155,7 @@ class OnPolicyConfig(RolloutConfig):
         return RolloutLearner(agent, **self.learner_options(agent, team))
 
     def learner_options(self, agent: "Agent", team: "Team") -> dict[str, Any]:
-        """With the arguments for GAE's targets."""
+        """Adds the arguments for GAE targets."""
         keys = {"gae_lambda", "normalise_advantages", "normalise_values", "centring_steps"}
         return super().learner_options(agent, team) | self.model_dump(include=keys)
 

@@ -1,4 +1,4 @@
-"""From YAML or JSON text to keys, refusing what is ambiguous or too large, with its line."""
+"""Parses YAML or JSON into keys. Rejects ambiguous or oversized input, and reports the line."""
 
 import ast
 import re
@@ -21,7 +21,7 @@ MAX_VALUES = 20_000  # with every alias written out
 PATTERNS = "fixed."  # the keys in this group are agents' names
 TUPLE_TAG = "tag:yaml.org,2002:python/tuple"
 PATH_TAG = "!path"  # a pathlib.Path
-TEXT_TAG = "!text"  # text whose escapes are meant
+TEXT_TAG = "!text"  # text whose backslash escapes are real, so it is not a Windows path
 _TEXT, _FLAG_WORD, _PYTHON_TUPLE = "tag:yaml.org,2002:str", "!flag", "!tuple"
 
 
@@ -50,7 +50,7 @@ class _Parser(YAML):
     def __init__(self, key: str) -> None:
         super().__init__(typ="safe", pure=True)
         self.Scanner, self.Constructor = Scanner, _Constructor
-        self.key = key  # whose value the text is, if it is not a whole config
+        self.key = key  # for an override, the dotted key whose value is being parsed
 
 
 def read_text(path: Path) -> str:
@@ -60,7 +60,7 @@ def read_text(path: Path) -> str:
         if len(content) > MAX_BYTES:
             size = max(path.stat().st_size, len(content))
             raise InputError(f"{path} has {size:,} bytes, and a config may have {MAX_BYTES:,}.")
-        return Reader(content).prefix(len(content)).strip("\ufeff\0")  # less its own marks
+        return Reader(content).prefix(len(content)).strip("\ufeff\0")  # strip BOM and end NUL
     except OSError as error:
         raise InputError(f"{path} cannot be read: {error.strerror}.") from None
     except ReaderError as error:
@@ -92,9 +92,10 @@ def parse(text: str, source: str, key: str = "") -> tuple[Any, dict[str, int]]:
 
 
 def _check_size(text: str, key: str) -> None:
-    """Counts on the stream of events, so that nothing is built, and no alias is expanded."""
-    anchors: dict[str, tuple[int, int]] = {}  # the values in each, and its height
-    open_ones: list[list[Any]] = []  # anchor, the count before it, the depth that it has reached
+    """Checks size and depth from parser events, without building values or expanding aliases."""
+    anchors: dict[str, tuple[int, int]] = {}  # each anchor's value count and nesting height
+    # For each open collection: its anchor, the value count before it, and its greatest depth.
+    open_ones: list[list[Any]] = []
     count = 0
     for event in _Parser(key).parse(text):
         values, height = 1, 0
@@ -153,12 +154,12 @@ def _pairs(node: Any) -> Iterator[tuple[Any, Any]]:
     for key, value in node.value if isinstance(node, nodes.MappingNode) else ():
         if not isinstance(key, nodes.ScalarNode):
             raise _LineError("a key must be a name, not a list or a group.", key)
-        if key.value != "<<":  # what is merged in is meant to be overridden
+        if key.value != "<<":  # keys merged in with << may be overridden
             yield key, value
 
 
 def split_owners(dotted: str) -> tuple[str, str]:
-    """Our part of a key, and any within ``kwargs`` or ``fixed``, whose names are someone else's."""
+    """Splits a dotted key into Oarlock's part and the user's part under ``kwargs`` or ``fixed``."""
     found = re.search(rf"^{re.escape(PATTERNS)}|kwargs\.", dotted, re.IGNORECASE)
     end = found.end() if found else len(dotted)
     return dotted[:end], dotted[end:]

@@ -22,7 +22,7 @@ _KEY_OF_A_PATH = re.compile(
 
 class Scanner(scanner.Scanner):
     def scan_plain(self) -> Any:
-        """In brackets or braces, YAML would split a tuple at its commas."""
+        """Scans a Python tuple as one token. Inside [] or {}, YAML would split it at commas."""
         if self.reader.peek() == "(" and (text := _tuple_at(self.reader.prefix(LONGEST_TUPLE))):
             return self._token(len(text), text, TUPLE_STYLE)
         return super().scan_plain()
@@ -44,12 +44,12 @@ class Scanner(scanner.Scanner):
 
 
 def could_pass_for_a_path(text: str) -> bool:
-    """Whether ``text`` has to be written with escapes that might then be read as backslashes."""
+    """Whether ``text`` needs escapes that the scanner could mistake for a Windows path."""
     return not text.isprintable() and bool(_PATH.fullmatch(json.dumps(text)))
 
 
 def _is_path(inside: str, before: str) -> bool:
-    if "\\" not in re.sub(r"\\(u[\da-fA-F]{4}|/)", "", inside):  # as a JSON writer escapes
+    if "\\" not in re.sub(r"\\(u[\da-fA-F]{4}|/)", "", inside):  # only JSON-style escapes
         return False
     has_no_such_escape = "\\" in re.sub(_ESCAPE, "", inside)
     return bool(

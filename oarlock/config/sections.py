@@ -19,7 +19,7 @@ class Section(BaseModel):
         allow_inf_nan=False,
         protected_namespaces=(),
         use_attribute_docstrings=True,
-        defer_build=True,  # a command validates with one config class, of the many that it imports
+        defer_build=True,  # a command imports many config classes but uses only one
     )
 
 
@@ -57,7 +57,7 @@ class EnvSection(Section):
     default they are under a team's algorithm, and otherwise if each part has its own reward"""
     state: bool = False
     """gives central critics the env's `state()`"""
-    _given: Any = None  # what `env=` gave, of which `id` is then only the name
+    _given: Any = None  # the object passed as `env=`; `id` is then only its name
 
     @field_validator("wrappers", mode="before")
     @classmethod
@@ -184,5 +184,5 @@ class ClusterSection(Section):
     / batch, or no limit with a replay buffer"""
 
     def replay_round(self) -> int:
-        """The steps of each copy in a round, for a learner that takes any number."""
+        """Steps per copy in each round, for replay learners, which accept any rollout length."""
         return self.rollout_steps or 32  # one step is not worth a round trip

@@ -12,7 +12,7 @@ from oarlock.config.schema import Config
 def check_stored(
     keys: Mapping[str, Any], search: Sequence[Path] = (), places: Mapping[str, str] | None = None
 ) -> Config:
-    """``check``, but a key that is absent stands for what the run did without it."""
+    """``check`` for a stored run: keys newer than the run take their ``when_absent`` values."""
     return check(files.merge(absent_keys(keys, search), keys), search, places)
 
 

@@ -1,4 +1,4 @@
-"""Keys that do nothing beside the other keys, or on the env."""
+"""Finds keys that have no effect, given the other keys or the env."""
 
 from collections.abc import Collection
 from typing import TYPE_CHECKING
@@ -16,9 +16,9 @@ def unused_keys(config: Config, given: Collection[str], team: "Team | None" = No
     """A sentence for each cause. ``given`` holds the dotted keys that the user wrote."""
     values = values_of(config)
     left = {key for key in values if any(is_within(each, plain(key)) for each in given)}
-    if len(left) > len(values) / 2:  # a copy of a run's config, or of what `oarlock config` prints
+    if len(left) > len(values) / 2:  # probably a full config dump, so ignore default values
         left -= {key.name for key in keys_of(type(config)) if values[key.name] == key.field.default}
-    # To give one of these is to ask for nothing.
+    # None, False and empty values request nothing, so they need no warning.
     left -= {key for key, value in values.items() if value is None or value is False}
     left -= {key for key, value in values.items() if value in ([], {})}
     # A user's own algorithm may read any key of a built-in base in its own way.

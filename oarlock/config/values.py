@@ -82,7 +82,7 @@ def _schedule_spec(spec: Any) -> Any:
 
 
 def largest_value(spec: Any) -> float:
-    """Of a checked ``ScheduleSpec``."""
+    """The largest value of a validated ``ScheduleSpec``."""
     if isinstance(spec, dict):
         return max(spec["start"], spec["end"])
     return max(value for _, value in spec) if isinstance(spec, list) else spec

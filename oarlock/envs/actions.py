@@ -14,7 +14,8 @@ from oarlock.envs.observations import Keys, leaves
 from oarlock.envs.team import ActionShape, Team
 from oarlock.errors import InputError
 
-# Envs write "no limit" as the dtype's largest value, too. Below this, float64 holds every integer.
+# Larger bounds count as unbounded, since some envs write "no limit" as the dtype's maximum. Below
+# this, float64 represents every integer exactly.
 _LARGEST_BOUND = 1e15
 
 
@@ -22,7 +23,7 @@ class Packer:
     """From a team's rows [rows, action_size] to [rows, continuous values + groups]."""
 
     def __init__(self, team: Team) -> None:
-        self.slices: list[slice] = []  # of each agent in a packed row
+        self.slices: list[slice] = []  # each agent's columns in a packed row
         self._runs: list[tuple[slice, slice]] = []  # continuous columns: packed, and unpacked
         self._groups: list[tuple[int, slice]] = []
         self._width = 0
@@ -39,7 +40,7 @@ class Packer:
         self._all_alike = not self._runs and len(counts) == 1
 
     def pack(self, action: np.ndarray) -> np.ndarray:
-        """A new array."""
+        """Replaces each one-hot group by its argmax. Always returns a new array."""
         if not self._groups:
             return action.copy()
         if self._all_alike:
@@ -53,7 +54,7 @@ class Packer:
 
 
 class BoxActions:
-    """Stretches [-1, 1] over each dimension's own bounds. An integer Box is rounded."""
+    """Rescales [-1, 1] to each dimension's bounds. An integer Box is rounded."""
 
     def __init__(self, space: spaces.Box) -> None:
         self.space = space
@@ -69,16 +70,16 @@ class BoxActions:
         self.rounded = space.low.dtype.kind != "f"
         self.shape = ActionShape(self.low.size)
         self._shifted = bool(self.centre.any())
-        # One product of float32s rounds as it would by way of float64, and needs no casts.
+        # With no shift, one float32 product rounds the same as via float64, and needs no casts.
         exact = np.float32 if space.dtype == np.float32 and not self._shifted else np.float64
         self._limits = [each.astype(exact) for each in (self.half_width, self.low, self.high)]
-        self._tiled = self._limits  # with a row for each of the last call's
+        self._tiled = self._limits  # the limits, repeated to the last call's batch size
         self._dtype, self._shape = space.dtype, (-1, *space.shape)
 
     def decode(self, packed: np.ndarray) -> np.ndarray:
         """[rows, size] to [rows, *space.shape]."""
         half_width, low, high = self._tiled
-        if len(low) != len(packed):  # NumPy is twice as quick with nothing to broadcast
+        if len(low) != len(packed):  # NumPy is twice as fast without broadcasting
             half_width, low, high = self._tiled = [x.repeat(len(packed), 0) for x in self._limits]
         values = packed * half_width
         if self._shifted:
@@ -98,7 +99,7 @@ class BoxActions:
 
 
 class DiscreteActions:
-    """One group for each value. A switch of a MultiBinary is a group of two: off and on."""
+    """One one-hot group per discrete value. A MultiBinary bit is a group of two: off and on."""
 
     def __init__(self, space: spaces.Discrete | spaces.MultiDiscrete | spaces.MultiBinary) -> None:
         self.space = space
@@ -125,14 +126,14 @@ class DiscreteActions:
         return chosen.reshape(len(chosen), *(self.space.shape or ()))
 
     def each(self, packed: np.ndarray) -> Sequence[Any] | np.ndarray:
-        """The action of each row: where it can be, a Python int, which no env can change."""
+        """Each row's action. A Python int where possible, since an env cannot mutate that."""
         if self._is_index and packed.dtype.kind != "f":
             return packed.ravel().tolist()
         stack = self.decode(packed)
         return stack.tolist() if self._is_int else stack
 
     def allowed(self, mask: Any, must_act: bool) -> np.ndarray:
-        """The mask as [size] bool. A group that allows nothing is opened, unless it must act."""
+        """The mask as [size] bool. A fully masked group raises if ``must_act``, or is unmasked."""
         flat = _flatten(mask)
         if flat.size != self.shape.size or flat.dtype.kind not in "fiub":
             raise InputError(
@@ -166,7 +167,7 @@ class CompositeActions:
             width = len(part.shape.choices) or part.shape.size
             columns[keys] = slice(column, column := column + part.shape.size)
             self._packed[keys] = slice(packed, packed := packed + width)
-        # In the order of the space, each with its columns among the agent's own.
+        # (keys, part, its columns within the agent's action), in the space's order.
         self.parts = [(keys, part, columns[keys]) for keys, part in found]
 
     def decode(self, packed: np.ndarray) -> Any:
@@ -241,5 +242,5 @@ def _inside(mask: Any, keys: Keys) -> Any:
 def _flatten(mask: Any) -> np.ndarray:
     try:
         return np.asarray(mask).ravel()
-    except ValueError:  # groups of unlike sizes
+    except ValueError:  # ragged: the groups differ in size
         return np.concatenate([_flatten(part) for part in mask])

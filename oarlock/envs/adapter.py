@@ -21,18 +21,18 @@ from oarlock.envs.values import as_numbers, forget_warnings, warn_once
 from oarlock.envs.wrappers import declared_limit, made_ready, method_of, wrapper_warnings
 from oarlock.errors import InputError, env_fault
 
-MEASURED_FROM = 64  # copies
+MEASURED_FROM = 64  # with more copies than this, check that they fit in memory
 LARGEST_EXACT = 2**24  # float32 holds every integer up to this
 
 
 class Adapter(EnvBatch):
-    """Steps ordinary envs one after another. ``name`` is what errors call the env.
+    """Steps ordinary envs one after another. ``name`` identifies the env in errors.
 
-    ``time_limit`` cuts each episode at that step, and takes any end there for a truncation. With
-    ``state``, observations carry the env's ``state()``.
+    ``time_limit`` truncates each episode at that step. A termination on that step also counts as a
+    truncation. With ``state``, observations include the env's ``state()``.
     """
 
-    _first_copy = 0  # where these copies lie in a batch that several processes share
+    _first_copy = 0  # the first copy's index in a batch that is split across processes
 
     def __init__(
         self,
@@ -163,7 +163,7 @@ class Adapter(EnvBatch):
         }
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
-        """Plays each copy's episode again, and checks that it comes to the same observation."""
+        """Replays each copy's episode, and checks that it reaches the saved observation."""
         self._history.load_state_dict(state["history"])
         alone = [self._replay(copy, seed) for copy, seed in enumerate(state["seeds"])]
         if [digest(each._obs, 0) for each in alone] != state["digests"]:
@@ -174,7 +174,7 @@ class Adapter(EnvBatch):
             generator.bit_generator.state = saved
 
     def _replay(self, copy: int, seed: int) -> "Adapter":
-        """An adapter of that one copy, brought to where its episode stood."""
+        """Replays one copy's current episode, and returns an adapter of that copy alone."""
         alone: Any = shallow_copy(self)
         alone.envs, alone.copies, alone.episode_seeds = [self.envs[copy]], 1, [seed]
         alone._next_seed = lambda _: seed
@@ -186,7 +186,7 @@ class Adapter(EnvBatch):
         return alone
 
     def _take_over(self, alone: list[Any]) -> None:
-        """Gathers from each copy's own adapter what it knows of the episode."""
+        """Merges the episode state of the single-copy adapters from ``_replay`` into this one."""
         each = [adapter._obs for adapter in alone]
         state = np.concatenate([obs.state for obs in each]) if self.team.state_size else None
         self._obs = Observation(np.concatenate([obs.values for obs in each]), state=state)
@@ -195,7 +195,7 @@ class Adapter(EnvBatch):
         return int(self._generators[copy].integers(2**31))
 
     def close(self) -> None:
-        """A copy that fails to close must neither hide an earlier error nor fail a finished run."""
+        """Only logs close errors, which must not hide an earlier error or fail a finished run."""
         forget_warnings(self)
         for env in self.envs:
             try:
@@ -205,7 +205,7 @@ class Adapter(EnvBatch):
                 logging.getLogger("oarlock").warning("Env %s: close() raised %r.", self.name, error)
 
     def _call(self, function: Callable[..., Any], *arguments: Any) -> Any:
-        """Runs the env's own code."""
+        """Calls the env's own code, and attributes any exception to the env."""
         try:
             return function(*arguments)
         except InputError:
@@ -229,7 +229,7 @@ class Adapter(EnvBatch):
             self._measures.setdefault(str(name), np.zeros(self.copies))[copy] += value
 
     def _state(self, copies: Sequence[int], rest: np.ndarray | None = None) -> np.ndarray | None:
-        """[copies, state_size], read anew for ``copies`` and otherwise taken from ``rest``."""
+        """The state [copies, state_size]: read for ``copies``, and from ``rest`` for the others."""
         size = self.team.state_size
         if not size:
             return None
@@ -240,7 +240,7 @@ class Adapter(EnvBatch):
             except Exception:
                 if rest is not None or copy not in self._ended or self._obs.state is None:
                     raise
-                state = self._obs.state[copy]  # some envs take their world apart as it ends
+                state = self._obs.state[copy]  # some envs tear down their state when done
             if state.size != size:
                 raise InputError(f"state() gave {state.size} values, and at first {size}.")
             rows[copy] = state
@@ -262,7 +262,7 @@ class Adapter(EnvBatch):
         return state.ravel()
 
     def _state_size(self) -> int:
-        """Measured, since many envs declare no ``state_space``."""
+        """Measured by calling ``state()``, since many envs declare no ``state_space``."""
         self._call(reset_any, self.envs[0], 0)
         try:
             return self._state_of(self.envs[0]).size

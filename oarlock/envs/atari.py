@@ -20,22 +20,24 @@ from oarlock.envs.steps import Observation, Step
 from oarlock.envs.team import ActionShape, Team
 from oarlock.errors import InputError
 
-EMULATOR_BYTES = 2**19  # at the least
-MISSED_SERVES = 1e-4  # the share of them that sticky actions may swallow
+EMULATOR_BYTES = 2**19  # a lower bound, per copy
+MISSED_SERVES = 1e-4  # the tolerated probability that sticky actions drop a FIRE serve
 # Options of ale-py's single env that its vector env lacks.
 _PLAIN_OPTIONS = {"obs_type", "mode", "difficulty", "continuous"}
-# And those that it has under other names, which only an id that names ale_py may use.
+# Options that the vector env has under other names. They select the single env only when the id
+# starts with "ale_py:".
 _PLAIN_NAMES = {"frameskip", "max_num_frames_per_episode", "max_episode_steps", "render_mode"}
 
 
 @cache
 def atari_names() -> dict[str, tuple[str, float]]:
-    """Each name of each game, with its ROM and its chance of repeating the last action."""
+    """Maps every game id to its ROM and its sticky-action probability."""
     from ale_py import roms
 
     names: dict[str, tuple[str, float]] = {}
     for rom in set(roms.get_all_rom_ids()) - {"combat", "joust", "maze_craze", "warlords"}:
-        title = rom.title().replace("_", "")  # those four are for two players, and do not load
+        # The four excluded ROMs are two-player, and fail to load.
+        title = rom.title().replace("_", "")
         sticky = [f"ALE/{title}-v5", f"ALE/{title}", f"{title}-v5"]
         exact = []
         for stem in (title, f"{title}NoFrameskip", f"{title}Deterministic"):
@@ -46,7 +48,7 @@ def atari_names() -> dict[str, tuple[str, float]]:
 
 
 def is_atari(name: str) -> bool:
-    """A name that is registered for some other env, in any version, is not a game's."""
+    """Whether this is an Atari id. False if another env has registered the name, in any version."""
     name = name.removeprefix("ale_py:")
     spelled = re.fullmatch(r"(?!simple)((?:ALE/)?\w+)(-v[045])?", name)
     if not spelled:
@@ -58,7 +60,7 @@ def is_atari(name: str) -> bool:
 
 
 def needs_plain_atari(name: str, options: Mapping[str, Any], wrapped: bool, quiet: bool) -> bool:
-    """Whether the config asks for what only ale-py's single env, with no preprocessing, has."""
+    """Whether the config needs ale-py's single env, which does no preprocessing."""
     plain = _PLAIN_OPTIONS | (_PLAIN_NAMES if name.startswith("ale_py:") else set())
     asked = sorted(options.keys() & plain) + ["env.wrappers"] * wrapped
     if asked and not (wrapped or "obs_type" in options or quiet):
@@ -95,11 +97,11 @@ def make_atari(
 
 
 class AtariBatch(EnvBatch):
-    """Stacks of grey frames, uint8. An episode is a whole game, and ``score`` its true score.
+    """Stacks of grey uint8 frames. An episode is a whole game, and ``score`` is unclipped.
 
-    The learner alone sees rewards clipped to [-1, 1], and a lost life as terminal. Where the game
-    has a FIRE button it is pressed after each lost life, in place of the agent's action;
-    under sticky actions it is held, and at the start of a game too.
+    Reward clipping to [-1, 1] and termination on life loss affect only the learner. If the game has
+    a FIRE button, FIRE replaces the agent's action after each lost life. With sticky actions it is
+    held for several frames, and also at the start of a game.
     """
 
     def __init__(
@@ -138,7 +140,7 @@ class AtariBatch(EnvBatch):
         size = EMULATOR_BYTES + 4 * frame_stack * frame_size**2
         require_memory(copies * size, f"{copies:,} copies of {name}", "env.copies")
         ale_py.ALEInterface.setLoggerMode(ale_py.LoggerMode.Error)
-        # Its own life handling restarts the whole game, and its clipping hides the score.
+        # ale-py's episodic life restarts the whole game, and its reward clipping hides the score.
         self._make = partial(
             AtariVectorEnv,
             rom,
@@ -170,7 +172,8 @@ class AtariBatch(EnvBatch):
         self.terminal_on_point_loss = terminal_on_point_loss
         self._screen = np.zeros(0, np.uint8)
         self._lives: np.ndarray | None = None
-        # Each frame drops a new press with the chance `sticky`. ale-py's own at reset lasts one.
+        # Hold FIRE for several frames, since each frame ignores a new press with probability
+        # `sticky`. ale-py's own press at reset lasts only one frame.
         frames = math.log(MISSED_SERVES, sticky) if 0 < sticky < 1 else 1
         self._serve_steps = math.ceil(min(frames, 32) / frame_skip)
         self._first_serve = self._serve_steps if sticky else 0
@@ -189,7 +192,7 @@ class AtariBatch(EnvBatch):
     def step(self, action: np.ndarray) -> Step:
         if self._lives is None:
             raise RuntimeError("Call reset() before step().")
-        check_action(action, self)  # so each index is in range: ale-py hangs on one that is not
+        check_action(action, self)  # ensures valid indices: ale-py hangs on an invalid one
         buttons = action.argmax(axis=1)
         if self._fire is not None:
             buttons[self._serving > 0] = self._fire
@@ -215,13 +218,13 @@ class AtariBatch(EnvBatch):
         return Step(obs, reward, terminated[:, None], ended, final, score)
 
     def open_screens(self) -> None:
-        """The vector env cannot draw, so a twin plays the same games at full size, in colour."""
+        """Starts a second vector env for rendering, which plays the same games in full colour."""
         self._screens = self._make(img_height=210, img_width=160, grayscale=False, stack_num=1)
 
     def render(self) -> np.ndarray:
         if not self._screen.size:
             raise InputError("To draw a game, make it with make_envs(..., render=True), and reset.")
-        return self._screen[0, 0].repeat(2, axis=0).repeat(3, axis=1)  # its pixels are wide
+        return self._screen[0, 0].repeat(2, axis=0).repeat(3, axis=1)  # Atari pixels are wide
 
     def state_dict(self) -> dict[str, Any]:
         raise TypeError("ale-py's vector env cannot save its games.")
@@ -234,7 +237,11 @@ class AtariBatch(EnvBatch):
             games.ale = None
 
     def _flat(self, frames: np.ndarray, age: np.ndarray) -> np.ndarray:
-        """ale-py pads a new game's stack with black, which would be a huge outlier once centred."""
+        """Crops and flattens the frame stacks.
+
+        ale-py pads a new game's stack with black frames, which are huge outliers after centring.
+        They are replaced by the game's first frame.
+        """
         for copy in np.flatnonzero(age < frames.shape[1] - 1):
             first = frames.shape[1] - 1 - age[copy]
             frames[copy, :first] = frames[copy, first]

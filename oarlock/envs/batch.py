@@ -27,8 +27,8 @@ class EnvBatch(Stateful, ABC):
 
     team: Team
     copies: int
-    frames_per_second: float = 30  # at which `render` looks natural
-    episode_limit: int | None = None  # no episode has more steps; evaluation waits that long
+    frames_per_second: float = 30  # the playback rate for `render`
+    episode_limit: int | None = None  # the maximum episode length; evaluation waits that long
 
     @cached_property
     def codec(self) -> Codec:

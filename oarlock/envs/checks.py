@@ -23,7 +23,7 @@ def check_copies(copies: int) -> None:
 
 
 def check_action(action: np.ndarray, envs: EnvBatch) -> None:
-    """A bad action is the caller's fault, so it is no InputError and the env never sees it."""
+    """Raises on a bad action before the env sees it. It is the caller's bug, so no InputError."""
     if action.shape != (envs.copies, envs.team.action_size):
         expected = (envs.copies, envs.team.action_size)
         raise ValueError(f"The actions have shape {action.shape}, not {expected}.")
@@ -43,7 +43,7 @@ def as_picture(frame: Any, env_name: str) -> np.ndarray:
 
 
 class CheckedBatch(EnvBatch):
-    """Holds a hand-written batch to the interface, and copies what it returns."""
+    """Validates a custom EnvBatch against the interface, and copies the arrays that it returns."""
 
     def __init__(self, envs: EnvBatch, name: str, state: bool = False) -> None:
         if not isinstance(getattr(envs, "team", None), Team) or not hasattr(envs, "copies"):

@@ -17,11 +17,12 @@ AgentKey = str | int
 
 
 class Codec:
-    """Encodes observations and decodes actions for a team, with no need of the env.
+    """Encodes observations and decodes actions for a team, without needing the env.
 
     ``agents`` maps each agent to its observation space and its action space. With ``by_name``,
-    observations and actions are dicts by agent, as in PettingZoo; without, the one agent's own.
-    With ``as_tuples`` as well, the agents are 0, 1 and so on, and those dicts are tuples.
+    observations and actions are dicts by agent, as in PettingZoo. Without it, they are a single
+    agent's. With ``as_tuples`` as well, the agents are 0, 1 and so on, and tuples replace the
+    dicts.
     """
 
     def __init__(
@@ -36,7 +37,7 @@ class Codec:
         self.by_name, self.as_tuples = by_name, as_tuples
         self.keys = tuple(agents)
         self._indices = {key: index for index, key in enumerate(self.keys)}
-        self.given_masks: set[str] = set()  # the agents for which it has read a mask
+        self.given_masks: set[str] = set()  # agents that have had an action mask so far
         self._layouts: list[ObservationLayout] = []
         self._actions: list[Any] = []
         images: list[Image] = []
@@ -71,7 +72,7 @@ class Codec:
 
     @classmethod
     def from_team(cls, team: Team) -> "Codec":
-        """The codec of an env that works in rows already."""
+        """The codec for an env that already uses flat rows."""
         agents: dict[AgentKey, tuple[spaces.Space, spaces.Space]] = {
             name: (_plain_observations(team, index), _plain_actions(team.actions[index]))
             for index, name in enumerate(team.names)
@@ -117,7 +118,7 @@ class Codec:
         return len(shape) == len(space.shape) + 1 and shape[1:] == space.shape
 
     def encode(self, obs: Any, info: Any = None) -> Observation:
-        """One row from what the env's ``reset`` or ``step`` gave; several where ``is_batch``."""
+        """Encodes the output of ``reset`` or ``step`` as one row, or several if ``is_batch``."""
         if self.by_name:
             rows = self._encode_team(obs, info)
         else:
@@ -170,9 +171,10 @@ class Codec:
         row: int,
         must_act: bool = True,
     ) -> np.ndarray | None:
-        """Puts one agent's observation in a zeroed row of ``values``, and its mask in ``mask``.
+        """Writes one agent's observation to a zeroed row of ``values``, and its mask to ``mask``.
 
-        Returns ``mask``, which is made, all True, when the first agent to have one comes.
+        Returns ``mask``. If that is None and this agent has a mask, an all-True one is created
+        first.
         """
         layout, actions = self._layouts[index], self._actions[index]
         try:
@@ -196,7 +198,7 @@ class Codec:
         mask: np.ndarray | None,
         state: np.ndarray | None = None,
     ) -> Observation:
-        """The observation in which only the agents ``alive`` [rows, agents] show."""
+        """Builds an Observation with zeros for agents that are not ``alive`` [rows, agents]."""
         if alive.all():
             return Observation(values, None, mask, state=state)
         if mask is not None:
@@ -217,7 +219,7 @@ class Codec:
                     raise InputError(f"Agent {key!r}: {field.name} holds {bad[0]}.")
 
     def by_agent(self, given: Any, what: str) -> Mapping[Any, Any]:
-        """A team's sequence, with an item for each agent, as a dict."""
+        """Converts a sequence with one item per agent to a dict by agent."""
         if isinstance(given, Mapping):
             return given
         try:
@@ -228,7 +230,7 @@ class Codec:
             ) from None
 
     def infos_by_agent(self, info: Any) -> Mapping[Any, Any]:
-        """From the one info of a Gymnasium team, each agent's own: its mask, if there are any."""
+        """Splits a Gymnasium team's info by agent, so that each gets its own action mask."""
         if isinstance(info, list | tuple) and len(info) == len(self.keys):
             return self.by_agent(info, "The info")
         if (masks := mask_in(info)) is None:
@@ -260,7 +262,7 @@ class Codec:
 
 
 def _plain_observations(team: Team, agent: int) -> spaces.Space:
-    """A Box; or where the agent has images, a Tuple of them and of the vectors between."""
+    """An agent's space: a Box, or a Tuple of its images and the vectors between them."""
     if team.frame_shape is not None and agent == 0:
         return spaces.Box(0, 255, team.frame_shape, np.uint8)
     parts, column = [], 0

@@ -34,7 +34,7 @@ class GymnasiumBatch(Adapter):
         self._asks_for_masks = self._chooses and method_of(env, "action_masks") is not None
         self._row_dtype = codec.team.obs_dtype
         self._actions_of = codec._actions[0].each
-        # An array of this shape and one of these dtypes goes straight into its row.
+        # Fast path: an array of this shape and one of these dtypes is copied directly to its row.
         is_plain = isinstance(seen, gymnasium.spaces.Box) and not self._asks_for_masks
         self._plain_shape: Any = seen.shape if is_plain else None
         self._is_flat = not is_plain or len(seen.shape) == 1
@@ -47,7 +47,7 @@ class GymnasiumBatch(Adapter):
         return self._restart(range(self.copies), values, None, None)
 
     def _step(self, packed: np.ndarray) -> Step:
-        """The loop runs for each copy on each step, so usual values pass with no call."""
+        """The hot loop: checks on common value types are inlined to avoid function calls."""
         codec, copies, shape = self.codec, self.copies, self._plain_shape
         values, mask = np.zeros((copies, self.team.obs_size), self._row_dtype), None
         rows = values if self._is_flat else values.reshape(copies, *shape)
@@ -64,7 +64,7 @@ class GymnasiumBatch(Adapter):
             if type(result) is not tuple or len(result) != 5:
                 result = five_values(result)
             obs, reward, terminal, truncated, info = result
-            if type(reward) is float64:  # which is slow to compare
+            if type(reward) is float64:  # np.float64 is slow to compare
                 reward = float(reward)
             elif type(reward) not in _NUMBERS:
                 reward = as_reward(reward, AGENT)

@@ -23,7 +23,7 @@ _SHARED = object()  # the key of the whole team's info among the agents' own
 
 
 def agent_spaces(seen: Any, done: Any) -> dict[Any, tuple[spaces.Space, spaces.Space]]:
-    """Each agent's two spaces, if these of observations and of actions could be a team's."""
+    """Splits observation (``seen``) and action (``done``) spaces by agent. {} if they differ."""
     if isinstance(seen, spaces.Tuple) and isinstance(done, spaces.Tuple) and len(seen) == len(done):
         return dict(enumerate(zip(seen, done, strict=True)))
     if isinstance(seen, spaces.Dict) and isinstance(done, spaces.Dict) and {*seen} == {*done}:
@@ -38,9 +38,10 @@ def _agents_of(env: gymnasium.Env) -> dict[Any, tuple[spaces.Space, spaces.Space
 
 
 def is_team(env: gymnasium.Env, told: bool | None) -> bool:
-    """A lone agent can have such spaces too.
+    """Whether the env is multi-agent. Spaces do not settle it: one agent may have Tuples too.
 
-    Unless ``told``, the env is a team if it counts its agents, or if a step pays each of them.
+    ``told`` is the user's answer. If it is None, the env is a team if ``n_agents`` or
+    ``num_agents`` matches its spaces, or if a trial step returns a non-scalar reward.
     """
     agents = _agents_of(env)
     if told and not agents:
@@ -59,7 +60,7 @@ def is_team(env: gymnasium.Env, told: bool | None) -> bool:
 
 
 def _refuse_joined_actions(env: gymnasium.Env) -> None:
-    """An observation for each agent, with one vector of actions, may be a team or a lone agent."""
+    """Raises on a Tuple of n observations with one vector of n actions, which is ambiguous."""
     observed, actions = as_space(env.observation_space), as_space(env.action_space)
     is_vector = isinstance(actions, spaces.MultiDiscrete | spaces.MultiBinary | spaces.Box)
     if is_vector and isinstance(observed, spaces.Tuple) and 1 < len(observed) == actions.shape[0]:
@@ -71,13 +72,13 @@ def _refuse_joined_actions(env: gymnasium.Env) -> None:
 
 
 class GymnasiumTeamBatch(PettingZooBatch):
-    """One reward or one flag stands for every agent's."""
+    """A Gymnasium multi-agent env. A scalar reward or flag applies to every agent."""
 
     def _read_spaces(self, env: Any) -> Codec:
         agents = _agents_of(env)
         as_tuples = isinstance(as_space(env.action_space), spaces.Tuple)
         codec = Codec(agents, by_name=True, as_tuples=as_tuples)
-        # A tuple of actions has a place for an agent that is done, too.
+        # Placeholder actions: a tuple needs an entry even for an agent that is done.
         self._idle = codec.decode(np.zeros(codec.team.action_size, np.float32))
         return codec
 
@@ -111,7 +112,7 @@ class GymnasiumTeamBatch(PettingZooBatch):
         return {key: own.get(key) for key in self.codec.keys} | {_SHARED: info}
 
     def _listed(self, copy: int, obs: Mapping[Any, Any]) -> set[Any]:
-        """Such an env's ``agents``, if it has any, are its own objects."""
+        """The agents in ``obs``. Here ``env.agents``, if it exists, holds objects, not keys."""
         for key in obs:
-            self.codec.index(key)  # refuses a stranger
+            self.codec.index(key)  # raises on an unknown agent
         return set(obs)

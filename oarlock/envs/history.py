@@ -18,7 +18,7 @@ MOST_BYTES = 32 * 2**20
 
 
 class History:
-    """At each step its owner appends to ``actions`` and counts it in ``steps``."""
+    """Recent actions. At each step, the owner appends to ``actions`` and increments ``steps``."""
 
     def __init__(self, copies: int, codec: Codec) -> None:
         self._codec = codec
@@ -29,7 +29,7 @@ class History:
         self._starts = [0] * copies  # the step at which each copy's episode began
 
     def end(self, copies: Sequence[int]) -> None:
-        """Their episodes ended with the last step."""
+        """Marks these copies' episodes as ended, and drops actions that are no longer needed."""
         for copy in copies:
             self._starts[copy] = self.steps
         for _ in range(len(self.actions) - (self.steps - min(self._starts))):
@@ -59,7 +59,7 @@ class History:
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
         actions, codec = state["actions"], self._codec
-        if actions.shape[2:] == (codec.team.action_size,):  # a score for each choice, or no choices
+        if actions.shape[2:] == (codec.team.action_size,):  # unpacked, or all continuous
             actions = map(codec.pack, actions)
         self.actions = deque(actions, max(self._room, len(state["actions"])))
         self.steps, self._starts = 0, (-state["lengths"]).tolist()

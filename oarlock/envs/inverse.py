@@ -1,4 +1,4 @@
-"""A Codec's work in reverse, for a script: from rows to observations, and from actions to rows."""
+"""The inverse of a Codec, for scripted agents: rows to observations, and actions to rows."""
 
 import math
 from typing import Any
@@ -11,7 +11,7 @@ from oarlock.envs.codec import Codec
 from oarlock.envs.observations import MASK_KEY, Field, leaves
 from oarlock.envs.values import as_numbers
 
-ROUNDING = 1e-6  # how far a Box action may pass a bound, in halves of its range
+ROUNDING = 1e-6  # the tolerance on a Box's bounds, as a fraction of its half-width
 
 
 def observations(codec: Codec, agent: int, values: np.ndarray, flags: np.ndarray) -> list[Any]:
@@ -77,7 +77,7 @@ def action_rows(actions: Any, given: list[Any]) -> np.ndarray | None:
 
 
 def _inside(action: Any, keys: tuple[Any, ...], space: Any) -> Any:
-    """That part of a nested action; None if it is not nested as its space is."""
+    """The part of a nested action at ``keys``. None if its nesting does not match the space."""
     try:
         for key in keys:
             if len(action) != len(space):

@@ -36,8 +36,9 @@ from oarlock.errors import InputError, env_fault, suggest
 from oarlock.extras import require
 from oarlock.imports import import_attribute, import_source
 
-# Envs and wrappers only: a function such as gymnasium's `make` would import whatever its options
-# name, and the wrappers that record write where theirs say.
+# The allowlist has only envs and wrappers. It excludes functions such as gymnasium's `make`, which
+# import whatever their options name, and recording wrappers, which write to a path in their
+# options.
 _OWN_ENV_CLASS = re.compile(r"(gymnasium\.envs|oarlock\.envs)(\.(?!py:|__)\w+)*:[A-Z][\w-]*")
 _OWN_FACTORY = re.compile(
     r"mpe2\.\w+_v\d+:parallel_env"
@@ -47,7 +48,7 @@ _OWN_FACTORY = re.compile(
 
 
 class _Request(NamedTuple):
-    """What is asked of the copies, whichever kind of env they are."""
+    """The options of ``make_envs`` that apply to every kind of env."""
 
     copies: int
     wraps: list[Wrap]
@@ -116,7 +117,7 @@ def make_envs(
 
 
 def usual_spelling(env_id: str) -> str:
-    """A known env's id in its own letter case; any other as it is."""
+    """Corrects the letter case of a known env's id. Other ids are returned unchanged."""
     if ":" in env_id or registered(env_id) or is_atari(env_id):
         return env_id
     known = {name.lower(): name for name in (*atari_names(), *gymnasium.registry)}
@@ -127,7 +128,7 @@ def usual_spelling(env_id: str) -> str:
 
 def names_outside_code(env_id: str) -> bool:
     """Whether this env or wrapper would import code outside Oarlock and what it depends on."""
-    if _OWN_ENV_CLASS.fullmatch(env_id):  # such a module also holds classes that are no envs
+    if _OWN_ENV_CLASS.fullmatch(env_id):  # these modules also hold non-env classes
         with suppress(InputError):
             kind = import_attribute(env_id)
             return not (isinstance(kind, type) and issubclass(kind, _env_classes()))
@@ -232,9 +233,9 @@ def _adapted(name: str, make: Callable[[], Any], request: _Request) -> Adapter:
         return env
 
     tell = logging.getLogger("oarlock").log
-    level = logging.DEBUG if request.reference else logging.WARNING  # training has said it
+    level = logging.DEBUG if request.reference else logging.WARNING  # training already warned
     with closing(single_envs(make, name, cache(partial(tell, level)))) as singles:
-        # The first env tells which adapter it needs, and then serves as the first copy.
+        # Make one env to choose the adapter, then reuse it as the first copy.
         try:
             spare = [made_ready(one())]
             adapter: type[Adapter] = PettingZooBatch
@@ -262,7 +263,7 @@ def _copy_of(env: Any, name: str) -> Any:
             "new one on each call. Or play this very one, with env.copies=1 and "
             "env.single_instance=true."
         ) from error
-    # An EzPickle env is made again from its arguments, and would lose settings made since.
+    # Copying an EzPickle env rebuilds it from its arguments, so restore attributes set later.
     for original, copied in zip(layers(env), layers(twin), strict=False):
         if hasattr(original, "_ezpickle_args"):
             plain = (bool, int, float, str)

@@ -26,7 +26,7 @@ _EPISODE_OPTIONS = ("max_cycles", "continuous_actions")
 
 
 class Mpe2Batch(PettingZooBatch):
-    measured = False  # only evaluation pays for it
+    measured = False  # whether to compute task measures; only evaluation does
     _camera: Any = None
 
     def render(self) -> np.ndarray:
@@ -117,7 +117,7 @@ def _check_ranges(name: str, options: Mapping[str, Any], defaults: Mapping[str, 
 
 
 def _wanted_of_sight(key: str, value: Any) -> str | None:
-    """What an option of ``Sight`` must be, if it is not."""
+    """Describes the valid values if this ``Sight`` option is invalid. Otherwise None."""
     if key == "knn_mode" and value not in ("compact", "masked"):
         return "compact or masked"
     if value is None:

@@ -1,4 +1,4 @@
-"""Lays one agent's observation, however nested, out as a flat run of floats."""
+"""Flattens one agent's observation, however nested, into consecutive float columns."""
 
 import math
 from collections.abc import Iterator, Mapping
@@ -35,7 +35,7 @@ class Field:
             self.groups = first_column + np.cumsum(self.counts) - self.counts
             size = int(self.counts.sum())
         self.columns = slice(first_column, first_column + size)
-        # The values that turn on the columns of a Discrete, in order.
+        # For a Discrete, the value that each one-hot column stands for.
         is_one = isinstance(space, spaces.Discrete)
         self._range = range(self.starts[0], self.starts[0] + size) if is_one else range(0)
 
@@ -52,7 +52,7 @@ class Field:
         value = as_numbers(obs)
         if value is None:
             raise InputError(f"{self.name} must be numbers of shape {self.shape}, not {obs!r:.80}")
-        # An axis of length 1 changes no value's place.
+        # Axes of length 1 do not affect the flat order, so ignore them.
         if value.shape != self.shape and value.squeeze().shape != self._squeezed:
             raise InputError(f"{self.name} has shape {value.shape}, not {self.shape}")
         if self.counts is None:
@@ -109,7 +109,7 @@ def mask_in(info: Any) -> Any:
 
 
 def is_image(space: spaces.Space) -> bool:
-    """Two of its axes are long enough for a convolutional network. Floats need a third."""
+    """Whether a Box has two axes long enough to convolve. A float image must be 3-D."""
     if not isinstance(space, spaces.Box):
         return False
     axes = (2, 3) if space.dtype == np.uint8 else (3,) if space.low.dtype.kind == "f" else ()

@@ -19,7 +19,7 @@ _TRUNCATED = "TimeLimit.truncated"
 
 
 def as_space(space: Any) -> Any:
-    """Gymnasium's twin of one of gym's spaces, or of a list or dict of spaces; else ``space``."""
+    """Converts a gym space, or a list or dict of spaces, to Gymnasium's. Others are unchanged."""
     if isinstance(space, list | tuple | spaces.Tuple):
         parts = [as_space(part) for part in space]
         return spaces.Tuple(parts) if all(isinstance(p, spaces.Space) for p in parts) else space
@@ -67,7 +67,7 @@ def _seed(env: Any, seed: int) -> None:
 
 
 def _has_info(result: Any, env: Any) -> bool:
-    """An observation can be a pair too."""
+    """Whether ``reset`` returned (obs, info), as opposed to an observation that is a pair."""
     if not (isinstance(result, tuple | list) and len(result) == 2):
         return False
     second = result[1]
@@ -102,7 +102,7 @@ def _was_cut(info: Any) -> bool:
 
 
 def render_rgb(env: Any) -> Any:
-    """An env whose ``render`` takes a mode opens a window unless it is told not to."""
+    """Renders to an RGB array. An old-style ``render(mode)`` would open a window by default."""
     for each in (env, getattr(env, "unwrapped", env)):
         if "mode" in inspect.signature(each.render).parameters:
             return each.render(mode="rgb_array")

@@ -16,7 +16,7 @@ from oarlock.errors import InputError, suggest
 from oarlock.flags import TRUTHS, with_words_as
 from oarlock.secrets import withheld
 
-LARGEST_COPIED = 2**16  # bytes of an array: a larger one is data, which copies may share
+LARGEST_COPIED = 2**16  # in bytes; larger arrays count as data, which env copies share
 _WANTED = {"bool": "true or false", "int": "a whole number", "float": "a number"}
 
 
@@ -28,7 +28,7 @@ def check_options(
     also: Collection[str] = (),
     defaults_give_types: bool = False,
 ) -> dict[str, Any]:
-    """The options ``as_meant``. Refuses unknown and missing ones, and values of the wrong type.
+    """Returns the options after ``as_meant``. Raises on unknown, missing or mistyped ones.
 
     The names in ``also`` are valid, and are filled in or taken out by the caller.
     """
@@ -47,7 +47,7 @@ def check_options(
 
 
 def as_meant(factory: Callable[..., Any], options: Mapping[str, Any]) -> dict[str, Any]:
-    """Mends letter case, and turns ``"25"``, ``1e2`` or ``no`` into the parameter's own type."""
+    """Fixes the keys' letter case, and casts ``"25"``, ``1e2`` or ``no`` to the declared type."""
     (parameters, takes_any), meant = _parameters(factory), {}
     spellings = {} if takes_any else {name.lower(): name for name in parameters.keys() - options}
     for key, value in options.items():
@@ -64,7 +64,7 @@ def as_meant(factory: Callable[..., Any], options: Mapping[str, Any]) -> dict[st
 
 
 def _takes_text(parameter: inspect.Parameter) -> bool:
-    """Whether its default is text, or its annotation has room for text and none for a flag."""
+    """Whether the default is a string, or the annotation allows a string but no bool or dict."""
     words = set(re.findall(r"\w+", str(parameter.annotation)))
     return isinstance(parameter.default, str) or (
         "bool" not in words
@@ -94,13 +94,13 @@ def takes_option(factory: Callable[..., Any], name: str) -> bool:
 def construct(
     name: str, make: Callable[..., Any], factory: Callable[..., Any], options: Mapping[str, Any]
 ) -> Any:
-    """Calls ``make`` with ``options``. When the env rejects them, the input is at fault."""
+    """Calls ``make`` with ``options``. Raises InputError if the env rejects them."""
     try:
         return make(**{key: _own_copy(value) for key, value in options.items()})
     except (AssertionError, LookupError, TypeError, ValueError) as error:
         if isinstance(error, InputError) or not options:
             raise
-        for key in options:  # one that was handed on through **kwargs
+        for key in options:  # an unknown option that was forwarded through **kwargs
             if f"unexpected keyword argument {key!r}" in str(error):
                 raise _unknown(name, key, _parameters(factory)[0]) from error
         shown = ", ".join(f"{key}={value!r}" for key, value in withheld(dict(options)).items())
@@ -115,7 +115,7 @@ def say_once(message: str) -> None:
 
 
 def _own_copy(value: Any) -> Any:
-    """Copies must not play on one list. An empty one is left, for the caller to collect in."""
+    """Copies containers so that envs do not share them. Empty ones stay shared, as outputs."""
     if type(value) in (list, tuple) and value:
         return type(value)(map(_own_copy, value))
     if type(value) is dict and value:

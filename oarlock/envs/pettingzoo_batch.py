@@ -115,7 +115,7 @@ class PettingZooBatch(Adapter):
         return self._step_copy(copy, actions)
 
     def _check_keys(self, acted: Collection[Any], **fields: Mapping[Any, Any]) -> None:
-        """A key that is no agent's must not stand in for one who is left out."""
+        """Warns of keys that name no agent. Raises if an agent that acted is missing as well."""
         for field, given in fields.items():
             strangers = [key for key in given if key not in self.codec.spaces]
             if not strangers or (field != "rewards" and strangers == [EVERYONE]):
@@ -130,7 +130,7 @@ class PettingZooBatch(Adapter):
         return infos.values() if isinstance(infos, (dict, Mapping)) else ()
 
     def _measure(self, copy: int, infos: Any) -> Mapping[str, float]:
-        """The task's own figures for this step."""
+        """The env's custom measures for this step, summed over the agents."""
         totals: dict[str, float] = {}
         for info in self._reports(infos):
             for name, value in measures_in(info).items():
@@ -171,7 +171,7 @@ class PettingZooBatch(Adapter):
         """The agents that the env says are in play."""
         listed = set(getattr(self.envs[copy], "agents", obs))
         for key in listed:
-            self.codec.index(key)  # refuses a stranger
+            self.codec.index(key)  # raises on an unknown agent
         return listed
 
 

@@ -1,6 +1,6 @@
-"""Tiny envs for ``oarlock.testing``. In each, one slip in an algorithm turns the best action round.
+"""Probe envs for ``oarlock.testing``. In each, a specific algorithm bug flips the best action.
 
-An agent says yes or no: by the sign of a continuous action, or by a choice of two.
+An agent answers yes or no, by the sign of a continuous action or by a binary choice.
 """
 
 from typing import Any, ClassVar
@@ -70,8 +70,8 @@ class Patience(Probe):
 class TimeLimit(Probe):
     """Both answers lead to state 1, which is worth 2. No pays 1 and terminates; yes is truncated.
 
-    With gamma 0.8, yes is better only if the value after a time limit counts, that after
-    termination does not, and it is taken from the last observation and not the next episode's.
+    With gamma 0.8, yes is better only if the algorithm bootstraps on truncation, does not on
+    termination, and bootstraps from the final observation and not from the next episode's first.
     """
 
     second_start = 0.1
@@ -83,7 +83,7 @@ class TimeLimit(Probe):
 
 
 class Rivals(ParallelEnv):
-    """Yes pays an agent 1 and costs the other 3. Whoever is moved by the other's reward says no."""
+    """Yes pays an agent 1 and costs the other 3. An agent that mixes up the rewards learns no."""
 
     metadata: ClassVar = {"name": "rivals"}
 

@@ -32,7 +32,7 @@ def registered(name: str) -> str | None:
 
 
 def import_benchmark(name: str) -> None:
-    """Lets the package that an id belongs to register it."""
+    """Imports the benchmark package that registers this id, if it is a known one."""
     for start, package in _PACKAGES.items():
         if name.startswith(start) and registered(name) is None:
             try:
@@ -42,7 +42,7 @@ def import_benchmark(name: str) -> None:
 
 
 def pettingzoo_ids() -> Collection[str]:
-    """Those of its parallel envs. Its older releases have no registry."""
+    """The ids of PettingZoo's parallel envs. Older releases have no registry."""
     import pettingzoo  # slow, and Gymnasium runs never need it
 
     return getattr(pettingzoo, "parallel_registry", ())
@@ -56,7 +56,7 @@ def other_factory(name: str) -> Callable[..., Any] | None:
     registry = getattr(getattr(gym, "envs", None), "registry", {})
     if gym is None or name not in getattr(registry, "env_specs", registry):
         return None
-    has_checker = isinstance(registry, dict)  # from 0.24; it fails on NumPy 2
+    has_checker = isinstance(registry, dict)  # gym 0.24 adds a checker, which fails on NumPy 2
     return partial(gym.make, name, **({"disable_env_checker": True} if has_checker else {}))
 
 
@@ -106,7 +106,7 @@ def registry_factory(env_id: str, options: dict[str, Any], render: bool) -> Call
     )
     if (
         limit is not None and "max_episode_steps" in spec.kwargs
-    ):  # `make` would keep it from the env
+    ):  # `make` would not pass it on to the env
         spec = replace(spec, kwargs=spec.kwargs | {"max_episode_steps": limit})
     if isinstance(creator, type) and not issubclass(creator, gymnasium.Env):
         spec = replace(spec, entry_point=lambda **given: FromGym(creator(**given)))

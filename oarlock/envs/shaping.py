@@ -1,4 +1,4 @@
-"""What a config lays over any batch of envs: stacks of observations, and a common reward."""
+"""Wraps any batch of envs with frame stacking and a common reward."""
 
 from collections.abc import Iterator
 from typing import Any
@@ -73,7 +73,7 @@ class ShapedBatch(EnvBatch):
         self.unwrapped.close()
 
     def _pushed(self, obs: Observation) -> np.ndarray:
-        """The stacks with ``obs`` at their end. An agent's starts anew as it joins or leaves."""
+        """The stacks with ``obs`` appended. An agent's stack is reset when it joins or leaves."""
         newest = obs.values[:, None]
         frames = np.concatenate([self._frames[:, 1:], newest], axis=1)
         for alive in (self._alive, obs.alive) if len(self.team) > 1 else ():
@@ -87,7 +87,7 @@ class ShapedBatch(EnvBatch):
 
 
 def _stacked(codec: Codec, count: int) -> tuple[Codec, np.ndarray]:
-    """The codec of the stacks, and for each of its columns, the one in ``count`` joined rows."""
+    """The stacked codec, and each of its columns' index into ``count`` concatenated rows."""
     rows = np.arange(count * codec.team.obs_size).reshape(count, -1)
     observations, columns = [], []
     for (space, _), layout in zip(codec.spaces.values(), codec._layouts, strict=True):
@@ -107,7 +107,7 @@ def _stack_field(field: Field, columns: np.ndarray) -> tuple[spaces.Space, np.nd
     if isinstance(space, spaces.MultiBinary):
         return spaces.MultiBinary([count, *field.shape]), columns
     if not is_image(space):
-        # Bytes that are no image must not pass for one when they are stacked.
+        # Cast non-image uint8 to float32, or the stack could be mistaken for an image.
         dtype = np.float32 if space.dtype == np.uint8 else space.dtype
         low, high = (np.stack([bound] * count).astype(dtype) for bound in (space.low, space.high))
         return spaces.Box(low, high, dtype=dtype), columns

@@ -1,4 +1,4 @@
-"""Finds copies of an env that are one object, or that play on the same state."""
+"""Detects env copies that are the same object, or that share mutable state."""
 
 import logging
 import zlib
@@ -37,10 +37,10 @@ def require_distinct(envs: Sequence[Any], name: str) -> None:
 
 
 class SharedState:
-    """Watches what two copies have in common through their first steps, without touching them.
+    """Watches the values that two copies share during their first steps, without modifying them.
 
-    That is their classes' attributes, the globals that their methods name, and any object that both
-    hold. Logs, caches and counters only grow, so they are not reported.
+    These are class attributes, globals that their methods use, and objects that both hold. Values
+    that change in one direction only, such as logs, caches and counters, are not reported.
     """
 
     def __init__(self, one: Any, other: Any) -> None:

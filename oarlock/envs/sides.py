@@ -12,8 +12,8 @@ from oarlock.envs.steps import Observation
 from oarlock.envs.team import Team
 from oarlock.errors import InputError, suggest
 
-MOST_SIDES = 4  # with more roles than this, the agents just have names of their own
-# mpe2's tasks in which agents of unlike names are on one side.
+MOST_SIDES = 4  # with more roles than this, names are not roles, and all agents are one side
+# mpe2 tasks in which agents with different roles are on the same side.
 _ALLIES = {
     ("speaker", "listener"): ("team", "team"),
     ("collector", "deposit"): ("team", "team"),
@@ -44,7 +44,7 @@ def disjoint(names: Sequence[str], groups: Iterable[Iterable[str]], key: str) ->
 
 
 def sides_of(names: Sequence[str]) -> dict[str, np.ndarray]:
-    """Each side's agents, [agents] bool: those with one name but for a trailing number."""
+    """Maps each side to [agents] bool. A side's names differ only by a trailing number."""
     roles = [re.sub(r"[\W_]*\d*$", "", name) or "team" for name in names]
     distinct = tuple(dict.fromkeys(roles))
     if len(distinct) > MOST_SIDES:
@@ -63,7 +63,7 @@ def fixed_agents(names: Sequence[str], patterns: Iterable[str]) -> np.ndarray:
 
 
 def learning_team(whole: Team, patterns: Iterable[str]) -> Team:
-    """The agents that ``fixed`` leaves. Their state ends with what is known of the others."""
+    """The team without its fixed agents, whose observations and actions extend its state."""
     fixed = fixed_agents(whole.names, patterns)
     if not fixed.any():
         return whole
@@ -83,9 +83,10 @@ def subteam(whole: Team, chosen: np.ndarray) -> Team:
 
 
 def columns_in_state(whole: Team, fixed: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Of observations and of actions: those of the ``fixed`` agents that critics get.
+    """The observation columns and the action columns of ``fixed`` agents that critics see.
 
-    Images are left out, since a state is never convolved. An env's own state stands for them all.
+    Images are left out, since a state is never convolved. If the env has its own state, that
+    replaces all the observation columns.
     """
     seen = fixed.repeat(whole.obs_sizes) & (not whole.state_size)
     for image in whole.images:
@@ -117,7 +118,7 @@ class SharedAgents:
         self.actions = [np.r_[tuple(t.action_slices[i] for i in each)] for t, each in both]
 
     def observation(self, obs: Observation, state: np.ndarray | None) -> Observation:
-        """From ``whole`` to ``team``. An agent that the former lacks sees zeros."""
+        """Maps ``whole``'s observation to ``team``'s. Agents missing from ``whole`` get zeros."""
         team, alive, mask = self.team, None, None
         if obs.alive is not None and not obs.alive[:, self.agents[1]].all():
             alive = _moved(obs.alive, self.agents, len(team), True)

@@ -19,11 +19,11 @@ class Step(NamedTuple):
 
     obs: Observation  # what to act on next: a new episode's first observation where `ended`
     reward: np.ndarray  # [copies, agents] float32: an absent agent may be paid too
-    terminated: np.ndarray  # [copies, agents] bool: nothing follows (a time limit is not this)
+    terminated: np.ndarray  # [copies, agents] bool: a terminal state; false at a time limit
     ended: np.ndarray  # [copies] bool: the episode is over for all agents, for whatever reason
     final: Observation  # what the action led to, before any reset: bootstrap from this
-    score: np.ndarray | None = None  # [copies, agents] what to report, where that is not `reward`
-    measures: dict[str, np.ndarray] | None = None  # each [copies]; evaluation sums an episode's
+    score: np.ndarray | None = None  # [copies, agents] the reward to report, if not `reward`
+    measures: dict[str, np.ndarray] | None = None  # each [copies]; evaluation sums per episode
 
     @property
     def points(self) -> np.ndarray:

@@ -53,11 +53,15 @@ class Image(NamedTuple):
 class Team:
     """The agents of an env, in a fixed order. A Gymnasium env is a team of one.
 
-    A lone agent that sees uint8 images has their shape, as the env gives them, in ``frame_shape``.
-    Its rows stay uint8; all others are float32. ``images`` lists every image of every agent.
-    ``state_size`` is the width of ``Observation.state``. Its last ``fixed_size`` columns are what
-    agents outside the team, which do not learn, see and are about to do. A Codec fills in each
-    agent's ``action_bounds``, for which -1 and 1 stand; rows are the same whatever they are.
+    ``frame_shape`` is set for a single agent that observes uint8 images, and is their shape as the
+    env gives them. Its rows stay uint8; all others are float32. ``images`` lists every image of
+    every agent.
+
+    ``state_size`` is the width of ``Observation.state``. Its last ``fixed_size`` columns are the
+    observations and next actions of fixed agents, which are outside the team and do not learn.
+
+    ``action_bounds`` holds each agent's Box bounds, to which -1 and 1 map. A Codec fills it in. It
+    does not affect the rows.
     """
 
     names: tuple[str, ...]

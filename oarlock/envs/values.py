@@ -1,4 +1,4 @@
-"""Reads the single values that an env gives, in any ordinary type, or says why it cannot."""
+"""Converts the values that an env returns from any common type, or raises a clear error."""
 
 import logging
 import math
@@ -18,7 +18,7 @@ _warned: WeakValueDictionary[str, Any] = WeakValueDictionary()
 
 
 def warn_once(owner: object, message: str) -> None:
-    """Not again until ``owner`` is closed or gone, so evaluation does not repeat training."""
+    """Warns once until ``owner`` is closed or freed, so evaluation does not repeat the warning."""
     if message not in _warned:
         _warned[message] = owner
         logging.getLogger("oarlock").warning(message)
@@ -65,7 +65,7 @@ def as_reward(reward: Any, agent: Any) -> float:
 
 
 def as_flag(given: Any, name: str) -> bool:
-    """A list or a dict is true in Python whatever it holds, so it must not be taken as it is."""
+    """Converts a done flag to bool. Rejects a non-empty list or dict, which is always truthy."""
     if given is None or isinstance(given, (bool, np.bool_)):
         return bool(given)
     value = as_number(given)
@@ -100,7 +100,7 @@ def as_bytes(values: np.ndarray, name: str, owner: object) -> np.ndarray:
 
 
 def measures_in(info: Any) -> dict[str, float]:
-    """The numbers under ``info["measures"]``. Anything else there is the env's own business."""
+    """The numbers under ``info["measures"]``. Other values there are ignored."""
     given = info.get("measures") if isinstance(info, dict) else None
     if not isinstance(given, dict):
         return {}
@@ -108,7 +108,7 @@ def measures_in(info: Any) -> dict[str, float]:
 
 
 def success_in(infos: Iterable[Any]) -> dict[str, float]:
-    """From the infos of an episode's last step, the share of ``is_success`` that is true."""
+    """The fraction of true ``is_success`` flags in the infos of an episode's last step."""
     given = [as_number(info.get("is_success")) for info in infos if isinstance(info, Mapping)]
     flags = [value > 0 for value in given if value is not None]
     return {"success_rate": sum(flags) / len(flags)} if flags else {}

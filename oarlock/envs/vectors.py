@@ -15,7 +15,7 @@ from oarlock.errors import InputError
 def single_envs(
     make: Callable[[], Any], name: str, tell: Callable[[str], None]
 ) -> Generator[Any, None, None]:
-    """As many as are wanted. Closing the generator closes those that were made and not taken."""
+    """Yields single envs without end. Closing it closes any that were made but not yielded."""
     while True:
         made = make()
         if not isinstance(made, VectorEnv):
@@ -67,7 +67,7 @@ class FirstOfVector(gymnasium.Env):
         actions = concatenate(space, [action] * count, blank)
         obs, reward, terminated, truncated, infos = self.env.step(actions)
         obs, info = next(iterate(self.env.observation_space, obs)), _first_info(infos)
-        if terminated[0] or truncated[0]:  # a vector that resets in the same step keeps these aside
+        if terminated[0] or truncated[0]:  # same-step autoreset puts the final values in info
             obs, info = info.get("final_obs", obs), info.get("final_info", info)
         return obs, reward[0], terminated[0], truncated[0], info
 
@@ -80,7 +80,7 @@ class FirstOfVector(gymnasium.Env):
 
 
 def _first_info(infos: Any) -> dict[str, Any]:
-    """A vector's info has an array for each key, and under ``_key`` the envs that gave it."""
+    """The first env's info. A vector's info has an array per key, and a mask under ``_key``."""
     if not isinstance(infos, Mapping):
         return infos[0]
     return {

@@ -80,7 +80,7 @@ def declared_limit(env: Any) -> int | None:
     """The longest of the time limits that the env and its wrappers declare, in their usual ways."""
     limits = []
     for layer in layers(env):
-        for name in _LIMITS:  # a wrapper that passes names on would warn of each
+        for name in _LIMITS:  # a static lookup, since forwarding wrappers warn on each getattr
             if inspect.getattr_static(layer, name, None) is not None:
                 with suppress(Exception):  # a property may need an episode to have begun
                     limits.append(getattr(layer, name))
@@ -91,7 +91,7 @@ def declared_limit(env: Any) -> int | None:
 
 
 def method_of(env: Any, name: str) -> Callable[..., Any] | None:
-    """Gymnasium's wrappers do not pass on the methods of what they wrap."""
+    """Finds a method on the env or inside its wrappers. Gymnasium's do not forward methods."""
     while True:
         if callable(method := getattr(env, name, None)):
             return method
@@ -102,7 +102,7 @@ def method_of(env: Any, name: str) -> Callable[..., Any] | None:
 
 
 def action_space(env: Any) -> Any:
-    """ClipAction calls its space unbounded, and clips to the bounds beneath it."""
+    """The action space, with the real bounds under any ClipAction, which declares none."""
     space = env.action_space
     for layer in layers(env):
         if isinstance(layer, gymnasium.wrappers.ClipAction) and layer.action_space == space:
@@ -111,7 +111,7 @@ def action_space(env: Any) -> Any:
 
 
 def made_ready(env: Any) -> Any:
-    """The env on the new API, and with no running statistics between it and the agent."""
+    """Adapts the env to the Gymnasium API, and bypasses wrappers that keep running statistics."""
     env = as_gymnasium(env)
     for layer in _bypassed(layers(env)):
         layer.step, layer.reset = layer.env.step, layer.env.reset
@@ -155,14 +155,14 @@ def _kinds(layer: Any) -> set[str]:
 
 
 def _normaliser(layer: Any) -> tuple[str, str] | None:
-    """Frozen statistics are a fixed transform, the same in every copy."""
+    """The layer's ``_NORMALISERS`` entry. None if it is frozen: that is just a fixed transform."""
     names = _kinds(layer) & _NORMALISERS.keys()
     is_running = names and getattr(layer, "update_running_mean", True)
     return _NORMALISERS[names.pop()] if is_running else None
 
 
 def _bypassed(chain: list[Any]) -> Iterator[Any]:
-    """The normalisers, each with the clipping after it, which would ruin the raw values."""
+    """The layers to bypass: normalisers, and clipping after them, which would ruin raw values."""
     for depth in reversed(range(len(chain))):
         if (normaliser := _normaliser(chain[depth])) is None:
             continue

@@ -1,4 +1,4 @@
-"""Who plays: a run's policy, with some agents taken from other runs, from scripts or by chance."""
+"""Cross-play: a run's policy, with some agents played by other runs, by scripts or at random."""
 
 from collections.abc import Callable, Sequence
 from pathlib import Path
@@ -62,7 +62,7 @@ def guest(
     place: int,
     unstacked: Codec | None,
 ) -> list[Part]:
-    """``player`` as the ``chosen`` agents in the run's env. Each ``place`` has its own draws."""
+    """Has ``player`` play the ``chosen`` agents. Each ``place`` gets its own random stream."""
     codec = read_codec(run)
     if player == RANDOM or is_script(player):
         opponents = Opponents({}, {}, codec, unstacked or codec, [])
@@ -79,7 +79,7 @@ def guest(
 def best_sides(
     run: Run, config: Config, sample: bool | None, seed: int, place: int = 0
 ) -> list[Part]:
-    """The sides of a contest that were at their best at another step than the run as a whole."""
+    """Best-weight players for the sides whose best step differs from the whole run's."""
     team, parts = read_codec(run).team, []
     for index, (agents, file) in enumerate(BestPolicies(run, config).of_sides(), 1):
         stream = np.random.SeedSequence([seed, place], spawn_key=[index])

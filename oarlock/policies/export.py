@@ -47,9 +47,10 @@ def require_format(kind: str) -> None:
 
 
 def export(policies: Policy | Sequence[Policy], kind: str, out: Path) -> list[str]:
-    """Writes nothing unless every model agrees with its policy's ``predict``. Describes each file.
+    """Exports the policies, and returns a description of each file.
 
-    There is one policy for the team, or one for each of its agents.
+    Writes nothing unless every model agrees with its policy's ``predict``. There is one policy for
+    the team, or one for each of its agents.
     """
     if isinstance(policies, Policy):
         policies = [policies] * len(policies._codec.team)
@@ -104,13 +105,16 @@ def _convert(
 
 
 def _ascii_folder() -> str:
-    """Paddle on Windows misreads any other path, and the temporary folder has the user's name."""
+    """A temporary folder with an ASCII path, the only kind that Paddle reads on Windows.
+
+    The default folder's path contains the user's name, which may not be ASCII.
+    """
     usual = tempfile.gettempdir()
     return usual if usual.isascii() else os.environ.get("PUBLIC", usual)
 
 
 def _file_names(names: tuple[str, ...]) -> list[str]:
-    """An agent's name may hold a slash, or differ from another's only in case."""
+    """Safe, distinct file names. Agents' names may hold a slash, or differ only in case."""
     plain = [re.sub(r"[^\w-]", "_", name)[:80] or "_" for name in names]
     distinct = len({name.lower() for name in plain}) == len(plain)
     return plain if distinct else [f"{index}_{name}" for index, name in enumerate(plain)]
@@ -119,7 +123,8 @@ def _file_names(names: tuple[str, ...]) -> list[str]:
 def _as_paddle(graph: ActorGraph, stem: Path) -> Runner:
     graph.eval()
     specs = [paddle.static.InputSpec([None, *shape], dtype, x) for x, shape, dtype in graph.inputs]
-    # Run as it stands, on symbolic tensors: Paddle's rewriting of source code is slow and brittle.
+    # Trace the function unmodified on symbolic tensors: Paddle's source rewriting is slow and
+    # brittle.
     untouched = paddle.jit.not_to_static(lambda *given: graph(*given[: len(specs)]))
     try:
         with device.configured("cpu", 1, "stock"), warnings.catch_warnings(), _quiet():
@@ -130,7 +135,7 @@ def _as_paddle(graph: ActorGraph, stem: Path) -> Runner:
             run = partial(_run_paddle, loaded)
             run(
                 *(np.zeros([1, *shape], dtype) for _, shape, dtype in graph.inputs)
-            )  # chatters once
+            )  # only the first call prints logs
     except Exception as error:  # tracing runs the user's own model
         cause = str(error).strip().splitlines()[-1:] or [type(error).__name__]
         raise InputError(
@@ -179,7 +184,7 @@ def _as_onnx(graph: ActorGraph, stem: Path) -> Runner:
 
 @contextmanager
 def _quiet() -> Iterator[None]:
-    """Both converters chatter, from C++ too. What they said is shown only if they fail."""
+    """Captures the converters' output, including from C++, and shows it only if they fail."""
     sys.stdout.flush()
     kept = [os.dup(1), os.dup(2)]
     with tempfile.TemporaryFile() as said:

@@ -1,4 +1,4 @@
-"""What an exported model says of itself: its inputs, its outputs and the env's spaces."""
+"""An exported model's metadata: its inputs, its outputs and the env's spaces."""
 
 import json
 from collections.abc import Sequence
@@ -56,7 +56,7 @@ def _observed(raw: RawInput) -> list[tuple[Any, Any]]:
 
 
 def _done(actions: Any) -> list[tuple[Any, Any]]:
-    """The same of an action."""
+    """The keys and the shape of each part of an action."""
     if isinstance(actions, CompositeActions):
         return [(keys, part.space.shape or ()) for keys, part, _ in actions.parts]
     return [((), actions.space.shape or ())]
@@ -74,7 +74,7 @@ def in_words(description: dict[str, Any]) -> str:
 
 
 def name_outputs(program: Path, names: Sequence[str]) -> None:
-    """Paddle numbers a saved program's outputs, and has no option to name them."""
+    """Renames a saved program's outputs. Paddle numbers them, and has no option to name them."""
     if program.exists():  # Paddle 2.6 writes another format
         text = program.read_text("utf-8")
         for index, name in enumerate(names):
@@ -83,9 +83,10 @@ def name_outputs(program: Path, names: Sequence[str]) -> None:
 
 
 def with_metadata(model: bytes, description: dict[str, Any]) -> bytes:
-    """The ONNX model, with the description under ``ONNX_KEY``.
+    """The ONNX model, with the description in its metadata under ``ONNX_KEY``.
 
-    Protobuf merges fields that are appended to a message. An entry is laid out as an ``Any`` is.
+    Protobuf merges fields that are appended to a message. A metadata entry has the same wire format
+    as an ``Any``.
     """
     entry = any_pb2.Any(type_url=ONNX_KEY, value=json.dumps(description).encode())
     field = wrappers_pb2.BytesValue(value=entry.SerializeToString()).SerializeToString()

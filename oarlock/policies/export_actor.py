@@ -1,4 +1,4 @@
-"""Finds the least that an exported file must hold, and whether its agents can act apart."""
+"""Finds the smallest network that an export needs, and whether agents can act independently."""
 
 from collections.abc import Callable
 from functools import partial
@@ -23,7 +23,7 @@ Step = Callable[[Tensor, Tensor | None], tuple[Tensor, Tensor | None]]
 
 
 class Actor(NamedTuple):
-    """A function in Paddle operators, and which of its columns the file takes and gives."""
+    """A function in Paddle ops, and which of its columns are the export's inputs and outputs."""
 
     model: paddle.nn.Layer
     step: Step
@@ -42,7 +42,7 @@ def actor_of(agent: Agent, team: Team, index: int | None, samples: bool) -> Acto
         alone = Actor(small, small.best_scores, team.obs_sizes[index], np.zeros(small.memory_size))
         rows = _random_rows(team, 0)
         own = rows[..., team.obs_slices[index]]
-        # A subclass may have changed how the actors act, which a copy of one would miss.
+        # A subclass may override how actors act, so use the single-agent copy only if it matches.
         if _alike(
             _play(agent, alone, own), _play(agent, whole, rows)[..., team.action_slices[index]]
         ):
@@ -64,7 +64,7 @@ def communicates(agent: Agent, team: Team) -> bool:
     whole = _whole_team(agent, team)
     rows, others = _random_rows(team, 0), _random_rows(team, 1)
     usual = _play(agent, whole, rows)
-    # Any two agents differ in some bit of their numbers, so few trials cover every pair.
+    # Any two agents' indices differ in some bit, so splitting by each bit covers every pair.
     for bit in range((len(team) - 1).bit_length()):
         has_bit = np.arange(len(team)) >> bit & 1 == 1
         for kept in (has_bit, ~has_bit):
@@ -89,14 +89,14 @@ def _whole_team(agent: Agent, team: Team) -> Actor:
 
 
 def _with_global_state(agent: Agent, team: Team, obs: Tensor) -> Tensor:
-    """With memory the critics run too. Their values are not used, so zeros do as the state."""
+    """Appends a zero global state. Recurrent steps run the critics too, but ignore their values."""
     if not (isinstance(agent, A2CAgent) and agent.reads_state):
         return obs
     return paddle.concat([obs, paddle.zeros_like(obs[:, :1]).tile([1, team.state_size])], axis=1)
 
 
 def _random_rows(team: Team, seed: int) -> np.ndarray:
-    """[steps, rows, obs_size] of inputs, with bytes where there are images of them."""
+    """Random inputs [steps, rows, obs_size], with values from 0 to 255 in uint8 images."""
     rng = np.random.default_rng(seed)
     rows = rng.standard_normal((TRIED_STEPS, TRIED_ROWS, team.obs_size), np.float32)
     for image in team.images:
@@ -120,7 +120,7 @@ def _alike(one: np.ndarray, other: np.ndarray) -> bool:
 
 
 def _sampling(agent: Agent, small: TeamModel | None, team: Team) -> Step:
-    """A step with noise on the scores, which makes the best of them a sample of the policy."""
+    """A step that adds noise to the scores, so that the greedy action is a sample of the policy."""
     head, algorithm = ActionHead(team.actions), agent.alg
     if isinstance(algorithm, SAC):
         policy = algorithm.model.policy if small is None else small.policy
@@ -151,7 +151,7 @@ def _unroll(agent: A2CAgent, team: Team, obs: Tensor, state: Tensor | None) -> t
 
 
 def _noisy(head: ActionHead, output: Tensor, log_std: Tensor | None = None) -> Tensor:
-    """Logits get Gumbel noise, and means a normal's."""
+    """Adds Gumbel noise to logits, and Gaussian noise to means."""
     shape, is_discrete = paddle.shape(output), paddle.assign(head.discrete.astype(np.float32))
     if head.any_discrete:
         output = output - (-paddle.rand(shape).clip(1e-20, 1 - 1e-7).log()).log() * is_discrete

@@ -1,4 +1,4 @@
-"""Holds an exported actor to what ``Policy.predict`` does."""
+"""Checks an exported actor against ``Policy.predict``."""
 
 import copy
 from collections.abc import Callable
@@ -17,7 +17,7 @@ from oarlock.policies.policy import Policy
 CHECKED_ROWS = 64
 STEPS = 4  # with memory, the rows are played as episodes of this length
 SAMPLED_ROWS, DRAWS = 3, 512
-LARGEST_DISTANCE = 0.2  # two samples of one distribution pass it with a chance of 3e-9
+LARGEST_DISTANCE = 0.2  # samples of the same distribution exceed this with probability 3e-9
 Runner = Callable[..., list[np.ndarray]]  # from a model's inputs to its outputs
 
 
@@ -58,7 +58,7 @@ class Check:
 
     @cached_property
     def _draws(self) -> list[list[dict[Any, Any]]]:
-        """Of each of the first few observations, as an episode's first."""
+        """The policy's sampled actions for the first few observations, each from a reset state."""
 
         def draw(row: int) -> dict[Any, Any]:
             self._policy.reset()
@@ -67,7 +67,7 @@ class Check:
         return [[draw(row) for _ in range(DRAWS)] for row in range(SAMPLED_ROWS)]
 
     def samples(self, run: Runner, graph: ActorGraph) -> None:
-        """Holds the model's draws to the policy's, by Kolmogorov and Smirnov's distance."""
+        """Compares the model's samples with the policy's, by the Kolmogorov-Smirnov distance."""
         obs, *masks = self._inputs(graph)
         state = [np.zeros((CHECKED_ROWS, graph.state_size), np.float32)] if graph.state_size else []
         for row, draws in enumerate(self._draws):
@@ -80,7 +80,7 @@ class Check:
                 )
 
     def best_actions(self, run: Runner, graph: ActorGraph) -> np.ndarray:
-        """The model's actions, if they are the policy's."""
+        """Returns the model's greedy actions. Raises if they differ from the policy's."""
         expected, (inputs, *masks) = _outputs(graph, self._actions), self._inputs(graph)
         actions = _play(run, inputs, masks, graph.state_size)
         parts = [part for each in graph.agents for part in _parts(each.actions)]
@@ -93,7 +93,7 @@ class Check:
             rounding = np.spacing(np.abs(expected, dtype=np.float32)).reshape(len(inputs), -1)
             tolerance = tolerance + 4 * rounding
         wrong = (np.abs(actions - expected).reshape(len(inputs), -1) > tolerance).any(axis=1)
-        # Two choices may be within rounding of each other.
+        # Allow one mismatch with discrete actions: two choices may tie within rounding error.
         ties = int(any(not isinstance(part, BoxActions) or part.rounded for part in parts))
         if wrong.sum() > ties or not np.isfinite(actions).all():
             greedy = "greedy_step() must agree with its act()"
@@ -125,7 +125,7 @@ def _outputs(graph: ActorGraph, actions: list[dict[Any, Any]]) -> np.ndarray:
 
 
 def _distance(one: np.ndarray, other: np.ndarray) -> float:
-    """The largest gap between two sorted samples' distributions, beyond rounding."""
+    """The Kolmogorov-Smirnov distance between two sorted samples, ignoring rounding error."""
     slack = 1e-5 * np.abs(other).max()
     gaps = (
         np.arange(1, DRAWS + 1) - y.searchsorted(x + slack, "right")
@@ -137,7 +137,7 @@ def _distance(one: np.ndarray, other: np.ndarray) -> float:
 def _play(
     run: Runner, observations: np.ndarray, masks: list[np.ndarray], state_size: int
 ) -> np.ndarray:
-    """The action for each observation. Each call is made on one row, and then on the rest."""
+    """The action for each observation. Tests two batch sizes: the first row, then the rest."""
     steps = STEPS if state_size else 1
     state = [np.zeros((len(observations) // steps, state_size), np.float32)] if state_size else []
     actions = []
@@ -150,7 +150,7 @@ def _play(
 
 
 def _observations(policy: Policy) -> list[dict[Any, Any]]:
-    """Random ones, by agent; where the run has statistics, like those that it saw."""
+    """Random observations by agent. Float Boxes follow the run's normaliser statistics, if any."""
     codec, rng, normaliser = policy._codec, np.random.default_rng(0), policy.agent.normaliser
     rows: list[dict[Any, Any]] = [{} for _ in range(CHECKED_ROWS)]
     for index, (key, columns) in enumerate(zip(codec.keys, codec.team.obs_slices, strict=True)):

@@ -1,4 +1,4 @@
-"""The whole way from raw observations to the env's actions, in Paddle operators alone."""
+"""The full graph from raw observations to env actions, in Paddle ops only."""
 
 import math
 from functools import reduce
@@ -31,8 +31,8 @@ class RawInput:
 
     def __init__(self, codec: Codec, index: int) -> None:
         self.layout, self.space = codec._layouts[index], codec.spaces[codec.keys[index]][0]
-        sources: list[int] = []  # for each column of the network's row, the raw value behind it
-        matches: list[float] = []  # and for a one-hot column, the value that turns it on
+        sources: list[int] = []  # for each network input column, its index in the raw input
+        matches: list[float] = []  # for a one-hot column, the raw value that sets it; else NaN
         self.size = 0
         for field in self.layout.fields:
             if field.counts is None:
@@ -71,11 +71,11 @@ def as_output(actions: Any, action: Any) -> np.ndarray:
 
 
 class ActorGraph(paddle.nn.Layer):
-    """The model of the agent at ``index``; with None, of the whole team, agents side by side.
+    """The exported model of the agent at ``index``, or of the whole team if that is None.
 
-    With memory, it also takes and gives a state [batch, state_size]. Zeros start an episode. The
-    masks of agents that have them, and that do not observe them, are an input too. So is who is
-    ``alive``, for a team whose agents come and go.
+    A recurrent model also takes and returns a state [batch, state_size], which is zeros at the
+    start of an episode. Action masks that are not part of the observation are a separate input. A
+    team whose agents come and go also takes ``alive`` flags.
     """
 
     def __init__(
@@ -130,7 +130,7 @@ class ActorGraph(paddle.nn.Layer):
 
 
 class AgentEnds:
-    """From one agent's raw observation to the model's row, and from scores to its action."""
+    """One agent's pre- and postprocessing: raw observation to model row, and scores to action."""
 
     def __init__(self, agent: Agent, codec: Codec, acting: Acting, index: int) -> None:
         team = codec.team
@@ -163,7 +163,8 @@ class AgentEnds:
             row = hit * _constant(one_hot) + row * _constant(~one_hot)
         if self.statistics is not None and self.statistics[2].any():
             mean, variance, scaled = self.statistics
-            # The mean goes in two parts, or a large one with a small spread would lose its digits.
+            # Subtract the mean as two float32 parts, to keep precision when it is large and the
+            # variance is small.
             centred = row - _constant(mean) - _constant(mean - mean.astype(np.float32))
             standard = (centred * _constant(scaled / np.sqrt(variance + EPSILON))).clip(-CLIP, CLIP)
             row = standard if scaled.all() else standard + row * _constant(1 - scaled)

@@ -26,7 +26,7 @@ _NO_CONTEXT = re.compile(r"NoSuchConfigException|ContextException|EGL")
 def headless() -> Iterator[None]:
     """Make and draw the env in this block. A choice that the user has made is left alone."""
     os.environ.setdefault("SDL_VIDEODRIVER", "dummy")
-    # lbforaging does not list rgb_array, and draws it all the same. One that cannot is refused.
+    # lbforaging renders rgb_array without declaring it. An env that cannot raises later.
     warnings.filterwarnings("ignore", ".*not in the possible render_modes")
     if sys.platform != "linux" or os.environ.get("DISPLAY"):
         yield
@@ -45,7 +45,7 @@ def headless() -> Iterator[None]:
 
 
 def _cure(error: BaseException | None) -> str | None:
-    """What the system lacks, if that is why pyglet or MuJoCo raised."""
+    """Advice on which system libraries to install, if their absence broke pyglet or MuJoCo."""
     while error is not None:
         frames = traceback.walk_tb(error.__traceback__)
         packages = {frame.f_globals.get("__name__", "").partition(".")[0] for frame, _ in frames}

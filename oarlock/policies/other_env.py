@@ -1,4 +1,4 @@
-"""A stored run on other options of its env, such as another size of team."""
+"""Plays a stored run with other env options, such as a different team size."""
 
 import tempfile
 from collections.abc import Iterator, Mapping
@@ -57,7 +57,7 @@ def _copy(run: Run, was: Config, config: Config, folder: Path) -> tuple[Run, Con
     copy = Run(folder)
     trained, team, agent = read_learners(run), read_learners(copy), None
     if trained != team:
-        if "critic_hidden" in type(config).model_fields:  # it never plays, and could be huge
+        if "critic_hidden" in type(config).model_fields:  # unused here, and could be huge
             config = config.model_copy(update={"critic_hidden": [1]})
             storage.write_whole(folder / "config.yaml", files.dump(config.model_dump()).encode())
         with device.seeded(0), global_seed(0):
@@ -68,7 +68,7 @@ def _copy(run: Run, was: Config, config: Config, folder: Path) -> tuple[Run, Con
             weights, notes = storage.read_arrays_and_notes(run.path / name)
             weights = weights if agent is None else for_another_team(agent, team, weights, trained)
             acting = Acting.from_notes(notes)
-            if set(acting.masked) == set(trained.names):  # then so are any new agents
+            if set(acting.masked) == set(trained.names):  # assume new agents have masks too
                 acting = acting._replace(masked=team.names)
             notes = {key: notes[key] for key in ("score", "step") if key in notes} | acting.notes()
             storage.write_arrays(folder / name, weights, **notes, agents=sides.get(name, []))

@@ -145,7 +145,7 @@ def load(
 
 
 def choose_device(run: Run, config: Config, device: str) -> str:
-    """The device for a run's policy. If ``auto`` had a GPU to consider, it says what it chose."""
+    """The device for a run's policy. Prints the choice if ``auto`` had a GPU to consider."""
     chosen, reason = devices.choose(
         str(device).lower(), lambda: _new_agent(run, config, 0).alg.model
     )
@@ -155,7 +155,7 @@ def choose_device(run: Run, config: Config, device: str) -> str:
 
 
 def learned_policies(run: Run, config: Config, best: bool, sample: bool | None) -> list[Policy]:
-    """For each agent that learned, a policy of those agents alone that has its weights."""
+    """One policy per learning agent, with that agent's weights. Fixed agents are left out."""
     codec = read_codec(run)
     if config.fixed:
         names = learning_team(codec.team, config.fixed).names

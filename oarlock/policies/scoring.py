@@ -78,7 +78,7 @@ def evaluate(
 
 
 def with_eval_keys(config: Config, **given: Any) -> Config:
-    """The config with those of its ``eval`` keys that are not None, checked as keys are."""
+    """The config with its ``eval`` keys overridden and validated. None values are skipped."""
     keys = config.eval.model_dump() | {k: v for k, v in given.items() if v is not None}
     try:
         return config.model_copy(update={"eval": type(config.eval).model_validate(keys)})

@@ -15,7 +15,7 @@ from oarlock.runs.outputs import write_output
 from oarlock.sampling.experience import mask_absent
 from oarlock.sampling.player import Act, start_episodes
 
-SHORTEST_SECONDS = 8  # with no count of episodes, enough of them to fill this
+SHORTEST_SECONDS = 8  # by default, play episodes until the video is this long
 FASTEST_GIF = 50  # frames a second: browsers slow down a GIF that asks for more
 
 
@@ -35,7 +35,7 @@ def write_video(
     seconds: float,
     fps: float | None,
 ) -> tuple[int, float]:
-    """Gives the count of frames, and how long they last."""
+    """Writes the video. Returns its frame count and its duration in seconds."""
     fps = fps or envs.frames_per_second
     played = _play(act, envs, seed, episodes, fps * SHORTEST_SECONDS)
     frames = islice(played, max(1, round(seconds * fps)))

@@ -13,7 +13,7 @@ class Window:
     """Once the user closes it, the episodes go on unseen and at full speed."""
 
     def __init__(self, title: str, fps: float) -> None:
-        import pygame  # mpe2 brings it
+        import pygame  # a dependency of mpe2
 
         self._pygame, self._fps, self._clock = pygame, fps, pygame.time.Clock()
         try:

@@ -1,4 +1,4 @@
-"""How a policy acted in training, which its file notes so that it acts the same way elsewhere."""
+"""How a policy acted in training. Stored in its file, so that it acts the same once loaded."""
 
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
@@ -39,12 +39,12 @@ class MaskWatch:
                 self.always = False
             elif self._is_alone:
                 self.unmasked[0] = False
-            elif self.unmasked.any():  # a team's mask also rules out its absent agents
+            elif self.unmasked.any():  # absent agents are masked too, so ignore them
                 limited = ~np.logical_and.reduceat(mask, self._starts, axis=1)
                 self.unmasked &= ~(limited if alive is None else limited & alive).any(axis=0)
 
     def hear_of(self, masked: Collection[str]) -> None:
-        """The env has given these agents masks, even if none has forbidden anything yet."""
+        """Records that these agents get masks, even if no mask has forbidden an action yet."""
         self.unmasked &= ~np.isin(self._names, [*masked])
 
     def acting(self, sample: bool) -> Acting:

@@ -1,4 +1,4 @@
-"""The weights that were evaluated highest: the run's, and in a contest each side's."""
+"""The best-scoring weights so far: the whole run's, and each side's in a competitive task."""
 
 import re
 from collections.abc import Callable, Mapping, Sequence
@@ -18,7 +18,7 @@ from oarlock.runs.scoring import learning_sides
 
 class _Kept(NamedTuple):
     path: Path
-    agents: list[str]  # whose policy it is; empty for the run's own
+    agents: list[str]  # the side's agents; empty for the whole run
 
 
 class BestPolicies:
@@ -51,7 +51,7 @@ class BestPolicies:
                 write(kept.path, **notes)
 
     def of_sides(self) -> list[tuple[Sequence[str], Path]]:
-        """The agents and the file of each side that did best at another step than the run did."""
+        """(agents, file) for each side whose best step differs from the whole run's."""
         step = self._notes["eval/return"].get("step")
         return [
             (kept.agents, kept.path)
@@ -61,7 +61,7 @@ class BestPolicies:
 
 
 def _notes_of(kept: _Kept) -> dict[str, float]:
-    """Nothing, if the file is missing, or is from when ``eval.sides`` was set otherwise."""
+    """The file's notes. Empty if it is missing, or was saved under a different ``eval.sides``."""
     with suppress(InputError):
         notes = storage.read_arrays_and_notes(kept.path)[1]
         if notes.get("agents", []) == kept.agents:

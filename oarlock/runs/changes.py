@@ -13,9 +13,9 @@ from oarlock.runs.run import Run
 def record_changes(
     run: Run, saved: Config, wanted: Config, step: int, code: dict[str, str]
 ) -> None:
-    """Notes in run.json how a run that goes on from ``step`` differs from what it was until then.
+    """Records in run.json which keys and code changed when the run resumed from ``step``.
 
-    ``code`` has the digests of its code as it is now.
+    ``code`` holds the digests of the current code.
     """
     edited = own_code.edited(run, code)
     for name in edited:
@@ -28,7 +28,7 @@ def record_changes(
         if not is_bookkeeping(key) and not key.startswith(("eval.", "cluster."))
     }
     past = run._about.get("changes", [])
-    # An earlier attempt to go on from this step has been undone, but its code is still replaced.
+    # Changes recorded at or after this step were rolled back, but their code edits still apply.
     kept = [change for change in past if change["step"] < step]
     for change in past[len(kept) :][::-1]:
         edited |= change["code"]

@@ -1,4 +1,4 @@
-"""A run's folder of checkpoints: adding one, pruning the oldest, and finding the last sound one."""
+"""A run's checkpoints: adding one, pruning the oldest, and finding the latest intact one."""
 
 import logging
 import re
@@ -27,7 +27,7 @@ def stored(folder: Path) -> dict[int, Path]:
 
 
 def latest(folder: Path) -> Checkpoint | None:
-    """The newest sound checkpoint; failing that, the newest that lacks only rows of its replay."""
+    """The newest intact checkpoint, or else the newest one whose only damage is to its replay."""
     faults: dict[int, InputError] = {}
     best = None
     for step, path in reversed(stored(folder).items()):
@@ -54,15 +54,15 @@ def latest(folder: Path) -> Checkpoint | None:
 
 
 class Checkpoints:
-    """A checkpoint gets its name only once it is whole and synced, and then older ones go."""
+    """Writes checkpoints atomically: each is synced, then renamed, and then old ones are pruned."""
 
     def __init__(self, folder: Path, keep: int, journal: Journal) -> None:
         self.folder, self.keep, self.journal = folder, keep, journal
         self.last_step: int | None = None
-        self._segments: dict[int, list[Segment]] = {}  # that each checkpoint needs
+        self._segments: dict[int, list[Segment]] = {}  # the replay segments of each checkpoint
 
     def go_on_from(self, step: int) -> None:
-        """Sets aside the later ones, which were found damaged."""
+        """Resumes from ``step``. Later checkpoints were found damaged, and are renamed aside."""
         self.last_step = step
         for other, path in stored(self.folder).items():
             if other > step:
@@ -75,7 +75,7 @@ class Checkpoints:
                     self._segments[other] = [Segment(*each) for each in state["segments"]]
 
     def keep_up(self) -> None:
-        """Writes the replay's whole segments as they come, so that a checkpoint has few left."""
+        """Writes replay segments as they fill, so that a checkpoint has little left to write."""
         while self.journal.is_behind():
             self._prune()
             self.journal.write_next()
@@ -97,5 +97,5 @@ class Checkpoints:
     def _prune(self) -> None:
         for step, path in list(stored(self.folder).items())[: -self.keep]:
             self._segments.pop(step, None)
-            shutil.rmtree(path, ignore_errors=True)  # if it is open on Windows, then next time
+            shutil.rmtree(path, ignore_errors=True)  # if open on Windows, a later prune removes it
         self.journal.prune([segment for each in self._segments.values() for segment in each])

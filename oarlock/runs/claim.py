@@ -1,4 +1,4 @@
-"""Making a new run's folder, and being the only process that writes to one."""
+"""Creates a new run's folder, and locks a run so that only one process writes to it."""
 
 import os
 import secrets
@@ -20,17 +20,18 @@ from oarlock.runs.stored_config import write_config
 from oarlock.runs.versions import installed_versions
 
 LOCK = ".lock"
-# As long as the longest path that a run writes, from its folder.
+# A file name as long as the longest relative path that a run writes.
 _LONGEST = ".".ljust(len("checkpoints/replay/.rows-000000000000-00000000.safetensors.partial"), "-")
-# What a process leaves if it is killed before config.yaml, the last file, makes its folder a run.
+# Files left by a process that was killed before it wrote config.yaml, which completes a new run.
 _LEFT_OVER = {LOCK, _LONGEST, "run.json", ".run.json.partial", ".config.yaml.partial"}
 _LEFT_OVER |= {FIXED_FILE, f".{FIXED_FILE}.partial"}
-_FILE_BROWSERS = {".DS_Store", "desktop.ini", "Thumbs.db"}  # in a folder that looks empty
+# A folder with only these counts as empty.
+_FILE_BROWSERS = {".DS_Store", "desktop.ini", "Thumbs.db"}
 
 
 @contextmanager
 def locked(folder: Path) -> Iterator[None]:
-    """The system lets go of the lock when its process ends, however that happens."""
+    """Locks the run's folder. The OS releases the lock however the process ends."""
     lock = filelock.FileLock(folder / LOCK, blocking=False)
     try:
         lock.acquire()
@@ -107,7 +108,7 @@ def new_run(
 
 
 def record_if_needed(run: Run, config: Config) -> None:
-    """Notes that the run is this user's own, if it has anything that a command would ask about."""
+    """Records the run as this user's own, if it has anything that would need a trust check."""
     if own_code.named(config) or config.fixed or trust.sending_keys(config):
         trust.record_as_own(run)
 
@@ -120,13 +121,13 @@ def _claim(folder: Path, stack: ExitStack) -> None:
         raise InputError(f"The run folder {folder} cannot be made: {error.strerror}.") from None
     with ExitStack() as attempt:
         attempt.enter_context(locked(folder))
-        refuse_if_taken(folder)  # a rival may have come and gone
+        refuse_if_taken(folder)  # another process may have used it before we locked it
         _require_room_for_names(folder)
         stack.enter_context(attempt.pop_all())
 
 
 def _require_room_for_names(folder: Path) -> None:
-    """Now, and not at the first checkpoint."""
+    """Checks up front that the longest path fits, so that the first checkpoint does not fail."""
     try:
         (folder / _LONGEST).touch()
         (folder / _LONGEST).unlink()

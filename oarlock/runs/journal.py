@@ -13,9 +13,9 @@ SEGMENT_BYTES = 2**24  # the most that is written, or held twice in memory, at a
 
 
 class Segment(NamedTuple):
-    """The rows from ``first`` up to ``stop``, counted from the first that was ever added.
+    """Replay rows [first, stop), indexed from the first row ever added.
 
-    It holds every frame that its rows show, so it can be read, or lost, without the others.
+    A segment holds every frame that its rows refer to, so it can be read, or lost, on its own.
     """
 
     first: int
@@ -28,7 +28,7 @@ class Segment(NamedTuple):
 
 
 class Journal:
-    """``segments`` cover the rows that the replay holds, bar the newest. Checkpoints share them."""
+    """Saves the replay as ``segments``, shared by checkpoints. The newest rows may be unwritten."""
 
     def __init__(self, folder: Path, replay: ReplayBuffer | None = None) -> None:
         self.folder, self.replay = folder, replay
@@ -39,7 +39,7 @@ class Journal:
 
     @contextmanager
     def rows_left_out(self) -> Iterator[None]:
-        """Within the block, the replay's state lacks its rows, which the segments hold."""
+        """In this block, the replay's ``state_dict`` omits its rows. The segments hold them."""
         if self.replay is not None:
             self.replay._saves_rows = False
         try:
@@ -49,7 +49,7 @@ class Journal:
                 self.replay._saves_rows = True
 
     def is_behind(self) -> bool:
-        """Whether a whole segment is waiting."""
+        """Whether there are enough unwritten rows to fill a segment."""
         return len(self._next_rows()) >= self._segment_rows > 0
 
     def write_next(self) -> None:
@@ -67,7 +67,7 @@ class Journal:
         self.wait()
 
     def wait(self) -> None:
-        """Until the segment under way is on disk. Raises whatever writing it raised."""
+        """Waits until the segment being written is on disk. Re-raises any write error."""
         if self._writing and self.replay is not None:
             segment, self._writing = self._writing.result(), None
             oldest = self.replay.added - len(self.replay)
@@ -92,12 +92,12 @@ class Journal:
         return segment
 
     def check(self, segments: list[Any]) -> None:
-        """Raises unless all are sound."""
+        """Raises if any segment is damaged."""
         for _ in self._read(segments):
             pass
 
     def refill(self, segments: list[Any]) -> None:
-        """Puts the rows back in a replay that has the rest of its state."""
+        """Restores the rows of a replay whose other state is already loaded."""
         for segment, rows in self._read(segments):
             assert self.replay is not None
             self.replay._put_back(segment.first, rows)
@@ -105,7 +105,7 @@ class Journal:
             self._written = segment.stop
 
     def salvage(self, segments: list[Any]) -> None:
-        """Adds the sound segments' rows to an empty replay, as if they were new."""
+        """Adds the intact segments' rows to an empty replay, as if they were new."""
         for segment in segments:
             with suppress(storage.DamagedError):
                 for _, rows in self._read([segment]):
@@ -117,7 +117,7 @@ class Journal:
         names = {segment.name for segment in (*needed, *self.segments)}
         for path in self.folder.glob("*rows-*"):
             if path.name not in names:
-                with suppress(OSError):  # if it is open on Windows, then next time
+                with suppress(OSError):  # if open on Windows, a later prune removes it
                     path.unlink()
 
     def _read(self, segments: list[Any]) -> Iterator[tuple[Segment, dict[str, Any]]]:

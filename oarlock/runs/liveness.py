@@ -1,4 +1,4 @@
-"""``status.json``: which process trains a run, or why it left off. A finished run has none."""
+"""``status.json``: which process is training a run, or why it stopped. Finished runs have none."""
 
 import json
 import socket
@@ -29,12 +29,12 @@ def note_end(folder: Path, error: BaseException | None) -> None:
 
 
 def ending(folder: Path, last_line: dict[str, Any], total_steps: Any) -> tuple[str, str] | None:
-    """The state and the cause, if the run came to a proper end. It is evaluated last of all."""
+    """(state, cause) if the run ended normally, else None. A normal end logs an evaluation last."""
     if "eval/return" not in last_line or not isinstance(total_steps, int):
         return None
     if last_line["step"] >= total_steps:
         return "done", ""
-    # Any other way of leaving off leaves a note, except in format 1, which had none.
+    # Only a callback stops a run early without leaving status.json. Format 1 never wrote that file.
     with suppress(OSError, ValueError, LookupError, TypeError):
         keeps_notes = json.loads((folder / "run.json").read_bytes())["format_version"] > 1
         if keeps_notes and not (folder / FILE).exists():
@@ -51,15 +51,16 @@ def read_note(folder: Path) -> dict[str, Any]:
 
 
 def is_alive(note: dict[str, Any]) -> bool | None:
-    """None for a process on another host.
+    """Whether the noted process is running. None if it is on another host.
 
-    The run's lock is not tried: to hold it for an instant could turn a resume away.
+    Does not test the run's lock: holding it even briefly could make a resume fail.
     """
     if note.get("host") != socket.gethostname():
         return None
     try:
         process = psutil.Process(note["pid"])
-        # The id may have been reused. On Linux, setting the clock moves both of these times.
+        # Compare start times, since the pid may have been reused. On Linux, setting the clock
+        # shifts both the start time and the boot time.
         late, moved = process.create_time() - note["started"], psutil.boot_time() - note["booted"]
         return min(abs(late), abs(late - moved)) < 2 and process.status() != psutil.STATUS_ZOMBIE
     except (psutil.Error, LookupError, TypeError, ValueError):
@@ -74,5 +75,5 @@ def _write(folder: Path, note: dict[str, Any] | None) -> None:
         if note:
             storage.write_json(folder / FILE, note)
             return
-    with suppress(OSError):  # or an old note would stay
+    with suppress(OSError):  # on failure too, so that no stale note remains
         (folder / FILE).unlink()

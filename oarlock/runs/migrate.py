@@ -1,6 +1,6 @@
-"""Every migration of a stored run: what an earlier format meant, in today's terms.
+"""All migrations of stored runs from older formats to the current one.
 
-A key that is newer than a run is not here: its config class gives it in ``when_absent``.
+Keys added after a run was stored are handled elsewhere, by the config class's ``when_absent``.
 """
 
 from collections.abc import Mapping, Sequence
@@ -22,7 +22,7 @@ from oarlock.state.fields import TYPES
 
 # The defaults of formats 1 and 2, which those runs store as values. Today's default is null.
 OLD_DEFAULTS = {"eval.max_steps": 10_000, "eval.sample": False}
-# Settings that a checkpoint may hold, and the parts that have them now.
+# Maps each setting's location in an old checkpoint to its possible current locations.
 _MOVED_SETTINGS = {
     ("agent", "noise_probability"): [("agent", "exploration", "probability")],
     **{
@@ -42,14 +42,15 @@ def as_written(keys: dict[str, Any], about: Mapping[str, Any]) -> dict[str, Any]
 
 
 def as_trained(config: Config, run: Run) -> Config:
-    """A run's config, changed where it would now give another env than its spaces show."""
+    """Adjusts a run's config so that it still builds the env that its stored spaces describe."""
     codec, env, changes = read_codec(run), config.env, dict[str, Any]()
     # In format 1, some spellings of an Atari id skipped the preprocessing, and gave colour frames.
     shape = codec.team.frame_shape or (0,)
     is_raw = shape[-1] == 3 and shape[0] >= 200 and is_atari(env.id)
     if is_raw and not env.wrappers and "obs_type" not in env.kwargs:
         changes["kwargs"] = env.kwargs | {"obs_type": "rgb"}
-    # Before format 3, a team's algorithm took Tuple or Dict spaces with one reward for one agent.
+    # Before format 3, multi-agent algorithms treated Tuple or Dict spaces with a scalar reward as a
+    # single agent.
     if env.team is None and config.for_teams and not codec.by_name:
         changes |= {"team": False} if agent_spaces(*codec.spaces[codec.keys[0]]) else {}
     return config.model_copy(update={"env": env.model_copy(update=changes)})
@@ -65,8 +66,8 @@ def old_defaults(keys: dict[str, Any], run: Run, search: Sequence[Path]) -> dict
 
 
 def as_comparable(keys: dict[str, Any], run: Run) -> dict[str, Any]:
-    """A run's dotted keys, with today's default wherever an older one made no difference."""
-    same: dict[str, Any] = {"env.team": None}  # the spaces say it
+    """A run's dotted keys, with old defaults replaced by current ones where they are equivalent."""
+    same: dict[str, Any] = {"env.team": None}  # the spaces already determine it
     if run._about["format_version"] < 3:
         same |= {key: None for key, value in OLD_DEFAULTS.items() if keys.get(key) == value}
         has_images = "spaces" in run._about and read_codec(run).team.images
@@ -79,7 +80,7 @@ def as_comparable(keys: dict[str, Any], run: Run) -> dict[str, Any]:
 def in_todays_layout(
     checkpoint: dict[str, Any], agent: dict[str, Any], learner: dict[str, Any]
 ) -> dict[str, Any]:
-    """A checkpoint's state, given those of a new ``agent`` and ``learner`` of the same config."""
+    """Migrates a checkpoint. ``agent`` and ``learner`` are fresh state dicts of the same config."""
     new = {"agent": agent, "learner": learner}
     state = checkpoint | {part: _with_whole_observations(checkpoint[part]) for part in new}
     for (part, name), homes in _MOVED_SETTINGS.items():
@@ -96,12 +97,12 @@ def in_todays_layout(
 
 
 def _shared_with_agent(holder: dict[str, Any], state: dict[str, Any]) -> dict[str, Any]:
-    """What a part that now holds a setting shares with the agent: its noise, or its generator."""
+    """The agent's saved ``noise`` and ``rng``, where a setting's new holder shares them."""
     return {name: state["agent"][name] for name in ("noise", "rng") if name in holder}
 
 
 def _with_whole_observations(state: Any) -> Any:
-    """Before format 3, a saved ``Observation`` had three fields, and its ``state`` beside them."""
+    """Moves ``state`` into each saved ``Observation``. Before format 3 it was stored separately."""
     if isinstance(state, list):
         return [*map(_with_whole_observations, state)]
     if not isinstance(state, dict):
@@ -127,7 +128,7 @@ def ignores_eval_sample(run: Run) -> bool:
 
 
 def with_masks(acting: Acting, run: Run, team: Team) -> Acting:
-    """Before format 3, a policy's file did not say who had masks. A checkpoint may show it."""
+    """Infers the masked agents from a checkpoint. Before format 3, policy files omitted them."""
     if run._about["format_version"] >= 3 or acting.masked:
         return acting
     watch, worker = MaskWatch(team), _last_checkpoint(run.path).get("worker", {})
@@ -137,7 +138,7 @@ def with_masks(acting: Acting, run: Run, team: Team) -> Acting:
 
 
 def value_statistics(policy: Path, notes: Mapping[str, Any]) -> dict[str, Any]:
-    """Before format 3, a policy's file had none, and its run's last checkpoint has them."""
+    """A policy's value statistics. Before format 3, they are in the run's last checkpoint."""
     if notes.get("format_version", 3) >= 3:
         return notes.get("value_statistics", {})
     state = _last_checkpoint(policy.parent)

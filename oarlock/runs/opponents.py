@@ -1,4 +1,4 @@
-"""Who plays a run's ``fixed`` agents: finding them, keeping a copy, and putting them in envs."""
+"""The players of a run's ``fixed`` agents: finding them, saving a copy, and adding them to envs."""
 
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -29,9 +29,9 @@ if TYPE_CHECKING:
 
 
 class Opponents:
-    """``players`` is as the key ``fixed``, and ``frozen`` has the policy of each run in it.
+    """``players`` is the config key ``fixed``. ``frozen`` has the policy of each run that it names.
 
-    ``codec`` is that of the rows, and ``unstacked`` the env's own, before ``env.frame_stack``.
+    ``codec`` describes the rows. ``unstacked`` is the env's own codec, before ``env.frame_stack``.
     """
 
     def __init__(
@@ -44,10 +44,10 @@ class Opponents:
     ) -> None:
         self.players, self.frozen, self.search = players, dict(frozen), search
         self.team, self._unstacked = codec.team, unstacked
-        self._agents: dict[str, Agent] = {}  # of those that do not sample, which can be shared
+        self._agents: dict[str, Agent] = {}  # cache of greedy agents, which players can share
 
     def parts(self, rng: np.random.Generator) -> list[Part]:
-        """New players, with no memory. ``rng`` decides all that they draw."""
+        """New players with fresh hidden states. ``rng`` seeds all their randomness."""
         parts = []
         for pattern, player in self.players.items():
             chosen = matching(self.team.names, [pattern], "fixed")
@@ -76,7 +76,7 @@ class Opponents:
         return ShapedBatch(envs, 1, common_reward) if common_reward else envs
 
     def write(self, folder: Path) -> None:
-        """A new run's own copy."""
+        """Saves a copy of the frozen policies in a new run's folder."""
         if not self.players:
             return
         arrays, notes = dict[str, np.ndarray](), {}
@@ -111,7 +111,7 @@ def find_opponents(config: Config, envs: EnvBatch, search: Sequence[Path]) -> Op
 
 
 def stored_opponents(run: Run, config: Config) -> Opponents:
-    """From the run's own copy. ``config`` is as ``read_config`` gave it, which asks for trust."""
+    """Loads the run's own copy. Get ``config`` from ``read_config``, which checks trust."""
     codec, frozen = read_codec(run), {}
     if not config.fixed:
         return Opponents({}, {}, codec, codec, ())
@@ -127,7 +127,7 @@ def stored_opponents(run: Run, config: Config) -> Opponents:
 
 
 def require_fit(policy: StoredPolicy, codec: Codec, chosen: np.ndarray) -> None:
-    """Refuses a policy unless the ``chosen`` agents learned in it, on the spaces that they have."""
+    """Raises unless the policy trained the ``chosen`` agents, and on the same spaces."""
     theirs = policy.codec
     for index in np.flatnonzero(chosen).tolist():
         name = codec.team.names[index]
@@ -143,7 +143,7 @@ def require_fit(policy: StoredPolicy, codec: Codec, chosen: np.ndarray) -> None:
 
 
 def _spaces(codec: Codec, agent: int) -> dict[str, tuple[Any, Any]]:
-    """Each space, after what must agree of it. An observation's bounds change no row."""
+    """For each space, (what must match, the space). Observation bounds do not affect the rows."""
     observation, action = codec.spaces[codec.keys[agent]]
     fields = [
         (x.keys, x.shape, x.columns.stop - x.columns.start) for x in codec._layouts[agent].fields
@@ -158,7 +158,7 @@ def _find_run(player: Any, config: Config, search: Sequence[Path]) -> StoredPoli
         raise InputError(f"A script needs its function's name, as in {group['run']}:act.")
 
     def is_trusted(run: Run, uses: Sequence[str]) -> bool:
-        """Code that the config itself names, in the same folders, is the user's own choice."""
+        """Also trusts code that the user's config names itself, if it is in the same folders."""
         is_named = {*uses} <= {config.algorithm, *config.outside_code()}
         return group.get("trust", False) or (is_named and code_folders(run) == list(search))
 

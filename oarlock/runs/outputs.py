@@ -1,4 +1,4 @@
-"""Figures, tables, videos and exports. A file that one replaces is kept."""
+"""Writes figures, tables, videos and exports, and backs up any file that it replaces."""
 
 import logging
 import shutil
@@ -41,6 +41,6 @@ def keep_copies(folder: Path, paths: Iterable[Path]) -> None:
 
 
 def first_free(folder: Path, name: str, start: int = 1) -> Path:
-    """The first path in ``folder`` that is not taken, with a number for the braces in ``name``."""
+    """The first unused path in ``folder``, with a number in place of the ``{}`` in ``name``."""
     paths = (folder / name.replace("{}", str(number)) for number in count(start))
     return next(path for path in paths if not path.exists())

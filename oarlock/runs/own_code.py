@@ -29,9 +29,9 @@ def named(config: Config, also_given: bool = True) -> list[str]:
 
 
 def digests(config: Config, search: Sequence[Path]) -> dict[str, str]:
-    """Of each of the user's files that the config names, and of those that they import.
+    """Digests of the user's files that the config names, and of the files that they import.
 
-    An env that a script defines, or that was given as an object, also has one of its definition.
+    An env defined in a script, or given as an object, also gets a digest of its definition.
     """
     folders, found = [*search, Path.cwd()], dict[str, Path]()
     sources = [name.rpartition(":")[0] for name in named(config, also_given=False)]
@@ -51,7 +51,7 @@ def digests(config: Config, search: Sequence[Path]) -> dict[str, str]:
 
 
 def edited(run: Run, now: dict[str, str]) -> dict[str, str]:
-    """The files whose ``digests`` are not the run's, each with the digest that it had."""
+    """The files whose digest in ``now`` differs from the run's, each with its old digest."""
     then = run._about.get("code_digests", {})
     return {name: then[name] for name in now if then.get(name, now[name]) != now[name]}
 
@@ -91,14 +91,14 @@ def _definitions(env: Any) -> list[Any]:
 
 
 def _source_of(definition: Any) -> str:
-    with suppress(OSError, TypeError):  # Python has not kept it
+    with suppress(OSError, TypeError):  # the source is unavailable
         if not is_installed(Path(inspect.getfile(definition))):
             return inspect.getsource(definition)
     return ""
 
 
 def _options_of(given: Any) -> list[str]:
-    """The plain arguments of a ``partial``, or those that an env object keeps by their names."""
+    """The plain arguments of a ``partial``, or the init arguments that an env object stores."""
     options: list[tuple[Any, Any]] = []
     if isinstance(given, partial):
         options = [*enumerate(given.args), *sorted(given.keywords.items())]
@@ -115,7 +115,7 @@ def _first(name: str, folders: Sequence[Path]) -> Path | None:
 
 
 def _add_module(module: str, folders: Sequence[Path], found: dict[str, Path]) -> None:
-    """With the packages that it lies in. A project that is on Python's path counts too."""
+    """Adds a module and its parent packages. Also searches non-installed folders on sys.path."""
     parts = module.split(".")
     if parts[0] in ("oarlock", "__main__", *sys.stdlib_module_names):
         return
@@ -143,7 +143,7 @@ def _add_file(name: str, path: Path, folders: Sequence[Path], found: dict[str, P
 
 
 def _imports(path: Path) -> Iterator[tuple[int, str]]:
-    """Each dotted name that may be a module, after its count of leading dots."""
+    """Yields (relative import level, dotted name) for each import that may be a module."""
     with suppress(OSError, SyntaxError, ValueError):  # importing the file will say what is wrong
         for node in ast.walk(ast.parse(path.read_bytes())):
             if isinstance(node, ast.Import):

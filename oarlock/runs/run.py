@@ -78,7 +78,7 @@ def read_metrics(run: Run) -> Iterator[dict[str, Any]]:
 
 
 def read_codec(run: Run) -> Codec:
-    """The env's, with all its agents, fixed or not."""
+    """The env's codec, which covers all its agents, including fixed ones."""
     return codec_in(run._about)
 
 
@@ -99,7 +99,7 @@ def as_the_run_saw(run: Run, team: Team) -> Team:
 
 
 def _as_seen(about: Mapping[str, Any], team: Team) -> Team:
-    """In a run that began in format 1, agents share an actor whatever their action bounds."""
+    """Drops action bounds for format 1 runs, where agents shared actors regardless of bounds."""
     return replace(team, action_bounds=()) if about["format_version"] == 1 else team
 
 

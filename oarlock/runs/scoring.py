@@ -22,10 +22,10 @@ PAST_ALL_SCHEDULES = 10**15  # steps
 def scoring_envs(
     config: Config, episodes: int, search: Sequence[Path], render: bool = False
 ) -> EnvBatch:
-    """Envs of their own for evaluation; for a particle task, mpe2 itself."""
+    """Separate envs for evaluation. Particle and grid tasks use their original package."""
     copies = 1 if render or config.env.single_instance else min(episodes, COPIES)
     threads = min(config.threads or 1, core_count())
-    with global_seed(config.seed):  # making them must not move the run's generators
+    with global_seed(config.seed):  # making them must not advance the global RNGs
         return build_envs(config, copies, search, threads=threads, reference=True, render=render)
 
 
@@ -36,9 +36,9 @@ def sampling_policy(
     seed: np.random.SeedSequence,
     search: Sequence[Path],
 ) -> Player:
-    """Draws actions as training does at its end, by a new agent with generators of its own.
+    """A new agent with its own RNGs, which explores as training does at its end.
 
-    An agent may also draw from Paddle's: build and play it within ``device.seeded``.
+    An agent may also use Paddle's RNG, so build and run it within ``device.seeded``.
     """
     agent = config.new_agent(team, seed, search)
     agent.set_weights(weights)
@@ -55,19 +55,19 @@ def scored_sides(config: Config, names: Sequence[str]) -> dict[str, np.ndarray]:
 
 
 def learning_sides(config: Config, names: Sequence[str]) -> dict[str, np.ndarray]:
-    """In a contest, each side on which somebody learns, among those that do: [learners] bool."""
+    """Each side that has a learning agent, as [learners] bool. Empty if there is only one side."""
     learns, sides = ~fixed_agents(names, config.fixed), scored_sides(config, names)
     return {k: own[learns] for k, own in sides.items() if len(sides) > 1 and own[learns].any()}
 
 
 def score_of(episodes: Episodes, config: Config, sampled: bool = False) -> dict[str, Any]:
-    """By the run's sides, and over the agents that learn."""
+    """Scores the episodes per side, and over the learning agents."""
     learners = ~fixed_agents(episodes.names, config.fixed)
     return episodes.score(learners, scored_sides(config, episodes.names), sampled)
 
 
 def sampling_is_better(config: Config, sampled: Episodes, greedy: Episodes) -> bool:
-    """Whether a side that learns gains more than a standard error by it, on the same episodes."""
+    """Whether sampling beats greedy play by over a paired standard error, for any learning side."""
     gains = (sampled.returns - greedy.returns)[:, ~fixed_agents(greedy.names, config.fixed)]
     sides = learning_sides(config, greedy.names).values() or [np.ones(gains.shape[1], bool)]
     by_side = (gains[:, own].mean(axis=1) for own in sides)

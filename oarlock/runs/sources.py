@@ -1,4 +1,4 @@
-"""Reads a config that may be a run's own, or extend one, under the rule of trust."""
+"""Reads a config, with a trust check if it is a run's stored config or extends one."""
 
 import os
 from collections.abc import Mapping, Sequence
@@ -34,7 +34,7 @@ def read_source(
 def read_layers(
     layers: Sequence[files.Layer], other_env: bool = False, trusted: Trust = False
 ) -> Source:
-    """``compose``. Of a run's code, only its algorithm is imported here."""
+    """``compose`` with a trust check. Of a run's code, only its algorithm is imported here."""
 
     def folders_of_run(layer: files.Layer, path: Path) -> list[Path]:
         run = Run(path)
@@ -45,17 +45,17 @@ def read_layers(
 
 
 def require_trust(source: Source, config: Config, trusted: Trust) -> None:
-    """Before ``config``, which was made of these keys, is acted on."""
+    """Checks trust in the runs that ``source`` inherits from. Call it before using ``config``."""
     for run in map(Run, source.runs):
         keys = respelled(Config, read_keys(run)[0])
         obeyed = sending_keys(config, source.given)
-        # Any code that is named may be found in the run's folders.
+        # The run's folders are searched, so any code that the config names could come from them.
         code = own_code.named(config, also_given=False) if _names_code(run) else []
         vouched = [x["run"] for x in config.fixed.values() if type(x) is dict and x.get("trust")]
         trust.require(run, [*code, *(vouched if keys.get("fixed") else []), *obeyed], trusted)
 
 
 def _names_code(run: Run) -> bool:
-    """Only then are its folders searched, so that they cannot stand in for the user's own."""
+    """Whether the run names code. If not, skip its folders: they could shadow the user's code."""
     keys = read_keys(run)[0]
     return bool(algorithm_code(keys) or own_code.named(check_stored(keys)))

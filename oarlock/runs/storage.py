@@ -1,4 +1,4 @@
-"""Files that a reader sees whole or not at all, and whose damage it notices."""
+"""Atomic file writes, and reads that detect corruption."""
 
 import errno
 import json
@@ -27,7 +27,7 @@ class DamagedError(InputError):
 
 
 def write_whole(path: Path, content: bytes, private: bool = False) -> None:
-    """Only its owner can read a ``private`` file."""
+    """Writes atomically. Only its owner can read a ``private`` file."""
     partial = path.with_name(f".{path.name}.partial")
     try:
         partial.touch(0o600 if private else 0o666)
@@ -42,7 +42,7 @@ def write_whole(path: Path, content: bytes, private: bool = False) -> None:
 
 
 def rename(path: Path, target: Path) -> None:
-    """Windows refuses while another program, such as a virus scanner, has either one open."""
+    """Renames with retries: Windows refuses while a program such as a virus scanner has it open."""
     deadline = time.monotonic() + IN_USE_SECONDS
     while True:
         try:
@@ -62,7 +62,7 @@ def remove_partials(folder: Path) -> None:
 
 
 def sync_folder(folder: Path) -> None:
-    """Makes a new name in the folder outlast a power cut."""
+    """Syncs the folder, so that a new entry in it survives a power cut."""
     if os.name == "posix":
         descriptor = os.open(folder, os.O_RDONLY)
         try:
@@ -106,17 +106,18 @@ def checksum(arrays: Mapping[str, np.ndarray]) -> int:
 def write_arrays(
     path: Path, arrays: Mapping[str, np.ndarray], crc32: int | None = None, **notes: Any
 ) -> int:
-    """Returns the checksum that it stored. ``crc32`` is that, if it is already known."""
+    """Writes the arrays and returns their checksum. Pass ``crc32`` if that is already known."""
     contiguous = {name: np.asarray(values, order="C") for name, values in arrays.items()}
     crc32 = checksum(contiguous) if crc32 is None else crc32
     about = {"format_version": FORMAT_VERSION, "crc32": crc32, **notes}
-    # One key: safetensors writes several in a random order, and equal runs should be equal files.
+    # Use one metadata key: safetensors orders several randomly, and equal runs should give equal
+    # files.
     write_whole(path, save(contiguous, {"oarlock": json.dumps(about)}))
     return crc32
 
 
 def read_arrays(path: Path, expected: int | None = None) -> dict[str, np.ndarray]:
-    """The arrays, held to their own checksum, or to the one ``expected``."""
+    """Reads the arrays and verifies them against ``expected``, or else the stored checksum."""
     return read_arrays_and_notes(path, expected)[0]
 
 

@@ -1,4 +1,4 @@
-"""A run's config.yaml: writing it, and reading it back under the rule of trust."""
+"""Writes a run's config.yaml, and reads it back with a trust check."""
 
 from pathlib import Path
 from typing import Any
@@ -18,7 +18,7 @@ from oarlock.runs.trust import Trust
 
 
 def write_config(folder: Path, config: Config) -> None:
-    """Checkpoints hold the keys too, so a secret among them closes the whole folder to others."""
+    """If the config has a secret, makes the whole folder private: checkpoints store it too."""
     keys, path = config.model_dump(), folder / "config.yaml"
     is_private = secrets.has_secret(keys)
     if is_private:
@@ -27,15 +27,15 @@ def write_config(folder: Path, config: Config) -> None:
 
 
 def read_keys(run: Run) -> tuple[dict[str, Any], dict[str, str]]:
-    """The keys, unchecked, and where each stands in the file. Nothing is imported."""
+    """The unvalidated keys, and each one's location in the file. Imports nothing."""
     keys, places = files.read_with_places(run.path / "config.yaml")
     return migrate.as_written(keys, run._about), places
 
 
 def read_config(run: Run, trusted: Trust, needs_env: bool, needs_fixed: bool = True) -> Config:
-    """The code of its env, and of its fixed agents, needs trust only if the caller needs them."""
+    """The run's config. Env and fixed-agent code need trust only if the ``needs_`` flag is set."""
     keys, places = read_keys(run)
-    if names := algorithm_code(keys):  # checking the keys imports it
+    if names := algorithm_code(keys):  # validating the config imports this code
         trust.require(run, names + (env_code_as_written(keys) if needs_env else []), trusted)
     config = check_stored(keys, code_folders(run), places)
     names = [*config.outside_code(), *(env_code(config) if needs_env else [])]

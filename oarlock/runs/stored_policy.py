@@ -24,7 +24,7 @@ if TYPE_CHECKING:
 
 
 class StoredPolicy(NamedTuple):
-    """Plain data, which a file or a cluster's job can take. Its code is already trusted."""
+    """Plain data, which can be saved or sent to a cluster job. Its code is already trusted."""
 
     keys: dict[str, Any]
     about: dict[str, Any]  # run.json
@@ -46,7 +46,7 @@ class StoredPolicy(NamedTuple):
         return check_stored(self.keys, self.search)
 
     def agent(self, seed: np.random.SeedSequence) -> "Agent":
-        """A new one, with these weights. No global generator moves."""
+        """A new agent with these weights. Does not advance the global RNGs."""
         from oarlock.backend import device
 
         with device.seeded(0), global_seed(0):
@@ -57,7 +57,7 @@ class StoredPolicy(NamedTuple):
     def player(
         self, whole: Team, seed: np.random.SeedSequence, agent: "Agent | None" = None
     ) -> Act:
-        """On the rows of ``whole``. Unless it samples, an ``agent`` from before will do."""
+        """A player on the rows of ``whole``. Reuses ``agent`` unless the policy samples."""
         if self.sample or agent is None:
             agent = self.agent(seed)
         if self.sample:
@@ -66,7 +66,7 @@ class StoredPolicy(NamedTuple):
 
 
 def run_of(path: Path) -> Run:
-    """The run that ``path`` is, or whose file of weights or checkpoint it is."""
+    """The run at ``path``, which may also be one of its weights files or checkpoints."""
     if _is_checkpoint(path):
         return Run(path.parent.parent)
     return Run(path.parent if path.suffix == ".safetensors" and not path.is_dir() else path)

@@ -1,8 +1,8 @@
-"""The one rule for a run that may be a stranger's.
+"""The trust check for runs that may come from someone else.
 
 A command imports the code that a run names, or obeys its ``cluster`` and ``wandb`` keys, only if
 this user trained the run or says that they trust it. A run cannot vouch for itself, so the record
-of the user's own runs lies in their home folder.
+of the user's own runs is kept in their home folder.
 """
 
 import hashlib
@@ -43,7 +43,7 @@ def require(run: Run, uses: Sequence[str], trust: Trust) -> None:
 
 
 def sending_keys(config: Config, given: Collection[str] = ()) -> list[str]:
-    """As KEY=VALUE, the keys that say what leaves this machine, bar those the user has given."""
+    """KEY=VALUE for each key that sends data off this machine, except those the user gave."""
     return [
         f"{key}={value}"
         for key, value in flattened(config.model_dump()).items()
@@ -67,9 +67,9 @@ def record_as_own(run: Run) -> None:
 
 
 def _record(run: Run) -> Path:
-    """Named after all the text in the run that can lead to code or to another machine.
+    """The marker file's path: a hash of all the run's text that can name code or another machine.
 
-    So a run stays the user's own when it is moved, and not when somebody changes what it names.
+    A run therefore stays trusted when it is moved, but not when someone changes what it names.
     """
     keys = flattened(files.read_with_places(run.path / "config.yaml")[0])
     texts = {key: value for key, value in keys.items() if not isinstance(value, int | float | None)}
@@ -81,7 +81,7 @@ def _record(run: Run) -> Path:
 
 
 def _finds_its_own_code(run: Run) -> bool:
-    """A file that has moved is looked for in the working directory, and must be unchanged."""
+    """Whether any moved code file that is found in the working directory is unchanged."""
     folders = code_folders(run)
     return all(
         any((folder / name).exists() for folder in folders)

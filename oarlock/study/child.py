@@ -1,8 +1,8 @@
-"""A sweep's run: the ``oarlock`` command, which also listens to the sweep on its standard input.
+"""The child process of a sweep: the ``oarlock`` command, plus a stop channel on stdin.
 
-Its arguments are the episodes to score the run on afterwards, the run's folder, and the command's.
-Each byte asks it to stop, as a SIGTERM would; Windows has no such signal to send. The end of the
-input means that the sweep has died.
+Its arguments are the number of episodes for the final score, the run's folder, and the command's
+own arguments. Each byte on stdin acts as a SIGTERM, which Windows cannot send. End of input means
+that the sweep has died.
 """
 
 import atexit
@@ -17,7 +17,7 @@ import psutil
 
 from oarlock.training import signals
 
-PATIENCE_SECONDS = 5  # without a sweep, for each of two requests to stop
+PATIENCE_SECONDS = 5  # if the sweep dies, the wait after each of two stop requests
 
 
 def _listen(pipe: int) -> None:

@@ -9,7 +9,7 @@ import numpy as np
 
 
 class Columns:
-    """Lines that have the same names share a table. Each line has a ``step``."""
+    """Lines with the same metric names share one table. Every line has a ``step``."""
 
     def __init__(self, lines: Iterable[dict[str, Any]]) -> None:
         rows: dict[tuple[str, ...], array[float]] = defaultdict(lambda: array("d"))

@@ -44,7 +44,7 @@ def task_folder(out: Path, task: Task) -> Path:
 
 
 def plan_cells(study: Study, seeds: Sequence[int], out: Path) -> list[Cell]:
-    """Checks every pair, and writes nothing. One that cannot run is left out, with a warning."""
+    """Validates every pair and writes nothing. A pair that cannot run is skipped with a warning."""
     pairs = [
         (task, algorithm, source)
         for task in study.tasks
@@ -86,7 +86,7 @@ def plan_cells(study: Study, seeds: Sequence[int], out: Path) -> list[Cell]:
 
 
 def jobs_of(cells: Sequence[Cell]) -> list[Job]:
-    """Writes the keys that they read. Every pair gets its first seed before any gets a second."""
+    """Writes each pair's config and lists the jobs. All first seeds come before any second."""
     ready = [cell for cell in cells if cell.jobs]
     for cell in ready:
         folder = next(iter(cell.jobs.values())).folder.parent
@@ -100,7 +100,7 @@ def jobs_of(cells: Sequence[Cell]) -> list[Job]:
 
 
 def after_training(cells: Sequence[Cell], failed: Sequence[Job]) -> list[Cell]:
-    """The cells, with all their other jobs done."""
+    """The cells, with every job marked as done except those that ``failed``."""
     return [
         cell._replace(
             jobs={s: j if j in failed else Job(j.folder, []) for s, j in cell.jobs.items()}
@@ -113,11 +113,11 @@ def _job(source: Source, seed: int, folder: Path, episodes: int) -> Job:
     watching = {key: value for key, value in flattened(source.keys).items() if is_bookkeeping(key)}
     job = plan(str(folder / KEYS_FILE), watching | {"seed": seed}, folder / f"seed{seed}", source)
     is_scored = not job.arguments and stored_score(Run(job.folder), episodes)
-    return job if is_scored else job._replace(episodes=episodes, warnings=())  # said by the pair
+    return job if is_scored else job._replace(episodes=episodes, warnings=())  # plan_cells warns
 
 
 def _tried(cell: Cell) -> Cell:
-    """Builds what a run would. A fault in the env is the study's, and not just the pair's."""
+    """Builds the pair as a test. An env error fails the study; other errors skip only this pair."""
     if all(job.is_done for job in cell.jobs.values()):
         return cell
     from oarlock.backend import device

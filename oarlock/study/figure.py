@@ -21,7 +21,7 @@ from oarlock.study.table import interval
 COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000")
 DASHES = ("-", "--", "-.", ":")
 MOST_POINTS = 200
-LOG_RATIO = 4  # of the longest curve to the shortest, past which a linear axis would hide that one
+LOG_RATIO = 4  # use a log x-axis if the longest curve is over this many times the shortest
 STYLE: Any = {
     "font.size": 9,
     "axes.titlesize": 10,
@@ -51,7 +51,7 @@ class Metric(NamedTuple):
 
 
 def choose_metrics(groups: list[Group], wanted: Sequence[str], by_agent: bool) -> list[Metric]:
-    """By default evaluations; training returns, where a run has too few for a curve."""
+    """Defaults to evaluation returns, or training returns if a run has under two evaluations."""
     runs = [run for group in groups for run in group.runs]
     known = list(dict.fromkeys(name for run in runs for name in run.names))
     if not wanted:
@@ -73,7 +73,7 @@ def choose_metrics(groups: list[Group], wanted: Sequence[str], by_agent: bool) -
 
 
 def smoothed(values: np.ndarray, points: int) -> np.ndarray:
-    """The mean of the ``points`` around each value, or of those that there are near an end."""
+    """A centred moving average over ``points`` values. The window is cut short at the ends."""
     places, points = np.arange(len(values)), min(points, 2 * len(values))
     first = np.maximum(places - points // 2, 0)
     stop = np.minimum(places - points // 2 + points, len(values))
@@ -124,7 +124,7 @@ def draw(
 def draw_panels(
     panels: Sequence[Panel], labels: Sequence[str], by_time: bool, kinds: Sequence[str]
 ) -> dict[str, bytes]:
-    """A picture of each kind. A group's place in ``labels`` gives its colour in every panel."""
+    """The figure in each format of ``kinds``. A group's index in ``labels`` sets its colour."""
     columns = len(panels) if len(panels) <= 3 else math.ceil(math.sqrt(len(panels)))
     rows, width = math.ceil(len(panels) / columns), max(3.4 * columns, 5.0)
     across = max(1, int(width / (0.55 + 0.065 * max(map(len, [*labels, "random play"])))))
@@ -183,11 +183,11 @@ def _add_legend(
     )
     legend.get_title().set(multialignment="center", color="0.3", size=8)
     for text, label in zip(legend.get_texts(), labels, strict=True):
-        text.set_text(label)  # given at once, one that begins with _ would be dropped
+        text.set_text(label)  # set afterwards: legend() drops labels that start with _
 
 
 def _saved(figure: Figure, kind: str) -> bytes:
-    # Paddle lowers the root logger to INFO, at which a PDF's fonts take hundreds of lines.
+    # Paddle sets the root logger to INFO, at which embedding a PDF's fonts logs hundreds of lines.
     logging.getLogger("fontTools").setLevel(logging.WARNING)
     undated = {"pdf": {"CreationDate": None}, "svg": {"Date": None}}.get(
         kind
@@ -205,8 +205,8 @@ def _draw_group(
     curves = [run.select("seconds" if by_time else "step", metric) for run in group.runs]
     if not (whole := group.unfailed(curves)):
         return None
-    # Only where every seed has values: a mean over changing seeds would jump. One that failed
-    # keeps its last value.
+    # Plot only the range that every seed covers, or the mean would jump as seeds drop out. A failed
+    # seed keeps its last value.
     first, last = max(curve[0, 0] for curve in whole), min(curve[-1, 0] for curve in whole)
     curves = [curve for curve in curves if len(curve)]
     x = np.unique(np.concatenate(curves)[:, 0].clip(min(first, last), last))

@@ -30,7 +30,7 @@ class Group(NamedTuple):
     label: str
     env: str
     runs: list[Columns]
-    failed: Collection[int] = ()  # the places of those that an error ended
+    failed: Collection[int] = ()  # indices of the runs that ended in an error
     note: str = ""  # of the seeds that did not reach their end
 
     def unfailed(self, curves: Sequence[np.ndarray]) -> list[np.ndarray]:
@@ -57,7 +57,7 @@ def find_groups(paths: Sequence[Path], labels: Sequence[str], mix_envs: bool) ->
     for runs in _alike(settings):
         finer = {run: _settings(run, configs[run], COMPUTING) for run in runs}
         seeds = {frozenset(repr(configs[run].get("seed")) for run in own) for own in _alike(finer)}
-        settings |= finer if len(seeds) == 1 else {}  # the same seeds on each: a grid over these
+        settings |= finer if len(seeds) == 1 else {}  # same seeds in each: a real grid, so split
     members = [runs for runs in _alike(settings) if any(metrics[run].names for run in runs)]
     if labels and len(labels) != len(members):
         found = "; ".join(_labels([settings[runs[0]] for runs in members]))
@@ -106,7 +106,7 @@ def _alike(settings: dict[Run, dict[str, str]]) -> list[list[Run]]:
 
 
 def _settings(run: Run, keys: dict[str, Any], also: Sequence[str] = ()) -> dict[str, str]:
-    """All that decides the score, bar the seed, as text."""
+    """Everything that affects the score, except the seed, as text."""
     settings = {}
     for key, value in as_comparable(flattened(keys), run).items():
         if key in also or not (key == "seed" or is_bookkeeping(key)):
@@ -117,7 +117,7 @@ def _settings(run: Run, keys: dict[str, Any], also: Sequence[str] = ()) -> dict[
 
 
 def making_of(run: Run) -> dict[str, str]:
-    """What tells two runs of one config apart: their past, their code, spaces and opponents."""
+    """What can differ between runs of one config: change history, code, spaces and opponents."""
     facts = {"history": history(run)} if history(run) else {}
     for name, digest in run._about.get("code_digests", {}).items():
         file = PureWindowsPath(name).name  # the same code may lie in other folders
@@ -134,7 +134,7 @@ def _short_digest(content: bytes) -> str:
 
 
 def _labels(settings: list[dict[str, str]]) -> list[str]:
-    """Names each group by few keys: another algorithm's other defaults need no mention."""
+    """Labels each group by just enough keys to tell it apart, starting with the algorithm."""
     shown: list[str] = []
 
     def kinds(keys: list[str]) -> int:
@@ -167,7 +167,7 @@ def has_failed(run: Run) -> bool:
 
 
 def failure_note(seed: Any, metrics: Columns) -> str:
-    """A seed that failed counts as it last stood: to leave it out would flatter the rest."""
+    """The note for a failed seed. Its last score counts, since dropping it would bias the mean."""
     scored = metrics.select("step", "eval/return")
     if not len(scored):
         return f"Seed {seed} failed with no score, and is not counted."
@@ -181,7 +181,7 @@ def _group(
     configs: dict[Run, dict[str, Any]],
     metrics: dict[Run, Columns],
 ) -> Group:
-    """One run for each seed. If some have ended, those that are still to go on are left out."""
+    """Groups one run per seed. If any has ended, runs that are still unfinished are left out."""
     ended = [run for run in runs if has_ended(run, metrics[run].last_line)]
     failed = [run for run in runs if has_failed(run)]
     by_seed, notes = dict[str, Run](), []

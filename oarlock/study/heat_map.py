@@ -13,7 +13,7 @@ CELL_INCHES, LETTER_INCHES = 0.62, 0.075
 
 def draw_heat_map(results: Results, title: str) -> bytes:
     """A panel for each side's return, darker where that side does better."""
-    # Importing Paddle lowers the root logger to INFO, at which a first use of matplotlib chatters.
+    # Importing Paddle sets the root logger to INFO, at which matplotlib's first use is noisy.
     logging.getLogger("matplotlib.font_manager").setLevel(logging.WARNING)
     from matplotlib import rc_context
     from matplotlib.figure import Figure

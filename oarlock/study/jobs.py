@@ -1,4 +1,4 @@
-"""Brings runs to their end, several at a time, each in a process of its own."""
+"""Trains runs to completion, several at a time, each in its own process."""
 
 import logging
 import subprocess
@@ -29,15 +29,15 @@ from oarlock.study.status import error_in
 from oarlock.training.signals import end_processes, stop_requests
 from oarlock.training.start import prepared
 
-SAVING_SECONDS = 5  # for the runs, once the sweep has been told twice to stop
+SAVING_SECONDS = 5  # time for the runs to save, after a second request to stop
 _BEGUN = {"train": "started", "resume": "resumed", "": "scoring"}
 
 
 class Job(NamedTuple):
     folder: Path
     arguments: list[str]  # for `oarlock`; none if the run is finished
-    episodes: int = 0  # to score it on afterwards
-    warnings: tuple[str, ...] = ()  # of its keys
+    episodes: int = 0  # the number of episodes for the final score; 0 for none
+    warnings: tuple[str, ...] = ()  # warnings about its config
 
     @property
     def is_done(self) -> bool:
@@ -45,9 +45,10 @@ class Job(NamedTuple):
 
 
 def plan(config: str, overrides: dict[str, Any], folder: Path, source: Source | None = None) -> Job:
-    """Checks the keys, and that a run which is already there was made with the same.
+    """Plans a job. Validates the config, and checks that any existing run used the same one.
 
-    ``source`` is for a config that is yet to be written, away from the code that it names.
+    Pass ``source`` if the config file is not written yet, and will not be next to the code it
+    names.
     """
     code = [f"--code-in={path}" for path in source.search] if source else []
     source = source or read_source(config)
@@ -70,9 +71,9 @@ def plan(config: str, overrides: dict[str, Any], folder: Path, source: Source | 
 
 
 def _require_same(run: Run, source: Source, overrides: dict[str, Any], checked: Config) -> None:
-    """The run then names only what the user does, so that it can be resumed and scored on trust."""
+    """Raises unless the run matches the user's config and code, so it is safe to pass --trust."""
     stored, wanted = read_keys(run)[0], checked.model_dump()
-    if stored.get("algorithm") == wanted["algorithm"]:  # its keys stay as they were in its day
+    if stored.get("algorithm") == wanted["algorithm"]:  # compare under the run's old defaults
         as_before = files.merge(old_defaults(stored, run, source.search), source.keys)
         wanted = prepared(source._replace(keys=as_before), overrides).model_dump()
         stored = check_stored(stored, source.search).model_dump()
@@ -109,7 +110,7 @@ class _Child:
     def has_ended(self) -> bool:
         if self.process.poll() is not None:
             return True
-        if time.monotonic() >= self._next_look:  # once the run is gone, nothing leads to them
+        if time.monotonic() >= self._next_look:  # orphans cannot be found after it exits
             self._look()
         return False
 
@@ -134,7 +135,7 @@ class _Child:
 
 
 def finish(jobs: Sequence[Job], at_once: int) -> list[Job]:
-    """Gives those that failed. When told to stop, each run that is under way is saved."""
+    """Runs the jobs and returns those that failed. On a stop request, running jobs are saved."""
     waiting, failed = deque(job for job in jobs if not job.is_done), []
     running: list[_Child] = []
     done, total = len(jobs) - len(waiting), len(jobs)

@@ -77,7 +77,7 @@ def write_report(cells: Sequence[Cell], episodes: int, out: Path) -> str | None:
         for each in results
         for line in each.lines
     ]
-    # Without the mark, Excel reads a published "±" in the system's code page.
+    # Without a byte order mark, Excel decodes a published "±" with the system's code page.
     contents["table.csv"] = as_csv(rows, CSV_HEADER).encode("utf-8-sig")
     panels = [each.panel for each in results]
     labels = list(
@@ -126,7 +126,7 @@ def _result(task: Task, cells: list[Cell], episodes: int, out: Path) -> Result |
 
 
 def _variants(cell: Cell) -> dict[str, dict[int, Run]]:
-    """The pair's runs that are done or have failed, by seed. Those made otherwise stand apart."""
+    """The pair's finished or failed runs, grouped by ``making_of`` and then keyed by seed."""
     runs = {seed: Run(job.folder) for seed, job in cell.jobs.items() if is_run(job.folder)}
     made = {s: making_of(run) for s, run in runs.items() if cell.jobs[s].is_done or has_failed(run)}
     variants: dict[str, dict[int, Run]] = {}
@@ -198,7 +198,7 @@ def _sources(task: Task, algorithm: str) -> str:
 
 
 def _with_published(task: Task, lines: list[Line]) -> list[Line]:
-    """An algorithm that only others have run gets a line too."""
+    """Adds published scores, with a new line for any algorithm that this study did not run."""
     by_name = {line.algorithm.lower(): line for line in lines}
     for name in (name for published in task.published for name in published.scores):
         figures = _figures(task, name)

@@ -1,4 +1,4 @@
-"""Final scores on episodes of the real env that no run has seen. Each is played once, and kept."""
+"""Final scores on held-out episodes of the original env. Each is computed once and cached."""
 
 import hashlib
 import re
@@ -26,12 +26,12 @@ FILE = "score.json"
 
 
 def stored_score(run: Run, episodes: int) -> dict[str, Any] | None:
-    """None if the run has not been scored as it stands."""
+    """The cached score. None if there is none for this episode count and the run's last step."""
     return _kept(run.path / FILE, _terms(run, episodes))
 
 
 def score_run(run: Run, episodes: int) -> None:
-    """For a run of the user's own study, so its code is trusted. Its seed picks the episodes."""
+    """Scores a run of the user's own study, so its code is trusted. Its seed picks the episodes."""
     from oarlock.policies import scoring
 
     keys = files.read(run.path / "config.yaml")
@@ -88,6 +88,6 @@ def _terms(run: Run, episodes: int) -> list[Any]:
 def _kept(path: Path, terms: list[Any]) -> dict[str, Any] | None:
     try:
         result = storage.read_json(path)
-    except storage.DamagedError:  # or absent: either way it can be played again
+    except storage.DamagedError:  # or missing: either way, compute it again
         return None
     return result if result.get("terms") == terms else None

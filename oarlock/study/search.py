@@ -30,7 +30,7 @@ class Trial(NamedTuple):
 class Space:
     """Ranges ``KEY=LOW..HIGH`` or ``KEY=LOW..HIGH:log``, and choices ``KEY=A,B``.
 
-    ``checked`` gives a key's value as a config holds it, which tells whole numbers from others.
+    ``checked`` returns a key's validated value, whose type shows whether the range is of integers.
     """
 
     def __init__(self, arguments: Sequence[str], checked: Callable[[str, Any], Any]) -> None:
@@ -55,7 +55,7 @@ class Space:
         return {k: self._choices[k][v] if k in self._choices else v for k, v in point.items()}
 
     def corners(self) -> list[dict[str, Any]]:
-        """Each key alone, at each of its extremes."""
+        """Single-key overrides for both ends of each range, and for every choice."""
         return [
             {key: value}
             for key, each in self.ranges.items()
@@ -109,9 +109,9 @@ def score_afresh(
     seeds: Sequence[int],
     at_once: int,
 ) -> list[tuple[Trial, list[float]]]:
-    """Trains the best trials on as many other seeds, and gives the scores of those that finish.
+    """Retrains the best trials on as many new seeds. Returns the scores of the runs that finish.
 
-    The scores that they were chosen by are flattered by luck.
+    The scores that selected these trials are biased upwards.
     """
     finished = [trial for trial in tried if trial.score is not None]
     winners = sorted(finished, key=lambda trial: -(trial.score or 0))[:WINNERS]

@@ -13,8 +13,10 @@ from typing import Any, NamedTuple
 from oarlock.errors import InputError
 from oarlock.runs import liveness
 
-RECENT_LINES = 10  # over which the rate of a live run is taken
-SILENT_SECONDS = 600  # on another host: this long, and ten lines' time, with nothing written
+RECENT_LINES = 10  # a live run's speed is measured over this many log lines
+# A run on another host is "unknown" after it writes nothing for this long, or for a tenth of its
+# expected duration if that is longer.
+SILENT_SECONDS = 600
 _SWEEP_LOG = re.compile(r"seed\d+\.log")
 
 
@@ -46,7 +48,7 @@ def error_in(log: Path) -> str | None:
 
 
 def _under(folder: Path, seen: set[str]) -> Iterator[Status]:
-    if (real := os.path.realpath(folder)) in seen:  # a link may lead back
+    if (real := os.path.realpath(folder)) in seen:  # guards against symlink loops
         return
     seen.add(real)
     try:
@@ -95,7 +97,7 @@ def _state(folder: Path, note: dict[str, Any], status: Status, seconds: float) -
             with suppress(OSError):
                 written.append((folder / name).stat().st_mtime)
         silence, where = time.time() - max(written), f"on {note.get('host')}"
-        # By default a line is a hundredth of the run.
+        # By default there are 100 log lines, so a tenth of the run is ten lines.
         tenth = seconds * (status.total_steps or 0) / max(status.step, 1) / 10
         if silence > max(SILENT_SECONDS, tenth):
             return "unknown", f"{where}, and silent for {_duration(silence)}"
@@ -128,7 +130,7 @@ def _last_lines(path: Path) -> tuple[list[dict[str, Any]], float | None]:
 
 
 def _parsed(texts: Sequence[bytes]) -> list[dict[str, Any]]:
-    """Without any that a crash has damaged."""
+    """Parses metric lines, and skips any that a crash has damaged."""
     lines = []
     for text in texts:
         with suppress(ValueError, AttributeError):

@@ -19,13 +19,13 @@ from oarlock.study.groups import algorithm_label
 from oarlock.study.sweep import folder_name
 
 DEFAULT_STEPS = 100_000
-TASK_KEYS = ("id", *ENV_OPTIONS)  # under env: what is played
+TASK_KEYS = ("id", *ENV_OPTIONS)  # the env keys that define a task
 Score = Literal["sum", "mean"]  # over agents
 _log = logging.getLogger("oarlock")
 
 
 def _by_name(given: Any) -> Any:
-    """A list of names stands for those names, with no keys of their own."""
+    """Converts a name or a list of names to a dict by name. A bare name maps to None."""
     given = [given] if isinstance(given, str) else given
     if isinstance(given, list):
         items = [each if isinstance(each, dict) else {str(each): None} for each in given]
@@ -168,12 +168,12 @@ def _is_config(name: str, folder: Path) -> bool:
 
 
 def _extending(config: str | None, folder: Path, keys: Mapping[str, Any]) -> Source:
-    """As a config in the study's folder that had these keys and ``extends``."""
+    """Reads ``keys`` as if from a config in the study's folder that extends ``config``."""
     return read_layers(files.chain(files.Layer({"extends": config, **keys}, folder)))
 
 
 def _env_of(config: str, folder: Path) -> dict[str, Any]:
-    """What a config plays, with its code named so that every algorithm finds it."""
+    """A config's task keys, with code paths resolved so that every algorithm finds them."""
     source = _extending(config, folder, {})
     return anchored(_split_env(source.keys)[0], source.search, [folder.resolve(), Path.cwd()])
 
@@ -195,7 +195,8 @@ def _algorithm(name: str, entry: Any, folder: Path) -> _Algorithm:
             f"{what!r} is no algorithm, shipped config or file. "
             + suggest(what, [*ALGORITHMS, *files.shipped()])
         )
-    # Under an algorithm's name, another algorithm's config must not train in its place.
+    # If the entry is named after an algorithm, that overrides the algorithm of the config it
+    # extends.
     named = {"algorithm": name} if name.lower() in ALGORITHMS else {}
     return algorithm.model_copy(update={"extends": algorithm.extends or what, **named})
 
@@ -219,7 +220,7 @@ def _task(name: str, entry: Any, folder: Path) -> _Task:
 def _tasks_of(
     algorithms: list[_Algorithm], study: _Study, overrides: Mapping[str, Any], folder: Path
 ) -> dict[str, Any]:
-    """With no task named: the env.id among the keys, or else the envs of the configs."""
+    """The default tasks: the shared ``env.id`` if there is one, or else each config's env."""
     if "id" in (shared := _split_env(files.merge(study.keys(), overrides))[0]):
         return {str(shared["id"]): None}
     tasks: dict[str, Any] = {}
@@ -252,7 +253,7 @@ def _composed(
     overrides: Mapping[str, Any],
     folder: Path,
 ) -> Source:
-    """The base config, under the keys of the study, the algorithm, the task and the pair."""
+    """The base config, overridden in turn by the study, the algorithm, the task and the pair."""
     config = pair.extends or algorithm.extends or study.extends
     last = files.merge(pair.keys(), overrides)
     ours, theirs, settled = (

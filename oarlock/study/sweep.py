@@ -17,7 +17,7 @@ MOST_RUNS = 10_000
 
 
 def parse_seeds(text: str) -> list[int]:
-    """``5`` is the five from 0; ``3-7`` and ``0,4,9`` name them."""
+    """Parses a count (``5`` is seeds 0 to 4), a range (``3-7``) or a list (``0,4,9``)."""
     if not re.fullmatch(r"\d{1,18}(-\d{1,18})?(,\d{1,18}(-\d{1,18})?)*,?", text):
         raise InputError(f"--seeds takes a count (5), a range (3-7) or a list (0,4), not {text!r}.")
     ends = [[*map(int, part.split("-"))] for part in text.split(",") if part]

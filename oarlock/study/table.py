@@ -23,7 +23,7 @@ def interval(samples: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 
 
 def centre_and_interval(scores: Any) -> tuple[float, float | None, float | None]:
-    """The mean, and the ends of its interval, which one seed does not have."""
+    """The mean and its 95% interval. The bounds are None for a single seed."""
     low, high = map(float, interval(np.asarray(scores))) if len(scores) > 1 else (None, None)
     return float(np.mean(scores)), low, high
 
@@ -49,7 +49,7 @@ def final_scores(groups: list[Group], metrics: list[str]) -> list[Row]:
 
 
 def as_text(text: str) -> str:
-    """One line that Markdown shows as it is. An underscore within a word is safe."""
+    """Escapes text as one line of Markdown. An underscore within a word needs no escape."""
     return re.sub(r"[\\`*\[\]<>|$~&]|\b_|_\b", r"\\\g<0>", " ".join(text.split()))
 
 

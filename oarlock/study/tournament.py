@@ -97,7 +97,7 @@ def two_sides(
     entrants: Sequence[Entrant],
     read: Callable[[Run], Config],
 ) -> tuple[Side, Side]:
-    """The agents ``rows``, or else the first side or the first agent; and all the others."""
+    """Splits agents into ``rows`` (by default the first side or first agent) and the rest."""
     sides = scored_sides(config, names)
     first = next(iter(sides.values())) if len(sides) > 1 else np.arange(len(names)) == 0
     if rows is not None:

@@ -45,7 +45,7 @@ class Checkpointer:
         self._policy, self._sample = run.path / "policy.safetensors", bool(config.eval.sample)
 
     def checkpoint(self, episodes_lost: str | None = None) -> None:
-        """``episodes_lost`` is the reason, if the envs are in no state to be asked for theirs."""
+        """Saves a checkpoint. ``episodes_lost`` is the reason, if the envs cannot be saved."""
         step, weights = self.log.step, self.agent.get_weights()
         if step == self.checkpoints.last_step:
             return
@@ -64,7 +64,7 @@ class Checkpointer:
             "log": self.log.state_dict(),
             "masks": self.masks.state_dict(),
         }
-        self.log.sync()  # a checkpoint must not outlast the lines before it
+        self.log.sync()  # the metrics must reach the disk before the checkpoint does
         self.checkpoints.add(step, state)
         self.write_policy(self._policy)
 
@@ -75,7 +75,7 @@ class Checkpointer:
         storage.write_arrays(path, self.agent.get_weights(), **notes)
 
     def hear_of_masks(self, masked: Collection[str]) -> None:
-        """Hears to which agents an evaluation's env gave masks."""
+        """Records which agents got action masks in an evaluation."""
         before = self.masks.acting(self._sample)
         self.masks.hear_of(masked)
         if (
@@ -85,13 +85,13 @@ class Checkpointer:
             self.write_policy(self._policy)
 
     def scored(self, sample: bool) -> None:
-        """Hears whether an evaluation sampled its actions. The policy then acts in that way."""
+        """Records whether an evaluation sampled its actions, so the saved policy does too."""
         is_new, self._sample = sample != self._sample, sample
         if is_new and self.log.step == self.checkpoints.last_step:
             self.write_policy(self._policy)
 
     def restore(self, checkpoint: Checkpoint, settle: Callable[[str, Any], Any], seed: int) -> None:
-        """``settle`` lays changed settings over a part's state. ``seed`` is for new episodes."""
+        """``settle`` applies changed settings to a part's state. ``seed`` is for new episodes."""
         state, journal = checkpoint.state, self.checkpoints.journal
         state = migrate.in_todays_layout(state, self.agent.state_dict(), self.learner.state_dict())
         learner = settle("learner", state["learner"])
@@ -118,7 +118,7 @@ class Checkpointer:
         self._restore_policy()
 
     def _restore_policy(self) -> None:
-        """A policy on disk that resuming would not give again is kept, with its metrics."""
+        """Rewrites the policy file. Backs it up with the metrics if resuming cannot recreate it."""
         with suppress(storage.DamagedError):  # then there is nothing to keep
             weights, notes = storage.read_arrays_and_notes(self._policy)
             self._sample = Acting.from_notes(notes).sample
@@ -126,7 +126,8 @@ class Checkpointer:
                 self._sample = self.config.eval.sample
             ours = self.agent.get_weights()
             is_same = all(np.array_equal(x, ours.get(name, ())) for name, x in weights.items())
-            # A run that was killed may have a checkpoint whose policy it had yet to write.
+            # An older policy needs no backup: the run was killed between the checkpoint and the
+            # policy.
             if not (is_same or notes.get("step", self.log.step) < self.log.step):
                 names = (self._policy.name, "metrics.jsonl")
                 keep_copies(self.run.path, [self.run.path / name for name in names])

@@ -11,8 +11,8 @@ MOST_AGENTS_DRAWN = 8
 
 
 def draw_curve(lines: list[dict[str, Any]], title: str, path: Path) -> None:
-    """Returns over steps: each side's or agent's if they pull different ways, else the team's."""
-    # Importing Paddle lowers the root logger to INFO, at which a first use of matplotlib chatters.
+    """Plots return against steps: per side or agent if their returns differ, else the team's."""
+    # Importing Paddle sets the root logger to INFO, at which matplotlib's first use is noisy.
     logging.getLogger("matplotlib.font_manager").setLevel(logging.WARNING)
     from matplotlib import rc_context
     from matplotlib.figure import Figure

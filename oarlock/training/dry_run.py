@@ -1,4 +1,4 @@
-"""Tries a user's own algorithm on made-up data, so that a slip is named before any training."""
+"""Runs a user's algorithm on random data, so that bugs are reported before training starts."""
 
 import traceback
 from collections.abc import Callable, Iterator
@@ -15,11 +15,11 @@ from oarlock.imports import is_users_file
 from oarlock.sampling.experience import Experience
 from oarlock.sampling.player import Player
 
-ROWS = 7  # few other sizes are 7, so a mixed-up axis shows
+ROWS = 7  # an unusual size, so that swapped axes cause a shape error
 
 
 def dry_run(name: str, team: Team, build: Callable[[], Learner]) -> None:
-    """``build`` gives a learner to throw away: trying it moves its weights and generators."""
+    """``build`` must return a throwaway learner: the dry run changes its weights and RNG state."""
     with _naming(name, "cannot be built"):
         learner = build()
     agent, rng = learner.agent, np.random.default_rng(0)

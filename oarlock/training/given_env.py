@@ -12,11 +12,11 @@ from oarlock.config.building_envs import is_env_object, lives_in_a_process
 from oarlock.errors import InputError
 from oarlock.runs.run import Run
 
-_by_run: dict[str, Any] = {}  # by the id in run.json, which holds when a folder is moved
+_by_run: dict[str, Any] = {}  # keyed by the id in run.json, which survives moving the folder
 
 
 def name_of(env: Any) -> str:
-    """Its ``env.id``: ``module:name`` if that leads to it, or else a description in <>."""
+    """The ``env.id`` for ``env``: ``module:name`` if that resolves to it, else a label in <>."""
     if isinstance(env, str):
         return env
     if is_env_object(env):
@@ -43,7 +43,7 @@ def with_env(config: Config, env: Any) -> Config:
 def with_env_of(run: Run, config: Config, env: Any) -> Config:
     """The config of a stored run, with ``env``, or else the env that this process trained it on."""
     if env is not None:
-        name_of(env)  # refuses what is no env
+        name_of(env)  # raises if it is not an env
         return _attached(config, env)
     env = _by_run.get(run._about.get("id", ""))
     if env is None:
@@ -59,7 +59,7 @@ def with_env_of(run: Run, config: Config, env: Any) -> Config:
 
 
 def require_same_env(config: Config, env: Any) -> None:
-    """A resumed run takes ``env=`` only where its config could not name the env for good."""
+    """Raises if ``env=`` differs from a resumed run's env, unless that id is process-local."""
     stored = config.env.id
     if env is not None and not lives_in_a_process(stored) and name_of(env) != stored:
         raise InputError(
@@ -80,6 +80,6 @@ def _attached(config: Config, env: Any) -> Config:
 
 
 def _defined_as(name: str) -> Any:
-    """What ``module:name`` stands for at present. Nothing is imported."""
+    """The object that ``module:name`` currently refers to, or None. Imports nothing."""
     module, _, attribute = name.rpartition(":")
     return getattr(sys.modules.get(module), attribute, None)

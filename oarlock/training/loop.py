@@ -1,4 +1,4 @@
-"""The one training loop. It knows no algorithm."""
+"""The training loop, shared by all algorithms."""
 
 import logging
 import time
@@ -14,7 +14,7 @@ from oarlock.training.checkpointer import Checkpointer
 from oarlock.training.rescue import Rescue
 from oarlock.training.signals import StopRequest
 
-CHORE_SECONDS = 0.05  # between looks at the progress bar and the replay's journal
+CHORE_SECONDS = 0.05  # the interval between progress bar updates and replay journal writes
 
 
 def run_loop(
@@ -28,11 +28,11 @@ def run_loop(
     evaluate = partial(rescue.evaluate, evaluate)
     agent, worker, total_steps = learner.agent, checkpointer.worker, config.total_steps
     intervals = [x.every for x in (config.log, config.eval, config.checkpoint) if x.every]
-    # Seeding would show in a fast step, and only a user's code draws from Paddle's generator.
+    # Reseeding Paddle slows down fast steps, so do it only if user code might use its generator.
     seeds_paddle = bool(own_code.named(config) or config.fixed) or config.env._given is not None
 
     def train(until: int, deadline: float) -> None:
-        """One rollout and its updates, and more of them while nothing else is due."""
+        """Alternates rollouts and updates until step ``until``, the deadline or a stop request."""
         while True:
             if seeds_paddle:
                 seed_paddle(config.seed, 2 * log.step)
@@ -54,7 +54,7 @@ def run_loop(
 
     try:
         checkpointer.checkpoint()
-        # A checkpoint comes before its step's evaluation, so a resumed run may owe that first.
+        # A checkpoint precedes its step's evaluation, so a resumed run may need to evaluate first.
         while not _report(checkpointer, evaluate, callbacks):
             stop.check()
             due = [log.step - log.step % every + every for every in intervals]
@@ -63,7 +63,7 @@ def run_loop(
             checkpointer.checkpoints.keep_up()
             if log.step >= total_steps or log.has_passed(config.checkpoint.every):
                 checkpointer.checkpoint()
-    except (Interrupted, ClusterError) as error:  # both come between whole steps
+    except (Interrupted, ClusterError) as error:  # both are raised only between complete steps
         checkpointer.checkpoint()
         cause = str(error) or "Interrupted."
         raise type(error)(f"{cause}\nThe run's state at step {log.step:,} is saved.") from None

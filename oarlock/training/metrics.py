@@ -38,7 +38,7 @@ class MetricsLog(Stateful):
         progress: Progress,
         sides: Mapping[str, np.ndarray] | None = None,
     ) -> None:
-        """``names`` are the agents that learn, and ``sides`` says which of them are on each."""
+        """``names`` are the learning agents. ``sides`` maps each side to a mask over them."""
         self.run, self.names, self.progress, self.sides = run, names, progress, sides or {}
         self.step = self.previous_step = self.episodes = 0
         self.recent: deque[np.ndarray] = deque(maxlen=RECENT_EPISODES)
@@ -77,7 +77,7 @@ class MetricsLog(Stateful):
         return bool(every and self.step // every > self.previous_step // every)
 
     def is_written(self, scored: bool) -> bool:
-        """Whether this step has its line, with an evaluation if it is to be ``scored``."""
+        """Whether this step is already logged, including an evaluation if ``scored``."""
         line = self._last_line
         return line.get("step") == self.step and ("eval/return" in line or not scored)
 
@@ -96,7 +96,7 @@ class MetricsLog(Stateful):
         return line | {f"train/{name}": self.sums[name] / self.counts[name] for name in self.sums}
 
     def scores(self, score: dict[str, Any]) -> dict[str, Any]:
-        """An evaluation's part of a line."""
+        """The ``eval/`` entries of a log line."""
         self.progress.evaluated(score["return"])
         part = self._returns("eval", score["per_agent"], score.get("per_side", {}))
         part["eval/episode_length"] = score["episode_length"]
@@ -109,7 +109,7 @@ class MetricsLog(Stateful):
     def write(self, line: dict[str, Any]) -> None:
         line = {str(name): _number(name, value) for name, value in line.items()}
         line = {name: x for name, x in line.items() if math.isfinite(x)}  # JSON has no NaN
-        if self._last_line.get("step") == self.step:  # a run cut down to end at this very step
+        if self._last_line.get("step") == self.step:  # total_steps was lowered to this step
             self._rewrite([*self.run.metrics[:-1], line])
         else:
             with (self.run.path / "metrics.jsonl").open("ab") as file:  # no CRLF on Windows

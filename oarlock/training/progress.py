@@ -11,8 +11,9 @@ from datetime import timedelta
 import rich.console
 import rich.progress
 
-RATE_SECONDS = 10.0  # the speed shown is that of about this much recent time
-SETTLED_SHARE, SETTLED_SECONDS = 0.1, 30.0  # before either, compiling would skew the time left
+RATE_SECONDS = 10.0  # the displayed speed averages over about this window
+# Show the time left only after one of these is reached: compilation skews early estimates.
+SETTLED_SHARE, SETTLED_SECONDS = 0.1, 30.0
 
 
 class Display:
@@ -81,13 +82,13 @@ class Progress:
         self.total_steps = total_steps
         self.shown = shown and sys.stderr is not None
         self.score: float | None = None
-        self.limit: str | None = None  # on a cluster: the learner, or the workers
+        self.limit: str | None = None  # on a cluster, the bottleneck: the learner or the workers
         self.marks = deque([(time.monotonic(), 0)])  # (time, step)
         self.began, self.first_step = self.marks[0]
         self.display = Display()
 
     def say(self, text: str) -> None:
-        """A line of its own, before ``start`` or after ``close``."""
+        """Prints a separate line. Call it only before ``start`` or after ``close``."""
         if self.shown:
             with _harmless():
                 print(text, file=sys.stdout if _in_notebook() else sys.stderr, flush=True)

@@ -16,20 +16,20 @@ from oarlock.training.checkpointer import Checkpointer
 from oarlock.training.signals import StopRequest, say
 
 Result = TypeVar("Result")
-UPDATE_SECONDS = 3  # how long a second SIGTERM waits for the learner's state to be whole
+UPDATE_SECONDS = 3  # how long a second SIGTERM waits for the current update to finish
 
 
 class Rescue:
-    """The learner's state is whole while envs are being played, since no update is under way."""
+    """Saves the learner while envs step. No update is running then, so its state is consistent."""
 
     def __init__(self, checkpointer: Checkpointer, stop: StopRequest) -> None:
         self._keeper, self._stop = checkpointer, stop
-        self.learning = threading.Lock()  # the loop holds it, except while it plays
+        self.learning = threading.Lock()  # held by the loop, except while envs step
         self.learning.acquire()
         stop.last_resort = self._save_from_another_thread
 
     def evaluate(self, call: Callable[[], Result]) -> Result:
-        """Calls what steps the envs of evaluation."""
+        """Runs an evaluation with the lock released, and passes any error to ``fail``."""
         try:
             self.learning.release()
             try:
@@ -40,10 +40,10 @@ class Rescue:
             self.fail(error, training=False)
 
     def fail(self, error: BaseException, training: bool) -> NoReturn:
-        """Raises what came of playing the ``training`` envs, or else those of evaluation."""
+        """Re-raises an error from training or evaluation envs, saving first if it is unexpected."""
         if isinstance(error, Interrupted | ClusterError | InputError | FloatingPointError):
             raise error
-        # A rollout that broke off left the copies at different steps.
+        # An interrupted rollout leaves the copies at different steps, so their state is not saved.
         saved = self._save("a rollout was cut short" if training else None)
         if self._stop.made:  # Ctrl-C also reaches an env's own processes
             raise Interrupted from None
@@ -53,14 +53,14 @@ class Rescue:
         raise error
 
     def _save_from_another_thread(self) -> None:
-        """Keeps the lock, so that a loop that wakes up goes no further."""
+        """Saves while an env hangs. Keeps the lock, so the loop stops if the env returns."""
         if self.learning.acquire(timeout=UPDATE_SECONDS):
             say(f"The env {self._keeper.config.env.id} has not answered.")
             say(self._save("the run was stopped while it waited for the env"))
         say(f"To go on: {command_line('oarlock', 'resume', self._keeper.run.path)}")
 
     def _save(self, episodes_lost: str | None) -> str:
-        """Says how it went, since a second fault must not hide the first."""
+        """Saves and returns a status message. Never raises, which would hide the original error."""
         state = f"The run's state at step {self._keeper.log.step:,}"
         try:
             self._keeper.checkpoint(episodes_lost)

@@ -1,4 +1,7 @@
-"""Ctrl-C, SIGTERM and SIGHUP ask the loop to stop at its next whole step. A second one insists."""
+"""Ctrl-C, SIGTERM and SIGHUP stop the loop after its current step.
+
+A second Ctrl-C or SIGTERM forces the stop.
+"""
 
 import os
 import signal
@@ -17,10 +20,12 @@ from oarlock.errors import Interrupted
 # Each system has three of these: SIGBREAK is Windows' Ctrl-Break.
 _NAMES = ("SIGINT", "SIGTERM", "SIGHUP", "SIGBREAK")
 STOP_SIGNALS = [getattr(signal, name) for name in _NAMES if hasattr(signal, name)]
-ECHO_SECONDS = 0.1  # `timeout` and the like send one request twice: to us, and to our group
-GRACE_SECONDS = 1.0  # after a second SIGTERM, for a loop that was only slow
+# Repeats within this time count as one signal: `timeout` and similar tools signal both the process
+# and its group.
+ECHO_SECONDS = 0.1
+GRACE_SECONDS = 1.0  # after a second SIGTERM, time for a slow loop to stop by itself
 
-_replaced: list[dict[int, Any]] = []  # the handlers that each open block stands in for
+_replaced: list[dict[int, Any]] = []  # the handlers that each open `stop_requests` replaced
 _forking = threading.local()
 
 
@@ -53,7 +58,7 @@ class StopRequest:
             say("\nSaving a checkpoint. Press Ctrl-C again to exit at once.")
 
     def _watch(self, wakeups: socket.socket) -> None:
-        """Hears a second signal even while the main thread is stuck in compiled code."""
+        """Handles a second signal in a thread, as the main one may be stuck in native code."""
         first: dict[int, float] = {}
         while (received := wakeups.recv(1)) and not self._over.is_set():
             number, now = received[0], time.monotonic()
@@ -74,7 +79,7 @@ class StopRequest:
 
 @contextmanager
 def stop_requests() -> Iterator[StopRequest]:
-    """Only the main thread can hear signals, and one that the process ignores stays ignored."""
+    """Turns signals into a ``StopRequest``. Main thread only; ignored signals stay ignored."""
     request = StopRequest()
     if threading.current_thread() is not threading.main_thread():
         yield request
@@ -100,13 +105,13 @@ def stop_requests() -> Iterator[StopRequest]:
 
 
 def say(message: str) -> None:
-    """Safe in a signal handler, and when nobody is listening."""
+    """Writes to stderr. Safe in a signal handler, and when stderr is closed."""
     with suppress(OSError):
         os.write(2, f"{message}\n".encode(errors="replace"))
 
 
 def exit_at_once() -> NoReturn:
-    """What is on disk is whole at every instant, so only our children need seeing to."""
+    """Ends child processes and exits. Files are written atomically, so they need no cleanup."""
     try:
         end_processes(psutil.Process().children(recursive=True))
     finally:
@@ -114,7 +119,7 @@ def exit_at_once() -> NoReturn:
 
 
 def end_processes(processes: Iterable[psutil.Process]) -> None:
-    """Asks, and a second later kills. psutil leaves alone a process id that has been reused."""
+    """Terminates the processes, and kills any left after a second. psutil skips reused pids."""
     left = list(processes)
     for end in (psutil.Process.terminate, psutil.Process.kill):
         for process in left:
@@ -129,7 +134,7 @@ def _install(handlers: dict[int, Any]) -> None:
 
 
 def _hold_signals() -> None:
-    """Or a child that is terminated just after its fork would hear it with our handler."""
+    """Blocks stop signals during a fork, or a child terminated right away would run our handler."""
     _forking.mask = signal.pthread_sigmask(signal.SIG_BLOCK, STOP_SIGNALS if _replaced else ())
 
 
@@ -138,7 +143,10 @@ def _release_signals() -> None:
 
 
 def _leave_child_its_own_signals() -> None:
-    """An env's child must end when the env terminates it, and its signals are not our run's."""
+    """Restores the original handlers in a forked child.
+
+    An env must be able to terminate its child, and the child's signals must not stop the run.
+    """
     if _replaced:
         signal.set_wakeup_fd(-1)
     while _replaced:

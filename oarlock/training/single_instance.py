@@ -1,4 +1,4 @@
-"""Training and evaluating by turns in one env, for a simulator that allows no second."""
+"""Alternates training and evaluation in one env, for simulators that allow a single instance."""
 
 import logging
 from collections.abc import Sequence
@@ -36,7 +36,7 @@ def envs_beside(
         refused_by_us = isinstance(error, InputError) and error.__cause__ is None
         if refused_by_us or config.env.copies > 1 or config.cluster.workers:
             raise
-        # The same call has just made the first, so it is their number that the env refuses.
+        # The same call just made the training env, so the env must be refusing a second instance.
         logging.getLogger("oarlock").warning(
             "Another copy of %s cannot be made (%s: %s), so it is evaluated in the one that it "
             "trains in. env.single_instance=true does that without trying.",
@@ -53,7 +53,7 @@ def envs_beside(
 
 
 class SingleInstanceWorker(Worker):
-    """Lends its env to evaluation, and then takes up its episode again as a resumed run would."""
+    """Lends its env to evaluation, then restores its episode the way a resumed run does."""
 
     def __init__(self, envs: EnvBatch, learner: "Learner", seed: int) -> None:
         super().__init__(envs, learner.agent, seed)
@@ -62,7 +62,7 @@ class SingleInstanceWorker(Worker):
         self._repeats = True
 
     def pause(self) -> None:
-        """Until the next ``collect``, anybody may play the env."""
+        """Saves the env's state, so that others may use the env until the next ``collect``."""
         self._paused = deepcopy(self.state_dict())
 
     def state_dict(self) -> dict[str, Any]:
@@ -76,7 +76,7 @@ class SingleInstanceWorker(Worker):
 
     def _take_back(self, state: dict[str, Any]) -> None:
         seed = int(np.random.SeedSequence([self._seed, self.agent.steps]).generate_state(1)[0])
-        with global_seed(seed):  # playing the episode again must not move the run's generators
+        with global_seed(seed):  # replaying the episode must not advance the global RNGs
             reason = self.resume(state if self._repeats else {}, seed)
         if reason is None:
             return

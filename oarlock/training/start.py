@@ -84,7 +84,7 @@ def train(
     if folder is not None:
         claim.refuse_if_taken(folder)
     with ExitStack() as stack:
-        for note in source.notes:  # before the env, whose refusal they may explain
+        for note in source.notes:  # log first: they may explain an error from the env
             _log.warning("%s", note)
         envs = _envs(checked, search, stack)
         for warning in unused_keys(checked, overridden(source, overrides).given, envs.team):
@@ -118,7 +118,7 @@ def resume(
     with ExitStack() as stack:
         stack.enter_context(claim.locked(stored.path))
         (keys, places), search = read_keys(stored), code_folders(stored)
-        if names := algorithm_code(keys):  # checking the keys imports it
+        if names := algorithm_code(keys):  # validating the config imports this code
             require_trusted(stored, names + env_code_as_written(keys), trust)
         checkpoint = _last_checkpoint(stored)
         source = overridden(Source(keys, places, search, stored=True), overrides)
@@ -138,11 +138,11 @@ def resume(
         envs.team = as_the_run_saw(stored, envs.team)
 
         def reopen(config: Config) -> Run:
-            # With env=, nobody has been asked about the env that the run names.
+            # With env=, the env named in the run's config has not passed the trust check.
             vouched = is_own(stored) or own_code.named(config) == own_code.named(config, False)
             storage.remove_partials(stored.path)
             record_changes(stored, was, config, step, own_code.digests(config, search))
-            if files.parse(files.dump(config.model_dump())) != keys:  # or its comments would go
+            if files.parse(files.dump(config.model_dump())) != keys:  # rewriting loses comments
                 write_config(stored.path, config)
             if vouched:
                 claim.record_if_needed(stored, config)
@@ -162,7 +162,7 @@ def resume(
 
 
 def _last_checkpoint(run: Run) -> Checkpoint | None:
-    """None only for a run that has learned nothing yet, which can start again."""
+    """The latest checkpoint. None only if the run has not trained yet and can start over."""
     checkpoint = checkpoints.latest(run.path / "checkpoints")
     if checkpoint is None and ((run.path / "policy.safetensors").exists() or run.metrics):
         raise InputError(
@@ -177,7 +177,7 @@ def _keys_at(checkpoint: Checkpoint | None, keys: dict[str, Any], run: Run) -> d
     if checkpoint is None:
         return keys
     saved = as_written(files.parse(checkpoint.state["config"]), run._about)
-    if (names := algorithm_code(saved)) != algorithm_code(keys) and names:  # it is not trusted
+    if (names := algorithm_code(saved)) != algorithm_code(keys) and names:  # untrusted code
         raise InputError(f"algorithm cannot change in the middle of a run (it is {names[0]}).")
     return saved
 
@@ -196,12 +196,12 @@ def _padding_as_in_init(config: Config, source: Source) -> Config:
 
 
 def prepared(source: Source, overrides: Mapping[str, Any] | None) -> Config:
-    """The checked config, with each "decide for me" decided, so that the run stores it."""
+    """The validated config, with automatic defaults resolved so that the run stores them."""
     source = overridden(source, overrides)
     config = (check_stored if source.stored else check)(source.keys, source.search, source.places)
     env = config.env.model_copy(update={"id": usual_spelling(config.env.id)})
     config = config.model_copy(update={"env": env})
-    files.parse(files.dump(config.model_dump()))  # refuses now what could not be stored later
+    files.parse(files.dump(config.model_dump()))  # fail early if it cannot be saved
     if config.wandb.project:
         require("wandb", "wandb", "wandb.project")
     update: dict[str, Any] = {"threads": config.threads or config.default_threads(core_count())}
@@ -227,7 +227,7 @@ def _envs(config: Config, search: Sequence[Path], stack: ExitStack) -> EnvBatch:
     stack.enter_context(global_seed(config.seed))
     envs = build_envs(config, copies, search, threads=config.threads or 1)
     stack.enter_context(closing(envs))
-    scored_sides(config, envs.team.names)  # refuses a pattern that matches nobody
+    scored_sides(config, envs.team.names)  # raises if a pattern matches no agent
     return envs
 
 
@@ -239,7 +239,7 @@ def _train(
     open_run: Callable[[Config], Run],
     *options: Any,
 ) -> Run:
-    """Trains, notes in the run how that ended, and adds to a fault the way to go on."""
+    """Trains, records how the run ended, and adds the resume command to any error."""
     from oarlock.training.trainer import train_on
 
     opened: list[Run] = []
@@ -266,7 +266,7 @@ def _train(
 
 
 def _on_this_machine(config: Config) -> Config:
-    """A run whose GPU is not here moves to the CPU."""
+    """Falls back to the CPU if this machine lacks the run's GPU."""
     from oarlock.backend import device
 
     try:

@@ -1,4 +1,4 @@
-"""Copies of the metrics for TensorBoard and Weights & Biases. A failing one is only dropped."""
+"""Sends metrics to TensorBoard and Weights & Biases. A tracker that fails is disabled."""
 
 import logging
 import time
@@ -24,18 +24,19 @@ class Tracker(Protocol):
 
 
 class TensorBoard:
-    """Written from our own thread: tensorboardX's dies on a full disk, and then blocks for ever."""
+    """Writes synchronously: on a full disk, tensorboardX's thread dies and writes block forever."""
 
     def __init__(self, run: Run) -> None:
         self._folder, self._is_old = run.path / "tensorboard", run._about["format_version"] < 3
 
     def start(self, lines: list[Line]) -> None:
-        """Old events may lack lines, or have some that were dropped, so they are written anew."""
+        """Rewrites the event file, which may lack lines or hold some that a resume discarded."""
         from tensorboardX.event_file_writer import EventsWriter
 
         self._folder.mkdir(exist_ok=True)
         events = sorted(self._folder.glob("events.out.tfevents.*"))
-        # The user may write there too. Before format 3 ours had no suffix, but was the first.
+        # Delete only our files, since the user may write here too. Before format 3 ours had no
+        # suffix, and was the first file.
         ours = [path for path in events if path.suffix == ".oarlock"]
         for path in ours or (events[:1] if self._is_old else []):
             with suppress(OSError):  # it is open on Windows
@@ -59,7 +60,7 @@ class TensorBoard:
 
 
 def shareable(config: Config) -> dict[str, Any]:
-    """The keys, with no text but that of Oarlock's own keys: any other may be a password."""
+    """The config to upload. Hides text outside Oarlock's own keys, since it may be a password."""
     ours = {name for algorithm in ALGORITHMS for name in key_names(config_class(algorithm))}
     ours = (ours | {"env.wrappers.id"}) - {"cluster.address", "cluster.key", "cluster.host"}
 
@@ -89,12 +90,14 @@ class WeightsAndBiases:
             dir=self._run.path,
             config=shareable(self._config),
             reinit="create_new",
-            # Its metadata would hold the command line, and its code the uncommitted changes.
+            # Turn off metadata and code: they would upload the command line and uncommitted
+            # changes.
             settings=wandb.Settings(
                 console="off", quiet=True, x_disable_meta=True, save_code=False, disable_git=True
             ),
         )
-        # Online, it says which step it takes next, and gets any lines that a kill kept from it.
+        # Online, wandb reports the next step it expects, so lines lost when the run was killed are
+        # sent again.
         known = self._remote.step if self._remote.resumed else 0
         self._next_step = (
             lines[-1]["step"] + 1 if lines and self._remote.offline and self._was_on else known

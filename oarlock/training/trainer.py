@@ -53,10 +53,10 @@ def train_on(
     show_progress: bool,
     callbacks: Sequence[Callback],
 ) -> Run:
-    """Trains from the start, or on from a ``saved`` checkpoint and the config that it had.
+    """Trains from the start, or resumes from ``saved``: a checkpoint and its config.
 
-    ``whole`` has all the agents, of which ``opponents`` play those that do not learn. ``open_run``
-    is called once all else has been built, so bad input leaves nothing behind.
+    ``whole`` is the env with all its agents. ``opponents`` play those that do not learn.
+    ``open_run`` is called after everything else is built, so bad input leaves no files behind.
     """
     envs = opponents.within(whole, config.env.common_reward)
     chosen, reason = device.choose(
@@ -122,7 +122,7 @@ def build_learner(config: Config, team: Team, search: Sequence[Path]) -> Learner
     agent = _build_agent(config, team, search)
     learner = config.build_learner(agent, team, _stream(config, LEARNER))
     _require_kind(config, "build_learner", learner, Learner)
-    agent.state_dict(), learner.state_dict()  # what cannot be saved should raise now
+    agent.state_dict(), learner.state_dict()  # fail early if the state cannot be saved
     return learner
 
 
@@ -155,7 +155,7 @@ def _build_worker(
 
 
 def _cluster_reporter(workers: Any, progress: Progress, stack: ExitStack) -> Callback:
-    """Adds the cluster's figures to each line, and says them for the whole run at its end."""
+    """A callback that adds cluster metrics to each line. Also prints a summary at the end."""
 
     def report(report: Report) -> None:
         for name, value in workers.metrics().items():
@@ -196,7 +196,11 @@ def _score(
     search: Sequence[Path],
     stop: StopRequest,
 ) -> dict[str, Any]:
-    """By default a stochastic policy plays both ways, and samples if that is clearly better."""
+    """Evaluates the agent.
+
+    By default a stochastic policy is scored both greedily and by sampling. The sampled score is
+    used if it is clearly better.
+    """
     played = partial(_play, agent, envs, opponents, config, search, stop)
     sample = bool(config.eval.sample)
     episodes = played(sample)

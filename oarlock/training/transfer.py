@@ -27,11 +27,11 @@ from oarlock.training import value_statistics
 
 Weights = dict[str, np.ndarray]
 _STATISTICS = "obs_normaliser."
-_ACTOR = ("actor.", "sub_policies.", "log_std")  # how the names of the actors' weights begin
+_ACTOR = ("actor.", "sub_policies.", "log_std")  # name prefixes of the actors' weights
 
 
 def _is_stacked(model: Any) -> bool:
-    """Whether the actors' weights are [sets, ...], for a set of like agents each."""
+    """Whether the actors' weights are stacked as [weight sets, ...]."""
     if isinstance(model, DQNModel):
         return model.trunk is None
     return isinstance(model, MADDPGModel | MAPPOModel)
@@ -62,19 +62,19 @@ def start_from(learner: Learner, team: Team, init: InitSection, search: Sequence
             )
         copies = _copies_of_model(agent)
         agent.set_weights(theirs)
-        if is_ours and theirs is whole:  # the critics came too
+        if is_ours and theirs is whole:  # the critics were loaded too
             value_statistics.give(learner, value_statistics.of_file(file))
     except InputError as error:
         raise InputError(f"init.policy={init.policy}: {error}") from None
     for source, copy in copies:
         copy.set_state_dict(source.state_dict())
-    algorithm = agent.alg  # a target may have begun as no copy, as PARL's do
+    algorithm = agent.alg  # a target may not start as an exact copy, as in PARL
     if isinstance(algorithm, HasTarget) and "decay" in signature(algorithm.sync_target).parameters:
         algorithm.sync_target(decay=0)
 
 
 def _copies_of_model(agent: Agent) -> list[tuple[Layer, Layer]]:
-    """(source, copy) for each layer outside the model that equals a part of it, as targets do."""
+    """Finds target networks: (source, copy) for each outside layer equal to a model sublayer."""
     parts = agent.alg.model.sublayers(include_self=True)
     by_content: dict[bytes, Layer] = {}
     for part in parts:
@@ -107,7 +107,7 @@ def _content(layer: Layer) -> bytes:
 
 
 def _source(path: Path, team: Team) -> tuple[Path, Team]:
-    """The file of weights, and their team. One outside any run is taken to be for ``team``."""
+    """The weights file and its team. A file outside any run is assumed to be for ``team``."""
     if path.is_dir() or (path.parent / "run.json").exists():
         run = Run(path if path.is_dir() else path.parent)
         team, path = read_learners(run), policy_file(run) if path.is_dir() else path
@@ -121,7 +121,7 @@ def _shapes(weights: Weights) -> dict[str, tuple[int, ...]]:
 def _actor_of_each_agent(team: Team, actors: int) -> Sequence[int]:
     if actors == len(team):
         return range(actors)
-    for seen in (replace(team, action_bounds=()), team):  # format 1 shared across unlike bounds
+    for seen in (replace(team, action_bounds=()), team):  # format 1 ignored bounds
         with suppress(InputError):  # no two are alike
             if max(sets := like_agents(seen)) + 1 == actors:
                 return sets
@@ -145,8 +145,8 @@ def for_another_team(
 
 
 def _teachers(team: Team, names: Sequence[str], trained: Team) -> dict[int, list[int]]:
-    """For each agent with one of these names, its namesake in ``trained``, or else its like."""
-    if not (team.action_bounds and trained.action_bounds):  # format 1 kept none
+    """Maps each named agent to its sources in ``trained``: the same name, or all like agents."""
+    if not (team.action_bounds and trained.action_bounds):  # format 1 stored no bounds
         team, trained = (replace(each, action_bounds=()) for each in (team, trained))
     ours, kinds, teachers = traits_of(team), dict[Any, dict[str, int]](), {}
     for index, traits in enumerate(traits_of(trained)):
@@ -163,7 +163,7 @@ def _teachers(team: Team, names: Sequence[str], trained: Team) -> dict[int, list
 
 
 def _statistics(weights: Weights, columns: Sequence[slice]) -> Weights:
-    """Of the observations of one agent, or of several like ones taken together."""
+    """The observation statistics of one agent, or those pooled over several like agents."""
     keys = [f"{_STATISTICS}{name}" for name in ("count", "mean", "variance")]
     if keys[0] not in weights or len(columns) == 1:
         return {key: weights[key][columns[0]] for key in keys if key in weights}

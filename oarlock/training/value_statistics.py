@@ -1,4 +1,4 @@
-"""The statistics that give a critic's outputs their scale. They go wherever its weights go."""
+"""The statistics that scale a critic's outputs. They are saved and loaded with its weights."""
 
 from pathlib import Path
 from typing import Any
@@ -28,7 +28,7 @@ def of_file(path: Path) -> dict[str, Any]:
 
 
 def give(learner: Learner, statistics: dict[str, Any]) -> None:
-    """Those that the learner uses, if they are for as many agents."""
+    """Loads the statistics that the learner uses. Reward statistics must match the agent count."""
     agent = learner.agent
     sums, rewards = statistics.get("return_sums"), statistics.get("reward_normaliser")
     if isinstance(learner, RolloutLearner) and learner.normalise_values and sums is not None:

@@ -26,8 +26,10 @@ _SOURCES = {_FORAGING: 0x60B5BACE, _WAREHOUSE: 0x16DA762D}
 
 
 class _AsNew(gymnasium.Wrapper):
-    """lbforaging keeps players off the cells where its last episode ended. Here the seed alone
-    decides an episode, as in a new env, so that runs resume and evaluations repeat."""
+    """Makes an episode depend only on its seed, so that runs resume and evaluations repeat.
+
+    lbforaging otherwise avoids spawning players on the cells where the last episode ended.
+    """
 
     def reset(self, *, seed: int | None = None, options: Any = None) -> Any:
         for player in self.get_wrapper_attr("players"):
@@ -36,7 +38,7 @@ class _AsNew(gymnasium.Wrapper):
 
 
 class _TruncatedAtLimit(gymnasium.Wrapper):
-    """Any end is a truncation, unless ``is_over`` says that the task itself has ended."""
+    """Turns a termination into a truncation, unless ``is_over`` says the task really ended."""
 
     def __init__(self, env: gymnasium.Env, is_over: Callable[[Any], bool]) -> None:
         super().__init__(env)
@@ -50,7 +52,7 @@ class _TruncatedAtLimit(gymnasium.Wrapper):
 
 
 def truncated_at_limit(env: Any) -> Any:
-    """lbforaging and rware report their time limit as a termination. Other envs are left alone."""
+    """Wraps lbforaging and rware, which report their time limit as a termination."""
     rules: dict[str, Callable[[Any], bool]] = {
         _FORAGING: lambda env: env.current_step < env._max_episode_steps or not env.field.any(),
         _WAREHOUSE: lambda env: (
@@ -70,7 +72,7 @@ def has_grid_world(env_id: str) -> bool:
 
 
 def grid_factory(env_id: str, options: dict[str, Any], render: bool) -> Callable[[], Any]:
-    """What makes one copy on the package."""
+    """A factory for one env of the original package."""
     if gymnasium.registry[env_id].entry_point == _WAREHOUSE:
         return registry_factory(env_id, _with_members(env_id, options), render)
     make = registry_factory(env_id, options, render)
@@ -78,7 +80,7 @@ def grid_factory(env_id: str, options: dict[str, Any], render: bool) -> Callable
 
 
 def _with_members(env_id: str, options: Mapping[str, Any]) -> dict[str, Any]:
-    """rware's options with its enums for their names or numbers, which it would silently ignore."""
+    """Converts names and numbers in the options to rware's enums. rware silently ignores them."""
     from rware.warehouse import ImageLayer, ObservationType, RewardType
 
     kinds = {
@@ -107,9 +109,9 @@ def make_grid(
     is_wrapped: bool,
     terminal_at_limit: bool,
 ) -> EnvBatch:
-    """The batched world if it covers the task, or else ``on_package(copies)``.
+    """The batched world if it supports the task, or else ``on_package(copies)``.
 
-    One copy is made on the package in any case. It checks the options and gives the spaces.
+    Either way, one env of the original package is made, to check the options and get the spaces.
     """
     from oarlock.envs.grids.batch import GridBatch  # these import numba, which is slow
     from oarlock.envs.grids.foraging import Foraging

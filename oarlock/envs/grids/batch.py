@@ -1,4 +1,4 @@
-"""A grid world behind the EnvBatch interface. It gives what the adapter gives over its package."""
+"""A grid world as an EnvBatch. Its outputs match those of an Adapter on the original package."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
@@ -15,14 +15,17 @@ from oarlock.envs.checks import check_action
 from oarlock.envs.steps import Observation, Step
 from oarlock.errors import InputError
 
-NEVER = 2**62  # as a limit on steps
+NEVER = 2**62  # a step limit that is never reached
 
 
 class World(ABC):
-    """The state and rules of many copies. ``settings`` are all the package's options, and ``env``
-    is its own env, made with them."""
+    """The state and rules of many copies of a grid world.
 
-    state: dict[str, np.ndarray]  # each [copies, ...] and changed in place; "streams" is for draws
+    ``settings`` holds all of the original package's options. ``env`` is that package's env, made
+    with them.
+    """
+
+    state: dict[str, np.ndarray]  # each [copies, ...], updated in place; "streams" is RNG state
     limit_option: ClassVar[str]  # the option that holds the package's time limit
 
     @abstractmethod
@@ -31,7 +34,7 @@ class World(ABC):
     @staticmethod
     @abstractmethod
     def uncovered(settings: Mapping[str, Any], env: Any) -> list[str]:
-        """The options with whose values this world would not do as the package does."""
+        """The options whose values this world cannot reproduce faithfully."""
 
     @abstractmethod
     def restart(self, which: np.ndarray, values: np.ndarray) -> None:
@@ -41,14 +44,15 @@ class World(ABC):
     def step(
         self, choices: np.ndarray, values: np.ndarray, reward: np.ndarray, over: np.ndarray
     ) -> int:
-        """Plays ``choices`` [copies, agents] and fills the rest, of which ``reward`` comes zeroed.
+        """Applies ``choices`` [copies, agents] and writes ``values``, ``reward`` and ``over``.
 
-        ``over`` [copies] is the package's `terminated`. Returns how many are.
+        ``reward`` must be zeroed. ``over`` [copies] is the original package's `terminated`. Returns
+        the number of copies that are over.
         """
 
 
 def not_counts(settings: Mapping[str, Any], *keys: str) -> list[str]:
-    """The keys whose values are not whole numbers from 0, or lists of them."""
+    """The keys whose values are not integers in [0, 2**24), or lists of them."""
     return [
         key
         for key in keys
@@ -57,7 +61,7 @@ def not_counts(settings: Mapping[str, Any], *keys: str) -> list[str]:
 
 
 class GridBatch(EnvBatch):
-    """``sample`` is one copy on the package, and ``on_package`` makes any number of them."""
+    """``sample`` is one env of the original package. ``on_package(n)`` makes n of them."""
 
     def __init__(
         self,
@@ -72,20 +76,22 @@ class GridBatch(EnvBatch):
         env, self._on_package = sample.envs[0], on_package
         own_limit = NEVER
         if not terminal_at_limit and (given := settings[kind.limit_option]):
-            own_limit, settings = given, {**settings, kind.limit_option: NEVER}  # we cut instead
+            # Disable the world's limit: this class truncates there instead.
+            own_limit, settings = given, {**settings, kind.limit_option: NEVER}
         state = kind(settings, env.unwrapped, 1).state
         size = sum(each.nbytes for each in state.values()) + 12 * self.team.obs_size
         require_memory(copies * size, f"{copies:,} copies of {sample.name}", "env.copies")
         self.world = kind(settings, env.unwrapped, copies)
-        # Any end at env.time_limit is a truncation. Gymnasium's TimeLimit yields to termination.
+        # Any end at env.time_limit is a truncation. At Gymnasium's TimeLimit, a termination takes
+        # priority.
         self._time_limit = sample.time_limit or NEVER
         self._cut = min(self._time_limit, env.spec.max_episode_steps or NEVER, own_limit)
         self.episode_limit = sample.episode_limit
         self._choices = np.zeros((copies, len(self.team)), np.int64)
-        self._began = np.zeros(copies, np.int64)  # the step at which each copy's episode did
+        self._began = np.zeros(copies, np.int64)  # the step at which each episode began
         self._steps = self._next_cut = 0
         self._shapes = (copies, self.team.action_size), (copies, self.team.obs_size)
-        self._package: Adapter | None = None  # plays in the world's place, once it is resumed
+        self._package: Adapter | None = None  # replaces the world after resuming a package's state
 
     def reset(self, seed: int) -> Observation:
         self.close()
@@ -97,7 +103,7 @@ class GridBatch(EnvBatch):
         return Observation(values)
 
     def step(self, action: np.ndarray) -> Step:
-        """With few copies the time goes on Python, so a step that ends nothing does little."""
+        """Python overhead dominates with few copies, so this returns early if no episode ends."""
         if self._package is not None:
             return self._package.step(action)
         if not self._next_cut:
@@ -129,7 +135,7 @@ class GridBatch(EnvBatch):
         return {"world": world, "age": self._steps - self._began}
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
-        """Episodes that were saved on the package go on there, so that the run stays exact."""
+        """A state saved by the original package resumes on that package, to stay exact."""
         self.close()
         if "world" not in state:
             self._package = self._on_package(self.copies)
@@ -149,7 +155,7 @@ class GridBatch(EnvBatch):
 
 @borrowing
 def _choose(scores: np.ndarray, choices: np.ndarray) -> bool:
-    """Writes each agent's first best choice. False if a score is NaN."""
+    """Writes each agent's argmax to ``choices``. Returns False if a score is NaN."""
     copies, agents = choices.shape
     count, is_sound = scores.shape[1] // agents, True
     for copy in range(copies):
@@ -173,8 +179,11 @@ def _end(
     terminated: np.ndarray,
     values: np.ndarray,
 ) -> tuple[int, bool]:
-    """Adds the limits to ``ended``, which comes as the world's own ends. Agents that terminate see
-    nothing. Gives the step at which the oldest episode then began, and whether any terminated."""
+    """Adds time-limit truncations to ``ended``, which on entry holds the world's own ends.
+
+    Sets ``terminated`` and zeroes the observations of copies that terminate. Returns the start step
+    of the oldest episode still running, and whether any copy terminated.
+    """
     (time_limit, cut), oldest, any_over = limits, steps, False
     for copy in range(len(began)):
         age = steps - began[copy]

@@ -10,7 +10,7 @@ from oarlock.backend.borrowing import borrowing, inner
 
 @borrowing
 def below(count: int, streams: np.ndarray, copy: int) -> np.int64:
-    """One of 0 to ``count - 1``. ``streams`` is [copies] uint64."""
+    """A random integer in [0, count). ``streams`` is [copies] uint64."""
     streams[copy] += np.uint64(0x9E3779B97F4A7C15)
     bits = streams[copy]
     bits = (bits ^ (bits >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)

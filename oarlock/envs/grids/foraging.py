@@ -1,6 +1,7 @@
 """Level-Based Foraging (Christianos et al. 2020), by the rules of lbforaging 2.0.
 
-Players walk on a field. Those who load a food from beside it get it if their levels add up to its.
+Players move on a grid. Adjacent players that load a food together collect it if their levels sum to
+at least its level.
 """
 
 from collections.abc import Mapping
@@ -16,7 +17,7 @@ from oarlock.envs.grids.draws import below, draw_order
 ROW, COLUMN, LEVEL = range(3)  # of a player or a food. A food that is gone has level 0
 STEPS, SPAWNED = range(2)  # of an episode: its length, and the sum of its foods' levels
 NORTH, SOUTH, WEST, EAST, LOAD = range(1, 6)
-FOOD_ATTEMPTS = 1000  # after which an episode makes do with fewer foods
+FOOD_ATTEMPTS = 1000  # placement attempts before an episode starts with fewer foods
 STRONG_ENOUGH = 3  # by default, this many of the weakest players can load any food
 RULES = np.dtype(
     [(name, np.int64) for name in ("rows", "columns", "sight", "max_steps")]
@@ -35,14 +36,14 @@ class Foraging(World):
         numbers = (settings[key] for key in ("sight", "max_episode_steps", "penalty"))
         flags = (settings[k] for k in ("force_coop", "normalize_reward", "observe_agent_levels"))
         self._rules = np.array([(*env.field_size, *numbers, *flags, top is not None)], RULES)
-        # The least and the most of each, and room for the order in which they are dealt.
+        # Rows: minimum levels, maximum levels, and scratch space for their shuffled order.
         self._player_levels = np.empty((3, players), np.int64)
         self._player_levels[0], self._player_levels[1] = env.min_player_level, env.max_player_level
         self._food_levels = np.empty((3, foods), np.int64)
         self._food_levels[0], self._food_levels[1] = env.min_food_level, 0 if top is None else top
         self.state = {
             "players": np.zeros((copies, players, 3), np.int64),
-            "foods": np.zeros((copies, foods, 3), np.int64),  # in reading order
+            "foods": np.zeros((copies, foods, 3), np.int64),  # in row-major order
             "episodes": np.zeros((copies, 2), np.int64),
             "streams": np.zeros(copies, np.uint64),
         }
@@ -58,7 +59,7 @@ class Foraging(World):
         rows, columns = env.field_size
         drawn_up_to_team = settings["max_food_level"] is None and not settings["force_coop"]
         weakest = np.sort(env.min_player_level)[:STRONG_ENOUGH].sum()
-        # With the last two, lbforaging raises in some episodes.
+        # lbforaging itself raises in some episodes in the last two cases.
         found = {
             "grid_observation": settings["grid_observation"],
             "players": 2 * settings["players"] > rows * columns,
@@ -110,7 +111,7 @@ def _step(
 def _walk(
     rules: Any, players: np.ndarray, foods: np.ndarray, choices: np.ndarray, targets: np.ndarray
 ) -> None:
-    """Players who want the same cell all stay, even if another then steps onto one of them."""
+    """Moves the players. Those with the same target all stay, even if another steps onto them."""
     for player in range(len(players)):
         choice = choices[player]
         row = players[player, ROW] + (choice == SOUTH) - (choice == NORTH)
@@ -136,7 +137,7 @@ def _load(
     spawned: int,
     reward: np.ndarray,
 ) -> int:
-    """Returns the number of foods left. They lie so far apart that nobody is beside two."""
+    """Loads foods and returns how many remain. Their spacing keeps a player from touching two."""
     left = 0
     for food in range(len(foods)):
         level, strength = foods[food, LEVEL], 0
@@ -159,8 +160,11 @@ def _load(
 
 @inner
 def _observe(rules: Any, players: np.ndarray, foods: np.ndarray, values: np.ndarray) -> None:
-    """For each player: the foods in sight, itself, and the others in sight. Places count from the
-    corner of its view, and what is out of sight leaves (-1, -1, 0) at the end of its list."""
+    """Writes each player's observation: visible foods, itself, then visible players.
+
+    Positions are relative to the top-left corner of its view. Each list is padded with (-1, -1, 0)
+    for what is out of sight.
+    """
     sight, width, at = rules.sight, 3 if rules.shows_levels else 2, 0
     for player in range(len(players)):
         row, column = players[player, ROW], players[player, COLUMN]
@@ -229,7 +233,7 @@ def _place_foods(
     streams: np.ndarray,
     copy: int,
 ) -> int:
-    """Off the edge, and three steps or more from each other. Returns the sum of their levels."""
+    """Places foods off the border and at least 3 steps apart. Returns the sum of their levels."""
     order, team_level = levels[2], 0
     draw_order(order, streams, copy)
     for player in range(len(players)):

@@ -1,18 +1,18 @@
-"""Which robots of a warehouse get the cells that they drive at.
+"""Resolves conflicts between the moves of warehouse robots.
 
-Robots in a ring of three or more all move, and two that face each other do not. Of the queues
-that lead to one free cell, only the longest moves. Any other robot stays.
+Robots in a cycle of three or more all move. Two that would swap cells do not. Of the queues that
+lead to one free cell, only the longest moves. Any other robot stays.
 """
 
 import numpy as np
 
 from oarlock.backend.borrowing import borrowing, inner
 
-STUCK, RING = -1, -2  # in place of the free cell that a robot's queue leads to
+STUCK, RING = -1, -2  # special values of `exits`, which is otherwise a queue's free cell
 
 
 def scratch_shape(robots: int) -> tuple[int, int]:
-    """Rows are as long as the table of a set of one more cell than there are robots can be."""
+    """The scratch array's shape. A row fits the hash table of a set of ``robots + 1`` cells."""
     return 6, 8 * (robots + 1)
 
 
@@ -75,11 +75,12 @@ def _wins_tie(
     hashes: np.ndarray,
     room: np.ndarray,
 ) -> bool:
-    """Whether the robot in cell ``one`` goes before that in ``other``, with as long a queue.
+    """Whether the robot in cell ``one`` beats the one in ``other`` when their queues are equal.
 
-    rware leaves this to networkx, which takes the first cell of the queues that lead to ``free``.
-    It lists them as the robots name them, or if they are under half of all the cells named, in the
-    order of a set that is filled from another, which a breadth-first search has filled.
+    rware leaves this to networkx, which picks whichever comes first among the cells of the queues
+    that lead to ``free``. Normally cells are in insertion order: each robot's cell, then its
+    target. If these queues hold under half of all such cells, the order is that of a Python set,
+    filled from another set that a breadth-first search filled.
     """
     named, joined, found = room[0], room[1], room[2]
     names = joins = 0
@@ -108,7 +109,7 @@ def _wins_tie(
 
 @inner
 def _add(items: np.ndarray, count: int, item: int) -> int:
-    """Puts ``item`` after the first ``count``, unless it is among them. Gives their new number."""
+    """Appends ``item`` to ``items[:count]`` unless it is already there. Returns the new count."""
     for index in range(count):
         if items[index] == item:
             return count
@@ -120,7 +121,7 @@ def _add(items: np.ndarray, count: int, item: int) -> int:
 def _put_in_set_order(
     cells: np.ndarray, hashes: np.ndarray, table: np.ndarray, spare: np.ndarray
 ) -> None:
-    """As CPython's set gives back items with these hashes, if they are added one by one."""
+    """Reorders ``cells`` as a CPython set would iterate them, if they were added one by one."""
     size = 8
     for slot in range(len(table)):
         table[slot] = -1
@@ -146,7 +147,7 @@ def _empty_into(cells: np.ndarray, table: np.ndarray) -> None:
 
 @inner
 def _insert(table: np.ndarray, size: int, cell: int, hashes: np.ndarray) -> None:
-    """Tries ten slots in a row where they fit, and then jumps by the hash's higher bits."""
+    """CPython's set probing: ten adjacent slots if they fit, then a jump by the high hash bits."""
     bits = hashes[cell]
     start = bits & (size - 1)
     while True:

@@ -1,7 +1,7 @@
 """The robot warehouse (Papoudakis et al. 2021), by the rules of rware 2.0.
 
-Robots carry requested shelves to a goal, and must put each down off the highways to take another.
-Cells are numbered in reading order, with a margin all round as wide as the sensors reach.
+Robots carry requested shelves to a goal. They must put a shelf down off the highways before taking
+another. Cells are numbered in row-major order, and the grid is padded by the sensor range.
 """
 
 from collections.abc import Mapping
@@ -16,8 +16,8 @@ from oarlock.envs.grids.traffic import give_way, scratch_shape
 
 CELL, FACING, LOADED, HAS_DELIVERED = range(4)  # of a robot
 STEPS, IDLE_STEPS = range(2)  # of an episode
-SHELF, ROBOT = range(2)  # the layers of a floor. A robot is there as its number plus one
-STORED, REQUESTED = 1, 2  # a shelf, be it standing or carried
+SHELF, ROBOT = range(2)  # a floor's layers. ROBOT holds the robot's index plus one, or 0
+STORED, REQUESTED = 1, 2  # values of the SHELF layer, for standing and carried shelves
 KIND, X, Y, HASH = range(4)  # the rows of the plan
 OUTSIDE, HIGHWAY, RACK = range(3)  # a cell's kind
 FORWARD, TURN_LEFT, TURN_RIGHT, TOGGLE_LOAD = range(1, 5)
@@ -60,7 +60,7 @@ class Warehouse(World):
         limits = [key for key in ("max_steps", "max_inactivity_steps") if settings[key]]
         if odd := not_counts(settings, "sensor_range", "request_queue_size", *limits):
             return odd
-        # With the last three, rware raises sooner or later.
+        # rware itself eventually raises in the last three cases.
         found = {
             "msg_bits": settings["msg_bits"],
             "observation_type": settings["observation_type"].name != "FLATTENED",
@@ -135,7 +135,7 @@ def _drive(
                 target = cell
         cells[robot], targets[robot], ahead[robot] = cell, target, floor[ROBOT, target] - 1
     give_way(cells, targets, ahead, plan[HASH], scratch[3:])
-    loads = ahead  # all leave their cells before any arrives
+    loads = ahead  # reused as scratch: all robots leave their cells before any arrives
     for robot in range(len(robots)):
         floor[ROBOT, cells[robot]] = 0
         if robots[robot, LOADED]:
@@ -170,7 +170,7 @@ def _turn_and_lift(
 
 @inner
 def _pay(rules: Any, robots: np.ndarray, robot: int, reward: np.ndarray) -> None:
-    """In two stages, the other half comes when the shelf is put down."""
+    """Rewards a delivery. With TWO_STAGE, the second half is paid when the shelf is put down."""
     if rules.payment == GLOBAL:
         for each in range(len(robots)):
             reward[each] += 1
@@ -183,7 +183,7 @@ def _pay(rules: Any, robots: np.ndarray, robot: int, reward: np.ndarray) -> None
 
 @inner
 def _request(floor: np.ndarray, streams: np.ndarray, copy: int) -> None:
-    """Any shelf that is not requested yet is as likely as another."""
+    """Requests a shelf, uniformly at random among those not yet requested."""
     while True:
         cell = below(floor.shape[1], streams, copy)
         if floor[SHELF, cell] == STORED:

@@ -26,7 +26,7 @@ SCENARIOS: dict[str, Callable[..., Scenario]] = {
     "simple_tag": Tag,
     "simple_world_comm": WorldComm,
 }
-# Those that also cover the options in ``Sight``.
+# The scenarios that also support the options in ``Sight``.
 LIMITED_SIGHT = ("simple_adversary", "simple_push", "simple_spread", "simple_tag")
 
 __all__ = ["LIMITED_SIGHT", "SCENARIOS", "ParticleBatch"]

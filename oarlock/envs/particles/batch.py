@@ -36,7 +36,7 @@ class ParticleBatch(EnvBatch):
             },
             by_name=True,
         )
-        if state:  # mpe2's is all of the observations, side by side
+        if state:  # mpe2's state is all observations, concatenated
             self.codec = self.codec.changed(state_size=self.codec.team.obs_size)
         self.team = self.codec.team
         self._age = np.zeros(copies, np.int64)

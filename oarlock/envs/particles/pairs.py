@@ -1,4 +1,4 @@
-"""Work on pairs of entities, compiled, with no array as large as the count of pairs.
+"""Compiled pairwise computations on entities, which allocate no array over all pairs.
 
 ``position`` is [entities, 2, copies], agents first. A slot holds an entity's index, or ``EMPTY``.
 """
@@ -15,8 +15,11 @@ CONTACT_RANGE = 40 * CONTACT_SOFTNESS  # beyond this gap the force rounds to zer
 
 @compiled
 def contacts(position: np.ndarray, radii: np.ndarray, agents: int) -> tuple[np.ndarray, np.ndarray]:
-    """Among the first entities, which have these ``radii``: the force on each [.., 2, copies],
-    which is a spring on the softplus of each overlap, and how many it touches [.., copies]."""
+    """Contact forces [solid, 2, copies] and contact counts [solid, copies].
+
+    The first ``len(radii)`` entities are solid. The force is a spring on the softplus of the
+    overlap.
+    """
     solid, copies = len(radii), position.shape[2]
     force, touches = np.zeros((solid, 2, copies)), np.zeros((solid, copies))
     for one in range(min(agents, solid)):
@@ -58,10 +61,10 @@ def gaps(position: np.ndarray, agents: int) -> np.ndarray:
 def nearest(
     position: np.ndarray, agents: int, order: np.ndarray, count: int, radius: float
 ) -> np.ndarray:
-    """Slots [agents, count, copies] of each agent's nearest others within ``radius``, in order.
+    """Slots [agents, count, copies] of each agent's neighbours within ``radius``, nearest first.
 
-    ``order`` [copies, candidates] lists the candidates from left to right. The search goes
-    outwards from the agent, and stops on each side where none can be nearer than those found.
+    ``order`` [copies, candidates] lists the candidates sorted by x. The search moves outwards from
+    the agent, and stops on each side once the gap in x rules out a nearer neighbour.
     """
     copies, candidates = order.shape
     slots, squares = np.empty((agents, count, copies), np.intp), np.empty(count)
@@ -93,7 +96,7 @@ def nearest(
 
 @compiled
 def offsets(position: np.ndarray, slots: np.ndarray) -> np.ndarray:
-    """[agents, slots, 2, copies]: the way from each agent to what it sees; zero for nothing."""
+    """[agents, slots, 2, copies]: each slot's position relative to the agent; zero if empty."""
     agents, count, copies = slots.shape
     ways = np.zeros((agents, count, 2, copies))
     for agent in range(agents):

@@ -10,7 +10,7 @@ from oarlock.envs.particles import pairs
 
 @dataclass(frozen=True)
 class Sight:
-    """Compact slots hold the nearest first. Masked ones keep each entity's place."""
+    """``knn_mode`` "compact" sorts slots by distance. "masked" gives each entity a fixed slot."""
 
     num_agent_neighbors: int | None = None
     num_landmark_neighbors: int | None = None
@@ -19,7 +19,7 @@ class Sight:
 
 
 class Neighbours:
-    """The ``most`` nearest that each agent sees among some ``entities``, never itself."""
+    """Finds each agent's ``most`` nearest visible ``entities``, excluding itself."""
 
     def __init__(
         self, agents: int, entities: range, most: int | None, sight: Sight, copies: int

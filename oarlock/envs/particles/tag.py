@@ -26,7 +26,7 @@ class Tag(Scenario):
 
     def observe(self, world: World, agent: int) -> list[np.ndarray]:
         slots = world.seen_agents.slots[agent]
-        if not world.near_agents.is_sorted:  # hunters then have no slot for a velocity
+        if not world.near_agents.is_sorted:  # unsorted slots include velocities only for prey
             slots = slots[self.prey.start - (agent < self.prey.start) :]
         return [
             world.velocity[agent],

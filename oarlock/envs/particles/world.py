@@ -31,12 +31,12 @@ class Agent:
 
 
 class Scenario(ABC):
-    """Who is in the world, what each agent sees, and what it is paid."""
+    """Defines a task's entities, observations and rewards."""
 
     agents: Sequence[Agent]
     landmark_radii: Sequence[float]
     landmark_range = 1.0  # landmarks start within this of the origin on each axis; agents within 1
-    solid = 0  # this many entities, from the first, collide: none, or all agents and then some
+    solid = 0  # the first `solid` entities collide: 0, or all agents and perhaps some landmarks
     words = 0  # the width of a message
     goals = 0  # how many landmarks are drawn, with replacement, for each episode
     sight = Sight()
@@ -57,11 +57,11 @@ class Scenario(ABC):
 
 class Seen(NamedTuple):
     slots: np.ndarray  # [agents, slots, copies]: indices of entities, or pairs.EMPTY
-    ways: np.ndarray  # [agents, slots, 2, copies]: from the agent to each
+    ways: np.ndarray  # [agents, slots, 2, copies]: positions relative to the agent
 
 
 class World:
-    """What follows from the positions is worked out when a scenario first asks for it."""
+    """Distances, contacts and neighbours are computed lazily from the positions, and cached."""
 
     def __init__(self, scenario: Scenario, copies: int) -> None:
         self.scenario, self.copies = scenario, copies
@@ -114,7 +114,7 @@ class World:
         self.measure()
 
     def measure(self) -> None:
-        """To be called when ``position`` has changed."""
+        """Clears the cached quantities. Call it whenever ``position`` changes."""
         for name in ("distance", "contacts", "seen_agents", "seen_landmarks"):
             vars(self).pop(name, None)
 
@@ -155,7 +155,7 @@ class World:
         return self.seen_agents.ways[agent]
 
     def to_goal(self, agent: int) -> np.ndarray:
-        """[2, copies]: the way to the first goal."""
+        """[2, copies]: the first goal's position relative to the agent."""
         goal = self.position[self.agents + self.goal[0], :, self._each_copy].T
         return goal - self.position[agent]
 

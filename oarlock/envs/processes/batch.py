@@ -21,7 +21,7 @@ from oarlock.envs.processes.handle import Handle
 from oarlock.envs.steps import Observation, Step
 from oarlock.errors import InputError
 
-PROCESS_BYTES = 2**25  # Python with NumPy and Gymnasium, at the least
+PROCESS_BYTES = 2**25  # a lower bound for Python with NumPy and Gymnasium
 _log = logging.getLogger("oarlock")
 
 
@@ -51,7 +51,7 @@ def in_processes(
 
 
 class ProcessBatch(EnvBatch):
-    """Its steps and its saved state are an adapter's, so a run can resume with any count."""
+    """Steps and saves state just as an Adapter does, so a run can resume with any process count."""
 
     def __init__(self, name: str, copies: int) -> None:
         self.name, self.copies = name, copies
@@ -59,7 +59,7 @@ class ProcessBatch(EnvBatch):
         self._warned: set[str] = set()
 
     def open(self, make: Callable[[int], EnvBatch], count: int) -> bool:
-        """Starts the processes, and tells whether the env is of a kind that they can share."""
+        """Starts the processes. Returns False if this kind of env cannot be split among them."""
         edges = [self.copies * index // count for index in range(count + 1)]
         for first, stop in pairwise(edges):
             self._handles.append(Handle(self.name, slice(first, stop)))
@@ -119,7 +119,7 @@ class ProcessBatch(EnvBatch):
             raise TypeError(str(error)) from None
         histories = [state.pop("history") for state in states]
         lengths = np.concatenate([history["lengths"] for history in histories])
-        # Each process keeps as many of the last steps as its own longest episode has.
+        # Each process keeps only as many recent steps as its longest episode, so pad at the front.
         kept = [
             (handle.rows, history["actions"])
             for handle, history in zip(self._handles, histories, strict=True)

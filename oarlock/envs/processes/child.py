@@ -24,7 +24,7 @@ from oarlock.envs.adapter import Adapter
 from oarlock.envs.batch import EnvBatch
 from oarlock.errors import InputError, env_fault
 
-CLOSING_SECONDS = 3  # that the envs get to close in
+CLOSING_SECONDS = 3  # time allowed for the envs to close
 is_child = False
 
 
@@ -35,7 +35,7 @@ class Share(NamedTuple):
     first_copy: int
     copies: int
     seed: int  # of the global generators, while the copies are made
-    # What the learner's own script defined, which is not run again here.
+    # Env ids and names defined by the learner's main script, which this process does not run.
     registered: dict[str, Any]
     in_main: dict[str, Any]
 
@@ -110,18 +110,18 @@ def receive(pipe: IO[bytes]) -> bytes | None:
 
 
 def _take_pipes() -> tuple[IO[bytes], IO[bytes]]:
-    """Moves them off the standard streams, where an env would read them or print to them."""
+    """Moves the pipes off stdin and stdout, so that an env cannot read or print to them."""
     descriptors = os.dup(0), os.dup(1)
     nothing = os.open(os.devnull, os.O_RDWR)
     os.dup2(nothing, 0)
     os.dup2(2, 1)
-    if hasattr(os, "register_at_fork"):  # or an env's own child would hide our death
+    if hasattr(os, "register_at_fork"):  # a fork that holds the pipes would hide our exit
         os.register_at_fork(after_in_child=lambda: [os.dup2(nothing, d) for d in descriptors])
     return os.fdopen(descriptors[0], "rb"), os.fdopen(descriptors[1], "wb")
 
 
 def _end_after(learner: int) -> None:
-    """An env that hangs would never see its input close."""
+    """Exits soon after the learner does. A hung env would never notice its input closing."""
     with suppress(psutil.NoSuchProcess):
         psutil.Process(learner).wait()
     time.sleep(CLOSING_SECONDS)
@@ -150,9 +150,10 @@ def _seed_globals(seed: int) -> None:
 
 
 def _give_own_globals(env: Any) -> None:
-    """Many envs draw from ``random`` or ``np.random``. A copy must not see its neighbours' draws.
+    """Gives the env its own state of ``random`` and ``np.random``, which many envs draw from.
 
-    Each episode's seed starts both generators afresh, so such an env also resumes exactly.
+    Copies then do not affect each other's draws. Each episode's seed reseeds both generators, so
+    such an env also resumes exactly.
     """
     reset, step, kept = env.reset, env.step, list[Any]()
 

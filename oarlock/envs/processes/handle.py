@@ -1,4 +1,4 @@
-"""The learner's hold on one env process."""
+"""The learner's handle on one env process."""
 
 import os
 import pickle
@@ -15,13 +15,14 @@ _PROGRAM = (
     "import sys; env_id, learner, *sys.path[:] = sys.argv[1:]; del sys.argv[1:]; "
     "from oarlock.envs.processes.child import serve; serve(env_id, int(learner))"
 )
-# If we are killed, this ends an env that hangs holding the GIL, and any process that an env left.
+# If the learner is killed, this shell script kills the env's process group. That covers an env that
+# hangs while holding the GIL, and any process that an env started.
 _REAPER = f"read line; sleep {child.CLOSING_SECONDS + 1}; kill -s KILL -- -$0"
 _ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"), "1")
 
 
 class Handle:
-    """``rows`` are the copies that it steps. It ends when its input closes, as at our death."""
+    """A process that steps the copies in ``rows``. It exits when its stdin closes, or we die."""
 
     def __init__(self, env_id: str, rows: slice) -> None:
         self.env_id, self.rows = env_id, rows
@@ -46,7 +47,7 @@ class Handle:
             )
 
     def call(self, method: str, *arguments: Any) -> None:
-        with suppress(OSError):  # `reply` reports a death
+        with suppress(OSError):  # `reply` reports a dead process
             child.send(self._calls, (method, arguments))
 
     def reply(self) -> child.Reply:
@@ -66,7 +67,7 @@ class Handle:
                 pipe.close()
 
     def wait(self) -> int:
-        """Its exit status, once neither it nor what it started is left."""
+        """Waits briefly for the process, kills it and its children, and returns its exit status."""
         if self.process.returncode is None:
             with suppress(subprocess.TimeoutExpired):
                 self.process.wait(child.CLOSING_SECONDS + 1)
