@@ -33,7 +33,7 @@ class ExploringAgent(Agent):
 
     saved_fields: Names = ("rng",)
     setting_fields: Names = ("exploration", "warmup_steps", "frame_shape")
-    not_saved: Names = ("rates", "team", "trunks", "_head", "_memory_owners")
+    not_saved: Names = ("team", "trunks", "_rates", "_head", "_memory_owners", "_notes")
 
     def __init__(
         self,
@@ -48,7 +48,7 @@ class ExploringAgent(Agent):
     ) -> None:
         super().__init__(algorithm, normaliser)
         self.exploration, self.warmup_steps = exploration, warmup_steps
-        self.rates = [(optimizer, as_schedule(rate)) for optimizer, rate in rates]
+        self._rates = [(optimizer, as_schedule(rate)) for optimizer, rate in rates]
         self.rng = np.random.default_rng(seed)
         self.team = team or self._networks.team
         self.trunks = Trunks(algorithm.model)
@@ -58,6 +58,7 @@ class ExploringAgent(Agent):
         if self._head is None and self.team is not None:
             self._head = ActionHead(self.team.actions)
         self._memory_owners = self._networks.memory_owners()
+        self._notes = Notes()  # what the exploration noted in the last `sample`
 
     # Acting.
 
@@ -113,10 +114,9 @@ class ExploringAgent(Agent):
         obs = np.asarray(obs)
         if obs.ndim == 1:
             return self._act_on_rows(obs[None], mask, explore)[0]
-        if mask is None:
-            return self._act(Observation(obs), None, explore)[0]
-        mask = np.atleast_2d(mask)
-        return self._act(Observation(obs, self.alive_in(mask), mask), None, explore)[0]
+        mask = None if mask is None else np.atleast_2d(mask)
+        rows, self._notes, _ = self._act(Observation(obs, self.alive_in(mask), mask), None, explore)
+        return rows
 
     def _at_random(self, inputs: np.ndarray, mask: np.ndarray | None) -> np.ndarray:
         if self._head is None:
@@ -146,6 +146,10 @@ class ExploringAgent(Agent):
         if self._head is None:
             raise InputError("This model does not say what its actions are: give the agent a team.")
         return self._head
+
+    @head.setter
+    def head(self, head: ActionHead) -> None:
+        self._head = head
 
     def usual_action(self, size: int) -> ActionShape:
         """What an output of this width means, for a model written for PARL and with no team."""
@@ -195,7 +199,7 @@ class ExploringAgent(Agent):
     def update(self, *inputs: Any, **fields: Any) -> Any:
         """Sets the learning rates, and calls the algorithm's ``learn`` on the model's inputs."""
         began = self._rollout_start()
-        for optimizer, rate in self.rates:
+        for optimizer, rate in self._rates:
             optimizer.learning_rate = rate(began)
         result = self.call(self.alg.learn, *inputs, **fields)
         if not isinstance(result, Losses):

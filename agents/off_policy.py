@@ -42,9 +42,9 @@ class OffPolicyAgent(ExploringAgent):
             self.replayed_notes = (*self.replayed_notes, "memory")
 
     def explore(self, obs: Observation) -> tuple[np.ndarray, Notes]:
-        if self.replayed_notes:  # `sample` would drop what the exploration notes
-            return super().explore(obs)
-        return self.sample(obs.values, obs.mask), {}
+        self._notes = Notes()
+        rows = self.sample(obs.values, obs.mask)  # which a subclass may override
+        return rows, self._notes
 
     def exploit(self, obs: Observation) -> np.ndarray:
         return self.predict(obs.values, obs.mask)

@@ -63,8 +63,9 @@ class Batch:
     log_probs: Tensor = None  # of the action, when it was taken
     ended: Tensor = None  # 1 where no return may reach past this step
     final_values: Tensor = None  # of what such a step, or the last, led to
-    learning_rate: float = 0.0  # the present values of the agent's schedules
-    entropy_bonus: float = 0.0
+    # The present values of an A2CAgent's schedules.
+    learning_rate: float = None  # type: ignore[assignment]
+    entropy_bonus: float = None  # type: ignore[assignment]
 
     extras: dict[str, Any] = field(default_factory=dict)  # an agent's notes, a learner's targets
 

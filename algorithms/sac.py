@@ -34,7 +34,7 @@ class SAC(ActorCriticAlgorithm):
     """
 
     saved_fields: Names = ("log_alpha", "alpha_optimizer")
-    not_saved: Names = ("target_entropy",)
+    setting_fields: Names = ("target_entropy",)
     twin_critics = True
 
     def __init__(

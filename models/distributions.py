@@ -95,7 +95,13 @@ class Distribution:
     def rows(self, actions: Tensor) -> Tensor:
         """[batch, size], with each choice one-hot."""
         spans = self.head.spans
-        actions = actions.reshape([self.output.shape[0], sum(span.length for span in spans)])
+        width = sum(span.length for span in spans)
+        if actions.ndim == 2 and actions.shape[1] == self.head.size != width:
+            raise ValueError(
+                f"A Distribution takes choices as indices, [batch, {width}], and these are one-hot "
+                "rows. For those, use head.by_agent(policy.log_probs * rows)."
+            )
+        actions = actions.reshape([self.output.shape[0], width])
         if paddle.in_dynamic_mode():  # in a compiled method, one_hot checks the range
             _check_choices(self.head, actions.numpy())
         parts = zip(spans, split(actions, [span.length for span in spans]), strict=True)

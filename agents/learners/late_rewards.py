@@ -10,7 +10,7 @@ from oarlock.agents.learners.targets import Rollout
 NEGLIGIBLE = 1e-3  # a step stops waiting once the discount has fallen to this
 LONGEST_WAIT = 1000  # steps, whatever the discount
 
-_OUTCOMES = [f"${name}" for name in Rollout._fields[:-1]]  # named apart from the fields
+_OUTCOMES = [f"${name}" for name in Rollout._fields[:6]]  # named apart from the fields
 
 Held = list[dict[str, Any]]  # steps that wait for a late reward, oldest first
 
@@ -43,7 +43,7 @@ def with_late_rewards(
 
     alive, cut = played.alive.copy(), played.ended.copy()
     played = played._replace(reward=credited(played.reward, alive, ended, played.gamma))
-    arrays = fields | dict(zip(_OUTCOMES, played[:-1], strict=True))
+    arrays = fields | dict(zip(_OUTCOMES, played[:6], strict=True))
     for copy, agent in np.argwhere(alive.any(axis=0) & ~stays).tolist():
         last = int(np.flatnonzero(alive[:, copy, agent])[-1])
         if not ended[last:, copy].any():
@@ -58,7 +58,7 @@ def with_late_rewards(
     arrays |= {"$alive": alive, "$ended": cut, "$terminated": played.terminated | ~alive}
     if ready:
         arrays = _with_more_copies(arrays, [step["row"] for step in ready], stride)
-    return arrays, Rollout._make([*map(arrays.pop, _OUTCOMES), played.gamma])
+    return arrays, Rollout._make([*map(arrays.pop, _OUTCOMES), *played[6:]])
 
 
 def _add_late_rewards(step: dict[str, Any], played: Rollout, ended: np.ndarray) -> None:

@@ -107,7 +107,7 @@ class RolloutLearner(Learner):
             )
             everyone = np.ones(played.alive.shape, bool)
 
-        by_agent = self._targets(played)
+        by_agent = self._targets(played._replace(fields=fields))
         if noted.ndim == 3 or "alive" in fields:
             alive = fields.get("alive", everyone) if self.agent.mixes else played.alive
             by_agent["alive"] = alive

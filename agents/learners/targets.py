@@ -1,6 +1,7 @@
 """What a ``RolloutLearner`` works out from a rollout, for its agent to learn from."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
+from types import MappingProxyType
 from typing import NamedTuple
 
 import numpy as np
@@ -21,6 +22,8 @@ class Rollout(NamedTuple):
     ended: np.ndarray  # no return may reach past this step
     alive: np.ndarray
     gamma: float
+    #: The batch's other fields, such as ``obs`` and ``action``, each [steps, copies, ...].
+    fields: Mapping[str, np.ndarray] = MappingProxyType({})
 
     def advantages(self, gae_lambda: float) -> np.ndarray:
         return generalised_advantages(*self[:5], self.gamma, gae_lambda)

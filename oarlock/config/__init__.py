@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 from oarlock.config.schema import Config
 from oarlock.config.sections import Section
+from oarlock.config.shared_keys import Widths
 from oarlock.config.values import Count, Number, ScheduleSpec
 
 if TYPE_CHECKING:
@@ -22,6 +23,7 @@ __all__ = [
     "RolloutConfig",
     "ScheduleSpec",
     "Section",
+    "Widths",
 ]
 
 # These are imported at first use, so that a command that needs no algorithm starts sooner.

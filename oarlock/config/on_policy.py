@@ -49,7 +49,7 @@ class RolloutConfig(ModelConfig):
 
         If the config has the keys ``epochs`` and ``minibatches``, they give its ``passes``.
         """
-        from oarlock.agents import ExploringAgent, Passes
+        from oarlock.agents import ExploringAgent, Passes, PPOAgent
 
         if self.recurrent and agent.initial_state(1) is None:
             raise InputError(
@@ -63,7 +63,8 @@ class RolloutConfig(ModelConfig):
             include={"rollout_steps", "gamma", "reward_scale", "sequence_steps"}
         )
         passes = self.model_dump(include={"epochs", "minibatches"})
-        if passes and isinstance(agent, ExploringAgent):
+        # A PPOAgent makes the passes itself.
+        if passes and isinstance(agent, ExploringAgent) and not isinstance(agent, PPOAgent):
             options["passes"] = Passes(**{"epochs": 4, "minibatches": 4} | passes, rng=agent.rng)
         return options
 

@@ -31,9 +31,10 @@ class Scanner(scanner.Scanner):
         """In double quotes, YAML would read the backslashes of a Windows path as escapes."""
         ahead, mark = self.reader.prefix(LONGEST_PATH), self.reader.get_mark()
         if (found := _PATH.match(ahead)) and _VALUE_ENDS.match(ahead, found.end()):
-            before = mark.buffer[max(mark.pointer - 100, 0) : mark.pointer] or f"{self.loader.key}:"
+            before = mark.buffer[max(mark.pointer - 100, 0) : mark.pointer]
             is_tagged = re.search(r"(^|\s)!\S* +$", before)
-            if not is_tagged and _is_path(found[1], before):
+            key = before if before.rstrip().endswith(":") else f"{self.loader.key}:"
+            if not is_tagged and _is_path(found[1], key):
                 return self._token(found.end(), found[1], "'")
         return super().scan_flow_scalar(style)
 

@@ -60,9 +60,19 @@ def actor_of(agent: Agent, team: Team, index: int | None, samples: bool) -> Acto
 
 
 def communicates(agent: Agent, team: Team) -> bool:
-    """Whether any agent's action depends on what the others observe."""
+    """Whether any agent's action depends on what the others observe.
+
+    Agents may hear each other only when they are near, so small observations are tried too. A NaN
+    shows a message even where it is multiplied by zero.
+    """
     whole = _whole_team(agent, team)
     rows, others = _random_rows(team, 0), _random_rows(team, 1)
+    probes = [(rows, others), (rows * 1e-3, others), (rows, np.full_like(others, np.nan))]
+    return any(_hears(agent, whole, team, *probe) for probe in probes)
+
+
+def _hears(agent: Agent, whole: Actor, team: Team, rows: np.ndarray, others: np.ndarray) -> bool:
+    """Whether some agents act differently once the rest observe ``others`` in place of ``rows``."""
     usual = _play(agent, whole, rows)
     # Any two agents' indices differ in some bit, so splitting by each bit covers every pair.
     for bit in range((len(team) - 1).bit_length()):

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.random import SeedSequence
 from pydantic import Field
 
-from oarlock.config import Count, Number, RolloutConfig, ScheduleSpec
+from oarlock.config import Count, Number, RolloutConfig, ScheduleSpec, Widths
 from oarlock.schedules import linear
 
 if TYPE_CHECKING:
@@ -22,6 +22,9 @@ class PQNConfig(RolloutConfig):
     for_teams = learns_team_value = allows_overlap = True
     may_change = ("learning_rate", "epsilon", "td_lambda", "epochs", "minibatches", "max_grad_norm")
 
+    hidden: Widths | None = None
+    """the widths of the dense layers. By default [128, 128]; one layer with `recurrent`, and [512]
+    for frames"""
     rollout_steps: Count = Field(128, ge=1)
     td_lambda: Number = Field(0.65, ge=0, le=1)
     """the lambda of the Q(lambda) returns; 0 gives one-step targets"""
@@ -60,12 +63,13 @@ class PQNConfig(RolloutConfig):
 
     def build_agent(self, team: "Team", seed: SeedSequence, search: Sequence[Path] = ()) -> "Agent":
         from oarlock.agents import EpsilonGreedy, ExploringAgent
+        from oarlock.models import adapted
 
         self.require_discrete_actions(team)
         model_seed, algorithm_seed, agent_seed = seed.spawn(3)
         algorithm = self.new_algorithm(team, model_seed, algorithm_seed, search)
         usual = linear(1, 0.05, max(self.total_steps // 5, 1))
-        return ExploringAgent(
+        agent = ExploringAgent(
             algorithm,
             EpsilonGreedy(usual if self.epsilon is None else self.schedule(self.epsilon)),
             team,
@@ -73,6 +77,9 @@ class PQNConfig(RolloutConfig):
             normaliser=self.new_normaliser(team, algorithm.model),
             seed=agent_seed,
         )
+        if adapted(algorithm.model).action_head is None:  # PARL's models take frames in shape
+            agent.frame_shape = team.frame_shape
+        return agent
 
     def build_learner(self, agent: "Agent", team: "Team", seed: SeedSequence) -> "Learner":
         from oarlock.agents import RolloutLearner
@@ -83,6 +90,6 @@ class PQNConfig(RolloutConfig):
         """Q(lambda): G = r + gamma (lambda G' + (1 - lambda) max Q(s'))."""
         from oarlock.algorithms import lambda_returns
 
-        reward, _, next_values, terminated, ended, _, gamma = rollout
-        returns = lambda_returns(reward, next_values, terminated, ended, gamma, self.td_lambda)
+        outcomes = rollout.reward, rollout.next_values, rollout.terminated, rollout.ended
+        returns = lambda_returns(*outcomes, rollout.gamma, self.td_lambda)
         return {"target_values": returns}

@@ -33,9 +33,12 @@ class Stateful(Saved):
         tags = {name: kind_of(getattr(self, name)) for name in others}
         for name in fields.settings:
             value = getattr(self, name)
+            if isinstance(value, Saved):  # the constructor gives it its type
+                state[name] = capture(value, f"{owner}.{name}")
+                continue
             with suppress(TypeError):  # a function, such as a schedule
                 state[name] = capture(value, name)
-                if not isinstance(value, tuple | Saved):  # the constructor gives these their type
+                if not isinstance(value, tuple):
                     tags[name] = kind_of(value)
         tags = {name: tag for name, tag in tags.items() if tag}
         return state | {TYPES: tags} if tags else state

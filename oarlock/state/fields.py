@@ -21,15 +21,17 @@ class Fields(NamedTuple):
 
 @cache
 def _fields(kind: type) -> Fields:
-    def gathered(declaration: str) -> list[str]:
-        return [name for base in kind.__mro__[::-1] for name in vars(base).get(declaration, ())]
-
-    not_saved = frozenset(gathered("not_saved"))
-    saved, settings = (
-        tuple(name for name in dict.fromkeys(gathered(declaration)) if name not in not_saved)
-        for declaration in ("saved_fields", "setting_fields")
+    declarations = ("saved_fields", "setting_fields", "not_saved")
+    listed_in = {  # a subclass's word on a name replaces that of its bases
+        name: declaration
+        for base in kind.__mro__[::-1]
+        for declaration in declarations
+        for name in vars(base).get(declaration, ())
+    }
+    saved, settings, not_saved = (
+        tuple(name for name in listed_in if listed_in[name] == each) for each in declarations
     )
-    return Fields(saved, settings, not_saved)
+    return Fields(saved, settings, frozenset(not_saved))
 
 
 def fields_of(part: Any) -> Fields:

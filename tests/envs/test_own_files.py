@@ -92,6 +92,11 @@ def test_options_arrive_as_meant_and_are_stored_so(layout, text, meant):
     assert files.parse_overrides([f"env.kwargs.x={text}"]) == {"env.kwargs.x": meant}
 
 
+def test_an_override_keeps_the_backslashes_in_a_list_of_paths():
+    found = files.parse_overrides([r'env.kwargs.paths=["data\new", "data\train"]'])
+    assert found == {"env.kwargs.paths": [r"data\new", r"data\train"]}
+
+
 def test_options_from_python_come_back_the_same():
     options = {"a": "two\nlines.txt", "path": "a\tb", "c": Path("x, y"), "e": "()"}
     keys = {"hidden": [4], "noise": "None", "env": {"wrappers": [{"kwargs": options | {"f": ()}}]}}

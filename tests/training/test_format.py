@@ -120,6 +120,7 @@ def test_a_checkpoint_has_the_stored_names_and_no_setting_of_the_config(name, tm
     settings = {x for kind in built_in_classes() for x in vars(kind).get("setting_fields", ())}
     settings -= {"exploration", "targets"}  # parts, which may be empty
     moved = {"steps", "learning_rate"} if name == "ppo" else {"steps"}  # by its schedule
+    settings -= {"target_entropy"}  # a tensor, which cannot be told from the config's value
     assert {path.rpartition("/")[2] for path in written} & settings == moved
 
 

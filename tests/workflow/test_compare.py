@@ -142,7 +142,7 @@ def test_a_study_trains_what_is_missing_and_reports_known_scores(tmp_path, monke
     compare, out = ["compare", "paper/s.yaml", "--jobs", 2], Path("runs", "s")
     first = command(*compare)
     assert first.status == 0, first.errors
-    assert "VDN on =pay cannot run: vdn and qmix learn one value" in first.errors
+    assert "VDN on =pay cannot run: This algorithm learns one value" in first.errors
     assert (out / "table.md").read_text(encoding="utf-8") in first.out
     assert "CartPole-v1 (gymnasium " in first.out
     text = (out / "table.csv").read_text(encoding="utf-8-sig")
