@@ -138,14 +138,15 @@ class Batch:
 class Losses(tuple[Any, ...]):
     """What ``learn`` gives where PARL's gives a tuple. It unpacks as PARL's does.
 
-    It also has all of the update's ``metrics``, each of which is an attribute too.
+    It also has all of the update's ``metrics``, each of which is an attribute too. A loss that
+    the update did not give unpacks as None.
     """
 
     metrics: dict[str, Any]
     names: Sequence[str]
 
     def __new__(cls, metrics: dict[str, Any], names: Sequence[str]) -> Self:
-        losses = tuple.__new__(cls, [metrics[name] for name in names])
+        losses = tuple.__new__(cls, [metrics.get(name) for name in names])
         losses.metrics, losses.names = metrics, names
         return losses
 

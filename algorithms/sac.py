@@ -30,7 +30,7 @@ class SAC(ActorCriticAlgorithm):
     The model is a ``SACModel``, or one written for PARL's SAC: ``policy(obs)`` gives means and log
     standard deviations, and ``value(obs, action)`` a pair of Q. With ``target_entropy``, one number
     or one for each agent, the temperature starts at ``alpha`` and is tuned at ``alpha_lr``. Else it
-    is fixed, as in PARL. Other options are DDPG's.
+    is fixed, as in PARL. Other options are DDPG's, except ``logit_penalty``.
     """
 
     saved_fields: Names = ("log_alpha", "alpha_optimizer")

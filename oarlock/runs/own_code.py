@@ -38,7 +38,7 @@ def digests(config: Config, search: Sequence[Path]) -> dict[str, str]:
     if spec := gymnasium.registry.get(config.env.id.rpartition(":")[2]):
         sources += [spec.entry_point.partition(":")[0]] if isinstance(spec.entry_point, str) else []
     definitions = _definitions(_unnamed_env(config))
-    for source in sources + [each.__module__ for each in definitions]:
+    for source in sources + [each.__module__ for each in definitions if each.__module__]:
         if not source.endswith(".py"):
             _add_module(source, folders, found)
         elif path := _first(source, folders):

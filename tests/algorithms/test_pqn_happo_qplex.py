@@ -120,6 +120,7 @@ def happo_step(seed):
         target_values=device.tensor([[1, 3]]),
         log_probs=device.tensor(np.log([[0.5, 0.5]])),
         learning_rate=0.1,
+        entropy_bonus=0.0,
     )
     return algorithm, algorithm.update(batch)
 

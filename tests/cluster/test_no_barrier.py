@@ -123,7 +123,7 @@ class Run:
 
 
 def agent():
-    return SimpleNamespace(steps=0, reads_state=False)
+    return SimpleNamespace(steps=0, reads_state=False, replayed_notes=())
 
 
 @pytest.fixture

@@ -28,7 +28,8 @@ def team_of(actions):
 
 def build(kind, team, **options):
     if kind is SAC:
-        options = {**options, "logit_penalty": 0, "target_entropy": 0.3}
+        options = {**options, "target_entropy": 0.3}
+        options.pop("logit_penalty", None)
         return OffPolicyAgent(SAC(SACModel(team, [8, 8], seed=0), seed=1, **options))
     model = MADDPGModel if kind.central_critics else DDPGModel
     return DDPGAgent(kind(model(team, [8, 8], twin=kind.twin_critics, seed=0), seed=1, **options))

@@ -252,6 +252,8 @@ def test_every_value_of_every_choice_builds_and_learns(algorithm):
     for choice, memory in itertools.product(choices_of(algorithm), memories):
         if "normalise_features" in choice and memory:
             continue  # it is for frames without memory
+        if algorithm == "happo" and choice.get("share_actor"):
+            continue  # it is refused
         own = frames if "normalise_features" in choice else envs
         with device.configured("cpu", 1, "tuned", False):
             learner = build_learner(config_of(algorithm, **base | choice | memory), own.team, ())
@@ -400,7 +402,9 @@ def test_an_axis_of_length_one_changes_no_observation():
 
 def test_data_among_the_options_is_refused_by_name():
     keys = {"algorithm": "a2c", "total_steps": 1, "env.kwargs": {"market": {"prices": np.ones(3)}}}
-    with pytest.raises(oarlock.InputError, match=r"env\.kwargs\.market\.prices is a ndarray.*env="):
+    with pytest.raises(
+        oarlock.InputError, match=r"env\.kwargs\.market\.prices is of the type ndarray.*env="
+    ):
         oarlock.train(keys, env=Cars)
 
 

@@ -136,7 +136,7 @@ def test_the_state_is_on_both_observations_and_outlives_their_handling():
     _, leave, ends = play(envs, 3)
     assert Codec.from_json(envs.codec.to_json()).team.state_size == 2
     handled = pickle.loads(pickle.dumps(mask_absent(envs.team, leave.obs)))
-    assert (len(handled), handled.state.tolist()) == (3, [[2, 7]])
+    assert (len(handled), handled.state.tolist()) == (4, [[2, 7]])
     assert (ends.final.state.tolist(), ends.obs.state.tolist()) == ([[2, 7]], [[0, 7]])
 
 

@@ -1,6 +1,7 @@
 """A replay that holds each frame once, against one that holds every row whole."""
 
 import tracemalloc
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -76,7 +77,9 @@ def play(learners, envs, steps, seed=0):
 
 
 def learner_of(replay, n_step):
-    return ReplayLearner(None, replay, batch_size=1, window=NStepWindow(n_step, 0.9))
+    return ReplayLearner(
+        SimpleNamespace(replayed_notes=()), replay, batch_size=1, window=NStepWindow(n_step, 0.9)
+    )
 
 
 def assert_same_draws(*replays):

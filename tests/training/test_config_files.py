@@ -149,7 +149,7 @@ def test_a_damaged_config_is_read_or_gives_a_clear_error(tmp_path, edits):
 @pytest.mark.parametrize(
     ("config", "keys", "message"),
     [
-        ("ddpg-pendulum", {"hidden": [10**5] * 2}, "400,0.* bytes.*Lower hidden"),
+        ("ddpg-pendulum", {"hidden": [10**5] * 2}, "200,0.* bytes.*Lower hidden"),
         ("ddpg-pendulum", {"batch_size": 10**9}, "bytes.*Lower batch_size"),
         ("ddpg-pendulum", {"replay.capacity": 1e12, "total_steps": 1e12}, "33,000,000,000,000 b"),
         ("ddpg-pendulum", {"env.copies": 10**9}, "less than or equal to 100000"),
