@@ -1,5 +1,6 @@
 """A replay that holds each frame once, against one that holds every row whole."""
 
+import gc
 import tracemalloc
 from types import SimpleNamespace
 
@@ -139,6 +140,7 @@ def test_memory_and_disk_hold_what_the_memory_check_counts(tmp_path, seen, stack
     replay = ReplayBuffer(300, team=envs.team, frame_stack=stack)
     play([learner_of(replay, n_step)], envs, 400)
     del envs
+    gc.collect()  # which also empties Python's lists of spare tuples
     held = tracemalloc.get_traced_memory()[0]
     tracemalloc.stop()
     assert held == pytest.approx(counted, rel=0.15)

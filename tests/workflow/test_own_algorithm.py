@@ -151,6 +151,7 @@ def test_paddles_own_optimisers_are_saved_by_position():
 def test_the_manuals_excerpts_are_the_examples():
     page = (TESTS.parent / "docs" / "extending.md").read_text()
     *quoted, _ = re.findall(r"```python\n(.*?)```", page, re.DOTALL)
+    quoted = [block for block in quoted if not block.startswith("# ")]  # whole files are run
     assert len(quoted) >= 3
     words = " ".join(SOURCE.split())
     assert [block for block in quoted if " ".join(block.split()) not in words] == []

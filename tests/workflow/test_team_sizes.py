@@ -70,7 +70,7 @@ def test_what_cannot_play_is_refused_with_the_cause(three, tmp_path):
     ):
         oarlock.load(three, env_kwargs={"N": 5, "num_agent_neighbors": 3})
     apart = train(tmp_path, SPREAD, {"share_actor": False, "total_steps": 3})
-    with pytest.raises(oarlock.InputError, match=r"agent_3 has no actor.*share_actor=true"):
+    with pytest.raises(oarlock.InputError, match=r"agent_3 has no weights.*share_actor=true"):
         oarlock.load(apart, env_kwargs={"N": 4})
     assert len(oarlock.evaluate(apart, env_kwargs={"N": 2})["per_agent"]) == 2
 
