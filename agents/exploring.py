@@ -192,9 +192,12 @@ class ExploringAgent(Agent):
 
         ``present`` says whose observations the model sees, if that is not just the ``alive``.
         """
-        with self.learning_from({"obs": obs, **fields}):
-            state, present = fields.pop("state", None), fields.pop("present", fields.get("alive"))
-            return self.update(self.inputs(obs, present, state), **fields)
+        alive, state = fields.get("alive"), fields.pop("state", None)
+        inputs = self.inputs(obs, fields.pop("present", alive), state)
+        result = self.update(inputs, **fields)
+        if not self._is_in_rollout:  # otherwise the rows are observed once, at the rollout's end
+            self.observe(obs, alive, state)
+        return result
 
     def update(self, *inputs: Any, **fields: Any) -> Any:
         """Sets the learning rates, and calls the algorithm's ``learn`` on the model's inputs."""
