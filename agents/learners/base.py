@@ -17,7 +17,7 @@ class Learner(Stateful, ABC):
     """Gets ``rollout_steps`` steps of every env copy at a time, and counts its ``updates``."""
 
     saved_fields: Names = ("updates",)
-    not_saved: Names = (*("agent", "rollout_steps", "_updates", "_has_counted", "_worker"),)
+    not_saved: Names = ("agent", "rollout_steps", "_updates", "_has_counted", "_worker")
     takes_any_length = False  # whether a cluster may lengthen its rollouts
 
     def __init__(self, agent: Agent, rollout_steps: int = 1) -> None:

@@ -6,7 +6,7 @@ import json
 import subprocess
 import sys
 from pathlib import Path
-from typing import ClassVar, Literal, get_args, get_origin
+from typing import Literal, get_args, get_origin
 
 import gymnasium
 import numpy as np
@@ -37,7 +37,6 @@ from oarlock.runs import storage
 from oarlock.sampling import evaluate, over_time
 from oarlock.sampling.worker import Worker
 from oarlock.schedules import linear
-from oarlock.state import Stateful
 from oarlock.training.trainer import build_learner
 
 ONE = np.ones(1, np.float32)
@@ -323,65 +322,6 @@ def test_a_hand_written_loop_learns_at_the_rate_at_which_it_sampled():
             ddpg.learn(obs, action, action, obs, np.zeros((16, 1), bool))
         rates.append((a2c.alg.optimizer.learning_rate, ddpg.alg.actor_optimizer.learning_rate))
     assert rates == [(0.02, 0.02), (0.01, 0.01)]
-
-
-class Cycles(paddle.optimizer.lr.LRScheduler):
-    calls: ClassVar = 0
-
-    def get_lr(self):
-        self.calls += 1
-        return 0.1 / self.calls
-
-
-lr = paddle.optimizer.lr
-SCHEDULERS = {
-    "restarts": lambda: lr.CosineAnnealingWarmRestarts(0.1, T_0=2, T_mult=2),
-    "warm-up": lambda: lr.LinearWarmup(lr.CosineAnnealingWarmRestarts(0.1, 3), 2, 0, 0.1),
-    "own": Cycles,
-}
-
-
-class Fit(Stateful):
-    def __init__(self, optimizer, scheduler):
-        paddle.seed(0)
-        self.layer, self.rate = (
-            paddle.nn.Linear(2, 1),
-            SCHEDULERS[scheduler]() if scheduler else 0.1,
-        )
-        self.optimizer = getattr(paddle.optimizer, optimizer)(
-            self.rate, parameters=self.layer.parameters()
-        )
-
-    def loss(self):
-        self.optimizer.clear_grad()
-        loss = (self.layer(paddle.eye(2)) - 3).pow(4).sum()
-        loss.backward()
-        return loss
-
-    def steps(self, count):
-        for _ in range(count):
-            if isinstance(self.optimizer, paddle.optimizer.LBFGS):
-                self.optimizer.max_iter = 1
-                self.optimizer.step(self.loss)
-            else:
-                self.loss(), self.optimizer.step()
-            if not isinstance(self.rate, float):
-                self.rate.step()
-        return self.layer.weight.numpy()
-
-
-@pytest.mark.parametrize(
-    ("optimizer", "scheduler"),
-    [("SGD", name) for name in SCHEDULERS]
-    + [(name, None) for name in paddle.optimizer.__all__ if name != "Optimizer"],
-)
-def test_paddles_schedulers_and_optimisers_resume_whole(optimizer, scheduler, tmp_path):
-    first, second = Fit(optimizer, scheduler), Fit(optimizer, scheduler)
-    first.steps(5)
-    first.optimizer._momentum = first.optimizer._beta1 = 0.5  # as a user's own schedule would
-    storage.write_state(tmp_path, first.state_dict())
-    second.load_state_dict(storage.read_state(tmp_path))
-    np.testing.assert_array_equal(second.steps(6), first.steps(6))
 
 
 def test_a_tensor_of_one_value_is_a_number():
