@@ -11,6 +11,7 @@ from paddle.nn import functional
 
 from oarlock.backend import device
 from oarlock.backend.compiled import compiled
+from oarlock.backend.opaque import Opaque
 from oarlock.envs import ActionShape
 from oarlock.envs.team import FORBIDDEN
 
@@ -55,7 +56,7 @@ def joined(parts: Sequence[Tensor]) -> Tensor:
     return paddle.concat([*parts], axis=1) if len(parts) > 1 else parts[0]
 
 
-class ActionHead:
+class ActionHead(Opaque):
     """Knows which columns of a joint action are continuous, and which form one-hot groups.
 
     A policy's output holds continuous actions in [-1, 1] and, for each group, logits. A mask is
@@ -77,7 +78,7 @@ class ActionHead:
             table.flags.writeable = False
 
     def __deepcopy__(self, memo: object) -> "ActionHead":
-        """It is immutable, so copies share it. The compiler would check a copy at every call."""
+        """It is immutable, so copies share it."""
         return self
 
     def by_span(

@@ -49,6 +49,7 @@ def convolve(
         if tracer := trace.current.get():
             return fused.conv_net(tracer, geometry, [*parameters], frames, mean, scale, recording)
         if can_take((*parameters, mean)):
+            recording = None if trace.proving.get() else recording  # it is for the live weights
             return conv_net(geometry, parameters, frames, mean, scale, recording)
     x = (frames.astype(mean.dtype) - mean) * scale
     for layer, (_, _, stride) in enumerate(geometry.convolutions):

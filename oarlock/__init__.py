@@ -8,8 +8,11 @@ from oarlock import bridge
 from oarlock.errors import ClusterError, InputError
 
 if TYPE_CHECKING:
+    from oarlock.agents import Agent
+    from oarlock.algorithms import Algorithm
     from oarlock.backend.device import configure, tensor
     from oarlock.compiler import compile, eager
+    from oarlock.models import Model
     from oarlock.policies.policy import Policy, load
     from oarlock.policies.scoring import evaluate
     from oarlock.runs.run import Run
@@ -18,8 +21,11 @@ if TYPE_CHECKING:
 
 __version__ = "0.3.0"
 __all__ = [
+    "Agent",
+    "Algorithm",
     "ClusterError",
     "InputError",
+    "Model",
     "Policy",
     "Report",
     "Run",
@@ -35,6 +41,9 @@ __all__ = [
 
 # Imported at first use: Paddle takes two seconds, which `oarlock --help` must not pay.
 _HOMES = {
+    "Agent": "agents",
+    "Algorithm": "algorithms",
+    "Model": "models",
     "Policy": "policies.policy",
     "Report": "training.callbacks",
     "Run": "runs.run",

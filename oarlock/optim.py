@@ -29,7 +29,7 @@ class Adam(Stateful):
     saved_fields: Names = ("steps", "moments")
     setting_fields: Names = ("learning_rate", "max_grad_norm", "betas", "epsilon")
     not_saved: Names = ("parameters", "_sizes")
-    _moving = ("learning_rate", "steps")  # spares the compiler finding that out by a second trace
+    changing_fields: Names = ("learning_rate", "steps")  # spares the compiler a second trace
 
     def __init__(
         self,
@@ -66,10 +66,7 @@ class Adam(Stateful):
             grads, constants = tracer.gradients(loss, self.parameters), [*self._advance(), limit]
             fused.adam(tracer, self.parameters, grads, self.moments, self._sizes, constants)
             return
-        for parameter in self.parameters:
-            parameter.clear_gradient(False)
-        loss.backward()
-        grads = [parameter.grad for parameter in self.parameters]
+        grads = _gradients(loss, self.parameters)
         if can_take((self.moments, *self.parameters, *(x for x in grads if x is not None))):
             update_cpu.adam(
                 addresses(self.parameters),
@@ -121,6 +118,14 @@ class Adam(Stateful):
         steps = (rate * moves * mean / (square.sqrt() + epsilon)).split([*self._sizes], axis=1)
         for parameter, step in zip(self.parameters, steps, strict=True):
             parameter.subtract_(step.reshape(parameter.shape).astype(parameter.dtype))
+
+
+def _gradients(loss: paddle.Tensor, parameters: list[paddle.Tensor]) -> list[paddle.Tensor | None]:
+    """Unlike ``backward``, it leaves every ``.grad`` alone, as a compiled step does."""
+    trainable = [] if loss.stop_gradient else [x for x in parameters if not x.stop_gradient]
+    grads = paddle.grad(loss, trainable, allow_unused=True) if trainable else []
+    found = {id(x): grad for x, grad in zip(trainable, grads, strict=True) if grad is not None}
+    return [found[id(x)].contiguous() if id(x) in found else None for x in parameters]
 
 
 class RMSProp(Adam):

@@ -12,7 +12,7 @@ from typing import Any
 import numba
 from numba.core import cgutils, codegen
 
-__all__ = ["cgutils", "compiled", "compiled_with_gil", "has_feature", "inlined"]
+__all__ = ["cgutils", "compiled", "has_feature", "inlined"]
 
 # No "reassoc" flag, so sums keep their order. If LLVM could reorder them, a freshly compiled kernel
 # would round differently from a cached one, and a first run would not resume exactly.
@@ -49,7 +49,6 @@ def compiled(function: Callable[..., Any], **options: Any) -> Callable[..., Any]
     return numba.njit(**_OPTIONS | options)(function)
 
 
-compiled_with_gil = partial(compiled, nogil=False)
 #: For a helper of one kernel. Without inlining, it and its callees would be compiled an extra time.
 inlined = partial(compiled, inline="always")
 

@@ -111,6 +111,11 @@ def _choose(place: object, on_cpu: bool, tuned: bool, compile: CompileMode) -> N
     compiling = CAN_TRACE and on_cpu and tuned and compile
 
 
+def turn_off_compiling() -> None:
+    """As ``configure(compile=False)``, but the device and the threads stay as they are."""
+    _choose(_place, _on_cpu, _tuned, False)
+
+
 @contextmanager
 def configured(
     device: str, threads: int, kernels: str, compile: CompileMode = "auto"

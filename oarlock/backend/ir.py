@@ -10,6 +10,7 @@ from paddle.base import core
 
 Value: Any = paddle.pir.Value  # stands for a tensor while a method is traced
 _CPU = paddle.CPUPlace()
+_NO_GRADIENT = ("full_like",)  # Paddle's IR says that its result has one, and eager Paddle does not
 
 
 class Step(NamedTuple):
@@ -40,6 +41,13 @@ def flat(items: Sequence[Any]) -> Iterator[Value]:
         yield from flat(item) if isinstance(item, list) else [] if item is None else [item]
 
 
+def snapshot(x: Any) -> Any:
+    """Another handle on a value, or a list of them. A change in place rebinds only the first."""
+    if isinstance(x, list):
+        return [*map(snapshot, x)]
+    return None if x is None else x.get_defining_op().result(x.index())
+
+
 class Block:
     """The operators traced so far."""
 
@@ -51,6 +59,11 @@ class Block:
         self._lists: dict[int, list[Value]] = {}
         # (position, value) of each stop_gradient change.
         self._flags: dict[int, list[tuple[int, bool]]] = {}
+        #: The positions of the operators that compute gradients.
+        self.backward_spans: list[range] = []
+
+    def __len__(self) -> int:
+        return len(self._block)
 
     def placeholder(self, shape: Sequence[int], dtype: Any) -> Value:
         return _C_ops.data("", [*shape], dtype, _CPU)
@@ -58,13 +71,10 @@ class Block:
     def add(
         self, step: Step, operands: Sequence[Any], shapes: Sequence[Sequence[int]]
     ) -> list[Value]:
-        position, operands = (
-            len(self._block),
-            [[*x] if isinstance(x, list) else x for x in operands],
-        )
+        position, operands = len(self._block), snapshot([*operands])
         results = [self.placeholder(shape, paddle.float32) for shape in shapes or [[]]]
         op = results[0].get_defining_op()
-        self._steps[position] = Operator(op, position, "a step", operands, [*results], step)
+        self._steps[position] = Operator(op, position, "a step", operands, snapshot(results), step)
         if step.gradient and paddle.is_grad_enabled():
             stops = all(value.stop_gradient for value in flat(operands))
             for value in results:
@@ -106,8 +116,28 @@ class Block:
     def _unpacked(self, result: Value) -> Any:
         return self._lists.setdefault(result.hash(), []) if result.is_combine() else result
 
+    def history(self, value: Value) -> set[int]:
+        """The hashes of the values that a gradient of ``value`` would reach, with its own."""
+        reached = set() if value.stop_gradient or not _is_float(value) else {value.hash()}
+        for operator in reversed(self.operators() if reached else []):
+            if operator.name in _NO_GRADIENT:
+                reached -= {x.hash() for x in flat(operator.results)}
+            elif any(x.hash() in reached for x in flat(operator.results)):
+                reached.update(
+                    x.hash()
+                    for x in flat(operator.operands)
+                    if _is_float(x) and self._passes_gradient(x, operator.position)
+                )
+        return reached
+
     def gradients(self, loss: Value, sources: Sequence[Value]) -> list[Value | None]:
         """Reverse-mode autodiff from ``loss`` to ``sources``, using Paddle's per-operator VJPs."""
+        first = len(self)
+        grads = self._gradients(loss, sources)
+        self.backward_spans.append(range(first, len(self)))
+        return grads
+
+    def _gradients(self, loss: Value, sources: Sequence[Value]) -> list[Value | None]:
         reached, path = {source.hash() for source in sources}, []
         for operator in self.operators():
             wanted = {
@@ -134,6 +164,10 @@ class Block:
                         if grad is not None and grad.initialized() and value.hash() in wanted:
                             parts.setdefault(value.hash(), []).append(grad)
             return [total(source) for source in sources]
+
+
+def _is_float(value: Value) -> bool:
+    return value.is_dense_tensor_type() and "FLOAT" in value.dtype.name
 
 
 def _full_like(value: Value, number: float) -> Value:

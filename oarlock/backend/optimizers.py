@@ -111,3 +111,20 @@ def _renamed(moments: dict[str, Any], prefixes: dict[str, str]) -> dict[str, Any
         return prefixes.get(old, "") + key.removeprefix(old)
 
     return {rename(key): value for key, value in moments.items()}
+
+
+def rate_tensor(optimizer: Any) -> Any:
+    """The tensor from which its steps read the learning rate. It is created if need be."""
+    from paddle.base.layer_helper import LayerHelper
+
+    if optimizer._global_learning_rate() is None:
+        optimizer.helper = LayerHelper(type(optimizer).__name__)
+        optimizer._create_global_learning_rate()
+    return optimizer._global_learning_rate()
+
+
+def create_state(optimizer: Any, parameters: list[Any]) -> None:
+    """Creates the moments of those parameters that have none yet, as a first step does."""
+    from paddle.base.framework import default_main_program
+
+    optimizer._create_accumulators(default_main_program().global_block(), parameters)

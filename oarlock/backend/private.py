@@ -1,5 +1,6 @@
 """Wrappers for Paddle's private APIs. Those for its IR, used in tracing, are in ``ir``."""
 
+import functools
 import itertools
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -18,6 +19,8 @@ CAN_TRACE = [int(n) for n in paddle.__version__.split(".")[:2]] >= [
 ] and framework.use_pir_api()
 #: (module, name) of the function that ``paddle.to_tensor`` calls during tracing.
 TO_TENSOR = (creation, "_to_tensor_static")
+#: The attribute that a tensor gets along with a hook.
+HOOKED = "_has_gradient_hook"
 
 
 def _mend_conversions() -> None:
@@ -34,20 +37,66 @@ def _mend_conversions() -> None:
         setattr(paddle.Tensor, name, of_one_value)
 
 
+def _note_hooks() -> None:
+    """Marks each tensor that gets a hook on its gradient, since Paddle cannot be asked."""
+    register = paddle.Tensor.register_hook
+
+    @functools.wraps(register)
+    def register_hook(tensor: paddle.Tensor, hook: Any) -> Any:
+        handle = register(tensor, hook)
+        vars(tensor)[HOOKED] = True
+        return handle
+
+    paddle.Tensor.register_hook = register_hook
+
+
 _mend_conversions()
+_note_hooks()
 
 
 @contextmanager
-def static_program() -> Iterator[Any]:
-    """Enters static graph mode with a new program.
+def thread_mode(is_eager: bool) -> Iterator[None]:
+    """Puts this thread alone into eager or static graph mode.
 
-    Avoids ``paddle.enable_static``, which would also reset the device and the counters that name
-    weights.
+    Paddle's own switch also sets the mode in which new threads start, and they then abort.
     """
-    with framework._dygraph_guard(None):
-        program = paddle.static.Program()
-        with paddle.static.program_guard(program):
-            yield program
+    own = vars(framework.global_var)  # a thread-local
+
+    def switch(tracer: Any) -> None:
+        own["_dygraph_tracer_"] = tracer
+        paddle.base.core._switch_tracer(tracer)
+
+    before = own["_dygraph_tracer_"]
+    switch(framework._dygraph_tracer_ if is_eager else None)
+    try:
+        yield
+    finally:
+        switch(before)
+
+
+def same_kind(tensor: paddle.Tensor) -> paddle.Tensor:
+    """A copy with the same values, name, flags and gradient. That of a parameter is a parameter."""
+    values = tensor.detach().clone()
+    if isinstance(tensor, framework.EagerParamBase):
+        values = framework.EagerParamBase.from_tensor(values)
+    values.name, values.stop_gradient = tensor.name, tensor.stop_gradient
+    vars(values).update(vars(tensor))
+    if tensor.is_leaf and tensor.grad is not None:
+        values.grad_ = tensor.grad.detach().clone()
+    return values
+
+
+def keep_gradient_in(memory: paddle.Tensor, parameter: paddle.Tensor) -> None:
+    """Moves the parameter's gradient into ``memory``. If it has none, it gets one of zeros."""
+    grad = parameter.grad
+    if grad is None or grad.data_ptr() != memory.data_ptr():
+        memory.zero_() if grad is None else memory.set_value(grad.numpy())
+        # Clearing a gradient frees its tensor's memory, so it gets a tensor of its own.
+        view = paddle.empty(memory.shape, "float32")
+        memory._share_buffer_to(view)
+        view.stop_gradient = False  # as after backward()
+        parameter.grad_ = view
+    parameter._unset_fake_empty()  # or else the next eager backward() would not add to it
 
 
 def has_hooks(layer: paddle.nn.Layer) -> bool:

@@ -128,11 +128,12 @@ def run_script(
     arguments: Annotated[list[str] | None, typer.Argument(metavar="[ARG]...")] = None,
     key: cluster_cli.Key = None,
     host: Annotated[str | None, cluster_cli.HOST] = None,
+    compile: Annotated[bool, typer.Option(help="Compile its algorithm's methods.")] = True,
 ) -> None:
     """Run a script written for PARL, unchanged. Options go before the script."""
     from oarlock.compat.script import run
 
-    run(script, arguments or [], key, host)
+    run(script, arguments or [], key, host, compile)
 
 
 app.command("list")(config_cli.list_configs)

@@ -1,4 +1,4 @@
-"""Runs a script as ``python SCRIPT`` would, with the aliases and a keyed ``parl.connect``."""
+"""Runs a script as ``python SCRIPT`` would, with the aliases, the compiler and a cluster key."""
 
 import pickle
 import runpy
@@ -8,14 +8,16 @@ from types import ModuleType
 from typing import Any
 
 from oarlock.bridge import wire
-from oarlock.bridge.patches import PATCHES
+from oarlock.bridge.patches import PATCHES, Patch
 from oarlock.cluster import require_parl, require_posix
-from oarlock.compat import aliases
+from oarlock.compat import aliases, compiling
 from oarlock.errors import InputError
 from oarlock.runs.outputs import keep_copies
 
 
-def run(script: Path, arguments: list[str], key: str | None, host: str | None) -> None:
+def run(
+    script: Path, arguments: list[str], key: str | None, host: str | None, compile: bool
+) -> None:
     require_parl("`oarlock run`")
     if not script.is_file():
         raise InputError(f"There is no script at {script}.")
@@ -26,6 +28,8 @@ def run(script: Path, arguments: list[str], key: str | None, host: str | None) -
         ("parl.utils.logger", _keep_earlier_logs),
     ):
         PATCHES[module] = PATCHES[module]._replace(after=after)
+    marking = compiling.compile_subclasses if compile else compiling.compile_nothing
+    PATCHES["parl.core.paddle.algorithm"] = Patch(after=marking)
     path = script.resolve()
     sys.argv = [str(path), *arguments]
     sys.path.insert(0, str(path.parent))

@@ -1,17 +1,17 @@
-"""Generates a program's Python wrapper as one straight-line function, like ``dataclasses``.
+"""Generates a program's Python wrapper as one straight-line function.
 
 For ``self.count += 1; return loss / self.count`` it is, with each ``c`` a constant:
 
-    def call(program, tensors, numbers, wrap):
+    def generated(program, tensors, numbers):
         try:
             v0 = c0[c1]
             if type(v0) is not c2: return NO_FIT
             v2 = v0 + c3
             ...
-        except (LookupError, ArithmeticError): return NO_FIT
+        except (LookupError, ArithmeticError, ValueError): return NO_FIT
         if not program.run(tensors): return NO_FIT
         c0[c1] = v2
-        return wrap(program.results[0], c4)
+        return program.as_tensor(program.results[0], c4, True)
 """
 
 import operator
@@ -19,47 +19,51 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
-import paddle
 
 from oarlock.backend.ir import Value
-from oarlock.compiler import operations
-from oarlock.compiler.attributes import PLAIN, Slot
-from oarlock.compiler.graph import View
+from oarlock.compiler import operations, trees
+from oarlock.compiler.allowed import is_constant
+from oarlock.compiler.graph import EXACT, View
 from oarlock.compiler.graph_break import NO_FIT, GraphBreak
 from oarlock.compiler.numbers import Number
-from oarlock.compiler.trace import OnHost, Trace
+from oarlock.compiler.on_host import OnHost
+from oarlock.compiler.proxies import Proxies
+from oarlock.compiler.slots import Slot
+from oarlock.compiler.source import Source
 
 _SIGNS: dict[Any, str] = {operator.add: "+", operator.sub: "-", operator.mul: "*"}
 _SIGNS |= {operator.truediv: "/", operator.pow: "**", operator.mod: "%", operator.eq: "=="}
 
 
 class Codegen:
-    """Builds ``call``, the wrapper of one traced method.
+    """Builds ``call``, the wrapper of one traced method. ``written`` are the slots it assigned.
 
-    ``slots`` hold the tape inputs that are not arguments. ``written`` are the slots it assigned.
-
-    ``results`` are the views that the program must compute.
+    ``results`` are the views that the program must compute, and ``values`` their traced values.
     """
 
-    def __init__(self, trace: Trace, slots: list[Slot], written: list[Slot], returned: Any) -> None:
-        self._trace, self.has_gradient = trace, False
+    def __init__(
+        self, proxies: Proxies, written: list[Slot], returned: Any, as_arrays: bool
+    ) -> None:
+        self._proxies, self._trace, self._source = proxies, proxies.trace, Source()
+        self._constant, tape = self._source.constant, proxies.trace.tape
         self.results: list[View] = []
-        self._names: dict[str, Any] = {"NO_FIT": NO_FIT}
-        self._moving = {*trace.tape.inputs, *(step[0] for step in trace.tape.steps)}
-        result = self._expression(returned, "returns")
+        self.values: list[Value] = []
+        self.holders: list[Any] = []  # of each slot that `call` reads or assigns
+        self._moving = {*tape.inputs, *(step[0] for step in tape.steps)}
+        self._no_fit = f"return {self._constant(NO_FIT)}"
+        result = self._expression(returned, "returns", as_arrays)
         lines = [
             "try:",
-            *(f" {line}" for line in self._replay(slots)),
+            *(f" {line}" for line in self._replay(proxies.number_slots)),
             # An attribute is gone, or these numbers would have taken another path.
-            "except (LookupError, ArithmeticError): return NO_FIT",
+            f"except (LookupError, ArithmeticError, ValueError): {self._no_fit}",
             *self._number_stores(),
-            "if not program.run(tensors): return NO_FIT",
-            *(self._assignment(slot) for slot in written),
+            f"if not program.run(tensors): {self._no_fit}",
+            *map(self._assignment, written),
+            *(self._call(f, *map(self._constant, given)) for f, *given in self._trace.afterwards),
             f"return {result}",
         ]
-        source = "\n ".join(["def call(program, tensors, numbers, wrap):", *lines])
-        exec(compile(source, "<a compiled method>", "exec"), self._names)
-        self.call: Callable[..., Any] = self._names.pop("call")
+        self.call: Callable[..., Any] = self._source.function("program, tensors, numbers", lines)
 
     def _replay(self, slots: list[Slot]) -> list[str]:
         """Source lines that replay the tape, checking each condition as soon as it is computed."""
@@ -70,15 +74,16 @@ class Codegen:
         for result, function, *operands in tape.steps:
             x, y = map(self._number, operands)
             sign = _SIGNS.get(function)
-            values[result] = f"{x} {sign} {y}" if sign else f"{self._constant(function)}({x}, {y})"
+            values[result] = f"{x} {sign} {y}" if sign else self._call(function, x, y)
         for index, value in sorted(values.items()):
             lines.append(f"v{index} = {value}")
             if index in inputs:
                 kind = self._constant(type(tape.values[index]))
-                lines.append(f"if type(v{index}) is not {kind}: return NO_FIT")
+                lines.append(f"if type(v{index}) is not {kind}: {self._no_fit}")
             if index in conditions:
-                traced = self._constant(tape.values[index])
-                lines.append(f"if v{index} != {traced}: return NO_FIT")
+                lines.append(f"if v{index} != {self._constant(tape.values[index])}: {self._no_fit}")
+            if index in self._trace.whole_numbers:
+                lines.append(f"if abs(v{index}) >= {EXACT}: {self._no_fit}")
         return lines
 
     def _number_stores(self) -> list[str]:
@@ -92,50 +97,68 @@ class Codegen:
         return lines
 
     def _assignment(self, slot: Slot) -> str:
-        value = self._expression(slot.value, f"sets {slot.key!r} to", "program.as_tensor")
-        return f"{self._item(slot)} = {value}"
+        return f"{self._item(slot)} = {self._expression(slot.value, f'sets {slot.key!r} to')}"
 
-    def _expression(self, x: Any, verb: str, wrap: str = "wrap") -> str:
-        """Source for an expression that rebuilds the traced value ``x`` from a run's results."""
+    def _expression(self, x: Any, verb: str, as_array: bool = False) -> str:
+        """Source that rebuilds the traced ``x`` from a run's results, with tensors or arrays."""
         if type(x) is Number:
             return self._number(x.index)
-        if isinstance(x, PLAIN):
-            return self._constant(x)
         if type(x) is OnHost:
-            array, dtype = self._result(x.value)
-            return f"{self._constant(x.convert)}({array}.astype({dtype}))"
+            operands = (
+                self._constant(y) if type(y) is np.ndarray else self._expression(y, verb, True)
+                for y in x.operands
+            )
+            return self._call(x.function, *operands)
         if isinstance(x, Value):
-            self.has_gradient |= paddle.is_grad_enabled() and not x.stop_gradient
-            return f"{wrap}({', '.join(self._result(x))})"
-        if type(x) is dict:
-            items = (f"{self._constant(key)}: {self._expression(x[key], verb, wrap)}" for key in x)
-            return f"{{{', '.join(items)}}}"
-        if type(x) is not list and not isinstance(x, tuple):
-            raise GraphBreak(f"it {verb} a {type(x).__name__}, and not tensors or numbers")
-        parts = "".join(f"{self._expression(part, verb, wrap)}, " for part in x)
-        if type(x) in (list, tuple):
-            return f"[{parts}]" if type(x) is list else f"({parts})"
-        # A subclass's constructor ran in the trace, so it must not run again.
-        made = f"tuple.__new__({self._constant(type(x))}, ({parts}))"
-        if not (attributes := getattr(x, "__dict__", None)):
-            return made
-        name = f"t{len(self._names)}"
-        given = self._expression(attributes, verb, wrap)
-        return f"(setattr({name} := {made}, '__dict__', {given}) or {name})"
+            return self._tensor(x, verb, as_array)
+        original = self._proxies.original(x)
+        if is_constant(x) or (original is not x and not as_array):
+            return self._constant(original)
 
-    def _result(self, value: Value) -> tuple[str, str]:
+        def each(parts: Any) -> str:
+            return "".join(f"{self._expression(part, verb, as_array)}, " for part in parts)
+
+        if type(x) in trees.DICTS and all(type(key) is key.__class__ for key in x):
+            pairs = (f"{self._constant(key)}: {each([part])}" for key, part in x.items())
+            made = f"{{{''.join(pairs)}}}"
+            return made if type(x) is dict else self._call(type(x), made)
+        if type(x) in (list, tuple):
+            return f"[{each(x)}]" if type(x) is list else f"({each(x)})"
+        if not (isinstance(x, tuple) or trees.has_fields(x)) or original is not x:
+            raise GraphBreak(f"it {verb} a {type(x).__name__}, and not tensors or numbers")
+        return self._call(
+            trees.rebuilt,
+            self._constant(self._proxies.original(type(x))),
+            f"({each(x if isinstance(x, tuple) else ())})",
+            self._expression(getattr(x, "__dict__", None), verb, as_array),
+        )
+
+    def _tensor(self, value: Value, verb: str, as_array: bool) -> str:
+        if not as_array and self._trace.tensor_of(self._trace.aliases.root(value)) is not None:
+            if (tensor := self._proxies.original(value)) is value:
+                raise GraphBreak(f"it {verb} a view of an attribute or a .grad: clone() it")
+            return self._constant(tensor)
+        dtype = np.dtype(value.dtype.name.lower())
+        if dtype.kind == "f" and dtype != np.float32:
+            raise GraphBreak(f"it {verb} values of {dtype}, and not of float32")
+        self.values.append(value)
         self.results.append(operations.padded(self._trace.views[value.hash()]))
-        dtype = self._constant(np.dtype(value.dtype.name.lower()))
-        return f"program.results[{len(self.results) - 1}]", dtype
+        array = f"program.results[{len(self.results) - 1}]"
+        if as_array:
+            return self._call(np.ndarray.astype, array, self._constant(dtype))
+        # As in eager mode, a loss that has been differentiated still says that it has a gradient.
+        is_spent = self._trace.is_spent(value)
+        tensor = f"program.as_tensor({array}, {self._constant(dtype)}, {not is_spent})"
+        # An attribute must not pass for a parameter, which a leaf with a gradient would.
+        return f"{tensor}.clone()" if is_spent and verb != "returns" else tensor
+
+    def _call(self, function: Any, *arguments: str) -> str:
+        return f"{self._constant(function)}({', '.join(arguments)})"
 
     def _item(self, slot: Slot) -> str:
+        self.holders.append(slot.holder)
         return f"{self._constant(slot.holder)}[{self._constant(slot.key)}]"
 
     def _number(self, index: int) -> str:
         is_moving = index in self._moving
         return f"v{index}" if is_moving else self._constant(self._trace.tape.values[index])
-
-    def _constant(self, value: Any) -> str:
-        """Binds ``value`` to a generated name, so that user text never enters the source."""
-        self._names[name := f"c{len(self._names)}"] = value
-        return name

@@ -12,7 +12,7 @@ from oarlock.backend.ir import Value
 from oarlock.compiler import operations as ops
 from oarlock.compiler.graph import Call, Code, View, dense
 from oarlock.compiler.graph_break import GraphBreak
-from oarlock.compiler.trace import Trace
+from oarlock.compiler.trace import Trace, proving
 from oarlock.kernels import conv, loop
 from oarlock.kernels.dense import Layout
 
@@ -122,7 +122,7 @@ def conv_net(
 
     def run(out: np.ndarray, frames: np.ndarray, mean: np.ndarray, *weights: np.ndarray) -> None:
         work = conv.Pass(geometry, weights, frames, mean, scale)
-        out[...] = work.features(recording, learning)
+        out[...] = work.features(None if proving.get() else recording, learning)
         passes[:] = [work] * learning
 
     def gradient(results: list[Value], grads: list[Value], wanted: list[bool]) -> list[Any]:

@@ -2,23 +2,25 @@
 
 import sys
 from collections.abc import Iterable
+from contextvars import ContextVar
 from types import FrameType
 
-_LIBRARIES = {"oarlock", "paddle", "numpy", "parl", "decorator", *sys.stdlib_module_names}
+from oarlock.compiler.allowed import is_users
+
 #: Returned by a program that does not match a call. The program has then changed nothing.
 NO_FIT = object()
+#: While a method runs on a copy: each graph break so far, so that no ``except:`` can hide one.
+raised: ContextVar["list[GraphBreak] | None"] = ContextVar("raised", default=None)
 
 
 class GraphBreak(BaseException):
-    """Falls back to eager mode. A BaseException, so ``except Exception`` cannot swallow it."""
+    """Falls back to eager mode. It is a BaseException so that most handlers let it pass."""
 
     def __init__(self, reason: str, line: str | None = None) -> None:
         super().__init__(reason)
-        self.reason, self.line = reason, line or calling_line()
-
-
-def is_library(module: str | None) -> bool:
-    return (module or "").partition(".")[0] in _LIBRARIES
+        self.reason, self.line = reason, calling_line() if line is None else line
+        if (so_far := raised.get()) is not None:
+            so_far.append(self)
 
 
 def calling_line() -> str:
@@ -38,9 +40,9 @@ def blamed_line(frames: Iterable[tuple[FrameType, int]]) -> str:
     ours = ""
     for frame, line in frames:
         module = frame.f_globals.get("__name__", "")
-        if module == "oarlock.compiler.tracing":  # the tracer: the method's frames end here
-            break
-        if not is_library(module):
+        if module in ("oarlock.compiler.tracing", "oarlock.compiler.proof"):
+            break  # the method's frames end here
+        if is_users(module):
             return f"{frame.f_code.co_filename}, line {line}"
         if not ours and module.startswith(("oarlock.algorithms", "oarlock.models")):
             ours = f"{frame.f_code.co_filename}, line {line}"

@@ -1,15 +1,12 @@
-"""Checks, in a few microseconds, that the values a trace assumed constant are unchanged."""
+"""Checks, before each call, that all that a trace took to be constant still is."""
 
-import gc
-from collections.abc import Iterable
+import weakref
+from collections.abc import Callable, Iterable
 from typing import Any
 
-import numpy as np
-
-from oarlock.compiler.attributes import PLAIN, Attributes, Fields, Slot, content_of
-from oarlock.kernels import loop, objects
-
-_NO_WORDS = np.zeros((0, 2), np.int64)
+from oarlock.compiler.allowed import PLAIN
+from oarlock.compiler.slots import ABSENT, Reads, Slot
+from oarlock.compiler.source import Source
 
 
 def same(x: Any, y: Any) -> bool:
@@ -20,54 +17,43 @@ def same(x: Any, y: Any) -> bool:
     return isinstance(x, PLAIN) and bool(x == y)
 
 
+def _has_content(x: Any, before: Any) -> bool:
+    """Whether a set or an array is still as its copy ``before``."""
+    if isinstance(x, set):
+        return bool(x == before)
+    return (x.shape, x.dtype, x.tobytes()) == (before.shape, before.dtype, before.tobytes())
+
+
 class Guard:
-    """``loop.all_hold`` checks ``table``. Unless ``is_tabulated``, also check ``rest_holds``."""
+    """``holds()`` is one generated expression, with a term for each thing that the method read."""
 
-    def __init__(self, attributes: Attributes, moving: Iterable[Slot]) -> None:
+    def __init__(self, reads: Reads, owner: Any, moving: Iterable[Slot]) -> None:
         skipped = {slot.place for slot in moving}
-        self._slots = [slot for slot, _ in attributes.slots if slot.place not in skipped]
-        self._sizes = [(holder, len(keys)) for holder, keys in attributes.sizes]
-        self._contents = [(x, content_of(x)) for x, _ in attributes.contents]
-        self._kept_alive = attributes.contents  # keeps the items alive, so their ids stay unique
-        self._tabulate()
-
-    def holds(self) -> bool:
-        if not loop.all_hold(self.table, _NO_WORDS):
-            if self.changed() or any(len(holder) != size for holder, size in self._sizes):
-                return False
-            # Values were replaced by equal ones: refresh their ids.
-            self._slots = [slot._replace(value=slot.now()) for slot in self._slots]
-            self._tabulate()
-        return self.rest_holds()
-
-    def rest_holds(self) -> bool:
-        for slot in self._others:
-            if not same(slot.now(), slot.value):
-                return False
-        return not self._contents or all(content_of(x) == old for x, old in self._contents)
+        self.slots = [slot for place, slot in reads.slots.items() if place not in skipped]
+        source = Source()
+        name, terms = source.constant, ["True"]
+        for x, attributes in reads.objects:
+            # The owner's programs must not keep it alive.
+            known = f"{name(weakref.ref(x))}()" if x is owner else name(x)
+            terms.append(f"{known}.__dict__ is {name(attributes)}")
+        terms += [f"len({name(holder)}) == {length}" for holder, length in reads.lengths.values()]
+        terms += [f"[*{name(holder)}] == {name(keys)}" for holder, keys in reads.keys.values()]
+        for place, (holder, key, is_there) in reads.has_key.items():
+            if place not in reads.slots:
+                terms.append(f"{name(key)} {'in' if is_there else 'not in'} {name(holder)}")
+        for holder, key, value in self.slots:
+            item, old = f"{name(holder)}[{name(key)}]", name(value)
+            if isinstance(holder, dict) and type(holder) is not dict:  # a defaultdict would grow
+                item = f"{name(holder)}.get({name(key)}, {name(ABSENT)})"
+            if value is ABSENT:
+                terms.append(f"{name(key)} not in {name(holder)}")
+            elif isinstance(value, (*PLAIN, tuple)):
+                terms.append(f"({item} is {old} or {name(same)}({item}, {old}))")
+            else:
+                terms.append(f"{item} is {old}")
+        terms += [f"{name(_has_content)}({name(x)}, {name(old)})" for x, old in reads.contents]
+        lines = [f"try: return {' and '.join(terms)}", "except LookupError: return False"]
+        self.holds: Callable[[], bool] = source.function("", lines)
 
     def changed(self) -> list[Slot]:
-        return [slot for slot in self._slots if not same(slot.now(), slot.value)]
-
-    def _tabulate(self) -> None:
-        rows = [
-            (objects.LIST_SIZE if isinstance(x, list) else objects.DICT_SIZE, id(x), size, 0, 0)
-            for x, size in self._sizes
-        ]
-        self._others = []  # cells of closures, and objects with slots
-        self._places: dict[int, dict[Any, tuple[int, Any]]] = {}  # keeps the keys alive, too
-        for slot in self._slots:
-            holder, key, value = slot
-            if type(holder) is Fields and isinstance(holder.owner, type):
-                (holder,) = gc.get_referents(vars(holder.owner))  # the dict behind a class's proxy
-            if isinstance(holder, list):
-                rows.append((objects.OF_LIST, id(holder), id(value), key, 0))
-            elif isinstance(holder, dict):
-                if id(holder) not in self._places:
-                    self._places[id(holder)] = {k: (n, k) for n, k in enumerate(dict.keys(holder))}
-                place, key = self._places[id(holder)].get(key, (0, key))
-                rows.append((objects.OF_DICT, id(holder), id(value), place, id(key)))
-            else:
-                self._others.append(slot)
-        self.table = np.array(rows, np.int64).reshape(-1, 5)
-        self.is_tabulated = not (self._others or self._contents)
+        return [slot for slot in self.slots if not same(slot.now(), slot.value)]

@@ -1,12 +1,12 @@
 """Dispatches a method call: runs a matching program, traces a new one, or runs eagerly."""
 
-import copy
 import functools
+import inspect
 import logging
 import threading
 import weakref
 from collections.abc import Callable
-from dataclasses import dataclass, field, is_dataclass
+from dataclasses import dataclass, field
 from enum import Enum, auto
 from types import MethodType
 from typing import TYPE_CHECKING, Any
@@ -16,12 +16,14 @@ import paddle
 
 from oarlock.backend import device, threads
 from oarlock.backend.private import has_grad
-from oarlock.compiler.graph import exact_values
+from oarlock.compiler import invocation, trees
 from oarlock.compiler.graph_break import NO_FIT, GraphBreak
-from oarlock.compiler.numbers import is_number
+from oarlock.compiler.invocation import Invocation
+from oarlock.compiler.trace import proving
 
 if TYPE_CHECKING:
     from oarlock.compiler.program import Program
+    from oarlock.compiler.tracing import Workspace
 
 MOST_SHAPES = 32  # argument signatures per method
 MOST_VARIANTS = 8  # programs per signature, one for each path through the Python code
@@ -53,8 +55,7 @@ class _Owner:
     def __init__(self) -> None:
         self.lock = threading.RLock()  # a program has one set of buffers
         self.shapes: dict[tuple[Any, ...], _Shape] = {}  # by the function and its signature
-        self.moving: dict[tuple[int, Any], Any] = {}
-        self.memory = np.zeros(0, np.float32)  # shared by its programs, so it stays in cache
+        self.workspace: Workspace | None = None
         self.warned: set[Any] = set()
 
 
@@ -87,33 +88,36 @@ def call_on_tensors(function: Any, owner: Any, args: Any, named: dict[str, Any])
 def _call(
     function: Any, owner: Any, args: Any, named: dict[str, Any], as_arrays: bool, is_optional: bool
 ) -> Any:
-    """With ``is_optional``, warns only if a line is to blame or ``compile: true`` is set."""
+    """``is_optional`` is for a method that is marked ``any_model=False``.
+
+    It warns only if a line is to blame or ``compile: true`` is set.
+    """
     graph_break = None
-    if device.compiling and paddle.in_dynamic_mode():
+    if device.compiling and paddle.in_dynamic_mode() and not proving.get():
         state = _owners.get(id(owner)) or _new_owner(owner)
         try:
             with state.lock:
-                return _run(state, function, owner, args, named, as_arrays)
+                return _run(state, function, owner, args, named, as_arrays, is_optional)
         except GraphBreak as error:
             graph_break = error
     method = functools.partial(function, owner)
     result = _on_arrays(method, args, named) if as_arrays else method(*args, **named)
     # Warn after the eager call: if the method itself raises, the user sees only that error.
-    if graph_break and function not in state.warned:
-        state.warned.add(function)
-        if graph_break.line or not is_optional or device.compiling is True:
-            _warn(function, graph_break)
+    if graph_break and (graph_break.line or not is_optional or device.compiling is True):
+        _warn(state, function, graph_break)
     return result
 
 
-def _warn(function: Any, graph_break: GraphBreak) -> None:
-    code = function.__code__
-    logging.getLogger("oarlock").warning(
-        "%s is not compiled, and runs as written: %s (%s).",
-        function.__qualname__,
-        graph_break.reason,
-        graph_break.line or f"{code.co_filename}, line {code.co_firstlineno}",
-    )
+def _warn(state: _Owner, function: Any, graph_break: GraphBreak) -> None:
+    if function not in state.warned:
+        state.warned.add(function)
+        code = inspect.unwrap(function).__code__
+        logging.getLogger("oarlock").warning(
+            "%s is not compiled, and runs as written: %s (%s).",
+            function.__qualname__,
+            graph_break.reason,
+            graph_break.line or f"{code.co_filename}, line {code.co_firstlineno}",
+        )
 
 
 def _new_owner(owner: Any) -> _Owner:
@@ -122,17 +126,24 @@ def _new_owner(owner: Any) -> _Owner:
 
 
 def _run(
-    state: _Owner, function: Any, owner: Any, args: Any, named: dict[str, Any], as_arrays: bool
+    state: _Owner,
+    function: Any,
+    owner: Any,
+    args: Any,
+    named: dict[str, Any],
+    as_arrays: bool,
+    is_optional: bool,
 ) -> Any:
-    tensors: list[Any] = []
+    arrays: list[Any] = []
     numbers: list[Any] = []
-    forms = [function, has_grad(), threads.limit, len(args), *named]
+    tensors: list[Any] | None = None if as_arrays else []
+    forms = [function, as_arrays, has_grad(), threads.limit, len(args), *named]
     for x in (*args, *named.values()) if named else args:
-        if type(x) is np.ndarray and as_arrays:  # fast path: skips the call to _form
-            tensors.append(x)
+        if type(x) is np.ndarray and as_arrays:  # fast path: skips the call to `form`
+            arrays.append(x)
             forms.append(x.shape)
         else:
-            forms.append(_form(x, tensors, numbers, as_arrays))
+            forms.append(invocation.form(x, arrays, numbers, tensors))
     if (shape := state.shapes.get(signature := tuple(forms))) is None:
         if sum(key[0] is function for key in state.shapes) >= MOST_SHAPES:
             raise GraphBreak(f"its arguments have come in over {MOST_SHAPES} shapes", "")
@@ -140,35 +151,65 @@ def _run(
     if shape.graph_break:
         raise shape.graph_break.with_traceback(None)
     shape.calls += 1
-    for program in shape.programs:
-        wrap = np.ndarray.astype if as_arrays else program.as_tensor
-        if (result := program.call(program, tensors, numbers, wrap)) is not NO_FIT:
+    if as_arrays:
+        for program in shape.programs:
+            if (result := program.call(program, arrays, numbers)) is not NO_FIT:
+                return result
+    call = Invocation(function, owner, args, named, as_arrays)
+
+    def attempt(program: "Program") -> Any:
+        for tensor in tensors or ():
+            program.refuse_alias(tensor)
+        if not program.parameters:
+            return program.call(program, arrays, numbers)
+        return _with_gradients(state, shape, program, call, arrays, numbers)
+
+    for program in () if as_arrays else shape.programs:
+        if (result := attempt(program)) is not NO_FIT:
             return result
     try:
-        program = _trace(state, shape, function, owner, args, named)
+        program = _new_program(state, shape, call, arrays, numbers, is_optional)
     except GraphBreak as graph_break:
         shape.graph_break, shape.programs = GraphBreak(graph_break.reason, graph_break.line), []
         raise
     shape.programs = [program, *shape.programs[: MOST_VARIANTS - 1]]
-    wrap = np.ndarray.astype if as_arrays else program.as_tensor
-    if (result := program.call(program, tensors, numbers, wrap)) is NO_FIT:
-        raise GraphBreak("it compares with a number that is NaN")
+    if (result := attempt(program)) is NO_FIT:
+        raise GraphBreak("what it reads changed while it was traced, or is NaN", "")
+    logging.getLogger("oarlock.compiler").debug("%s is compiled.", function.__qualname__)
     return result
 
 
-def _trace(
-    state: _Owner, shape: _Shape, function: Any, owner: Any, args: Any, named: dict[str, Any]
-) -> "Program":
-    from oarlock.compiler.proxies import may_move
-    from oarlock.compiler.tracing import trace_method
+def _with_gradients(
+    state: _Owner, shape: _Shape, program: "Program", call: Invocation, arrays: Any, numbers: Any
+) -> Any:
+    from oarlock.compiler.recompute import with_gradients
 
+    noise = paddle.get_rng_state() if program.draws_from_paddle else None
+    if (result := program.call(program, arrays, numbers)) is NO_FIT:
+        return result
+    args, named = trees.mapped(lambda x: x, (call.args, call.named))  # lists may be reused
+
+    def eager() -> Any:
+        shape.graph_break = GraphBreak("its caller takes gradients through its result", "")
+        return call.function(call.owner, *args, **named)
+
+    return with_gradients(result, program, eager, noise)
+
+
+def _new_program(
+    state: _Owner, shape: _Shape, call: Invocation, arrays: Any, numbers: Any, is_optional: bool
+) -> "Program":
+    from oarlock.compiler import proof, tracing
+    from oarlock.compiler.proxies import may_move
+
+    state.workspace = workspace = state.workspace or tracing.Workspace()
     cause, line = "what it reads keeps changing", ""
     for program in [*shape.programs]:
         line = line or program.tape.fixed_at
         for slot in program.guard.changed():
             cause = f"{slot.key!r} keeps changing"
             if may_move(slot.value) and may_move(slot.now()):
-                state.moving[slot.place] = slot.holder
+                workspace.moving[slot.place] = slot.holder
                 shape.programs = [each for each in shape.programs if each is not program]
     shape.traces += 1
     if shape.traces > 2 * MOST_VARIANTS + shape.calls // CALLS_A_TRACE:
@@ -176,71 +217,22 @@ def _trace(
             "it needs the exact value of a number that keeps changing" if line else cause, line
         )
 
-    def attempt(fix_numbers: bool) -> "Program":
-        def arguments(convert: Callable[[Any], Any]) -> Any:
-            def leaf(x: Any) -> Any:
-                if is_number(x):
-                    return type(x)(convert(x)) if fix_numbers else convert(x)
-                return convert(x) if isinstance(x, np.ndarray | paddle.Tensor) else x
-
-            return _mapped(leaf, (args, named))
-
-        moving = {} if fix_numbers else state.moving
-        program = trace_method(function, owner, arguments, moving, state.memory)
-        state.memory = program.memory
-        return program
-
     try:
-        return attempt(fix_numbers=False)
-    # A number proxy may have reached code that needs a real number.
+        traced = tracing.trace_method(call, workspace, False)
+        if moving := {x.place: x.holder for x in traced.outdated if may_move(x.value)}:
+            workspace.moving |= moving
+            traced = tracing.trace_method(call, workspace, False)
     except GraphBreak as graph_break:
         if graph_break.__cause__ is None:
             raise
-    return attempt(fix_numbers=True)
-
-
-def _form(x: Any, tensors: list[Any], numbers: list[Any], as_arrays: bool) -> Any:
-    """An argument's part of the signature. Appends its tensors and numbers to the lists."""
-    if x is None or isinstance(x, (bool, str)):
-        return x
-    if as_arrays and type(x) is np.ndarray:
-        tensors.append(x)
-        return x.shape
-    if isinstance(x, paddle.Tensor):
-        if not x.stop_gradient and paddle.is_grad_enabled():
-            raise GraphBreak("it is given a tensor that carries gradients", "")
-        tensors.append(exact_values(x))
-        return (*x.shape, x.dtype)
-    if type(x) is float or is_number(x):
-        numbers.append(x)
-        return type(x)
-    if type(x) in (tuple, list, dict):
-        parts = x.values() if type(x) is dict else x
-        keys = x if type(x) is dict else ()
-        return type(x), *keys, *(_form(part, tensors, numbers, as_arrays) for part in parts)
-    if is_dataclass(x):
-        return type(x), _form(vars(x), tensors, numbers, as_arrays)
-    raise GraphBreak(f"it is given a {type(x).__name__}, and not tensors or numbers", "")
-
-
-def _mapped(function: Callable[[Any], Any], x: Any) -> Any:
-    if isinstance(x, dict):
-        return {key: _mapped(function, value) for key, value in x.items()}
-    if type(x) in (tuple, list):
-        return type(x)(_mapped(function, part) for part in x)
-    if isinstance(x, tuple):
-        return type(x)(*(_mapped(function, part) for part in x.__getnewargs__()))  # type: ignore[attr-defined]
-    if is_dataclass(x):
-        mapped = copy.copy(x)
-        vars(mapped).update(_mapped(function, vars(x)))
-        return mapped
-    return function(x)
+        # A number's proxy may have reached code that needs a real number.
+        traced = tracing.trace_method(call, workspace, True)
+    # Oarlock's own methods on its own models are held to eager Paddle by its tests.
+    if traced.has_users_code or not is_optional or device.compiling is True:
+        proof.prove(traced.program, call, arrays, numbers, proof.CALLS if traced.repeats else 1)
+    return traced.program
 
 
 def _on_arrays(method: Callable[..., Any], args: Any, named: dict[str, Any]) -> Any:
-    args, named = _mapped(
-        lambda x: device.tensor(x) if isinstance(x, np.ndarray) else x, (args, named)
-    )
-    return _mapped(
-        lambda x: x.numpy() if isinstance(x, paddle.Tensor) else x, method(*args, **named)
-    )
+    args, named = invocation.as_tensors((args, named))
+    return invocation.as_arrays(method(*args, **named))

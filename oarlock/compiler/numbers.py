@@ -10,7 +10,7 @@ from collections.abc import Callable
 from numbers import Real
 from typing import Any
 
-from oarlock.compiler.graph_break import calling_line
+from oarlock.compiler.graph_break import GraphBreak, calling_line
 
 
 class Tape:
@@ -34,7 +34,10 @@ class Tape:
 
     def apply(self, function: Callable[[Any, Any], Any], x: Any, y: Any = None) -> "Number":
         left, right = self.place(x), self.place(y)
-        result = self.place(function(self.values[left], self.values[right]))
+        try:
+            result = self.place(function(self.values[left], self.values[right]))
+        except (ArithmeticError, ValueError) as error:  # no condition could record this path
+            raise GraphBreak(f"its arithmetic raised {type(error).__name__}") from None
         self.steps.append((result, function, left, right))
         return Number(self, result)
 

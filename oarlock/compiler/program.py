@@ -1,126 +1,175 @@
-"""A traced method, ready to run: its instructions, their memory, and its guards."""
+"""A traced method, ready to run: its instructions, their memory, and its guard."""
 
+import copy
 import ctypes
 from collections.abc import Callable, Sequence
 from functools import partial
 from itertools import groupby
 from operator import attrgetter
+from types import FunctionType
 from typing import Any
 
 import numpy as np
 import paddle
 
-from oarlock.backend import device
-from oarlock.backend.layout import NEVER_HOLD, words_of
-from oarlock.compiler.attributes import Slot
+from oarlock.backend import device, private
 from oarlock.compiler.codegen import Codegen
-from oarlock.compiler.graph import Buffer, Call, View, aligned_array, exact_values
+from oarlock.compiler.graph import Buffer, Call, Code, View, aligned_array, exact_values
+from oarlock.compiler.graph_break import GraphBreak
 from oarlock.compiler.guard import Guard
+from oarlock.compiler.proxies import Proxies
 from oarlock.compiler.schedule import schedule
-from oarlock.compiler.trace import Trace
 from oarlock.kernels import loop
 from oarlock.kernels.native import is_plain, values_of
 
-_address = paddle.Tensor.data_ptr
 _FLOAT32 = np.dtype(np.float32)
+_address, _version = paddle.Tensor.data_ptr, paddle.Tensor._inplace_version
 _flag, _form = attrgetter("stop_gradient"), attrgetter("shape", "dtype", "stop_gradient")
 
 
 class Program:
-    """It is called as ``program.call(program, tensors, numbers, wrap)``, which calls ``run``.
-
-    ``tensor_slots`` are the attributes that are copied in at each call, as ``inputs`` are.
-    """
+    """It is called as ``program.call(program, tensors, numbers)``, which calls ``run``."""
 
     def __init__(
         self,
-        trace: Trace,
+        proxies: Proxies,
         guard: Guard,
         codegen: Codegen,
         inputs: list[View],
-        tensor_slots: list[tuple[Slot, View]],
         memory: np.ndarray,
     ) -> None:
-        self.guard, self.tape, self._faults = guard, trace.tape, trace.graph.faults
-        self.call, self._results = codegen.call, codegen.results
-        self._calls_paddle = trace.calls_paddle
-        self.steps, self._starts, size = schedule(trace.graph, self._results)
+        trace, graph = proxies.trace, proxies.trace.graph
+        self.guard, self._holds, self.tape = guard, guard.holds, trace.tape
+        self.call, self._results, self.holders = codegen.call, codegen.results, codegen.holders
+        #: The parameters that its results have gradients for, and which of its leaves those are.
+        self.parameters: list[paddle.Tensor] = []
+        self.differentiable: list[int] = []
+
+        effects = [buffer for buffer in graph.buffers if buffer.is_effect]
+        is_check = [isinstance(x.work, Code) and x.work[0][0][0] == loop.CHECK for x in effects]
+        self.draws_from_paddle = graph.draws_from_paddle
+        self.changes_tensors = sum(isinstance(x.work, Code) for x in effects) > sum(is_check)
+        self._faults = graph.faults
+        # If one of the first checks fails, nothing has changed, so the eager method can take over.
+        self._early_faults = 0 if graph.draws else [*is_check, False].index(False)
+
+        self.steps, self._starts, size = schedule(graph, self._results)
         # Allocate 25% extra: the method's next program shares this memory and is often larger.
         self.memory = memory if memory.size > size else aligned_array(size + size // 4)
-
-        parts = [x for step in self.steps for x in (step[1] if isinstance(step, Call) else step)]
-        used = {x.buffer: None for x in (*parts, *self._results) if isinstance(x, View)}
-        self._tensors = [buffer.tensor for buffer in used if buffer.tensor is not None]
+        self._tensors = [tensor for tensor, _ in trace.tensors.values()]
+        self._originals = self._tensors  # those that the buffers name
         self._forms = [*map(_form, self._tensors)]
         self._flags = [*map(_flag, self._tensors)] if trace.needs_flags else None
+        self._checks_forms = proxies.code.has_users_code
         self._inputs = [view.numpy() for view in inputs]
-        self._tensor_slots = [(slot, _form(slot.value), x.numpy()) for slot, x in tensor_slots]
-        self._draws = [(draw, view.numpy()) for draw, view in trace.graph.draws]
+        self._tensor_slots = [(x, _form(x.value), view.numpy()) for x, view in proxies.tensor_slots]
+        self._draws = [(draw, view.numpy()) for draw, view in graph.draws]
+        gradients = proxies.gradients.touched.values()
+        self._had_gradient = [(x.parameter, x.existed) for x in gradients if x.existed is not None]
+        self._gradients = [(x.memory, x.parameter) for x in gradients if x.memory is not None]
+        self.gradient_memory = {id(memory) for memory, _ in self._gradients}
         self._link()
 
     def run(self, tensors: Sequence[np.ndarray]) -> bool:
-        """Fills ``results``. Returns False, changing nothing, if a guard fails."""
-        guard = self.guard
-        if not (loop.all_hold(guard.table, self._words) or self._fits()):
+        """Fills ``results``. Returns False, changing nothing, if the program does not fit."""
+        held = self._tensors
+        # Paddle counts each change in place, so a tensor whose count stands has kept its shape.
+        is_as_linked = (
+            [*map(_address, held)] == self._addresses
+            and [*map(_version, held)] == self._versions
+            and (self._flags is None or [*map(_flag, held)] == self._flags)
+            and not (self._checks_forms and [*map(_form, held)] != self._forms)
+        )
+        if not (self._holds() and (is_as_linked or self._follow_tensors())):
             return False
-        if not (guard.is_tabulated or guard.rest_holds()):
-            return False
-        for slot, form, target in self._tensor_slots:
-            if not isinstance(slot.now(), paddle.Tensor) or _form(slot.now()) != form:
+        for parameter, existed in self._had_gradient:
+            if (parameter.grad is not None) != existed:
                 return False
-            target[...] = exact_values(slot.now())
+        for slot, form, target in self._tensor_slots:
+            tensor = slot.now()
+            if not isinstance(tensor, paddle.Tensor) or _form(tensor) != form:
+                return False
+            self.refuse_alias(tensor)
+            target[...] = exact_values(tensor)
+
+        for memory, parameter in self._gradients:
+            private.keep_gradient_in(memory, parameter)
         for target, source in zip(self._inputs, tensors):  # noqa: B905 (a keyword is slow)
             target[...] = source
         for draw, target in self._draws:
             target[...] = draw()
-
-        for index in range(len(self._linked)):
-            if fault := self._linked[index]():
+        for part in self._linked:
+            if fault := part():
+                if fault <= self._early_faults:
+                    raise GraphBreak(self._faults[fault - 1], "")
                 raise ValueError(f"{self._faults[fault - 1]}.")
-            if self._calls_paddle and not self._follow_tensors():
-                raise RuntimeError("A tensor changed its shape in the middle of a compiled method.")
         return True
 
+    def refuse_alias(self, given: paddle.Tensor) -> None:
+        """A tensor that is copied in would not see the program change the memory that it shares."""
+        if self.changes_tensors and any(map(given._is_shared_buffer_with, self._tensors)):
+            raise GraphBreak("it is given a view of a tensor that it may change: clone() it", "")
+
+    def moved(self, move: Callable[[Any], Any]) -> "Program":
+        """The same program, with no guard, on ``move(x)`` in place of each live object ``x``."""
+        twin = copy.copy(self)
+        twin._holds, twin._had_gradient = lambda: True, []
+        twin._tensors = [*map(move, self._tensors)]
+        twin._gradients = [(move(memory), move(x)) for memory, x in self._gradients]
+        twin._tensor_slots = [
+            (slot._replace(holder=move(slot.holder)), *rest) for slot, *rest in self._tensor_slots
+        ]
+        twin._draws = [
+            (x._replace(generator=move(x.generator)) if isinstance(x, tuple) else x, to)
+            for x, to in self._draws
+        ]
+        names = {name: move(x) for name, x in self.call.__globals__.items()}
+        twin.call = FunctionType(self.call.__code__, names)
+        twin._link()
+        return twin
+
     @staticmethod
-    def as_tensor(array: np.ndarray, dtype: np.dtype) -> paddle.Tensor:
+    def as_tensor(array: np.ndarray, dtype: np.dtype, stop_gradient: bool) -> paddle.Tensor:
         if not dtype == array.dtype == _FLOAT32:
             return paddle.to_tensor(array.astype(dtype))
         tensor = device.empty([*array.shape])
         ctypes.memmove(tensor.data_ptr(), array.ctypes.data, array.nbytes)
+        tensor.stop_gradient = stop_gradient
         return tensor
 
-    def _fits(self) -> bool:
-        """The slow guard check. Accepts numbers replaced by equal ones, and reallocated tensors."""
-        if self._flags is not None and [*map(_flag, self._tensors)] != self._flags:
-            return False
-        if not (self.guard.holds() and self._follow_tensors()):
-            return False
-        self._words = words_of(self._tensors, self._flags is not None)
-        return True
-
     def _follow_tensors(self) -> bool:
-        """Relinks if Paddle reallocated a tensor. Returns False if it no longer fits the trace."""
-        if [*map(_address, self._tensors)] != self._addresses:
-            if [*map(_form, self._tensors)] != self._forms or not all(map(is_plain, self._tensors)):
+        """Relinks if Paddle reallocated a tensor. Returns False if one no longer fits the trace."""
+        for tensor, (shape, _, stops) in zip(self._tensors, self._forms, strict=True):
+            if not (private.has_values(tensor) and is_plain(tensor) and tensor.shape == shape):
                 return False
+            if self._flags is not None and tensor.stop_gradient != stops:
+                return False
+        if [*map(_address, self._tensors)] != self._addresses:
             self._link()
+        self._versions = [*map(_version, self._tensors)]
         return True
 
     def _link(self) -> None:
         """Resolves views to addresses, and groups consecutive instructions into one loop call."""
-        self._addresses = [tensor.data_ptr() for tensor in self._tensors]
-        self._words = NEVER_HOLD  # forces the next call to recheck stop_gradient too
+        self._addresses = [*map(_address, self._tensors)]
+        self._versions = [*map(_version, self._tensors)]
+        tensors = dict(zip(map(id, self._originals), self._tensors, strict=True))
         starts: dict[Buffer, int] = {}
+
+        def memory_of(buffer: Buffer) -> np.ndarray:
+            if buffer.tensor is not None:
+                return values_of(tensors[id(buffer.tensor)]).reshape(-1)
+            return self.memory[self._starts[buffer] :] if buffer.array is None else buffer.array
 
         def number(x: Any) -> int:
             if not isinstance(x, View):
                 return int(x)
             if x.buffer not in starts:
-                starts[x.buffer] = self._memory_of(x.buffer).ctypes.data
+                starts[x.buffer] = memory_of(x.buffer).ctypes.data
             return starts[x.buffer] + _FLOAT32.itemsize * x.offset
 
         def array(view: View) -> np.ndarray:
-            return view.numpy(self._memory_of(view.buffer))
+            return view.numpy(memory_of(view.buffer))
 
         self._linked: list[Callable[[], Any]] = []
         for are_calls, steps in groupby(self.steps, lambda step: isinstance(step, Call)):
@@ -133,11 +182,6 @@ class Program:
                 ]
                 self._linked.append(partial(loop.run, np.array(code, np.int64)))
         self.results = [*map(array, self._results)]
-
-    def _memory_of(self, buffer: Buffer) -> np.ndarray:
-        if buffer.tensor is not None:
-            return values_of(buffer.tensor).reshape(-1)
-        return self.memory[self._starts[buffer] :] if buffer.array is None else buffer.array
 
 
 def _without_result(call: Callable[[], Any]) -> None:

@@ -1,82 +1,86 @@
-"""Proxies for the tensors, numbers, generators and optimisers that a traced method can read."""
+"""The copy on which a method is traced. Tensors, generators and changing numbers are proxies."""
 
 import copy
-import random
-from collections.abc import Iterator
-from functools import partial
-from typing import Any
+from collections.abc import Callable
+from typing import Any, NamedTuple
 
 import numpy as np
 import paddle
 
+from oarlock.backend import private
 from oarlock.backend.ir import Value
-from oarlock.backend.private import has_values
-from oarlock.compiler.attributes import PLAIN, Slot
-from oarlock.compiler.graph import View
+from oarlock.compiler import paddle_optimizers
+from oarlock.compiler.allowed import PLAIN
+from oarlock.compiler.copies import Copier
+from oarlock.compiler.gradients import Gradients
+from oarlock.compiler.graph import EXACT, View
 from oarlock.compiler.graph_break import GraphBreak
 from oarlock.compiler.numbers import Number, is_number
-from oarlock.compiler.trace import OnHost, Trace
+from oarlock.compiler.on_host import OnHost
+from oarlock.compiler.paddle_schedulers import SchedulerProxy
+from oarlock.compiler.slots import Place, Slot
+from oarlock.compiler.trace import Trace
 from oarlock.kernels.native import is_plain
 
-_STEPPED = (paddle.optimizer.Optimizer, paddle.optimizer.lr.LRScheduler)
-_HIDDEN_STATE = (np.random.RandomState, random.Random, Iterator)
 
+class Proxies(Copier):
+    """``moving`` holds the places of the slots that have been seen to change."""
 
-class Proxies:
-    """Makes a slot's proxy. ``moving`` is keyed by the ``place`` of slots seen to change."""
-
-    def __init__(self, trace: Trace, moving: dict[tuple[int, Any], Any]) -> None:
-        self.trace, self.moving = trace, moving
+    def __init__(self, trace: Trace, gradients: Gradients, moving: dict[Place, Any]) -> None:
+        super().__init__()
+        self.trace, self.gradients, self._moving = trace, gradients, moving
         self.number_slots: list[Slot] = []  # read at each call, as inputs of the tape
         self.tensor_slots: list[tuple[Slot, View]] = []  # copied in at each call
 
-    def __call__(self, slot: Slot, moves: bool) -> Any:
-        moves = moves or slot.place in self.moving
-        if moves and is_number(slot.value):
+    def of_slot(self, slot: Slot, is_changing: bool) -> Any:
+        if not ((is_changing or slot.place in self._moving) and may_move(slot.value)):
+            return super().of_slot(slot, is_changing)
+        if is_number(slot.value):
             self.number_slots.append(slot)
             return self.trace.tape.input(slot.value)
-        if moves and may_move(slot.value):
-            return self._copied_in(slot)
-        return self._fixed(slot.value)
+        return self._copied_in(slot)
 
-    def _fixed(self, x: Any) -> Any:
-        if isinstance(x, PLAIN):
-            return x
-        if isinstance(x, tuple):
-            parts = [*map(self._fixed, x)]
-            return x if all(a is b for a, b in zip(parts, x, strict=True)) else rebuilt(x, parts)
-        if isinstance(x, paddle.Tensor) and has_values(x):
-            return self.trace.held(x) if is_plain(x) else self._copied_in(Slot([x], 0, x))
+    def stand_in(self, x: Any) -> Any:
         if isinstance(x, np.random.Generator):
             return _Generator(self.trace, x)
-        if isinstance(x, _STEPPED):
-            return _Deferred(self.trace, x)
-        return _Unusable(x) if isinstance(x, _HIDDEN_STATE) else x
+        if isinstance(x, paddle.optimizer.lr.LRScheduler):
+            return SchedulerProxy(self.trace, x)
+        if isinstance(x, paddle.optimizer.Optimizer):
+            return paddle_optimizers.proxy(self, self.trace, self.gradients, x)
+        if not private.has_values(x):
+            raise GraphBreak("it reads a tensor that has no values")
+        if _is_parameter(x):
+            if not is_plain(x):
+                raise GraphBreak(f"it has a parameter of {x.dtype}, or one that is not contiguous")
+            self.read(vars(x), private.HOOKED)
+        is_held = is_plain(x) and (x.stop_gradient or x.is_leaf)
+        return self.trace.held(x) if is_held else self._copied_in(Slot([x], 0, x))
 
     def _copied_in(self, slot: Slot) -> Value:
-        if not slot.value.stop_gradient:
-            raise GraphBreak(
-                f"it has a parameter of {slot.value.dtype}, or one that is not contiguous"
-            )
-        view = input_view(self.trace, slot.value)
+        value, view = self.trace.input(slot.value)
         self.tensor_slots.append((slot, view))
-        return self.trace.value(view, slot.value.dtype)
+        return value
+
+
+def _is_parameter(x: paddle.Tensor) -> bool:
+    return x.is_leaf and not x.stop_gradient
 
 
 def may_move(x: Any) -> bool:
     """Whether a slot holding ``x`` can be a program input, read again at each call."""
-    return is_number(x) or (isinstance(x, paddle.Tensor) and x.stop_gradient)
+    return is_number(x) or (isinstance(x, paddle.Tensor) and not _is_parameter(x))
 
 
-def input_view(trace: Trace, tensor: Any) -> View:
-    if not tensor.size:
-        raise GraphBreak("it is given an empty tensor")
-    is_bytes = isinstance(tensor, paddle.Tensor) and tensor.dtype == paddle.uint8
-    return trace.graph.array([*tensor.shape], np.uint8 if is_bytes else np.float32)
+class Draw(NamedTuple):
+    """A call of a NumPy generator's method."""
 
+    generator: np.random.Generator
+    name: str
+    args: tuple[Any, ...]
+    named: dict[str, Any]
 
-def rebuilt(like: tuple[Any, ...], parts: list[Any]) -> tuple[Any, ...]:
-    return (*parts,) if type(like) is tuple else type(like)(*parts)
+    def __call__(self) -> Any:
+        return getattr(self.generator, self.name)(*self.args, **self.named)
 
 
 class _Generator:
@@ -85,54 +89,28 @@ class _Generator:
     def __init__(self, trace: Trace, generator: np.random.Generator) -> None:
         self._trace, self._generator = trace, generator
 
-    def __getattr__(self, name: str) -> Any:
+    @property  # type: ignore[misc]
+    def __class__(self) -> type:
+        return np.random.Generator
+
+    def __getattr__(self, name: str) -> Callable[..., OnHost]:
+        if not callable(getattr(self._generator, name)):
+            raise GraphBreak(f"it reads a generator's {name}")
+
         def draw(*args: Any, **named: Any) -> OnHost:
             given = [
                 x for each in (*args, *named.values()) for x in np.ravel(np.array(each, object))
             ]
             if any(type(x) is Number or not isinstance(x, (*PLAIN, type, np.dtype)) for x in given):
                 raise GraphBreak(f"what it draws with {name}() depends on something that changes")
-            example = getattr(copy.deepcopy(self._generator), name)(*args, **named)
-            if not isinstance(example, np.ndarray):
-                raise GraphBreak(f"it draws a Python value with {name}()")
-            real = partial(getattr(self._generator, name), *args, **named)
+            real = Draw(self._generator, name, *copy.deepcopy((args, named)))
+            example = real._replace(generator=copy.deepcopy(self._generator))()
+            if not isinstance(example, np.ndarray) or "out" in named:
+                raise GraphBreak(f"it draws something other than a new array with {name}()")
+            if example.dtype.kind in "iu" and any(is_number(x) and abs(x) >= EXACT for x in given):
+                raise GraphBreak(f"it draws whole numbers that may reach {EXACT:,}")
             view = self._trace.graph.drawn(real, example.shape)
-            dtype = getattr(paddle, example.dtype.name)
-            return OnHost(self._trace.value(view, dtype), f"{name}()", np.asarray)
+            value = self._trace.value(view, getattr(paddle, example.dtype.name))
+            return OnHost(f"{name}()", np.asarray, value, value=value)
 
         return draw
-
-
-class _Deferred:
-    """Proxy for a Paddle optimiser or scheduler. Each run replays its calls on the real object."""
-
-    def __init__(self, trace: Trace, real: Any) -> None:
-        vars(self).update(_trace=trace, _real=real)
-
-    def __getattr__(self, name: str) -> Any:
-        if name not in ("step", "clear_grad", "clear_gradients", "set_lr"):
-            raise GraphBreak(f"it uses {type(self._real).__name__}.{name}")
-        trace, method = self._trace, getattr(self._real, name)
-
-        def later(*args: Any, **named: Any) -> None:
-            if args and type(args[0]) is Number:
-                trace.call_paddle(lambda x: method(x.item()), trace.numbers(args[0]))
-            elif all(type(x) in PLAIN for x in (*args, *named.values())):
-                trace.call_paddle(partial(method, *args, **named))
-            else:
-                raise GraphBreak(f"it passes a tensor to {type(self._real).__name__}.{name}")
-
-        return later
-
-    def __setattr__(self, name: str, value: Any) -> None:
-        raise GraphBreak(f"it sets {type(self._real).__name__}.{name}")
-
-
-class _Unusable:
-    """Proxy for an object whose state cannot be tracked. Attribute access raises GraphBreak."""
-
-    def __init__(self, real: Any) -> None:
-        self._name = type(real).__name__
-
-    def __getattr__(self, name: str) -> Any:
-        raise GraphBreak(f"it uses a {self._name}, whose state cannot be followed")

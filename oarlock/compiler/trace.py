@@ -1,16 +1,19 @@
 """The state recorded while tracing a method, and the API for layers and optimisers to add steps."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from contextvars import ContextVar
 from typing import Any
 
 import numpy as np
 import paddle
 
-from oarlock.backend import device
+from oarlock.backend import device, private
 from oarlock.backend.ir import Block, Step, Value
 from oarlock.compiler import operations
-from oarlock.compiler.graph import Call, Graph, View
+from oarlock.compiler.aliases import Aliases
+from oarlock.compiler.copied_code import profiled_by
+from oarlock.compiler.graph import Graph, View
 from oarlock.compiler.graph_break import GraphBreak
 from oarlock.compiler.numbers import Tape
 from oarlock.compiler.rules.layers import store
@@ -18,23 +21,40 @@ from oarlock.compiler.rules.layers import store
 MOST_NUMBERS = 4096
 
 current: ContextVar["Trace | None"] = ContextVar("trace", default=None)
+#: Whether this thread is checking a new program, on copies, against the eager method.
+proving: ContextVar[bool] = ContextVar("proving", default=False)
 
 
 class Trace:
     def __init__(self, block: Block) -> None:
-        self.block, self.graph, self.tape = block, Graph(), Tape()
+        self.block, self.graph, self.tape, self.aliases = block, Graph(), Tape(), Aliases(block)
         self.views: dict[int, Any] = {}  # by the hash of a traced value
         self.tensors: dict[int, tuple[paddle.Tensor, Value]] = {}  # read in place; keyed by id
+        self.inputs: list[tuple[Value, bool]] = []  # copied in, each with its stop_gradient
         self.number_places: list[int] = []  # tape indices of the numbers the program reads
+        self.whole_numbers: list[int] = []  # those of them that float32 must hold exactly
         self.number_memory = self.graph.array([MOST_NUMBERS])
         self.needs_flags = paddle.is_grad_enabled()  # whether stop_gradient can matter
-        self.learns = False
-        self.calls_paddle = False  # if so, tensors may be reallocated during a run
+        self.differentiated: set[int] = set()  # values whose graph a backward pass has freed
+        self.shapes: dict[int, list[int]] = {}  # constant tensors that could serve as shapes
+        self.afterwards: list[tuple[Any, ...]] = []  # (function, *arguments), called after a run
 
     def value(self, view: View, dtype: Any = paddle.float32) -> Value:
         value = self.block.placeholder(view.shape, dtype)
         self.views[value.hash()] = view
         return value
+
+    def input(self, like: Any) -> tuple[Value, View]:
+        """The proxy for a tensor or an array that each call copies in, and where it goes."""
+        if 0 in like.shape:
+            raise GraphBreak("it is given an empty tensor")
+        is_tensor = isinstance(like, paddle.Tensor)
+        is_bytes = is_tensor and like.dtype == paddle.uint8
+        view = self.graph.array([*like.shape], np.uint8 if is_bytes else np.float32)
+        value = self.value(view, like.dtype if is_tensor else paddle.float32)
+        value.stop_gradient = like.stop_gradient if is_tensor else True
+        self.inputs.append((value, value.stop_gradient))
+        return value, view
 
     def held(self, tensor: paddle.Tensor) -> Value:
         """The proxy for a contiguous float32 tensor, which the program reads by address."""
@@ -51,6 +71,8 @@ class Trace:
     def numbers(self, numbers: Any) -> Value:
         """A number, or a list of them, as a float32 traced value that is refreshed at each call."""
         first, listed = len(self.number_places), numbers if isinstance(numbers, list) else [numbers]
+        if not all(isinstance(x, int | float | np.number) for x in listed):
+            raise GraphBreak("it gives a tensor where an update takes a Python number")
         self.number_places += map(self.tape.place, listed)
         if len(self.number_places) > MOST_NUMBERS:
             raise GraphBreak(f"it uses numbers that change in over {MOST_NUMBERS:,} places")
@@ -67,22 +89,46 @@ class Trace:
         """Adds a custom operator. Its ``rule`` returns one view for each of ``shapes``."""
         return self.block.add(Step(rule, gradient), operands, shapes)
 
-    def call_paddle(self, function: Callable[..., object], *operands: Value) -> None:
-        """Runs ``function(*arrays)`` at this point of each run, for its effect on real tensors."""
-        self.calls_paddle = True
-        self.step(lambda *views: operations.effect(self.graph, Call(function, views)), operands)
-
     def store(self, target: Value, source: Value) -> None:
         """Overwrites a tensor."""
-        if target.shape != source.shape:
-            raise GraphBreak(
-                f"it sets a tensor shaped {target.shape} from one shaped {source.shape}"
-            )
+        if target.shape != source.shape or target.dtype != source.dtype:
+            raise GraphBreak("it sets a tensor from one of another shape or type")
         self.step(store, [target, source])
 
-    def gradients(self, loss: Value, sources: Sequence[Value]) -> list[Value | None]:
-        self.learns = self.needs_flags = True
+    def parameters_behind(self, value: Value) -> list[Value]:
+        """The tensors that a gradient of ``value`` would reach."""
+        history = self.block.history(value)
+        if any(x.hash() in history and not stops for x, stops in self.inputs):
+            raise GraphBreak("a gradient would flow into a tensor from outside this call")
+        found = [pair for pair in self.tensors.values() if pair[1].hash() in history]
+        if any(private.HOOKED in vars(tensor) for tensor, _ in found):
+            raise GraphBreak("a parameter has a hook on its gradient")
+        return [x for _, x in found if not x.stop_gradient]
+
+    def is_spent(self, value: Value) -> bool:
+        """Whether a backward pass has freed a part of the graph behind ``value``."""
+        return bool(self.differentiated and self.block.history(value) & self.differentiated)
+
+    def gradients(
+        self, loss: Value, sources: Sequence[Value], retain_graph: bool = False
+    ) -> list[Value | None]:
+        self.needs_flags = True
+        self.parameters_behind(loss)
+        if not retain_graph:
+            leaves = {x.hash() for _, x in self.tensors.values()}
+            self.differentiated |= self.block.history(loss) - leaves
         return self.block.gradients(loss, sources)
+
+
+@contextmanager
+def paused() -> Iterator[None]:
+    """Runs a block in eager mode, in the middle of a trace."""
+    token = current.set(None)
+    try:
+        with profiled_by(None), private.thread_mode(is_eager=True):
+            yield
+    finally:
+        current.reset(token)
 
 
 def through_numpy(function: Callable[[np.ndarray], np.ndarray], x: Any) -> Any:
@@ -94,25 +140,3 @@ def through_numpy(function: Callable[[np.ndarray], np.ndarray], x: Any) -> Any:
         result[...] = function(values)
 
     return trace.step(lambda view: operations.call(fill, view.shape, view), [x], [x.shape])[0]
-
-
-class OnHost:
-    """A traced value used as a NumPy array or number. It can only be cast or passed on."""
-
-    __array_ufunc__ = None
-
-    def __init__(self, value: Value, source: str, convert: Callable[[np.ndarray], Any]) -> None:
-        self.value, self.source, self.convert = value, source, convert
-
-    def astype(self, dtype: Any) -> "OnHost":
-        cast = self.value.astype(np.dtype(dtype).name)
-        return OnHost(cast, self.source, lambda x: self.convert(x).astype(dtype))
-
-    def refuse(self, *_: Any, **__: Any) -> Any:
-        raise GraphBreak(f"it computes in Python with what {self.source} gives")
-
-
-_USES = "getattr getitem array bool float int index len iter format str neg abs lt le gt ge eq ne"
-_USES += " add sub mul truediv pow radd rsub rmul rtruediv rpow round"
-for _name in _USES.split():
-    setattr(OnHost, f"__{_name}__", OnHost.refuse)

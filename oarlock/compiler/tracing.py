@@ -1,124 +1,117 @@
 """Runs a method once on proxies, and makes a program of what it did."""
 
-import random
-import sys
-import traceback
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
-from types import CodeType, FrameType, ModuleType
-from typing import Any
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
 
 import numpy as np
 import paddle
 
-from oarlock.compiler import patches
-from oarlock.compiler.attributes import Attributes
+from oarlock.backend.ir import Value
+from oarlock.compiler import patches, trees
 from oarlock.compiler.codegen import Codegen
-from oarlock.compiler.graph_break import GraphBreak, blamed_line, is_library
-from oarlock.compiler.guard import Guard
+from oarlock.compiler.gradients import Gradients
+from oarlock.compiler.graph_break import GraphBreak
+from oarlock.compiler.guard import Guard, same
+from oarlock.compiler.invocation import Invocation
 from oarlock.compiler.lowering import lower
+from oarlock.compiler.numbers import is_number
 from oarlock.compiler.program import Program
-from oarlock.compiler.proxies import Proxies, input_view
+from oarlock.compiler.proxies import Proxies
+from oarlock.compiler.slots import ABSENT, Place, Slot
+from oarlock.compiler.substitutes import substitutes
+from oarlock.compiler.tensor_methods import tensor_methods
 
-# Modules and builtins with side effects, which would happen only once, during tracing.
-_OUTSIDE = {"time", "datetime", "random", "secrets", "os", "posix", "nt", "io", "_io", "pathlib"}
-_OUTSIDE |= {"logging", "socket", "subprocess", "threading", "queue", "_queue", "_random", "pdb"}
-_OUTSIDE_CALLS = {"print", "input", "open", "exec", "eval", "breakpoint"}
-_READS_ATTRIBUTES = ("paddle.nn.layer.", "paddle.distribution.", "oarlock.", "parl.")
+_CARRIES = "a tensor that carries gradients: detach() it if nothing needs them"
 
 
-def trace_method(
-    function: Callable[..., Any],
-    owner: Any,
-    arguments: Callable[[Callable[[Any], Any]], tuple[Any, Any]],
-    moving: dict[tuple[int, Any], Any],
-    memory: np.ndarray,
-) -> Program:
-    """Traces ``function`` and returns its program.
+@dataclass
+class Workspace:
+    """What one object's programs share."""
 
-    ``arguments(convert)`` returns the call's arguments, with each tensor and number converted.
+    #: The slots that have been seen to change, each with its holder, whose id is in the place.
+    moving: dict[Place, Any] = field(default_factory=dict)
+    gradients: dict[int, paddle.Tensor] = field(default_factory=dict)
+    memory: np.ndarray = field(default_factory=lambda: np.zeros(0, np.float32))  # stays in cache
 
-    The program works in ``memory`` if that is large enough.
-    """
+
+class Traced(NamedTuple):
+    program: Program
+    #: The slots that it took to be constant, and that it changes itself.
+    outdated: list[Slot]
+    #: Whether it would fit the next call too.
+    repeats: bool
+    has_users_code: bool
+
+
+def trace_method(call: Invocation, workspace: Workspace, fix_numbers: bool) -> Traced:
+    """With ``fix_numbers``, no number gets a proxy: the program is for their present values."""
     with patches.tracing() as trace:
-        proxies, inputs = Proxies(trace, moving), []
-        attributes = Attributes(proxies)
+        gradients, inputs = Gradients(trace, workspace.gradients), []
+        proxies = Proxies(trace, gradients, {} if fix_numbers else workspace.moving)
+        proxies.code.substitutes |= substitutes(proxies)
 
-        def convert(x: Any) -> Any:
+        def proxy(x: Any) -> Any:
+            if is_number(x):
+                number = trace.tape.input(x)
+                return trace.tape.settle(number) if fix_numbers else number
             if not isinstance(x, np.ndarray | paddle.Tensor):
-                return trace.tape.input(x)
-            inputs.append(input_view(trace, x))
-            return trace.value(inputs[-1], paddle.float32 if isinstance(x, np.ndarray) else x.dtype)
+                return x
+            value, view = trace.input(x)
+            inputs.append(view)
+            return value
 
-        args, named = arguments(convert)
-        try:
-            attributes.visit(owner)
-            attributes.visit(function)
-            with _watching(attributes):
-                returned = function(owner, *args, **named)
-        except Exception as error:
-            line = blamed_line([*traceback.walk_tb(error.__traceback__)][::-1])
-            cause = str(error).strip().partition("\n")[0]
-            raise GraphBreak(
-                f"tracing it raised {type(error).__name__}: {cause:.200}", line
-            ) from error
-        finally:
-            written, other_change = attributes.restore()
-    if other_change:
-        raise GraphBreak(other_change)
-    if any(tensor.stop_gradient != x.stop_gradient for tensor, x in trace.tensors.values()):
-        raise GraphBreak("it freezes or thaws a parameter for good")
+        with patches.patched(Value, tensor_methods(proxies)):
+            given = trees.mapped(proxy, (call.args, call.named), lambda x: proxies.copy(type(x)))
+            before = [(path, id(x)) for path, x in trees.leaves(given)]
+            with proxies.code.only_copies():
+                returned, written = proxies.run(call.function, call.owner, *given)
+            gradients.finish()
+    if not call.as_arrays and before != [(path, id(x)) for path, x in trees.leaves(given)]:
+        raise GraphBreak("it changes a list, a dict or a batch that it is given")
+    flags = [(x, tensor.stop_gradient) for tensor, x in trace.tensors.values()]
+    if any(x.stop_gradient != stops for x, stops in flags + trace.inputs * (not call.as_arrays)):
+        raise GraphBreak("it leaves a tensor with another stop_gradient than it found")
 
     lower(trace.graph, trace.block.operators(), trace.views)
-    codegen = Codegen(trace, proxies.number_slots, written, returned)
-    if codegen.has_gradient and not trace.learns:
-        raise GraphBreak("it gives a tensor that carries gradients: call it under paddle.no_grad()")
+    codegen = Codegen(proxies, written, returned, call.as_arrays)
+    trace.aliases.check(codegen.values)
     moved = [*proxies.number_slots, *(slot for slot, _ in proxies.tensor_slots)]
-    guard = Guard(attributes, moved)
-    return Program(trace, guard, codegen, inputs, proxies.tensor_slots, memory)
+    guard = Guard(proxies.reads, call.owner, moved)
+    program = Program(proxies, guard, codegen, inputs, workspace.memory)
+    workspace.memory = program.memory
+    _note_gradients(program, proxies, None if call.as_arrays else returned, written)
+
+    new = {slot.place: proxies.original(slot.value) for slot in written}
+    outdated = [x for x in guard.slots if x.place in new and not _is_same(new[x.place], x.value)]
+    asked = {*proxies.reads.has_key, *((key, None) for key in proxies.reads.keys)}
+    asked |= {(key, None) for key in proxies.reads.lengths}
+    adds = any(x.now() is ABSENT and asked & {x.place, (x.place[0], None)} for x in written)
+    repeats = not (outdated or adds) and all(x.keeps_existing for x in gradients.touched.values())
+    return Traced(program, outdated, repeats, proxies.code.has_users_code)
 
 
-@contextmanager
-def _watching(attributes: Attributes) -> Iterator[None]:
-    """Reports called functions to ``attributes``; raises GraphBreak on user side effects."""
-    is_users: dict[CodeType, bool] = {}
+def _is_same(new: Any, old: Any) -> bool:
+    return type(new) is new.__class__ and same(new, old)
 
-    def hear(frame: FrameType, event: str, callee: Any) -> None:
-        code = frame.f_code
-        if event == "call":
-            module = frame.f_globals.get("__name__") or ""
-            if module.partition(".")[0] in _OUTSIDE and is_users.get(frame.f_back.f_code):  # type: ignore[union-attr]
-                raise GraphBreak(f"it calls {module}.{code.co_name}()")
-            if code not in is_users:
-                is_users[code] = not is_library(module)
-                reads = module.startswith(_READS_ATTRIBUTES) and not module.endswith(".layers")
-                if is_users[code] or (reads and not module.startswith("oarlock.compiler")):
-                    attributes.enter(code, frame.f_globals)
-                if is_users[code] and {"default_rng", "RandomState"} & {*code.co_names}:
-                    raise GraphBreak("it makes a NumPy generator")
-        elif event == "c_call" and is_users.get(code):
-            name, home = callee.__name__, callee.__self__
-            module = home.__name__ if isinstance(home, ModuleType) else type(home).__module__
-            module = home.__module__ if isinstance(home, type) else module
-            if module in _OUTSIDE or (module == "builtins" and name in _OUTSIDE_CALLS):
-                raise GraphBreak(f"it calls {name}()")
-            if callee is isinstance and "Tensor" in code.co_names:
-                raise GraphBreak("it asks isinstance() about Tensor: use paddle.is_tensor")
 
-    profiler, numpy_state, python_state = sys.getprofile(), np.random.get_state(), random.getstate()  # noqa: NPY002
-    sys.setprofile(hear)
-    try:
-        yield
-    finally:
-        sys.setprofile(profiler if callable(profiler) else None)
-        if profiler is not None and not callable(profiler):  # cProfile's, which is in C
-            profiler.enable()
-        now = np.random.get_state()  # noqa: NPY002
-        drew = now[2:] != numpy_state[2:] or not np.array_equal(now[1], numpy_state[1])  # type: ignore[index]
-        drew |= random.getstate() != python_state
-        np.random.set_state(numpy_state)  # noqa: NPY002
-        random.setstate(python_state)
-    if drew:
-        raise GraphBreak(
-            "it draws from a global generator: use Paddle's, or one that is an attribute"
-        )
+def _note_gradients(program: Program, proxies: Proxies, returned: Any, written: list[Slot]) -> None:
+    """Finds the results through which the caller could take a gradient."""
+    trace = proxies.trace
+
+    def parameters_behind(x: Any) -> list[Value]:
+        if not isinstance(x, Value) or trace.tensor_of(x) is not None:
+            return []
+        return [] if trace.is_spent(x) else trace.parameters_behind(x)
+
+    for slot in written:
+        if any(parameters_behind(x) for _, x in trees.leaves(slot.value)):
+            raise GraphBreak(f"it sets {slot.key!r} to {_CARRIES}")
+    parameters = {}
+    for index, (_, x) in enumerate(trees.leaves(returned)):
+        if found := parameters_behind(x):
+            program.differentiable.append(index)
+            parameters |= {value.hash(): trace.tensor_of(value) for value in found}
+    program.parameters = [*parameters.values()]
+    changes = written or trace.afterwards or trace.graph.draws or program.changes_tensors
+    if parameters and changes:
+        raise GraphBreak(f"it both changes something and returns {_CARRIES}")

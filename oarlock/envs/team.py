@@ -8,13 +8,14 @@ from typing import NamedTuple
 
 import numpy as np
 
+from oarlock.backend.opaque import Opaque
 from oarlock.errors import InputError
 
 FORBIDDEN = -1e9  # the logit of a masked choice; -inf would give NaN in a softmax or an entropy
 
 
 @dataclass(frozen=True)
-class ActionShape:
+class ActionShape(Opaque):
     """One agent's action as networks see it.
 
     Of its ``size`` columns, the first ``continuous`` hold values in [-1, 1]. The rest are one
@@ -50,7 +51,7 @@ class Image(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Team:
+class Team(Opaque):
     """The agents of an env, in a fixed order. A Gymnasium env is a team of one.
 
     ``frame_shape`` is set for a single agent that observes uint8 images, and is their shape as the

@@ -9,6 +9,7 @@ import paddle
 from paddle.autograd import PyLayer
 
 from oarlock.backend import device, threads
+from oarlock.backend.opaque import Opaque
 from oarlock.backend.private import once_differentiable
 from oarlock.kernels import conv_cpu
 from oarlock.kernels.native import ALIGNMENT, FLOAT_BYTES, aligned, values_of
@@ -20,7 +21,7 @@ CHUNK_FLOATS = 2**17  # input floats sent through all layers at a time: about on
 GROUPS = 8  # gradients are summed in fixed groups, so the thread count cannot change the result
 
 
-class Geometry:
+class Geometry(Opaque):
     """Shapes of unpadded convolutions, each (channels, kernel, stride), on frames [C, H, W].
 
     Every convolution's output is laid out [H, W, C]. The last one is flattened in that order.
@@ -58,7 +59,7 @@ class Geometry:
         )
 
 
-class Recording:
+class Recording(Opaque):
     """Keeps the activations of up to ``rows`` frames seen while acting, for learning to reuse.
 
     They are used only if learning is given exactly those frames, in order. The owner must clear

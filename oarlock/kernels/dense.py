@@ -9,6 +9,7 @@ import paddle
 from paddle.autograd import PyLayer
 
 from oarlock.backend import device, threads
+from oarlock.backend.opaque import Opaque
 from oarlock.backend.private import once_differentiable
 from oarlock.kernels import dense_cpu, sparse
 from oarlock.kernels.native import ALIGNMENT, addresses, aligned
@@ -17,7 +18,7 @@ from oarlock.kernels.native import ALIGNMENT, addresses, aligned
 Wiring = Sequence[Sequence[tuple[int, slice]]]
 
 
-class Layout:
+class Layout(Opaque):
     """Which columns each member of a stack reads and writes, and which set of weights it uses."""
 
     def __init__(

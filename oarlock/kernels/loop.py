@@ -1,4 +1,4 @@
-"""The interpreter loop that runs every compiled method, and the guard check that precedes it.
+"""The interpreter loop that runs every compiled method.
 
 A program is a flat int64 array. Each instruction is its kind, its length, and its arguments, which
 are addresses, sizes and strides; ``compiler/operations.py`` writes them.
@@ -6,15 +6,14 @@ are addresses, sizes and strides; ``compiler/operations.py`` writes them.
 
 import numpy as np
 
-from oarlock.backend.compiled import compiled, compiled_with_gil, inlined
-from oarlock.kernels import arrays, dense_cpu, objects, update_cpu, vector
+from oarlock.backend.compiled import compiled, inlined
+from oarlock.kernels import arrays, dense_cpu, update_cpu, vector
 from oarlock.kernels.matmul import product
 from oarlock.kernels.native import FLOAT_BYTES, floats, read
 from oarlock.kernels.sparse import sparse_product
 
-MAPS, COPY, PRODUCT, REDUCE, ARGMAX, CUMSUM, GATHER, CHECK, ADAM, BLEND, DENSE, DENSE_GRAD = range(
-    12
-)
+MAPS, COPY, PRODUCT, REDUCE, ARGMAX, CUMSUM, GATHER, CHECK = range(8)
+ADAM, ADAM_OF_ONE, BLEND, DENSE, DENSE_GRAD = range(8, 13)
 
 TILE = 32  # vectors per value that fused element-wise functions process at a time, to stay in L1
 MAP_LENGTH = 12
@@ -74,24 +73,6 @@ def _dense(kind: int, a: np.ndarray) -> None:
         )
 
 
-@compiled_with_gil
-def all_hold(checks: np.ndarray, words: np.ndarray) -> bool:
-    """Whether every guard check passes.
-
-    A row of ``checks`` is (kind, container id, expected value, position, key id), for
-    ``objects.look_up``. The caller must keep those objects alive, and put a list's size check
-    before its item checks. A row of ``words`` is (address, expected 64-bit value).
-    """
-    for row in range(len(checks)):
-        found = objects.look_up(checks[row, 0], checks[row, 1], checks[row, 3], checks[row, 4])
-        if found != checks[row, 2]:
-            return False
-    for row in range(len(words)):  # noqa: SIM110 (numba has no generator expressions)
-        if objects.word(words[row, 0]) != words[row, 1]:
-            return False
-    return True
-
-
 @compiled
 def run(code: np.ndarray) -> int:
     """Runs a program. Returns 0, or the 1-based number of the range check that failed."""
@@ -120,6 +101,10 @@ def run(code: np.ndarray) -> int:
             lists = a[3:].reshape(3, -1)
             limit = np.float64(read(a[2], 4))
             update_cpu.adam(lists[0], lists[1], lists[2], a[0], a[1], limit, floats(a[2], 4))
+        elif kind == ADAM_OF_ONE:
+            weights, grads = floats(a[1], a[0]), floats(a[2], a[0])
+            means, squares = floats(a[3], a[0]), floats(a[4], a[0])
+            update_cpu.adam_of_one(weights, grads, means, squares, np.float32(1), floats(a[5], 4))
         elif kind == BLEND:
             lists = a[1:].reshape(3, -1)
             update_cpu.blend(lists[0], lists[1], lists[2], np.float64(read(a[0], 0)))

@@ -21,7 +21,7 @@ def _sum_of_squares(values: np.ndarray) -> float:
 
 
 @compiled
-def _adam(
+def adam_of_one(
     weights: np.ndarray,
     grads: np.ndarray,
     means: np.ndarray,
@@ -29,6 +29,7 @@ def _adam(
     scale: np.float32,
     constants: np.ndarray,
 ) -> None:
+    """One step for one tensor, whose gradient is first multiplied by ``scale``."""
     rate, epsilon, forget1, forget2 = constants[0], constants[1], constants[2], constants[3]
     for index in range(weights.size):
         grad = grads[index] * scale
@@ -85,7 +86,7 @@ def adam(
         means = moments + FLOAT_BYTES * network * total
         for tensor, size in enumerate(sizes):
             part = FLOAT_BYTES * network * size
-            _adam(
+            adam_of_one(
                 floats(weights[tensor] + part, size * (grads[tensor] != 0)),
                 floats(grads[tensor] + part, size),
                 floats(means, size),

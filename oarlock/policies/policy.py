@@ -2,6 +2,7 @@
 
 import os
 import sys
+import threading
 from collections.abc import Collection, Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
@@ -28,6 +29,9 @@ from oarlock.runs.stored_config import read_config
 from oarlock.sampling.experience import mask_absent
 from oarlock.sampling.joint_policy import Part, players_in, together, within
 from oarlock.sampling.player import Player, start_episodes
+
+# Acting sets a model's mode and the process's device for a moment, so threads take turns.
+_ACTING = threading.RLock()
 
 
 class Policy:
@@ -84,6 +88,8 @@ class Policy:
 
         A recurrent policy takes each call for the next step of an episode, until ``reset``. The
         rows of a stack are then envs side by side, each with its own memory, and not steps.
+
+        Any number of threads may call it at once.
         """
         if agents is not None:
             obs = {agent: obs[agent] for agent in agents}
@@ -97,7 +103,7 @@ class Policy:
                 f"This policy remembers {len(memory)} episodes, one for each row, and was given "
                 f"{len(rows.values)} observations. Call reset() before changing their number."
             )
-        with _on(self._device):
+        with _ACTING, _on(self._device):
             action = self._act(mask_absent(self._codec.team, rows))
         if self._codec.is_batch(obs):
             return self._codec.decode_rows(action)

@@ -106,6 +106,25 @@ class ReplayBuffer(Stateful):
                 rows[name] = np.asarray(values)
         return self._store(rows)
 
+    def append(
+        self, obs: Any, action: Any, reward: Any, next_obs: Any, terminal: Any, **optional: Any
+    ) -> None:
+        """Stores one transition, as PARL's ``ReplayMemory.append`` does."""
+        rows = (np.asarray(x)[None] for x in (obs, action, reward, next_obs, terminal))
+        self.add(*rows, **{k: np.asarray(x)[None] for k, x in optional.items() if x is not None})
+
+    def sample_batch(self, batch_size: int) -> tuple[np.ndarray, ...]:
+        """As PARL's: observations, actions, rewards, next observations and terminal flags."""
+        rows = self.sample(batch_size)
+        batch = tuple(map(rows.pop, ("obs", "action", "reward", "next_obs", "terminal")))
+        if rows:
+            raise ValueError(f"sample_batch would drop {', '.join(rows)}. Use sample(), a dict.")
+        return batch
+
+    def size(self) -> int:
+        """PARL's name for ``len(buffer)``."""
+        return len(self)
+
     def _rows_between(self, first: int, stop: int) -> Rows:
         """Packs rows ``first:stop`` for saving. They count from the first row ever added.
 
@@ -226,5 +245,5 @@ class ReplayBuffer(Stateful):
             if not count or values.shape != count + row_shape:
                 raise ValueError(
                     f"{name} is shaped {values.shape}, not {count + row_shape}: every field has "
-                    "one row for each transition."
+                    "one row for each transition. To store a single one, use append()."
                 )

@@ -11,8 +11,6 @@ from own_algorithm import SETTINGS, Base, compare, outcome, plain
 from paddle import nn
 
 import oarlock
-from oarlock.backend import layout
-from oarlock.kernels import loop
 from oarlock.optim import Muon, frozen
 
 
@@ -185,24 +183,3 @@ def test_a_result_of_a_class_of_its_own_is_made_once():
         (Doubled, 10, 6),
     ]
     assert not heard
-
-
-@pytest.mark.parametrize(
-    "change",
-    [
-        lambda x, whole: setattr(x, "stop_gradient", False),
-        lambda x, whole: paddle.ones([4])._share_buffer_to(x),
-        lambda x, whole: whole._slice(4, 8)._share_buffer_to(x),  # only the offset differs
-        lambda x, whole: paddle.ones([4])._share_underline_tensor_to(x),
-        lambda x, whole: x.get_tensor().set(np.ones(4096, np.float32), paddle.CPUPlace()),
-    ],
-)
-def test_the_words_of_a_tensor_hold_until_it_moves_or_thaws(change):
-    whole, no_checks = paddle.zeros([8]), np.zeros((0, 5), np.int64)
-    x = whole._slice(0, 4)
-    before, words = (x.data_ptr(), x.stop_gradient), layout.words_of([x], flags=True)
-    x.add_(paddle.ones([4]))
-    assert loop.all_hold(no_checks, words)
-    change(x, whole)
-    assert (x.data_ptr(), x.stop_gradient) != before
-    assert not loop.all_hold(no_checks, words)
