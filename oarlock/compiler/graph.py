@@ -57,7 +57,7 @@ class Buffer:
     tensor: Any = None
     array: np.ndarray | None = None
     number: float | None = None  # set if the buffer is a scalar constant
-    is_effect: bool = False  # its work changes a tensor, or may raise: it runs even if unused
+    is_effect: bool = False  # its work changes a tensor, draws or may raise: it always runs
     needs: "Buffer | None" = None  # another buffer, whose work also fills this one
     effects_before: int = field(init=False)
 
@@ -83,7 +83,8 @@ class Graph:
         self.effects = 0
         self.faults: list[str] = []  # the message of each check
         self.draws: list[tuple[Callable[[], Any], View]] = []  # sampled before each run
-        self._numbers: dict[float, Buffer] = {}
+        self.draws_from_paddle = False  # whether a run advances Paddle's generator
+        self._numbers: dict[str, Buffer] = {}  # keyed by text, since 0.0 == -0.0
 
     def new(self, shape: Sequence[int], work: Any = None, **options: Any) -> "View":
         return View(Buffer(self, math.prod(shape), work, **options), (*shape,), dense(shape))
@@ -94,17 +95,17 @@ class Graph:
 
     def constant(self, values: Any) -> "View":
         if isinstance(values, int | float):
-            if values not in self._numbers:
-                self._numbers[values] = self.constant(np.full(vector.WIDTH, values)).buffer
-                self._numbers[values].number = values
-            return View(self._numbers[values], (), ())
+            if (key := float(values).hex()) not in self._numbers:
+                self._numbers[key] = self.constant(np.full(vector.WIDTH, float(values))).buffer
+                self._numbers[key].number = values
+            return View(self._numbers[key], (), ())
         view = self.array(np.shape(values))
         with np.errstate(over="ignore"):
             view.numpy()[...] = values
         return view
 
     def drawn(self, draw: Callable[[], Any], shape: Sequence[int]) -> "View":
-        """A view that ``draw`` refills before each run, even if unused, so the RNG advances."""
+        """A view that ``draw`` refills from NumPy before each run, even if it is unused."""
         self.draws.append((draw, self.array(shape)))
         return self.draws[-1][1]
 
@@ -159,7 +160,7 @@ class View:
     strides: tuple[int, ...]
     offset: int = 0
 
-    __add__ = __radd__ = _mapping("add", neutral=0)
+    __add__ = __radd__ = _mapping("add")  # adding 0 changes the sign of -0.0
     __mul__ = __rmul__ = _mapping("multiply", neutral=1)
     __sub__, __rsub__ = _mapping("subtract", neutral=0), _mapping("subtract", True)
     __truediv__, __rtruediv__ = _mapping("divide", neutral=1), _mapping("divide", True)

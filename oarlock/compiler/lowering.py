@@ -5,16 +5,13 @@ from collections.abc import Callable, Iterable
 from functools import cache
 from typing import Any
 
-from oarlock.backend.ir import Operator
+from oarlock.backend.ir import Operator, flat
 from oarlock.compiler import operations
-from oarlock.compiler.graph import EXACT, Graph, View
+from oarlock.compiler.graph import Graph, View
 from oarlock.compiler.graph_break import GraphBreak
-from oarlock.compiler.rules import RULES
+from oarlock.compiler.rules import RULES, dtypes
+from oarlock.compiler.rules.constants import fixed_shape
 from oarlock.compiler.rules.shapes import VIEWS
-
-_GROWING = {"add", "subtract", "multiply", "scale", "pow", "elementwise_pow", "cast", "prod"}
-_GROWING |= {"sum", "cumsum", "matmul", "add_n", "randint", "arange", "assign_value_"}
-_HELD = {"FLOAT32", "INT64", "INT32", "BOOL", "UINT8"}
 
 
 def lower(graph: Graph, operators: Iterable[Operator], views: dict[int, Any]) -> None:
@@ -36,6 +33,9 @@ def lower(graph: Graph, operators: Iterable[Operator], views: dict[int, Any]) ->
 
     for operator in operators:
         try:
+            if operator.step is None and operator.name not in RULES:
+                raise GraphBreak(_absence(operator.name))
+            dtypes.check_operands(operator, views)
             results = _apply(graph, operator, [*map(view_of, operator.operands)])
             results = results if isinstance(results, tuple) else (results,)
             for value, view in zip(operator.results, results, strict=False):
@@ -43,46 +43,41 @@ def lower(graph: Graph, operators: Iterable[Operator], views: dict[int, Any]) ->
         except GraphBreak as graph_break:
             raise GraphBreak(graph_break.reason, operator.line()) from None
         except (ArithmeticError, AttributeError, LookupError, TypeError, ValueError) as error:
-            reason = f"the rule for {operator.name} does not fit this use of it ({error})"
+            reason = f"it uses {operator.name} in a way that the compiler does not have ({error})"
             raise GraphBreak(reason, operator.line()) from error
 
 
+def _absence(name: str) -> str:
+    what = "the gradient of the operator" if name.endswith("_grad") else "the operator"
+    return f"it uses {what} {name.removesuffix('_grad')}, which the compiler does not have"
+
+
 @cache
-def _keywords(rule: Callable[..., Any]) -> set[str] | None:
-    """The names of the rule's keyword-only parameters, or None if it takes ``**kwargs``."""
+def _keywords(rule: Callable[..., Any]) -> tuple[set[str], bool]:
+    """The names of the rule's keyword-only parameters, and whether it takes ``**kwargs``."""
     parameters = inspect.signature(rule).parameters.values()
-    if any(each.kind == each.VAR_KEYWORD for each in parameters):
-        return None
-    return {each.name for each in parameters if each.kind == each.KEYWORD_ONLY}
+    names = {each.name for each in parameters if each.kind == each.KEYWORD_ONLY}
+    return names, any(each.kind == each.VAR_KEYWORD for each in parameters)
 
 
 def _apply(graph: Graph, operator: Operator, operands: list[Any]) -> Any:
     if operator.step is not None:
         return operator.step.rule(*operands)
-    if operator.name not in RULES:
-        raise GraphBreak(f"there is no rule for the operator {operator.name}")
     rule = RULES[operator.name]
-    wanted = _keywords(rule)
-    given = operator.op.attrs() if wanted is None or wanted else {}
-    if wanted:
-        first = operator.results[0]
-        if "out" in wanted:
-            given["out"] = (first[0] if isinstance(first, list) else first).shape
-        if "operand_dtype" in wanted:
-            given["operand_dtype"] = operator.operands[0].dtype
-        given = {name: x for name, x in {**given, "graph": graph}.items() if name in wanted}
-    return rule(*operands, **given)
+    wanted, takes_all = _keywords(rule)
+    if not (wanted or takes_all):
+        return rule(*operands)
+    given = {**operator.op.attrs(), "graph": graph, "operator": operator}
+    if "out" in wanted:
+        given["out"] = [*next(flat(operator.results)).shape]
+    if "operand_dtype" in wanted:
+        given["operand_dtype"] = operator.operands[0].dtype
+    return rule(*operands, **{name: x for name, x in given.items() if takes_all or name in wanted})
 
 
 def _fitted(operator: Operator, value: Any, view: View) -> View:
-    shape, dtype = value.shape, value.dtype.name
-    if min(shape, default=1) < 1:
-        raise GraphBreak(f"{operator.name} gives a tensor that is empty, or of no fixed shape")
-    if dtype not in _HELD and view.number is None and operator.name != "assign_value_":
-        raise GraphBreak(f"{operator.name} computes in {dtype.lower()}, and not in float32")
-    if dtype.startswith("INT") and operator.name in _GROWING and view.number is None:
-        fault = f"A compiled method holds whole numbers below {EXACT:,} only: set compile=false"
-        operations.check(view, 1 - EXACT, EXACT, fault)
+    shape = fixed_shape(operator, value)
+    dtypes.check_result(operator, value, view)
     if view.buffer.tensor is not None and operator.name not in (
         *VIEWS,
         "assign_out_",

@@ -76,12 +76,12 @@ def reduce(code: int, out: int, source: int, outer: int, length: int, inner: int
 
 @compiled
 def argmax(out: int, source: int, outer: int, length: int, inner: int) -> None:
-    """Ties go to the first index."""
+    """Ties go to the first index, and a NaN is passed over, as in Paddle."""
     for block in range(outer):
         for column in range(inner):
             first = block * length * inner + column
-            best, top = 0, read(source, first)
-            for index in range(1, length):
+            best, top = 0, np.float32(-np.inf)
+            for index in range(length):
                 value = read(source, first + index * inner)
                 best, top = (index, value) if value > top else (best, top)
             write(out, block * inner + column, np.float32(best))

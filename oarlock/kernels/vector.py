@@ -71,8 +71,8 @@ def _whole(number: int) -> Any:
 
 
 def _exp(x: _Vector) -> _Vector:
-    """exp(x) = 2^n e^r, where |r| <= ln(2) / 2. Denormal results, which are slow, become zero."""
-    builder, bounded = x.builder, x.pick(">", -87, x.pick("<", 89, x, 89), -87)
+    """exp(x) = 2^n e^r, where |r| <= ln(2) / 2. Underflow is slow, so a zero is not computed."""
+    builder, bounded = x.builder, x.pick(">", -104, x.pick("<", 89, x, 89), 0)
     n = (bounded * math.log2(math.e)).call("rint")
     r = bounded - n * (355 / 512) - n * (math.log(2) - 355 / 512)  # the first product is exact
     near_one = r.series([1 / math.factorial(power) for power in range(8)])
@@ -81,7 +81,7 @@ def _exp(x: _Vector) -> _Vector:
     for part in (half, builder.sub(exponent, half)):
         bits = builder.shl(builder.add(part, _whole(127)), _whole(23))
         near_one = near_one * builder.bitcast(bits, _FLOATS)
-    return x.pick(">", -87, near_one, x.pick("!=", x, x, 0))
+    return x.pick(">", -104, near_one, x.pick("!=", x, x, 0))
 
 
 def _log(x: _Vector) -> _Vector:
@@ -101,7 +101,13 @@ def _tanh(x: _Vector) -> _Vector:
     return size.pick("<", 0.3, small, (1 - 2 / (_exp(size + size) + 1)).call("copysign", x))
 
 
-# True and false are 1 and 0. A NaN is kept, so that a diverging run shows it.
+def _affine(x: _Vector, y: _Vector, z: _Vector) -> _Vector:
+    """x * y + z, rounded twice as by Paddle. Any flag stops numba from adding "contract"."""
+    product = x.builder.fmul(x.value, y.value, flags=["afn"])
+    return x.like(x.builder.fadd(product, z.value, flags=["afn"]))
+
+
+# True and false are 1 and 0. As in Paddle, relu makes 0 of a NaN, and gate makes NaN of inf * 0.
 FUNCTIONS: dict[str, Callable[..., _Vector]] = {
     "add": lambda x, y: x + y,
     "multiply": lambda x, y: x * y,
@@ -109,13 +115,14 @@ FUNCTIONS: dict[str, Callable[..., _Vector]] = {
     "minimum": lambda x, y: x.pick(">", y, y, y.pick("!=", y, y, x)),
     "subtract": lambda x, y: x - y,
     "divide": lambda x, y: x / y,
+    "affine": _affine,
     "power": lambda x, y: x.call("pow", y),
     "less": lambda x, y: x.pick("<", y, 1, 0),
     "at_most": lambda x, y: x.pick("<=", y, 1, 0),
     "equal": lambda x, y: x.pick("==", y, 1, 0),
     "where": lambda condition, x, y: condition.pick("!=", 0, x, y),
-    "relu": lambda x: x.pick("<", 0, 0, x),
-    "gate": lambda x, y: y.pick(">", 0, x, 0),
+    "relu": lambda x: x.pick(">", 0, x, 0),
+    "gate": lambda x, y: x * y.pick(">", 0, 1, 0),
     "abs": lambda x: x.call("fabs"),
     "floor": lambda x: x.call("floor"),
     "round": lambda x: x.call("rint"),

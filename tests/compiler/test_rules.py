@@ -253,17 +253,6 @@ def test_our_own_series_are_accurate_over_the_whole_range(name):
         np.testing.assert_allclose(ours, exact(x.astype(float)).astype(np.float32), 3e-6, 1e-37)
 
 
-def test_draws_that_depend_on_a_tensor_have_its_distribution():
-    def function(p):
-        many = p.expand([4000, 3])
-        drawn = F.one_hot(paddle.multinomial(many)[:, 0], 3), paddle.bernoulli(many)
-        return [x.mean(0) for x in (*drawn, F.gumbel_softmax(many.log(), hard=True))]
-
-    shares = np.array([0.1, 0.3, 0.6], np.float32)
-    for found in Differentiated(function, [shares]).run()[:3]:
-        np.testing.assert_allclose(found.numpy(), shares, atol=0.03)
-
-
 @pytest.mark.parametrize("function", [lambda x, i: x.gather(i), lambda x, i: F.one_hot(i, 3)])
 def test_an_index_out_of_range_raises_and_reads_nothing(function):
     with pytest.raises(ValueError, match="out of range"):

@@ -1,4 +1,4 @@
-"""Products, normalisation, convolution and pooling."""
+"""Products, normalisation and convolution."""
 
 import math
 from collections.abc import Callable, Sequence
@@ -6,8 +6,8 @@ from typing import Any
 
 from oarlock.compiler import operations as ops
 from oarlock.compiler.graph import Code, View
-from oarlock.compiler.rules.constants import require, wholes
-from oarlock.compiler.rules.indexing import one_hot
+from oarlock.compiler.graph_break import GraphBreak
+from oarlock.compiler.rules.constants import require
 from oarlock.compiler.rules.reductions import mean
 from oarlock.compiler.rules.shapes import interior, pad
 
@@ -75,6 +75,19 @@ def _layer_norm_grad(*operands: Any, epsilon: float, begin_norm_axis: int) -> tu
     return by_input, ops.reduce(g * unit, [0]), ops.reduce(g, [0])
 
 
+def _group_norm(
+    x: View, scale: View | None, bias: View | None, *, epsilon: float, groups: int, data_format: str
+) -> tuple[View, View, View]:
+    require(data_format.startswith("NC"), "GroupNorm with the channels last")
+    rows = ops.reshape(x, [x.shape[0] * groups, x.size // x.shape[0] // groups])
+    unit, middle, variance = _layer_norm(rows, None, None, epsilon=epsilon, begin_norm_axis=1)
+    return (
+        _affine(ops.reshape(unit, x.shape), scale, bias, _channels(x, data_format)[1]),
+        middle,
+        variance,
+    )
+
+
 def _channels(x: View, data_format: str) -> tuple[list[int], list[int]]:
     """The axes that BatchNorm reduces over, and the shape of its statistics."""
     channel = 1 if data_format.startswith("NC") else len(x.shape) - 1
@@ -111,20 +124,19 @@ def _batch_norm_grad(x: View, scale: View | None, *rest: Any, **options: Any) ->
 
 
 def store(target: View, source: View) -> None:
-    require(
-        target.buffer.tensor is not None, "a change in place to what is not a float32 attribute"
-    )
+    if target.buffer.tensor is None:
+        raise GraphBreak("it changes a tensor in place that is not a float32 attribute")
     source = ops.copy(source) if source.buffer is target.buffer else source
     ops.effect(target.graph, Code([ops.copying(target, source)]))
 
 
 class _Windows:
-    """The patches of images [N, C, H, W] that a convolution or a pooling slides over."""
+    """The patches of images [N, C, H, W] that a convolution slides over."""
 
     def __init__(self, x: View, kernel: Sequence[int], options: dict[str, Any]) -> None:
         require(options["data_format"] == "NCHW", "images with their channels last")
         self.shape, self.kernel, self.strides = x.shape, kernel, options["strides"]
-        self.spacings, given = options.get("dilations", [1, 1]), options["paddings"]
+        self.spacings, given = options["dilations"], options["paddings"]
         sides = given if len(given) == 4 else [n for n in given for _ in "12"]
         if options["padding_algorithm"] == "SAME":
             require(self.spacings == [1, 1], "dilation with padding='same'")
@@ -138,9 +150,9 @@ class _Windows:
             x = x.windows(2 + axis, self.kernel[axis], self.strides[axis], self.spacings[axis])
         return x.transpose([0, 2, 3, 1, 4, 5])
 
-    def of(self, x: View, padding: float = 0) -> View:
+    def of(self, x: View) -> View:
         """[N, rows, columns, C, kernel rows, kernel columns]"""
-        return self._slid(pad(x, self.paddings, padding))
+        return self._slid(pad(x, self.paddings))
 
     def summed(self, patches: View) -> View:
         """Sums the patches back into image shape (col2im)."""
@@ -162,56 +174,25 @@ def _conv_grad(x: View, weight: View, g: View, **options: Any) -> tuple[View, Vi
     return windows.summed(by_patch), ops.matmul(g.swap(), _as_rows(patches, 3))
 
 
-def _pooling(x: View, kernel: Any, options: dict[str, Any]) -> tuple[_Windows, View, View]:
-    """Returns the windows, the flattened patches, and each element's weight in the output."""
-    plain = not (options["adaptive"] or options["ceil_mode"] or options["global_pooling"])
-    require(plain, "adaptive pooling, or ceil_mode")
-    windows, is_max = _Windows(x, wholes(kernel), options), options["pooling_type"] == "max"
-    patches = windows.of(x, -math.inf if is_max else 0)
-    count = math.prod(windows.kernel)
-    rows = ops.reshape(patches, [*patches.shape[:4], count])
-    if is_max:
-        return windows, rows, one_hot(ops.argmax(rows, -1), count)
-    ones = x.graph.constant(1).expand([1, 1, *x.shape[2:]])
-    if options["exclusive"]:  # the padding does not count
-        counts = ops.reduce(windows.of(ones), [4, 5])
-        return windows, rows, 1 / ops.reshape(counts, counts.shape[:5])
-    return windows, rows, x.graph.constant(1 / count)
-
-
-def _pool(x: View, kernel: Any, **options: Any) -> View:
-    _, rows, shares = _pooling(x, kernel, options)
-    return ops.reduce(rows.gate(shares) * shares, [4]).transpose([0, 3, 1, 2, 4])
-
-
-def _pool_grad(x: View, out: View, g: View, kernel: Any, **options: Any) -> View:
-    windows, rows, shares = _pooling(x, kernel, options)
-    grads = ops.reshape(g.transpose([0, 2, 3, 1]), [*rows.shape[:4], 1]) * shares
-    return windows.summed(ops.reshape(grads.expand(rows.shape), [*rows.shape[:4], *windows.kernel]))
-
-
 def _slopes(x: View, alpha: View, data_format: str) -> View:
     return ops.reshape(alpha, [] if alpha.size == 1 else _channels(x, data_format)[1])
 
 
 def _prelu_grad(x: View, alpha: View, g: View, *, data_format: str) -> tuple[View, View]:
     slopes = _slopes(x, alpha, data_format)
-    return (x > 0).where(g, g * slopes), ops.unbroadcast(g * x.minimum(0), slopes.shape)
+    return (x > 0).where(g, g * slopes), ops.unbroadcast((x > 0).where(0, g * x), slopes.shape)
 
 
 RULES: dict[str, Callable[..., Any]] = {
     **dict.fromkeys(("matmul", "bmm"), _matmul),
     **dict.fromkeys(("matmul_grad", "bmm_grad"), _matmul_grad),
-    "dot": lambda x, y: ops.reduce(x * y, [-1]),
-    "dot_grad": lambda x, y, g: tuple(z * ops.reshape(g, [*x.shape[:-1], 1]) for z in (y, x)),
     "layer_norm": _layer_norm,
     "layer_norm_grad": _layer_norm_grad,
+    "group_norm": _group_norm,
     "batch_norm_": _batch_norm,
     "batch_norm_grad": _batch_norm_grad,
     "conv2d": _conv,
     "conv2d_grad": _conv_grad,
-    "pool2d": _pool,
-    "pool2d_grad": _pool_grad,
     "prelu": lambda x, a, *, data_format: (x > 0).where(x, x * _slopes(x, a, data_format)),
     "prelu_grad": _prelu_grad,
     "assign_out_": lambda x, target: store(target, x) or target,  # type: ignore[func-returns-value]

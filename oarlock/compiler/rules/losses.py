@@ -5,8 +5,8 @@ from typing import Any
 
 from oarlock.compiler import operations as ops
 from oarlock.compiler.graph import View
+from oarlock.compiler.rules.activations import softplus
 from oarlock.compiler.rules.constants import require
-from oarlock.compiler.rules.elementwise import softplus
 from oarlock.compiler.rules.indexing import one_hot
 from oarlock.compiler.rules.reductions import log_softmax
 
@@ -18,7 +18,7 @@ def _huber(x: View, label: View, *, delta: float) -> tuple[View, View]:
 
 
 def _huber_grad(residual: View, g: View, *, delta: float) -> tuple[View, View]:
-    grad = g * residual.maximum(-delta).minimum(delta)
+    grad = g * (residual > -delta).where(residual.minimum(delta), -delta)
     return -grad, grad
 
 
@@ -38,8 +38,10 @@ def _cross_entropy(
 ) -> tuple[View, View]:
     require(use_softmax, "cross_entropy with use_softmax=False")
     logs = log_softmax(logits, axis=axis)
-    targets = label if soft_label else _targets(label, logits, ignore_index, axis)
-    return logs.exp(), -ops.reduce(targets * logs, [axis])
+    terms = (
+        label * logs if soft_label else _targets(label, logits, ignore_index, axis).where(logs, 0)
+    )
+    return logs.exp(), -ops.reduce(terms, [axis])
 
 
 def _cross_entropy_grad(
@@ -48,7 +50,7 @@ def _cross_entropy_grad(
     if soft_label:
         return g * (shares - label)
     targets = _targets(label, shares, ignore_index, axis)
-    return g * (shares * ops.reduce(targets, [axis]) - targets)
+    return ops.reduce(targets, [axis]).where(g * (shares - targets), 0)
 
 
 def _nll(
@@ -56,7 +58,7 @@ def _nll(
 ) -> tuple[View, View]:
     require(weight is None, "nll_loss with weights")
     targets, everything = _targets(label, x, ignore_index, 1), range(len(x.shape))
-    losses = -ops.reduce(x.gate(targets), [1] if reduction == "none" else everything)
+    losses = -ops.reduce(targets.where(x, 0), [1] if reduction == "none" else everything)
     count = ops.reduce(targets, everything)
     return losses / count.maximum(1) if reduction == "mean" else losses, count
 
@@ -66,9 +68,8 @@ def _nll_grad(
 ) -> View:
     if reduction == "none":
         g = ops.reshape(g, [x.shape[0], 1, *x.shape[2:]])
-    return -_targets(label, x, ignore_index, 1) * (
-        g / count.maximum(1) if reduction == "mean" else g
-    )
+    g = g / count.maximum(1) if reduction == "mean" else g
+    return _targets(label, x, ignore_index, 1).where(-g, 0)
 
 
 def _logistic(
@@ -78,9 +79,18 @@ def _logistic(
     return label.equal(ignore_index).where(0, softplus(x) - x * label)
 
 
+def _logistic_grad(x: View, label: View, weight: None, g: View, *, ignore_index: int) -> View:
+    """At a logit of exactly 0, Paddle's kernel takes -0.5 for the sigmoid."""
+    return label.equal(ignore_index).where(0, g * (x.equal(0).where(-0.5, x.sigmoid()) - label))
+
+
 def _kl(x: View, label: View, *, reduction: str, log_target: bool) -> View:
     require(reduction == "none", f"kldiv_loss with reduction={reduction}")
-    return label.exp() * (label - x) if log_target else (label * (label.log() - x)).gate(label)
+    return (
+        label.exp() * (label - x)
+        if log_target
+        else (label <= 0).where(0, label * (label.log() - x))
+    )
 
 
 RULES: dict[str, Callable[..., Any]] = {
@@ -91,15 +101,13 @@ RULES: dict[str, Callable[..., Any]] = {
     "nll_loss": _nll,
     "nll_loss_grad": _nll_grad,
     "sigmoid_cross_entropy_with_logits": _logistic,
-    "sigmoid_cross_entropy_with_logits_grad": lambda x, label, weight, g, *, ignore_index: (
-        label.equal(ignore_index).where(0, g * (x.sigmoid() - label))
-    ),
+    "sigmoid_cross_entropy_with_logits_grad": _logistic_grad,
     "bce_loss": lambda x, label: (
         (label - 1) * (1 - x).log().maximum(-100) - label * x.log().maximum(-100)
     ),
     "bce_loss_grad": lambda x, label, g: g * (x - label) / ((1 - x) * x).maximum(1e-12),
     "kldiv_loss": _kl,
     "kldiv_loss_grad": lambda x, label, g, *, log_target: (
-        -g * (label.exp() if log_target else label.relu())
+        -g * label.exp() if log_target else (label <= 0).where(0, -g * label)
     ),
 }

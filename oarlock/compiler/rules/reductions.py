@@ -7,9 +7,10 @@ from typing import Any
 from oarlock.compiler import operations as ops
 from oarlock.compiler.graph import View
 from oarlock.compiler.rules.constants import require, whole, wholes
+from oarlock.compiler.rules.dtypes import check_whole
 from oarlock.compiler.rules.elementwise import power, sign
 from oarlock.compiler.rules.shapes import flip
-from oarlock.kernels.vector import ADD, MAXIMUM, MINIMUM, MULTIPLY
+from oarlock.kernels.vector import MAXIMUM, MINIMUM, MULTIPLY
 
 
 def _axes(x: View, axes: Any) -> list[int]:
@@ -29,6 +30,29 @@ def _fold(fold: int) -> Callable[..., View]:
     return lambda x, axes=None, *, axis=None: ops.reduce(x, _axes(x, axes or axis), fold)
 
 
+def _of_flags(fold: int) -> Callable[..., View]:
+    def rule(x: View, *, axis: Sequence[int], operand_dtype: Any) -> View:
+        # For numbers, the IR gives the result their dtype, while eager Paddle gives bool.
+        require(operand_dtype.name == "BOOL", "any or all on numbers that are not cast to bool")
+        return ops.reduce(x, _axes(x, axis), fold)
+
+    return rule
+
+
+def _sum(x: View, axes: Any, *, operand_dtype: Any, operator: Any) -> View:
+    dtype = operator.results[0].dtype
+    is_count = dtype.name.startswith("INT") and operand_dtype.name != "FLOAT32"
+    require(is_count or dtype.name == "FLOAT32", "a sum that also casts")
+    if operand_dtype.name.startswith("INT"):  # a small total may hide a large partial sum
+        check_whole(ops.reduce(x.abs(), _axes(x, axes)))
+    return ops.reduce(x, _axes(x, axes))
+
+
+def _frobenius_grad(x: View, out: View, g: View, axes: Any, *, reduce_all: bool) -> View:
+    out, g = (_kept(each, x, None if reduce_all else axes) for each in (out, g))
+    return x / (out + 1e-12) * g
+
+
 def mean(x: View, axes: Any = None) -> View:
     total = ops.reduce(x, _axes(x, axes))
     return total / (x.size // total.size)
@@ -45,14 +69,18 @@ def _extreme_grad(x: View, out: View, g: View, axes: Any = None, *, axis: Any = 
 
 
 def _shifted(x: View, axes: Sequence[int]) -> tuple[View, View]:
-    """Returns ``x - max(x)`` and ``max(x)`` over ``axes``. A non-finite maximum counts as 0."""
+    """Returns ``x - max(x)`` and ``max(x)`` over ``axes``."""
     top = ops.reduce(x, axes, MAXIMUM)
-    top = (top.abs() < math.inf).where(top, 0)
     return x - top, top
 
 
+def _floored(x: View, axis: int) -> View:
+    """Paddle's CPU kernels keep each logit within 64 of the largest, so no probability is 0."""
+    return _shifted(x, [axis])[0].maximum(-64)
+
+
 def softmax(x: View, *, axis: int) -> View:
-    powers = _shifted(x, [axis])[0].exp()
+    powers = _floored(x, axis).exp()
     return powers * (1 / ops.reduce(powers, [axis]))
 
 
@@ -61,7 +89,7 @@ def softmax_grad(out: View, g: View, *, axis: int) -> View:
 
 
 def log_softmax(x: View, *, axis: int) -> View:
-    shifted = _shifted(x, [axis])[0].maximum(-64)  # Paddle's CPU kernel clamps at -64 too
+    shifted = _floored(x, axis)
     return shifted - ops.reduce(shifted.exp(), [axis]).log()
 
 
@@ -89,11 +117,11 @@ def _norm(x: View, *, porder: float, axis: int, asvector: bool) -> View:
 
 def _norm_grad(x: View, out: View, g: View, *, porder: float, axis: int, asvector: bool) -> View:
     out, g = (_kept(each, x, [] if asvector else [axis]) for each in (out, g))
-    return (g * sign(x) * power(x.abs() / out, porder - 1)).gate(out)
+    return out.equal(0).where(0, g * sign(x) * power(x.abs() / out, porder - 1))
 
 
 RULES: dict[str, Callable[..., Any]] = {
-    "sum": _fold(ADD),
+    "sum": _sum,
     "sum_grad": lambda x, g, axes: _kept(g, x, axes).expand(x.shape),
     **dict.fromkeys(("mean", "mean_all"), mean),
     **dict.fromkeys(("mean_grad", "mean_all_grad"), _mean_grad),
@@ -102,8 +130,8 @@ RULES: dict[str, Callable[..., Any]] = {
     **dict.fromkeys(("max", "amax"), _fold(MAXIMUM)),
     **dict.fromkeys(("min", "amin"), _fold(MINIMUM)),
     **dict.fromkeys(("max_grad", "min_grad", "amax_grad", "amin_grad"), _extreme_grad),
-    "any": lambda x, *, axis: 1 - ops.reduce(x.equal(0), _axes(x, axis), MINIMUM),
-    "all": lambda x, *, axis: 1 - ops.reduce(x.equal(0), _axes(x, axis), MAXIMUM),
+    "any": _of_flags(MAXIMUM),
+    "all": _of_flags(MINIMUM),
     "argmax": _argmax,
     "argmin": lambda x, axis, *, flatten: _argmax(-x, axis, flatten=flatten),
     "cumsum": _cumsum,
@@ -118,6 +146,12 @@ RULES: dict[str, Callable[..., Any]] = {
     "logsumexp_grad": lambda x, out, g, *, axis: (
         _kept(g, x, axis) * (x - _kept(out, x, axis)).exp()
     ),
+    "frobenius_norm": lambda x, axes, *, reduce_all: ops.reduce(
+        x * x, _axes(x, None if reduce_all else axes)
+    ).sqrt(),
+    "frobenius_norm_grad": _frobenius_grad,
+    "squared_l2_norm": lambda x: ops.reduce(x * x, _axes(x, None)),
+    "squared_l2_norm_grad": lambda x, g: g * x * 2,
     "p_norm": _norm,
     "p_norm_grad": _norm_grad,
 }

@@ -11,19 +11,20 @@ from oarlock.compiler.graph import Graph, View
 from oarlock.compiler.rules.constants import number, require, whole, wholes
 
 
-def _typed(value: float, dtype: Any) -> float:
+def typed(value: float, dtype: Any) -> float:
     return bool(value) if dtype.name == "BOOL" else int(value) if "INT" in dtype.name else value
 
 
 def _full_like(x: View | None, value: View, *, dtype: Any, out: Any, graph: Graph) -> View | None:
     if x is None:  # an operator's internal output, which its rule does not produce
         return None
-    return (value if value.number is None else graph.constant(_typed(value.number, dtype))).expand(
-        out
-    )
+    if value.number is not None:
+        return graph.constant(typed(value.number, dtype)).expand(out)
+    require(dtype.name == "FLOAT32", f"a tensor's value to fill one of {dtype.name.lower()}")
+    return ops.reshape(value, []).expand(out)
 
 
-def _sliced(x: View, starts: Any, ends: Any, steps: Any, axes: Sequence[int]) -> View:
+def sliced(x: View, starts: Any, ends: Any, steps: Any, axes: Sequence[int]) -> View:
     steps = wholes(steps) if steps else [1] * len(axes)
     for axis, start, end, step in zip(axes, wholes(starts), wholes(ends), steps, strict=True):
         x = x.slice(axis, start, end, step)
@@ -31,7 +32,7 @@ def _sliced(x: View, starts: Any, ends: Any, steps: Any, axes: Sequence[int]) ->
 
 
 def _slice_grad(x: View, g: View, starts: Any, ends: Any, steps: Any = None, *, axes: Any) -> View:
-    return ops.placed(g, x.shape, lambda result: _sliced(result, starts, ends, steps, axes))
+    return ops.placed(g, x.shape, lambda result: sliced(result, starts, ends, steps, axes))
 
 
 def _split(x: View, sizes: Sequence[int], axis: int) -> list[View]:
@@ -102,7 +103,7 @@ def pad(x: View, paddings: Sequence[int], value: float = 0) -> View:
 
 def _triangle(keep: Callable[..., np.ndarray]) -> Callable[..., View]:
     def rule(x: View, *, diagonal: int) -> View:
-        return x.gate(x.graph.constant(keep(np.ones(x.shape[-2:]), diagonal)))
+        return x.graph.constant(keep(np.ones(x.shape[-2:]), diagonal)).where(x, 0)
 
     return rule
 
@@ -112,9 +113,11 @@ _RESHAPES = ("reshape", "squeeze", "unsqueeze", "flatten")
 VIEWS = {*_RESHAPES, "share_data_", "transpose", "slice", "strided_slice", "unbind"}
 
 RULES: dict[str, Callable[..., Any]] = {
-    "full": lambda *, value, dtype, out, graph: graph.constant(_typed(value, dtype)).expand(out),
+    "full": lambda *, value, dtype, out, graph: graph.constant(typed(value, dtype)).expand(out),
     "full_like": _full_like,
-    "full_with_tensor": lambda value, shape, *, out: ops.reshape(value, []).expand(out),
+    "full_with_tensor": lambda value, shape, *, dtype, out, graph: _full_like(
+        value, value, dtype=dtype, out=out, graph=graph
+    ),
     "full_int_array": lambda *, value: [int(each) for each in value],
     "assign_value_": lambda *_, values, graph: graph.constant(np.array(values)),
     "arange": lambda *limits, graph: graph.constant(np.arange(*map(number, limits))),
@@ -132,8 +135,8 @@ RULES: dict[str, Callable[..., Any]] = {
     "broadcast_tensors_grad": lambda parts, grads: [
         ops.unbroadcast(g, x.shape) for x, g in zip(parts, grads, strict=True)
     ],
-    "slice": lambda x, starts, ends, *, axes: _sliced(x, starts, ends, None, axes),
-    "strided_slice": lambda x, starts, ends, steps, *, axes: _sliced(x, starts, ends, steps, axes),
+    "slice": lambda x, starts, ends, *, axes: sliced(x, starts, ends, None, axes),
+    "strided_slice": lambda x, starts, ends, steps, *, axes: sliced(x, starts, ends, steps, axes),
     "slice_grad": _slice_grad,
     "strided_slice_grad": _slice_grad,
     "concat": lambda parts, axis: ops.concat(parts, whole(axis)),
