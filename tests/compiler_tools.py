@@ -73,7 +73,7 @@ class Differentiated:
             paddle.zeros_like(x) if g is None else g for x, g in zip(sources, grads, strict=False)
         ]
         grads = grads or [paddle.zeros_like(x) for x in sources]
-        return [x.detach() for x in (*results, *grads)]
+        return [x.detach().clone() for x in (*results, *grads)]
 
 
 def assert_compiles_alike(function, arrays, make_layers=list, tolerance=2e-5):

@@ -3,6 +3,7 @@
 Parameters are identified by position, not by name.
 """
 
+import copy
 from collections.abc import Callable
 from typing import Any
 
@@ -123,8 +124,11 @@ def rate_tensor(optimizer: Any) -> Any:
     return optimizer._global_learning_rate()
 
 
-def create_state(optimizer: Any, parameters: list[Any]) -> None:
+def create_state(optimizer: Any, group: int, parameters: list[Any]) -> None:
     """Creates the moments of those parameters that have none yet, as a first step does."""
     from paddle.base.framework import default_main_program
 
-    optimizer._create_accumulators(default_main_program().global_block(), parameters)
+    own = optimizer._param_groups[group]
+    given = {**own, "params": parameters} if isinstance(own, dict) else parameters
+    # Paddle sets the optimiser's attributes to the group's. A shallow copy shares only the moments.
+    copy.copy(optimizer)._create_accumulators(default_main_program().global_block(), given)

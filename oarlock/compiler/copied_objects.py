@@ -116,7 +116,9 @@ def _load_layer(layer: Any, weights: Mapping[str, Any]) -> tuple[list[str], list
 _OF_A_LAYER: dict[str, Callable[..., Any]] = {
     "__call__": _call_layer,
     "__setattr__": _assign_to_layer,
-    **dict.fromkeys(("set_state_dict", "set_dict", "load_dict"), _load_layer),
+    "set_state_dict": _load_layer,
+    "set_dict": _load_layer,
+    "load_dict": _load_layer,
 }
 
 

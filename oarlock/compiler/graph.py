@@ -75,6 +75,18 @@ class Buffer:
         return [part for part in parts if isinstance(part, View)]
 
 
+class Draw(NamedTuple):
+    """A call of a NumPy generator's method."""
+
+    generator: np.random.Generator
+    name: str
+    args: tuple[Any, ...]
+    named: dict[str, Any]
+
+    def __call__(self) -> Any:
+        return getattr(self.generator, self.name)(*self.args, **self.named)
+
+
 class Graph:
     """The buffers, in a valid execution order."""
 
@@ -82,7 +94,7 @@ class Graph:
         self.buffers: list[Buffer] = []
         self.effects = 0
         self.faults: list[str] = []  # the message of each check
-        self.draws: list[tuple[Callable[[], Any], View]] = []  # sampled before each run
+        self.draws: list[tuple[Draw, View]] = []  # sampled before each run
         self.draws_from_paddle = False  # whether a run advances Paddle's generator
         self._numbers: dict[str, Buffer] = {}  # keyed by text, since 0.0 == -0.0
 
@@ -104,7 +116,7 @@ class Graph:
             view.numpy()[...] = values
         return view
 
-    def drawn(self, draw: Callable[[], Any], shape: Sequence[int]) -> "View":
+    def drawn(self, draw: Draw, shape: Sequence[int]) -> "View":
         """A view that ``draw`` refills from NumPy before each run, even if it is unused."""
         self.draws.append((draw, self.array(shape)))
         return self.draws[-1][1]

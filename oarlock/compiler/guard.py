@@ -14,7 +14,7 @@ def same(x: Any, y: Any) -> bool:
         return x is y
     if isinstance(x, tuple):
         return len(x) == len(y) and all(map(same, x, y))
-    return isinstance(x, PLAIN) and bool(x == y)
+    return isinstance(x, PLAIN) and bool(x == y) and repr(x) == repr(y)  # as 0.0 == -0.0
 
 
 def _has_content(x: Any, before: Any) -> bool:

@@ -28,6 +28,8 @@ class Tape:
     def place(self, x: Any) -> int:
         """The index of ``x`` in ``values``. A constant is appended first."""
         if type(x) is Number:
+            if x.tape is not self:
+                raise GraphBreak("it pickles a number that changes")
             return x.index
         self.values.append(x)
         return len(self.values) - 1
@@ -87,6 +89,9 @@ class Number:
     @property  # type: ignore[misc]
     def __class__(self) -> type:
         return type(self.tape.values[self.index])
+
+    def __deepcopy__(self, _: Any) -> "Number":
+        return self
 
     def __neg__(self) -> "Number":
         return self.tape.apply(lambda x, _: -x, self)

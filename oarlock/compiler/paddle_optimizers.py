@@ -125,13 +125,13 @@ class _Steps:
         rate = self._rate_tensor()
         if not isinstance(self._copy._learning_rate, float):
             self._trace.store(rate, self._trace.numbers(self._copy._learning_rate()))
-        for setting, parameters in self._groups():
+        for index, (setting, parameters) in enumerate(self._groups()):
             for option, off in _OFF.items():
                 if f"_{option}" in vars(self._real) and (setting(option) or off) != off:
                     raise GraphBreak(f"its optimiser has the option {option}")
             learning = [x for x in parameters if self._gradients.of(x).value() is not None]
             with paused():
-                backend.create_state(self._real, [*map(self._trace.tensor_of, learning)])
+                backend.create_state(self._real, index, [*map(self._trace.tensor_of, learning)])
             with paddle.no_grad():
                 grads = _clipped(setting("grad_clip"), learning, self._gradients.of)
                 for parameter, grad in zip(learning, grads, strict=True):
@@ -139,10 +139,16 @@ class _Steps:
 
     def _groups(self) -> Iterator[tuple[Settings, list[Value]]]:
         copy, groups = self._copy, self._copy._param_groups
-        for group in groups if isinstance(groups[0], dict) else [{"params": groups}]:
+        has_groups = isinstance(groups[0], dict)
+        for group in groups if has_groups else [{"params": groups}]:
 
             def setting(name: str, group: Any = group) -> Any:
-                return group[name] if name in group else getattr(copy, f"_{name}")
+                if name in group:
+                    return group[name]
+                # With groups, the attributes are whatever the last eager step left in them.
+                if has_groups and name in copy._default_dict:
+                    return copy._default_dict[name]
+                return getattr(copy, f"_{name}")
 
             yield setting, [x for x in group["params"] if not x.stop_gradient]
 

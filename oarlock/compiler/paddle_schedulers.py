@@ -15,6 +15,10 @@ from oarlock.compiler.trace import Trace, paused
 class SchedulerProxy:
     """The real scheduler takes its steps after the run. Until then, a read looks ahead."""
 
+    _trace: Trace
+    _real: LRScheduler
+    _steps: int
+
     def __init__(self, trace: Trace, real: LRScheduler) -> None:
         if not _stands_alone(real):
             raise GraphBreak(f"its {type(real).__name__} depends on objects that may change")

@@ -20,6 +20,7 @@ from oarlock.compiler.graph import EXACT
 from oarlock.compiler.graph_break import GraphBreak, calling_line
 from oarlock.compiler.numbers import Number
 from oarlock.compiler.on_host import OnHost
+from oarlock.compiler.rules import recurrent
 from oarlock.compiler.slots import ABSENT
 from oarlock.compiler.trace import Trace, current
 
@@ -38,7 +39,9 @@ def tracing() -> Iterator[Trace]:
         for owner, name, replacement in (
             (paddle, "assign", _assigning(paddle.assign)),
             (paddle, "shape", lambda x: [*x.shape]),
+            (private.operators, "rnn", recurrent.unrolled),
             (*private.TO_TENSOR, _converting(trace, getattr(*private.TO_TENSOR))),
+            (paddle.nn.initializer.Initializer, "__call__", _refuse_initializer),
             (traceback, "extract_stack", _label),
             (warnings, "warn", _hear_warning),
         ):
@@ -64,12 +67,12 @@ def patched(owner: Any, replacements: Mapping[str, Any]) -> Iterator[None]:
 def _new_program() -> Iterator[Any]:
     """An eager optimiser's step sets the default program too, which another thread's must not."""
     core, program, ours = paddle.pir.core, paddle.static.Program(), threading.get_ident()
-    switch, outer = core.switch_main_program, []
+    switch = core.switch_main_program
+    outer = core.default_main_program(), core.get_current_insertion_point()
 
     def switch_in_this_thread(*arguments: Any) -> Any:
-        return switch(*arguments) if threading.get_ident() == ours else outer[0]
+        return switch(*arguments) if threading.get_ident() == ours else outer
 
-    outer.append((core.default_main_program(), core.get_current_insertion_point()))
     with patched(core, {"switch_main_program": switch_in_this_thread}), core.program_guard(program):
         yield program
 
@@ -133,6 +136,11 @@ def _converting(trace: Trace, to_tensor: Callable[..., Value]) -> Callable[..., 
         return value
 
     return convert
+
+
+def _refuse_initializer(*_: Any, **__: Any) -> None:
+    """In static mode an initializer returns the values, and leaves the parameter as it is."""
+    raise GraphBreak("it calls an initializer, or makes a layer")
 
 
 def _label(*_: Any, **__: Any) -> list[Any]:

@@ -117,12 +117,9 @@ class Program:
         twin._tensors = [*map(move, self._tensors)]
         twin._gradients = [(move(memory), move(x)) for memory, x in self._gradients]
         twin._tensor_slots = [
-            (slot._replace(holder=move(slot.holder)), *rest) for slot, *rest in self._tensor_slots
+            (x._replace(holder=move(x.holder)), form, to) for x, form, to in self._tensor_slots
         ]
-        twin._draws = [
-            (x._replace(generator=move(x.generator)) if isinstance(x, tuple) else x, to)
-            for x, to in self._draws
-        ]
+        twin._draws = [(x._replace(generator=move(x.generator)), to) for x, to in self._draws]
         names = {name: move(x) for name, x in self.call.__globals__.items()}
         twin.call = FunctionType(self.call.__code__, names)
         twin._link()

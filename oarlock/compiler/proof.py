@@ -66,6 +66,8 @@ class _World(Copier):
         self._pairs: list[tuple[Any, Any]] = []
 
     def stand_in(self, x: Any) -> Any:
+        if isinstance(x, paddle.Tensor) and not private.has_values(x):
+            return paddle.Tensor()
         if isinstance(x, paddle.optimizer.Optimizer):
             twin = self._optimizer(x)
         elif isinstance(x, paddle.optimizer.lr.LRScheduler):

@@ -2,7 +2,7 @@
 
 import copy
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import paddle
@@ -13,7 +13,7 @@ from oarlock.compiler import paddle_optimizers
 from oarlock.compiler.allowed import PLAIN
 from oarlock.compiler.copies import Copier
 from oarlock.compiler.gradients import Gradients
-from oarlock.compiler.graph import EXACT, View
+from oarlock.compiler.graph import EXACT, Draw, View
 from oarlock.compiler.graph_break import GraphBreak
 from oarlock.compiler.numbers import Number, is_number
 from oarlock.compiler.on_host import OnHost
@@ -48,7 +48,7 @@ class Proxies(Copier):
         if isinstance(x, paddle.optimizer.Optimizer):
             return paddle_optimizers.proxy(self, self.trace, self.gradients, x)
         if not private.has_values(x):
-            raise GraphBreak("it reads a tensor that has no values")
+            return _Empty()
         if _is_parameter(x):
             if not is_plain(x):
                 raise GraphBreak(f"it has a parameter of {x.dtype}, or one that is not contiguous")
@@ -71,16 +71,13 @@ def may_move(x: Any) -> bool:
     return is_number(x) or (isinstance(x, paddle.Tensor) and not _is_parameter(x))
 
 
-class Draw(NamedTuple):
-    """A call of a NumPy generator's method."""
+class _Empty:
+    """Stands for a tensor that has no values. A recurrent layer passes one on, unread."""
 
-    generator: np.random.Generator
-    name: str
-    args: tuple[Any, ...]
-    named: dict[str, Any]
-
-    def __call__(self) -> Any:
-        return getattr(self.generator, self.name)(*self.args, **self.named)
+    def __getattribute__(self, name: str) -> Any:
+        if name == "__class__":
+            return paddle.Tensor
+        raise GraphBreak("it reads a tensor that has no values")
 
 
 class _Generator:

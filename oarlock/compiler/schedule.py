@@ -168,19 +168,26 @@ def _maps(run: list[Buffer], inner: set[Buffer]) -> list[Any]:
     return instruction
 
 
+def _is_after_relu(buffer: Buffer) -> bool:
+    """Whether most of it comes from a ReLU, as when a critic joins a layer and the action."""
+    work = buffer.work
+    if isinstance(work, Code):
+        sources = [x[2] for x in work.instructions if x[0] == loop.COPY]
+        return 2 * sum(x.size for x in sources if _is_after_relu(x.buffer)) > buffer.size
+    if isinstance(work, Product):
+        return work.finish in (tile.ADD_RELU, tile.GATE)
+    return isinstance(work, Map) and work.function in ("relu", "gate")
+
+
 def _product(buffer: Buffer, work: Product) -> list[Any]:
     left, right, finish, other = work
     (batch, rows, depth), columns = left.shape, right.shape[2]
     (left_turned, left_stride), (right_turned, right_stride) = map(operations.layout, work[:2])  # type: ignore[misc]
-    source = left.buffer.work
-    after_relu = (isinstance(source, Product) and source.finish in (tile.ADD_RELU, tile.GATE)) or (
-        isinstance(source, Map) and source.function in ("relu", "gate")
-    )
     workspace = buffer.graph.new([sparse.workspace_size(depth)])
     out = [View(buffer, (), ()), columns, rows * columns]
     return [
         *(loop.PRODUCT, batch, rows, columns, depth, left_turned, right_turned, finish),
-        *(after_relu and threads.count() == 1, workspace),
+        *(_is_after_relu(left.buffer) and threads.count() == 1, workspace),
         *(left, left_stride, left.strides[0], right, right_stride, right.strides[0], *out),
         *(out if other is None else (other, other.strides[1], other.strides[0])),
     ]

@@ -13,7 +13,7 @@ from oarlock.compiler.numbers import Number
 from oarlock.compiler.on_host import OnHost
 from oarlock.compiler.proxies import Proxies
 from oarlock.compiler.tensor_methods import clipping
-from oarlock.compiler.trace import Trace
+from oarlock.compiler.trace import Trace, paused
 
 _OF_NUMBERS = ("exp", "log", "log2", "log10", "sqrt", "cos", "sin", "tanh", "pow", "floor", "ceil")
 
@@ -34,10 +34,12 @@ def substitutes(proxies: Proxies) -> dict[int, Any]:
     shaped = (paddle.uniform, paddle.normal, paddle.rand, paddle.randn, paddle.standard_normal)
     pairs = [
         (isinstance, is_instance),
+        (paddle.in_dynamic_mode, lambda: True),
         (float, _Float),
         (int, _Int),
         *((function, _on_the_tape(function)) for function in functions),
         *((function, _with_known_shape(trace, function)) for function in shaped),
+        (paddle.linspace, _linspace),
         (paddle.clip, clipping(trace)),
         (paddle.grad, _grad(trace)),
         (paddle.nn.utils.clip_grad_norm_, _clip_grad_norm),
@@ -91,6 +93,14 @@ def _with_known_shape(trace: Trace, function: Callable[..., Any]) -> Callable[..
         return function(*map(known, args), **{name: known(x) for name, x in named.items()})
 
     return substitute
+
+
+def _linspace(start: float, stop: float, num: int, dtype: Any = None) -> Value:
+    """A constant. In static mode its length would be unknown."""
+    limits = float(start), float(stop), int(num)
+    with paused():
+        values = paddle.linspace(*limits, dtype).numpy()
+    return paddle.to_tensor(values)
 
 
 def _grad(trace: Trace) -> Callable[..., Any]:

@@ -81,8 +81,8 @@ def _operator(trace: Trace, name: str) -> Callable[[Value, Any], Value]:
             return original(x, other.item() if isinstance(other, np.generic) else other)
         if x.dtype != paddle.float32 or name == "__pow__":
             return original(x, other.__class__(other))
-        if name == "__truediv__":  # as Paddle does for a constant, so that both round alike
-            return x * (1 / other)  # type: ignore[operator]
+        if name in ("__mul__", "__rmul__", "__truediv__"):  # as eagerly, so that both round alike
+            return x.scale(trace.numbers(1 / other if name == "__truediv__" else other))  # type: ignore[operator]
         return original(x, trace.numbers(other))
 
     return method
@@ -119,7 +119,10 @@ def _in_place(trace: Trace) -> dict[str, Any]:
         return overwrite(x, paddle.zeros_like(x).detach() + value)
 
     def set_item(x: Value, index: Any, value: Any) -> None:
-        value = trace.numbers(value).astype(x.dtype) if type(value) is Number else value
+        if type(value) is Number:
+            value = trace.numbers(value).astype(x.dtype)
+        elif isinstance(value, int | float) and not x.stop_gradient:
+            value = paddle.full([], value, x.dtype)  # Paddle's IR has no gradient for a number
         overwrite(x, paddle.static.setitem(x.clone(), index, value))
 
     others = (name for name in dir(Value) if name.endswith("_") and not name.startswith("_"))

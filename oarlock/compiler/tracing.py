@@ -106,7 +106,7 @@ def _note_gradients(program: Program, proxies: Proxies, returned: Any, written: 
     for slot in written:
         if any(parameters_behind(x) for _, x in trees.leaves(slot.value)):
             raise GraphBreak(f"it sets {slot.key!r} to {_CARRIES}")
-    parameters = {}
+    parameters: dict[int, Any] = {}
     for index, (_, x) in enumerate(trees.leaves(returned)):
         if found := parameters_behind(x):
             program.differentiable.append(index)

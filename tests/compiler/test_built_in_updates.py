@@ -1,5 +1,7 @@
 """Each built-in update, compiled, against the same one on stock Paddle's operators and autograd."""
 
+from unittest import mock
+
 import numpy as np
 import pytest
 from compiler_tools import warnings_heard
@@ -10,6 +12,7 @@ from plain_models import NormalisedModel, PlainModel
 from oarlock.agents import DDPGAgent, OffPolicyAgent
 from oarlock.algorithms import DDPG, MADDPG, MATD3, SAC, TD3
 from oarlock.backend import device
+from oarlock.compiler import method
 from oarlock.envs import ActionShape, Team
 from oarlock.models import DDPGModel, MADDPGModel, SACModel
 
@@ -113,5 +116,6 @@ def test_the_key_decides_what_is_compiled(mode, is_ours, runs_python):
     agent = build(DDPG, team) if is_ours else DDPGAgent(DDPG(PlainModel(3, 2)))
     with device.configured("cpu", 1, "tuned", compile=mode):
         agent.learn(**batch(team, 0))
-    # Only Paddle's autograd leaves gradients on the parameters.
-    assert (agent.alg.actor_optimizer.parameters[0].grad is not None) == runs_python
+        with mock.patch.object(method, "_on_arrays", wraps=method._on_arrays) as as_written:
+            agent.learn(**batch(team, 1))
+    assert as_written.called == runs_python

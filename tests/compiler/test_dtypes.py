@@ -96,7 +96,9 @@ def test_what_float32_could_get_wrong_runs_as_written(reason):
         (lambda x: x.astype("int64").scale(3, 1 - 2**24), [2**23 + 1]),
     ],
 )
-def test_an_integer_that_float32_cannot_hold_raises(function, values):
-    x = paddle.to_tensor(values, "float32")
-    with pytest.raises(ValueError, match="whole numbers below"):
-        Probe(lambda x, y, i: function(x)).run(x, x, x, x)
+def test_an_integer_that_float32_cannot_hold_runs_as_written(function, values):
+    x = np.array(values, np.float32)
+    cases = [[np.ones_like(x)] * 4, [x] * 4]
+    paddles, ours, (warning,) = both_ways(Probe(lambda x, y, i: function(x)), cases)
+    assert "whole numbers below" in warning
+    assert_same(paddles[1], ours[1])

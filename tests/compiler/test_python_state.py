@@ -1,6 +1,7 @@
 """A compiled method does what it would as written, whatever changes around it."""
 
 import copy
+import math
 
 import numpy as np
 import own_algorithm
@@ -30,7 +31,7 @@ def schedules(self, x, rate):
 def keeps_statistics(self, x, rate):
     self.mean = 0.9 * self.mean + 0.1 * x.mean()
     self.model.shift.add_(paddle.full([16], 0.1))
-    before = self.model.layers[0].bias * 1
+    before = self.model.layers[0].bias.detach() * 1
     self.last = self.step(self.loss(x - self.mean))
     return before, self.last.item(), self.model.layers[0].bias.numpy()
 
@@ -62,6 +63,40 @@ def uses_muon(self, x, rate):
     return loss
 
 
+def assigns_parts(self, x, rate):
+    y = x * 1
+    y[0] = 0.0
+    y[1:, 1:] = x[:4, :2] * rate
+    y.tanh_()
+    return self.step(self.loss(y))
+
+
+def asks_about_types(self, x, rate):
+    if isinstance(self.schedule, paddle.optimizer.lr.LRScheduler):
+        self.schedule.step()
+    is_eager = isinstance(x, paddle.Tensor) and paddle.in_dynamic_mode()
+    return self.step(self.loss(x * is_eager) * math.exp(rate) * self.schedule.get_lr())
+
+
+def asks_about_parameters(self, x, rate):
+    self.model.clear_gradients()
+    self.model.layers[3].weight.trainable = False
+    weights = [p for p in self.model.parameters() if p.trainable and ".w_" in p.name]
+    (loss := self.loss(x) + sum(p.square().sum() for p in weights)).backward()
+    self.stock.step()
+    self.model.layers[3].weight.trainable = True
+    return loss, len(weights)
+
+
+def divides_by_zero(self, x, rate):
+    return 1 / (x * (rate * -0.0))
+
+
+def counts_in_a_tensor(self, x, rate):
+    self.count += 1
+    return paddle.to_tensor(self.count), (x > 0) + (x > 1), self.model(x).argmax(1)
+
+
 def add_optimisers(algorithm, call):
     if call == 0:
         algorithm.schedule = paddle.optimizer.lr.ExponentialDecay(0.05, 0.5)
@@ -83,6 +118,11 @@ def add_optimisers(algorithm, call):
         (freezes, 1),
         (uses_paddles_optimiser, 1),
         (uses_muon, 1),
+        (assigns_parts, 1),
+        (asks_about_types, 1),
+        (asks_about_parameters, 2),
+        (counts_in_a_tensor, 2),
+        (divides_by_zero, 1),
     ],
 )
 def test_what_ordinary_methods_do_is_compiled(body, most_traces):

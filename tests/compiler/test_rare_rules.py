@@ -5,7 +5,6 @@ from unittest import mock
 
 import numpy as np
 import paddle
-import paddle.jit.dy2static.parameter_recorder  # setitem imports it, which a trace would refuse
 import paddle.nn.functional as F
 import pytest
 from compiler_tools import Differentiated, assert_compiles_alike, warnings_heard
@@ -16,13 +15,10 @@ from test_edges import INDICES
 from test_rules import normal
 
 from oarlock.compiler import tracing
-from oarlock.compiler.rules import recurrent
 
 
 def assigned(x, index, value):
     y = x * 1
-    if not paddle.in_dynamic_mode():
-        return paddle.static.setitem(y, index, value)
     y[index] = value
     return y
 
@@ -63,7 +59,7 @@ CASES = {
     "slices set": lambda x, i: (
         *(assigned(x, 0, x[1, 1]), assigned(x, (slice(1, 4, 2), None, 2), x[:2, :1])),
         *(assigned(x, (..., -1), x[:, 0]), assigned(x, slice(None, None, -2), x[:1])),
-        *(assigned(x, (1, slice(2, None)), x[:1, :4]), assigned(x.detach(), (1, 2), 0.5)),
+        *(assigned(x, (1, slice(2, None)), x[:1, :4]), assigned(x, (1, 2), 0.5)),
         *(assigned(i, 0, 7), assigned(x > 0, 1, True), assigned(x.detach(), 2, x[0])),
     ),
     "indices set": lambda x, i: (
@@ -103,6 +99,15 @@ CASES = {
         weight_norm_hook._weight_norm(x, g, axis)
         for g, axis in ((x[:, 0], 0), (x[0], 1), (x[0, 0], -1))
     ],
+    "supports": lambda x, i: (
+        *((support := paddle.linspace(-2, 2, 7)), paddle.searchsorted(support, x.detach())),
+        *(paddle.bucketize(x.detach(), support, right=True), x.fmax(x.cos()), x.fmin(x[0])),
+        F.cross_entropy(x, i[:, 0], label_smoothing=0.1),
+    ),
+    "gamma": lambda x, i: (x.exp().lgamma(), x.exp().digamma()),
+    "pads": lambda x, i: [
+        F.pad(x[None, None], [1, 2, 0, 1], way) for way in ("constant", "replicate")
+    ],
     "others": lambda x, i: (
         *(paddle.outer(x[0], x[1]), F.conv1d(x[None], x[None, :, :2], padding=1)),
         *(F.adaptive_avg_pool2d(x[None, None], 2), paddle.addmm(x[0, :5], x, x.t())),
@@ -136,18 +141,6 @@ def test_a_graph_says_whether_it_draws_from_paddle(function, draws):
     assert lower.call_args.args[0].draws_from_paddle is draws
 
 
-@pytest.fixture
-def unrolling():
-    kernel = paddle._C_ops.rnn
-
-    def rnn(*arguments):
-        return (kernel if paddle.in_dynamic_mode() else recurrent.unrolled)(*arguments)
-
-    with mock.patch.object(paddle._C_ops, "rnn", rnn):
-        yield
-
-
-@pytest.mark.usefixtures("unrolling")
 @pytest.mark.parametrize(
     "options", [{}, {"num_layers": 2, "direction": "bidirect", "time_major": True}], ids=len
 )
@@ -163,7 +156,6 @@ def test_recurrent_layers(kind, options):
     assert_compiles_alike(function, [normal([3, 2, 4])], lambda: [kind(4, 5, **options)], 1e-4)
 
 
-@pytest.mark.usefixtures("unrolling")
 @pytest.mark.parametrize("reason", ["dropout", "sequence_length"])
 def test_recurrent_layers_that_run_as_written(reason):
     layer = nn.GRU(4, 5, 2, dropout=0.5 * (reason == "dropout"))
@@ -176,14 +168,10 @@ def test_recurrent_layers_that_run_as_written(reason):
 @pytest.mark.parametrize(
     ("function", "reason"),
     [
-        (lambda x: assigned(x, 0, 1.0), "gradient of the operator set_value"),
         (lambda x: assigned(x, x > 0, x[0]), "through a mask"),
         (lambda x: x.masked_fill(x > 0, x[0]), "that masked_fill sets"),
         (lambda x: assigned(x, x.argmax(), x[0]), "bound or a setting from a tensor"),
-        (
-            lambda x: paddle.uniform(x.detach().astype("int64").abs() + 1).sum(),
-            "shape is not known",
-        ),
+        (lambda x: x.repeat_interleave(x.detach().astype("int64").abs() + 1), "repeat_interleave"),
     ],
 )
 def test_what_runs_as_written(function, reason):

@@ -255,8 +255,11 @@ def test_our_own_series_are_accurate_over_the_whole_range(name):
 
 @pytest.mark.parametrize("function", [lambda x, i: x.gather(i), lambda x, i: F.one_hot(i, 3)])
 def test_an_index_out_of_range_raises_and_reads_nothing(function):
-    with pytest.raises(ValueError, match="out of range"):
-        Differentiated(function, [normal([3]), np.array([0, 3])]).run()
+    case = Differentiated(function, [normal([3]), np.array([0, 2])])
+    case.run()
+    case.inputs[1][1] = 3
+    with pytest.raises((IndexError, ValueError), match="less than"):  # in eager Paddle's words
+        case.run()
 
 
 def test_every_rule_with_a_gradient_has_its_forward_rule():

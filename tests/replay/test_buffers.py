@@ -27,6 +27,17 @@ def test_exactly_the_newest_rows_are_drawn_and_stay_whole(capacity, counts, prio
         np.testing.assert_array_equal(rows[name], expected)
 
 
+def test_single_transitions_go_in_and_come_out_as_with_parls_memory():
+    buffer = ReplayBuffer(4, seed=0)
+    for n in range(6):
+        buffer.append(np.array([n, n]), np.array([n + 0.25]), n + 0.5, [n + 1], n % 2 == 0)
+    obs, action, reward, next_obs, terminal = buffer.sample_batch(100)
+    n = obs[:, 0]
+    assert (buffer.size(), set(n)) == (4, {2, 3, 4, 5})
+    found = [x.ravel() for x in (action, reward, next_obs, terminal)]
+    np.testing.assert_array_equal(found, [n + 0.25, n + 0.5, n + 1, n % 2 == 0])
+
+
 def test_an_optional_field_is_ones_wherever_it_was_not_given():
     buffer = ReplayBuffer(4, seed=0)
     add(buffer, [0, 1], alive=None)

@@ -21,10 +21,13 @@ _WITH_GRADIENTS = (
     *("topk", "argsort", "cumprod", "logcumsumexp", "pool2d", "remainder"),
     *("put_along_axis", "scatter", "scatter_nd_add", "index_add"),
     *("tan", "sinh", "cosh", "asin", "acos", "atan", "asinh", "acosh", "atan2", "logit"),
-    *("diag", "diagonal", "trace"),
+    *("diag", "diagonal", "trace", "lgamma", "digamma", "fmax", "fmin", "pad3d"),
 )
 # These have no gradient, or another file has the other half.
-_SINGLE = ("index_put", "group_norm_grad", "floor_divide", "isclose", "clip_by_norm", "diag_embed")
+_SINGLE = (
+    *("index_put", "group_norm_grad", "floor_divide", "isclose", "clip_by_norm", "diag_embed"),
+    *("searchsorted", "label_smooth"),
+)
 _IN_PLACE = ("index_put_", "put_along_axis_", "scatter_", "index_add_")
 
 

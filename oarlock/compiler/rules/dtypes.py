@@ -35,7 +35,7 @@ _ON_FLAGS = {*_ANY, "add", "multiply", "sum", "bitwise_and", "bitwise_or", "bitw
 _ON_INTEGERS = {
     *(*_ANY, *_GROWING, "floor_divide", "remainder", "abs", "sign", "maximum", "minimum", "clip"),
     *("max", "min", "amax", "amin", "argmax", "argmin", "topk", "argsort"),
-    *("randint", "randperm", "multinomial"),
+    *("randint", "randperm", "multinomial", "searchsorted"),
 }
 #: These compute in float32, and their other operands are indices, labels or masks.
 _INDEXED = {
