@@ -189,11 +189,17 @@ def _with_gradients(
         return result
     args, named = trees.mapped(lambda x: x, (call.args, call.named))  # lists may be reused
 
+    def compiled() -> Any:
+        arrays_now: list[Any] = []
+        invocation.form([*args, *named.values()], arrays_now, [], [])
+        with state.lock:
+            return program.call(program, arrays_now, numbers)
+
     def eager() -> Any:
         shape.graph_break = GraphBreak("its caller takes gradients through its result", "")
         return call.function(call.owner, *args, **named)
 
-    return with_gradients(result, program, eager, noise)
+    return with_gradients(result, program, (compiled, eager), noise)
 
 
 def _new_program(

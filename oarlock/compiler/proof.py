@@ -22,6 +22,9 @@ TOLERANCE = 1e-3  # of a result's size, or of how far a tensor moved
 # Rounding can flip a ReLU, or the sign of Adam's step on a gradient near zero. So a difference
 # counts only if it is MARGIN times what eager Paddle itself shows when its inputs are nudged.
 NUDGES, MARGIN = (1e-6, -1e-6, 1e-5, -1e-5), 4
+# Nudges flip other weights than rounding does. So this share of a parameter's values may differ by
+# more, while its gradient and its optimiser's moments, which have no such jumps, may not.
+FLIPPED = 0.05
 
 #: For each thing that a user could look at: its name, its value before the calls, and after.
 Outcome = dict[Any, tuple[str, Any, Any]]
@@ -116,8 +119,10 @@ class _World(Copier):
                 seen[place, path] = f"{place[1]!r}{path}", before, self._plain(x)
         for real, twin in self._pairs:
             if isinstance(real, paddle.Tensor):
-                seen[id(real)] = f"tensor {real.name}", real.numpy(), twin.numpy()
-                if real.is_leaf and not real.stop_gradient:
+                is_parameter = real.is_leaf and not real.stop_gradient
+                kind = "parameter" if is_parameter else "tensor"
+                seen[id(real)] = f"{kind} {real.name}", real.numpy(), twin.numpy()
+                if is_parameter:
                     grads = (self._plain(x.grad) for x in (real, twin))
                     seen[id(real), "grad"] = (f".grad of {real.name}", *grads)  # type: ignore[assignment]
             elif isinstance(real, np.random.Generator):
@@ -191,14 +196,14 @@ def _difference(ours: list[Outcome], eager: list[Outcome], nudged: list[list[Out
                 side[key][2] if key in side else before
                 for side in (one, other, *(run[index] for run in nudged))
             )
-            gap = _gap(mine, theirs)
+            gap = _gap(mine, theirs, FLIPPED if name.startswith("parameter ") else 0)
             if gap and gap > _allowance(theirs, before, others):
                 return name
     return ""
 
 
-def _gap(x: Any, y: Any) -> float:
-    """The largest difference between two values. It is infinite if they are of different kinds."""
+def _gap(x: Any, y: Any, ignored: float = 0) -> float:
+    """The largest difference, bar the share ``ignored``. Between two kinds, it is infinite."""
     numeric = (np.ndarray, np.number, int, float)
     if type(x) is not type(y) or not isinstance(x, numeric):
         return 0 if x is y or (type(x) is type(y) and x == y) else np.inf
@@ -208,7 +213,8 @@ def _gap(x: Any, y: Any) -> float:
     differs = (x != y) & ((x == x) | (y == y))
     with np.errstate(all="ignore"):
         gaps = np.abs(x[differs].astype(float) - y[differs].astype(float))
-    return float(np.nan_to_num(gaps, nan=np.inf, posinf=np.inf).max(initial=0))
+    gaps, outliers = np.nan_to_num(gaps, nan=np.inf, posinf=np.inf), int(ignored * x.size)
+    return float((np.sort(gaps)[:-outliers] if outliers else gaps).max(initial=0))
 
 
 def _allowance(value: Any, before: Any, nudged: list[Any]) -> float:

@@ -98,7 +98,9 @@ def _log(x: _Vector) -> _Vector:
 def _tanh(x: _Vector) -> _Vector:
     small = x * (x * x).series([1, -1 / 3, 2 / 15, -17 / 315, 62 / 2835])  # Taylor series
     size = x.call("fabs")
-    return size.pick("<", 0.3, small, (1 - 2 / (_exp(size + size) + 1)).call("copysign", x))
+    # Paddle's reaches 1 early, which shows in a squashed policy's log(1 - tanh^2 + 1e-6).
+    large = size.pick(">", 7.905, 1, 1 - 2 / (_exp(size + size) + 1))
+    return size.pick("<", 0.3, small, large.call("copysign", x))
 
 
 def _affine(x: _Vector, y: _Vector, z: _Vector) -> _Vector:

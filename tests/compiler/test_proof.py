@@ -11,7 +11,7 @@ from oarlock.compiler.rules import RULES
     ("name", "wrong", "what"),
     [
         ("tanh", lambda x: x.tanh() * 1.1, "result"),
-        ("tanh_grad", lambda out, g: g * (1 - out), "tensor"),
+        ("tanh_grad", lambda out, g: g * (1 - out), "parameter"),
     ],
 )
 def test_a_wrong_rule_changes_nothing(monkeypatch, name, wrong, what):

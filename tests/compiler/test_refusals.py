@@ -115,6 +115,14 @@ def test_a_result_that_carries_gradients_still_does():
     assert_close(gradient(), paddles)
 
 
+def test_a_gradient_through_a_result_that_is_out_of_date_raises():
+    algorithm = type("Own", (Base,), {"value": oarlock.compile(Base.loss)})()
+    loss = algorithm.value(paddle.ones([2, 3]))
+    algorithm.model.layers[0].bias.set_value(paddle.ones([16]))
+    with pytest.raises(OSError, match="have changed since"):  # Paddle wraps it
+        loss.backward()
+
+
 def test_whole_numbers_too_large_for_float32_are_never_rounded():
     algorithm = type("Own", (Base,), {"grow": oarlock.compile(lambda self, n: n * 4097 + 1)})()
     assert algorithm.grow(paddle.to_tensor([3])).item() == 12292
