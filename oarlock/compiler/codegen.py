@@ -10,8 +10,9 @@ For ``self.count += 1; return loss / self.count`` it is, with each ``c`` a const
             ...
         except (LookupError, ArithmeticError, ValueError): return NO_FIT
         if not program.run(tensors): return NO_FIT
+        t0 = program.as_tensor(program.results[0], c4, True)
         c0[c1] = v2
-        return program.as_tensor(program.results[0], c4, True)
+        return t0
 """
 
 import operator
@@ -51,7 +52,10 @@ class Codegen:
         self.holders: list[Any] = []  # of each slot that `call` reads or assigns
         self._moving = {*tape.inputs, *(step[0] for step in tape.steps)}
         self._no_fit = f"return {self._constant(NO_FIT)}"
+        self._names: dict[Any, str] = {}  # of the tensors that it gives or assigns
+        self._made: list[str] = []  # the lines that define those names
         result = self._expression(returned, "returns", as_arrays)
+        assignments = [*map(self._assignment, written)]
         lines = [
             "try:",
             *(f" {line}" for line in self._replay(proxies.number_slots)),
@@ -59,7 +63,8 @@ class Codegen:
             f"except (LookupError, ArithmeticError, ValueError): {self._no_fit}",
             *self._number_stores(),
             f"if not program.run(tensors): {self._no_fit}",
-            *map(self._assignment, written),
+            *self._made,
+            *assignments,
             *(self._call(f, *map(self._constant, given)) for f, *given in self._trace.afterwards),
             f"return {result}",
         ]
@@ -138,6 +143,9 @@ class Codegen:
             if (tensor := self._proxies.original(value)) is value:
                 raise GraphBreak(f"it {verb} a view of an attribute or a .grad: clone() it")
             return self._constant(tensor)
+        for slot, view in () if as_array else self._proxies.tensor_slots:
+            if view is self._trace.views[value.hash()]:
+                return self._once(slot.place, self._item(slot))
         dtype = np.dtype(value.dtype.name.lower())
         if dtype.kind == "f" and dtype != np.float32:
             raise GraphBreak(f"it {verb} values of {dtype}, and not of float32")
@@ -150,7 +158,15 @@ class Codegen:
         is_spent = self._trace.is_spent(value)
         tensor = f"program.as_tensor({array}, {self._constant(dtype)}, {not is_spent})"
         # An attribute must not pass for a parameter, which a leaf with a gradient would.
+        tensor = self._once(value.hash(), tensor)
         return f"{tensor}.clone()" if is_spent and verb != "returns" else tensor
+
+    def _once(self, key: Any, expression: str) -> str:
+        """What is one tensor eagerly stays one, so that a later change in place reaches it."""
+        if key not in self._names:
+            self._names[key] = f"t{len(self._names)}"
+            self._made.append(f"{self._names[key]} = {expression}")
+        return self._names[key]
 
     def _call(self, function: Any, *arguments: str) -> str:
         return f"{self._constant(function)}({', '.join(arguments)})"

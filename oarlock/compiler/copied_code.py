@@ -157,8 +157,15 @@ class CodeCopier:
     def _module(self, real: ModuleType) -> ModuleType:
         copier, copy = self._copier, ModuleType(real.__name__)
 
+        def assign(_: ModuleType, name: str, value: Any) -> None:
+            self._globals_of(vars(real))[name] = value  # where the module's functions will read it
+
+        if is_users(real.__name__):
+            copy.__class__ = type("module", (ModuleType,), {"__setattr__": assign})
+
         def get(name: str) -> Any:
-            if is_users(real.__name__) and name in vars(real):
+            assigned = self._globals.get(id(vars(real)), ())
+            if is_users(real.__name__) and (name in vars(real) or name in assigned):
                 return self._globals_of(vars(real))[name]
             value = getattr(real, name)
             if isinstance(value, ModuleType) or id(value) in self.substitutes:

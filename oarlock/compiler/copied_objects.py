@@ -63,6 +63,8 @@ class ObjectCopier:
                 return attributes if name == "__dict__" else base
             if name in ("__reduce_ex__", "__getstate__"):
                 raise GraphBreak(f"it copies or pickles a {kind.__name__}")
+            if name in methods and name in attributes:
+                raise GraphBreak(f"its {kind.__name__} has had {name}() replaced")
             of_class = next((vars(each)[name] for each in kind.__mro__ if name in vars(each)), None)
             if isinstance(of_class, MemberDescriptorType):
                 value = self._copier.read(Attributes(real), name)

@@ -36,6 +36,7 @@ class Guard:
             # The owner's programs must not keep it alive.
             known = f"{name(weakref.ref(x))}()" if x is owner else name(x)
             terms.append(f"{known}.__dict__ is {name(attributes)}")
+            terms.append(f"type({known}) is {name(type(x))}")
         terms += [f"len({name(holder)}) == {length}" for holder, length in reads.lengths.values()]
         terms += [f"[*{name(holder)}] == {name(keys)}" for holder, keys in reads.keys.values()]
         for place, (holder, key, is_there) in reads.has_key.items():
