@@ -137,7 +137,8 @@ def _run(
     arrays: list[Any] = []
     numbers: list[Any] = []
     tensors: list[Any] | None = None if as_arrays else []
-    forms = [function, as_arrays, has_grad(), threads.limit, len(args), *named]
+    dtype = paddle.get_default_dtype()
+    forms = [function, as_arrays, has_grad(), dtype, threads.limit, len(args), *named]
     for x in (*args, *named.values()) if named else args:
         if type(x) is np.ndarray and as_arrays:  # fast path: skips the call to `form`
             arrays.append(x)

@@ -75,3 +75,13 @@ def test_a_modules_functions_see_what_is_assigned_to_it(monkeypatch):
         for rate in (1.0, 1.0, 2.0, 3.0):
             assert own.run(paddle.ones([]), rate).item() == settings.RATE == rate
     assert not heard
+
+
+def test_a_new_default_dtype_is_seen():
+    own = algorithm(lambda self: paddle.ones([1]))
+    assert own.run().dtype == paddle.float32
+    paddle.set_default_dtype("float64")
+    try:
+        assert own.run().dtype == paddle.float64
+    finally:
+        paddle.set_default_dtype("float32")
