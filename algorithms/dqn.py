@@ -5,6 +5,7 @@ al. 2019, "Recurrent experience replay in distributed reinforcement learning".
 """
 
 import copy
+import math
 from dataclasses import replace
 
 import paddle
@@ -80,9 +81,12 @@ class DQN(Algorithm):
 
     @compile(any_model=False)
     def update(self, batch: Batch) -> Metrics:
-        """One update, on transitions or on sequences of them. Actions are one-hot."""
-        head = self.head_for(batch.action)
+        """One update, on transitions or on sequences. Actions are one-hot, or PARL's indices."""
         q, next_q, target_q = self._q_values(batch)
+        if math.prod(batch.action.shape) == batch.rows and q.shape[1] > 1:
+            indices = batch.action.reshape([batch.rows]).astype("int64")
+            batch = replace(batch, action=paddle.nn.functional.one_hot(indices, q.shape[1]))
+        head = self.head_for(batch.action)
         transitions = _without_padding(batch.as_team(head) if self.mixes else batch)
         with paddle.no_grad():
             best = head.best(next_q if self.double else target_q, batch.next_mask)

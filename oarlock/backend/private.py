@@ -11,14 +11,21 @@ from paddle.base import framework
 from paddle.tensor import creation
 
 operators = paddle._C_ops  # skips Python-side checks, which cost more than a small operator
-has_grad, set_has_grad = paddle.base.core._has_grad, paddle.base.core._set_has_grad  # likewise
 # The compiler's rules are written for the operators of Paddle 3.3.
 CAN_TRACE = [int(n) for n in paddle.__version__.split(".")[:2]] >= [
     3,
     3,
 ] and framework.use_pir_api()
+if CAN_TRACE:  # these skip such checks too, and Paddle 2.6 lacks them
+    has_grad, set_has_grad = paddle.base.core._has_grad, paddle.base.core._set_has_grad
+else:
+    has_grad, set_has_grad = paddle.is_grad_enabled, paddle.set_grad_enabled
 #: (module, name) of the function that ``paddle.to_tensor`` calls during tracing.
 TO_TENSOR = (creation, "_to_tensor_static")
+#: The module that holds the program under construction.
+programs = paddle.pir.core
+#: Classes with no public name, whose objects never change.
+CONSTANT_CLASSES = (framework.core.VarDesc.VarType, framework.core.Place, framework.core.finfo)
 #: The attribute that a tensor gets along with a hook.
 HOOKED = "_has_gradient_hook"
 

@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 import paddle
 
+from oarlock.backend import private
 from oarlock.backend.opaque import Opaque
 
 #: Their functions depend only on their arguments. Any other code is the user's, and is followed.
@@ -21,7 +22,7 @@ LIBRARIES = frozenset(
 )
 _HELP_THE_LIBRARIES = frozenset({"decorator", "opt_einsum", "typing_extensions"})
 # The parts of those libraries that reach outside: global generators, files and settings.
-_OUTSIDE_MODULES = ("numpy.random", "paddle.framework.random", "paddle.framework.io")
+_OUTSIDE_MODULES = ("numpy.random", paddle.seed.__module__, paddle.save.__module__)
 _OUTSIDE_FUNCTIONS = (
     *(print, input, breakpoint, exec, eval, globals, id, hash),
     *(np.load, np.save, np.savez, np.savetxt, np.loadtxt, paddle.set_default_dtype),
@@ -30,8 +31,8 @@ _OUTSIDE_FUNCTIONS = (
 PLAIN = (type(None), bool, int, float, complex, str, bytes, slice, range, np.generic)
 _CONSTANT = (
     *PLAIN,
-    *(Opaque, enum.Enum, np.dtype, paddle.dtype, paddle.base.core.VarDesc.VarType),
-    *(paddle.CPUPlace, paddle.base.core.Place, np.finfo, np.iinfo, paddle.base.core.finfo),
+    *(Opaque, enum.Enum, np.dtype, paddle.dtype, paddle.CPUPlace, np.finfo, np.iinfo),
+    *private.CONSTANT_CLASSES,
     *(Field, typing.TypeVar, types.GenericAlias, types.UnionType, types.EllipsisType),
     *(types.NotImplementedType, type(collections.namedtuple("Example", "field").field)),  # type: ignore[attr-defined]
 )

@@ -52,6 +52,7 @@ class Codegen:
         self.holders: list[Any] = []  # of each slot that `call` reads or assigns
         self._moving = {*tape.inputs, *(step[0] for step in tape.steps)}
         self._no_fit = f"return {self._constant(NO_FIT)}"
+        self._shares_arguments = not as_arrays  # the caller still holds them
         self._names: dict[Any, str] = {}  # of the tensors that it gives or assigns
         self._made: list[str] = []  # the lines that define those names
         result = self._expression(returned, "returns", as_arrays)
@@ -146,6 +147,13 @@ class Codegen:
         for slot, view in () if as_array else self._proxies.tensor_slots:
             if view is self._trace.views[value.hash()]:
                 return self._once(slot.place, self._item(slot))
+        root = self._trace.aliases.root(value).hash()
+        if (
+            self._shares_arguments
+            and not as_array
+            and any(x.hash() == root for x, _ in self._trace.inputs)
+        ):
+            raise GraphBreak(f"it {verb} a tensor that it was given, or a view of one: clone() it")
         dtype = np.dtype(value.dtype.name.lower())
         if dtype.kind == "f" and dtype != np.float32:
             raise GraphBreak(f"it {verb} values of {dtype}, and not of float32")

@@ -26,6 +26,7 @@ if TYPE_CHECKING:
     from oarlock.compiler.copies import Copier
 
 _WRAPPERS = (types.MethodType, staticmethod, classmethod, property, functools.cached_property)
+_ROUTINE = (AttributeError, KeyError, StopIteration, GeneratorExit)  # errors that the guard covers
 _NOT_COPIED = (
     *("__dict__", "__weakref__", "__slots__", "__slotnames__", "__init_subclass__", "__del__"),
     *("__abstractmethods__", "_abc_impl"),
@@ -39,6 +40,7 @@ class CodeCopier:
         self._cells: dict[int, CellType] = {}
         #: What the user's code gets in place of a library's function, by that function's id.
         self.substitutes: dict[int, Any] = {id(isinstance): self.is_instance}
+        self.substitutes[id(type)] = type_giving(lambda x: x.__class__)
 
     @property
     def has_users_code(self) -> bool:
@@ -197,6 +199,43 @@ class CodeCopier:
 
         with profiled_by(hear):
             yield
+
+
+@contextmanager
+def no_caught_errors() -> Iterator[None]:
+    """Refuses code of the user's that catches an error, since a proxy may be the cause."""
+    caught: list[tuple[str, str]] = []
+
+    def enter(frame: FrameType, *_: Any) -> Any:
+        frame.f_trace_lines = False
+        return hear if type(frame.f_globals) is _Globals else None
+
+    def hear(frame: FrameType, event: str, error: Any) -> Any:
+        if event == "exception" and not issubclass(error[0], _ROUTINE):
+            caught.append((error[0].__name__, blamed_line([(frame, frame.f_lineno)])))
+        return hear
+
+    before = sys.gettrace()
+    sys.settrace(enter)
+    try:
+        yield
+    finally:
+        sys.settrace(before)
+    for name, line in caught[:1]:
+        raise GraphBreak(f"it catches a {name}", line)
+
+
+def type_giving(class_of: Callable[[Any], Any]) -> type:
+    """A stand-in for ``type``, whose ``type(x)`` is ``class_of(x)``: a copy has another class."""
+
+    class Calls(type):
+        def __call__(cls, *args: Any, **named: Any) -> Any:
+            return class_of(*args) if len(args) == 1 else type(*args, **named)
+
+        def __instancecheck__(cls, x: Any) -> bool:
+            return isinstance(x, type)
+
+    return Calls("type", (type,), {})
 
 
 def _outside(name: str) -> GraphBreak:

@@ -90,6 +90,12 @@ class Number:
     def __class__(self) -> type:
         return type(self.tape.values[self.index])
 
+    def __getattr__(self, name: str) -> Any:
+        if name in self.__slots__ or name.startswith("__"):
+            raise AttributeError(name)
+        getattr(self.__class__, name)  # raises before its value is fixed for nothing
+        return _fixed(getattr)(self, name)
+
     def __deepcopy__(self, _: Any) -> "Number":
         return self
 

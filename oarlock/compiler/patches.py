@@ -66,7 +66,7 @@ def patched(owner: Any, replacements: Mapping[str, Any]) -> Iterator[None]:
 @contextmanager
 def _new_program() -> Iterator[Any]:
     """An eager optimiser's step sets the default program too, which another thread's must not."""
-    core, program, ours = paddle.pir.core, paddle.static.Program(), threading.get_ident()
+    core, program, ours = private.programs, paddle.static.Program(), threading.get_ident()
     switch = core.switch_main_program
     outer = core.default_main_program(), core.get_current_insertion_point()
 

@@ -8,6 +8,7 @@ import numpy as np
 import paddle
 
 from oarlock.backend.ir import Value
+from oarlock.compiler.copied_code import type_giving
 from oarlock.compiler.graph_break import GraphBreak
 from oarlock.compiler.numbers import Number
 from oarlock.compiler.on_host import OnHost
@@ -30,11 +31,20 @@ def substitutes(proxies: Proxies) -> dict[int, Any]:
             return issubclass(paddle.Tensor if tensor is None else type(tensor), kinds)
         return proxies.code.is_instance(x, kinds)
 
+    def type_of(x: Any) -> Any:
+        if type(x) is OnHost:
+            x.refuse()
+        if isinstance(x, Value):
+            tensor = trace.tensor_of(x)
+            return paddle.Tensor if tensor is None else type(tensor)
+        return proxies.code.substitutes.get(id(x.__class__), x.__class__)
+
     functions = (getattr(math, name) for name in _OF_NUMBERS)
     shaped = (paddle.uniform, paddle.normal, paddle.rand, paddle.randn, paddle.standard_normal)
     pairs = [
         (isinstance, is_instance),
         (paddle.in_dynamic_mode, lambda: True),
+        (type, type_giving(type_of)),
         (float, _Float),
         (int, _Int),
         *((function, _on_the_tape(function)) for function in functions),

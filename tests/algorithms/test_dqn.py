@@ -296,3 +296,15 @@ def test_refusals_name_what_to_use(keys, message, tmp_path):
 def test_rewards_that_first_differ_in_training_are_refused_then():
     with pytest.raises(oarlock.InputError, match="a1 got 0 and a0 got 1"):
         errors(VDN(Echo()), **STEP | {"reward": [[1, 0]]})
+
+
+@pytest.mark.parametrize("shape", [(5,), (5, 1)])
+def test_actions_may_be_indices_as_in_parl(shape):
+    rng, indices = np.random.default_rng(0), np.array([2, 0, 1, 1, 2])
+    (obs, next_obs), reward = rng.normal(size=(2, 5, 4)), rng.normal(size=5)
+    team = Team(["agent"], [4], [ActionShape.discrete(3)])
+    errors = [
+        DQNAgent(DQN(DQNModel(team, [8], seed=0))).learn(obs, action, reward, next_obs, 0 * reward)
+        for action in (indices.reshape(shape), np.eye(3)[indices])
+    ]
+    np.testing.assert_array_equal(errors[0]["td_error"], errors[1]["td_error"])

@@ -22,7 +22,7 @@ def test_a_wrong_rule_changes_nothing(monkeypatch, name, wrong, what):
 
 def test_a_path_that_only_a_trace_takes_changes_nothing():
     def body(self, x, rate):
-        self.count += type(x) is paddle.Tensor
+        self.count += x.__class__ is paddle.Tensor
         return plain(self, x, rate)
 
     (warning,), _ = compare(body)

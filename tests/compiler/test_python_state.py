@@ -88,6 +88,12 @@ def asks_about_parameters(self, x, rate):
     return loss, len(weights)
 
 
+def asks_for_exact_types(self, x, rate):
+    type(self).bonus = rate
+    kinds = type(rate) is float, type(x) is paddle.Tensor, isinstance(Base, type)
+    return x * self.__class__.bonus, kinds, getattr(self.count, "real", None)
+
+
 def divides_by_zero(self, x, rate):
     return 1 / (x * (rate * -0.0))
 
@@ -123,6 +129,7 @@ def add_optimisers(algorithm, call):
         (asks_about_parameters, 2),
         (counts_in_a_tensor, 2),
         (divides_by_zero, 1),
+        (asks_for_exact_types, 2),
     ],
 )
 def test_what_ordinary_methods_do_is_compiled(body, most_traces):

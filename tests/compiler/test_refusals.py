@@ -20,6 +20,18 @@ def hides_the_break(self, x, rate):
     return plain(self, x, rate)
 
 
+def catches_what_a_proxy_raises(self, x, rate):
+    try:
+        scale = min(np.sqrt(rate), 0.0)
+    except TypeError:
+        scale = 0.0
+    return plain(self, x + scale, rate)
+
+
+def keeps_its_argument(self, x, rate):
+    self.mean = x[0]
+
+
 def hooks_a_gradient(self, x, rate):
     y = self.model(x)
     y.register_hook(lambda grad: -grad)
@@ -49,6 +61,8 @@ def scaled(factor):
 # Each has the function that holds the line to blame, and the words of its warning.
 HAZARDS = [
     (hides_the_break, "branches on a tensor's value"),
+    (catches_what_a_proxy_raises, "catches a TypeError"),
+    (keeps_its_argument, "a tensor that it was given"),
     (hooks_a_gradient, "registers a hook"),
     (uses_an_old_view, "uses a view of it"),
     (resets_a_layer, "initializer"),

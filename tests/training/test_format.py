@@ -78,7 +78,8 @@ def built_in_classes():
     classes = [Stateful]
     for kind in classes:
         classes += kind.__subclasses__()
-    return {kind for kind in classes if kind.__module__.startswith("oarlock.")}
+    originals = [kind for kind in classes if not kind.__qualname__.startswith("<copy of")]
+    return {kind for kind in originals if kind.__module__.startswith("oarlock.")}
 
 
 def test_every_built_in_class_saves_the_names_that_it_did():

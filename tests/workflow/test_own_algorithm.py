@@ -78,7 +78,7 @@ def test_the_example_passes(tmp_path, check):
         (testing.check_discount, "self.gamma * (1", "0.99 * (1"),
         (testing.check_time_limits, "(1 - terminal) * ", ""),
         (testing.check_compiled, "log_alpha.detach().exp()", "log_alpha.detach().exp().item()"),
-        (testing.check_compiled, "= reward +", "= (type(obs) is paddle.Tensor) * reward +"),
+        (testing.check_compiled, "= reward +", "= (obs.__class__ is paddle.Tensor) * reward +"),
         (testing.check_resume, '("update_target",)', '("update_target", "critic_optimizer")'),
     ],
 )

@@ -1,6 +1,6 @@
 """Paddle's ``rnn`` operator, which runs GRU, LSTM and SimpleRNN, unrolled into plain operators.
 
-``unrolled`` takes the place of ``paddle._C_ops.rnn`` during a trace. A rule would come too late:
+``unrolled`` takes the place of that operator during a trace. A rule would come too late:
 the layers pass that operator a tensor with no values, which cannot be traced.
 """
 
