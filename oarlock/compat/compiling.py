@@ -1,5 +1,6 @@
 """Compiles the algorithms of a script that was written for PARL, and so has no marks."""
 
+import functools
 import logging
 import sys
 from types import FunctionType, ModuleType
@@ -22,12 +23,33 @@ def compile_subclasses(module: ModuleType) -> None:
 
     module.Algorithm.__init_subclass__ = classmethod(mark_methods)
     _say_each_once()
+    _speed_up_to_tensor()
 
 
 def compile_nothing(_: ModuleType) -> None:
     from oarlock.backend import device
 
     device.turn_off_compiling()
+
+
+def _speed_up_to_tensor() -> None:
+    """Making a compiled method's arguments would take nearly as long as running it."""
+    import numpy as np
+    import paddle
+
+    from oarlock.backend import device
+
+    stock = paddle.to_tensor
+
+    @functools.wraps(stock)
+    def to_tensor(data: Any, dtype: Any = None, *others: Any, **named: Any) -> paddle.Tensor:
+        is_floats = type(data) is np.ndarray and data.dtype in (np.float32, np.float64)
+        is_usual = is_floats and data.ndim and type(dtype) is str and dtype == "float32"
+        if is_usual and not (others or named) and device.compiling and paddle.in_dynamic_mode():
+            return device.tensor(data)
+        return stock(data, dtype, *others, **named)
+
+    paddle.to_tensor = to_tensor
 
 
 def _say_each_once() -> None:

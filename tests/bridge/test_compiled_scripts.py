@@ -49,6 +49,11 @@ for _ in range(2):
     agent.save("agent")
     seen += [agent.alg.predict(obs), *paddle.load("agent").values()]
     seen += agent.alg.target_model.parameters()
+floats = np.linspace(0, 1e3, 6).reshape(2, 3)
+for data in (floats, floats.T, floats[:0], floats.astype("f"), np.array(0.1), floats > 1):
+    for options in ({}, {"dtype": "float32"}, {"dtype": "float32", "stop_gradient": False}):
+        x = paddle.to_tensor(data, **options)
+        seen += [x, x.shape, x.stop_gradient, x.dtype == paddle.float32]
 print(json.dumps(np.concatenate([np.ravel(np.array(x)) for x in seen]).tolist()))
 """
 
