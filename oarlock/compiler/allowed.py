@@ -2,6 +2,7 @@
 
 import collections
 import enum
+import functools
 import sys
 import types
 import typing
@@ -50,6 +51,7 @@ def is_library(module: str | None) -> bool:
     return name.partition(".")[0] in LIBRARIES and not name.startswith(_OUTSIDE_MODULES)
 
 
+@functools.cache  # it is asked at each call in a trace
 def is_users(module: str | None) -> bool:
     """Whether the module is neither a library, nor something that one uses, nor Python's own."""
     top = (module or "").partition(".")[0]

@@ -7,26 +7,24 @@ import builtins
 import enum
 import functools
 import inspect
-import sys
-import traceback
 import types
 from abc import ABCMeta
-from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
-from types import CellType, FrameType, FunctionType, ModuleType
+from collections.abc import Callable, Mapping
+from contextlib import AbstractContextManager
+from types import CellType, FunctionType, ModuleType
 from typing import TYPE_CHECKING, Any
 
 from paddle.autograd import PyLayer
 
 from oarlock.compiler.allowed import is_library, is_users, reaches_outside
-from oarlock.compiler.graph_break import GraphBreak, blamed_line
+from oarlock.compiler.graph_break import GraphBreak
 from oarlock.compiler.slots import ABSENT, CELL, Attributes
+from oarlock.compiler.watching import traced_by, watched
 
 if TYPE_CHECKING:
     from oarlock.compiler.copies import Copier
 
 _WRAPPERS = (types.MethodType, staticmethod, classmethod, property, functools.cached_property)
-_ROUTINE = (AttributeError, KeyError, StopIteration, GeneratorExit)  # errors that the guard covers
 _NOT_COPIED = (
     *("__dict__", "__weakref__", "__slots__", "__slotnames__", "__init_subclass__", "__del__"),
     *("__abstractmethods__", "_abc_impl"),
@@ -182,47 +180,8 @@ class CodeCopier:
         copier.follow_writes(vars(real), lambda: vars(copy))
         return copy
 
-    @contextmanager
-    def only_copies(self) -> Iterator[None]:
-        """Refuses any of the user's functions that is reached other than through its copy."""
-
-        def hear(frame: FrameType, event: str, _: Any) -> None:
-            scope = frame.f_globals
-            if event != "call" or type(scope) is _Globals or not is_users(scope.get("__name__")):
-                return
-            callers = (each.f_code.co_filename for each, _ in traceback.walk_stack(frame))
-            if not any(name.startswith("<frozen importlib") for name in callers):
-                raise GraphBreak(
-                    f"it calls {frame.f_code.co_qualname}() in a way that cannot be followed",
-                    blamed_line([(frame, frame.f_lineno)]),
-                )
-
-        with profiled_by(hear):
-            yield
-
-
-@contextmanager
-def no_caught_errors() -> Iterator[None]:
-    """Refuses code of the user's that catches an error, since a proxy may be the cause."""
-    caught: list[tuple[str, str]] = []
-
-    def enter(frame: FrameType, *_: Any) -> Any:
-        frame.f_trace_lines = False
-        return hear if type(frame.f_globals) is _Globals else None
-
-    def hear(frame: FrameType, event: str, error: Any) -> Any:
-        if event == "exception" and not issubclass(error[0], _ROUTINE):
-            caught.append((error[0].__name__, blamed_line([(frame, frame.f_lineno)])))
-        return hear
-
-    before = sys.gettrace()
-    sys.settrace(enter)
-    try:
-        yield
-    finally:
-        sys.settrace(before)
-    for name, line in caught[:1]:
-        raise GraphBreak(f"it catches a {name}", line)
+    def watched(self) -> AbstractContextManager[None]:
+        return watched(_Globals)
 
 
 def type_giving(class_of: Callable[[Any], Any]) -> type:
@@ -240,19 +199,6 @@ def type_giving(class_of: Callable[[Any], Any]) -> type:
 
 def _outside(name: str) -> GraphBreak:
     return GraphBreak(f"it uses {name}, which reads or changes something outside the method")
-
-
-@contextmanager
-def profiled_by(function: Any) -> Iterator[None]:
-    """Sets this thread's profiler for a block."""
-    before = sys.getprofile()
-    sys.setprofile(function)
-    try:
-        yield
-    finally:
-        sys.setprofile(before if callable(before) else None)
-        if before is not None and not callable(before):  # cProfile's, which is written in C
-            before.enable()
 
 
 def new_class(like: type, bases: tuple[type, ...], namespace: Mapping[str, Any]) -> type:
@@ -299,6 +245,6 @@ class _Globals(dict[str, Any]):
         return value
 
     def _import(self, *arguments: Any) -> Any:
-        with profiled_by(None):
+        with traced_by(None):
             module = builtins.__import__(*arguments)
         return self._copier.copy(module)

@@ -12,11 +12,11 @@ from oarlock.backend import device, private
 from oarlock.backend.ir import Block, Step, Value
 from oarlock.compiler import operations
 from oarlock.compiler.aliases import Aliases
-from oarlock.compiler.copied_code import profiled_by
 from oarlock.compiler.graph import Graph, View
 from oarlock.compiler.graph_break import GraphBreak
 from oarlock.compiler.numbers import Tape
 from oarlock.compiler.rules.layers import store
+from oarlock.compiler.watching import traced_by
 
 MOST_NUMBERS = 4096
 
@@ -125,7 +125,7 @@ def paused() -> Iterator[None]:
     """Runs a block in eager mode, in the middle of a trace."""
     token = current.set(None)
     try:
-        with profiled_by(None), private.thread_mode(is_eager=True):
+        with traced_by(None), private.thread_mode(is_eager=True):
             yield
     finally:
         current.reset(token)

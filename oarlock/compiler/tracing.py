@@ -9,7 +9,6 @@ import paddle
 from oarlock.backend.ir import Value
 from oarlock.compiler import patches, trees
 from oarlock.compiler.codegen import Codegen
-from oarlock.compiler.copied_code import no_caught_errors
 from oarlock.compiler.gradients import Gradients
 from oarlock.compiler.graph_break import GraphBreak
 from oarlock.compiler.guard import Guard, same
@@ -64,7 +63,7 @@ def trace_method(call: Invocation, workspace: Workspace, fix_numbers: bool) -> T
         with patches.patched(Value, tensor_methods(proxies)):
             given = trees.mapped(proxy, (call.args, call.named), lambda x: proxies.copy(type(x)))
             before = [(path, id(x)) for path, x in trees.leaves(given)]
-            with proxies.code.only_copies(), no_caught_errors():
+            with proxies.code.watched():
                 returned, written = proxies.run(call.function, call.owner, *given)
             gradients.finish()
     if not call.as_arrays and before != [(path, id(x)) for path, x in trees.leaves(given)]:
