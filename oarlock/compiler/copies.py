@@ -19,7 +19,7 @@ from oarlock.compiler.allowed import is_constant
 from oarlock.compiler.copied_code import CodeCopier
 from oarlock.compiler.copied_dict import CopiedDict, described, require_few
 from oarlock.compiler.copied_objects import ObjectCopier
-from oarlock.compiler.graph_break import GraphBreak, blamed_line, raised
+from oarlock.compiler.graph_break import GraphBreak, blamed_line, raised, refusing
 from oarlock.compiler.slots import ABSENT, Place, Reads, Slot, place_of, value_in
 
 MOST_BYTES = 2**20  # in one NumPy array, which is compared at each call
@@ -155,10 +155,7 @@ class Copier:
 
 def _unchangeable(kind: type, name: Any) -> type:
     """A list or a set to which nothing can be added, and from which nothing can be removed."""
-
-    def refuse(*_: Any, **__: Any) -> None:
-        raise GraphBreak(f"it adds to {described(name, kind.__name__)}, or removes from it")
-
+    refuse = refusing(f"it adds to {described(name, kind.__name__)}, or removes from it")
     changing = "append extend insert pop remove clear add discard update __delitem__ __iadd__"
     changing += " __imul__ __ior__ __iand__ __isub__ __ixor__ difference_update"
     changing += " intersection_update symmetric_difference_update"

@@ -7,6 +7,11 @@ from oarlock.compiler.graph_break import GraphBreak
 from oarlock.compiler.trace import Trace, paused
 
 
+def global_norm(grads: list[Value]) -> Value:
+    """The L2 norm of all their values together."""
+    return paddle.add_n([(grad * grad).sum() for grad in grads]).sqrt()
+
+
 class Gradient:
     """One parameter's. It is written to memory only when the method reads it, and at the end."""
 

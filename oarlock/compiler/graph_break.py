@@ -1,9 +1,10 @@
 """Why a method cannot be compiled, and the line of the user's code that is the cause."""
 
 import sys
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from contextvars import ContextVar
 from types import FrameType
+from typing import Any
 
 from oarlock.compiler.allowed import is_users
 
@@ -21,6 +22,15 @@ class GraphBreak(BaseException):
         self.reason, self.line = reason, calling_line() if line is None else line
         if (so_far := raised.get()) is not None:
             so_far.append(self)
+
+
+def refusing(reason: str) -> Callable[..., Any]:
+    """A function that is a graph break, whatever it is called with."""
+
+    def refuse(*_: Any, **__: Any) -> Any:
+        raise GraphBreak(reason)
+
+    return refuse
 
 
 def calling_line() -> str:

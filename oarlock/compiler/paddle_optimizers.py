@@ -13,7 +13,7 @@ from oarlock.backend import optimizers as backend
 from oarlock.backend.ir import Value
 from oarlock.compiler import operations as ops
 from oarlock.compiler.copies import Copier
-from oarlock.compiler.gradients import Gradient, Gradients
+from oarlock.compiler.gradients import Gradient, Gradients, global_norm
 from oarlock.compiler.graph import Code, View
 from oarlock.compiler.graph_break import GraphBreak
 from oarlock.compiler.rules.layers import store
@@ -217,5 +217,4 @@ def _needs_clip(parameter: Value) -> bool:
 
 
 def _shrinkage(grads: list[Value], limit: float) -> Value:
-    norm = paddle.add_n([(grad * grad).sum() for grad in grads]).sqrt()
-    return limit / norm.clip(min=limit)
+    return limit / global_norm(grads).clip(min=limit)

@@ -17,7 +17,7 @@ import paddle
 from oarlock.backend import private
 from oarlock.backend.ir import Block, Value
 from oarlock.compiler.graph import EXACT
-from oarlock.compiler.graph_break import GraphBreak, calling_line
+from oarlock.compiler.graph_break import GraphBreak, calling_line, refusing
 from oarlock.compiler.numbers import Number
 from oarlock.compiler.on_host import OnHost
 from oarlock.compiler.rules import recurrent
@@ -25,6 +25,8 @@ from oarlock.compiler.slots import ABSENT
 from oarlock.compiler.trace import Trace, current
 
 _ONE_AT_A_TIME = threading.RLock()  # Paddle has one program under construction for all threads
+# In static mode an initializer returns the values, and leaves the parameter as it is.
+_refuse_initializer = refusing("it calls an initializer, or makes a layer")
 
 
 @contextmanager
@@ -136,11 +138,6 @@ def _converting(trace: Trace, to_tensor: Callable[..., Value]) -> Callable[..., 
         return value
 
     return convert
-
-
-def _refuse_initializer(*_: Any, **__: Any) -> None:
-    """In static mode an initializer returns the values, and leaves the parameter as it is."""
-    raise GraphBreak("it calls an initializer, or makes a layer")
 
 
 def _label(*_: Any, **__: Any) -> list[Any]:

@@ -9,6 +9,7 @@ import paddle
 
 from oarlock.backend.ir import Value
 from oarlock.compiler.copied_code import type_giving
+from oarlock.compiler.gradients import global_norm
 from oarlock.compiler.graph_break import GraphBreak
 from oarlock.compiler.numbers import Number
 from oarlock.compiler.on_host import OnHost
@@ -147,7 +148,7 @@ def _grads_of(parameters: Any) -> list[Value]:
 def _clip_grad_norm(parameters: Any, max_norm: float, norm_type: float = 2) -> Value:
     if not (grads := _grads_of(parameters)) or norm_type != 2:
         raise GraphBreak("it calls clip_grad_norm_ with no gradients, or for another norm than L2")
-    norm = paddle.add_n([(grad * grad).sum() for grad in grads]).sqrt()
+    norm = global_norm(grads)
     shrinkage = (max_norm / (norm + 1e-6)).clip(max=1.0)
     for grad in grads:
         grad.multiply_(shrinkage)

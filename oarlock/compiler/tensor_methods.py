@@ -10,7 +10,7 @@ import numpy as np
 import paddle
 
 from oarlock.backend.ir import Value
-from oarlock.compiler.graph_break import GraphBreak
+from oarlock.compiler.graph_break import GraphBreak, refusing
 from oarlock.compiler.numbers import Number
 from oarlock.compiler.on_host import OnHost
 from oarlock.compiler.proxies import Proxies
@@ -24,13 +24,6 @@ _IN_PLACE = {f"{name}_": name for name in f"{_PURE} sqrt square tanh sigmoid flo
 _IN_PLACE |= {"add_": "__add__", "subtract_": "__sub__", "multiply_": "__mul__", "clamp_": "clip"}
 _IN_PLACE |= {"divide_": "__truediv__", "pow_": "__pow__"}
 _OF_A_PARAMETER = ("need_clip", "optimize_attr", "regularizer")
-
-
-def refusing(reason: str) -> Callable[..., Any]:
-    def refuse(*_: Any, **__: Any) -> Any:
-        raise GraphBreak(reason)
-
-    return refuse
 
 
 def tensor_methods(proxies: Proxies) -> dict[str, Any]:

@@ -113,7 +113,7 @@ class Trace:
         self, loss: Value, sources: Sequence[Value], retain_graph: bool = False
     ) -> list[Value | None]:
         self.needs_flags = True
-        self.parameters_behind(loss)
+        self.parameters_behind(loss)  # it raises at a hook, or at a tensor from outside
         if not retain_graph:
             leaves = {x.hash() for _, x in self.tensors.values()}
             self.differentiated |= self.block.history(loss) - leaves
