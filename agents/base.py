@@ -75,7 +75,9 @@ class Agent(bases.Agent, Stateful):
         self._model_compiles = compiles(algorithm.model)
         self.normaliser, self.state_normaliser = normaliser, None
         if normaliser is not None and self.reads_state and self._networks.team is not None:
-            self.state_normaliser = Normaliser(self._networks.team.state_size)
+            self.state_normaliser = Normaliser(
+                self._networks.team.state_size, None, normaliser.epsilon
+            )
 
     @property
     def reads_state(self) -> bool:
@@ -181,14 +183,21 @@ class Agent(bases.Agent, Stateful):
 
     @contextmanager
     def learning_from(self, rollout: Mapping[str, np.ndarray]) -> Iterator[None]:
-        """A rollout is learned with the statistics that it was played with, and then observed."""
+        """A rollout is learned with the statistics that it was played with, and then observed.
+
+        The first was played with none, so it is observed first.
+        """
         was_in_rollout, self._is_in_rollout = self._is_in_rollout, True
+        seen = rollout["obs"], rollout.get("alive"), rollout.get("state")
+        is_first = self.normaliser is not None and not self.normaliser.count.any()
+        if is_first:
+            self.observe(*seen)
         try:
             yield
         finally:
             self._is_in_rollout = was_in_rollout
-        if not was_in_rollout:
-            self.observe(rollout["obs"], rollout.get("alive"), rollout.get("state"))
+        if not (was_in_rollout or is_first):
+            self.observe(*seen)
 
     def _present_columns(self, alive: np.ndarray | None) -> np.ndarray | None:
         """[B, obs_size]: false for absent agents. None if there are none."""

@@ -14,7 +14,7 @@ class DDPGAgent(OffPolicyAgent):
     """An ``OffPolicyAgent`` that explores by ``ActionNoise``, which takes the first three options.
 
     ``actor_lr`` and ``critic_lr``, if given, overrule the algorithm's. The other options are
-    ``ExploringAgent``'s.
+    ``OffPolicyAgent``'s.
     """
 
     exploration: ActionNoise

@@ -6,22 +6,18 @@ import numpy as np
 
 from oarlock.agents.exploration import EpsilonGreedy
 from oarlock.agents.frames import Trunks
-from oarlock.agents.normalisers import RewardNormaliser
 from oarlock.agents.off_policy import OffPolicyAgent
 from oarlock.algorithms import DQN
 from oarlock.envs import ActionShape, Team
 from oarlock.models import DQNModel
 from oarlock.schedules import Schedule
-from oarlock.state import Names
 
 
 class DQNAgent(OffPolicyAgent):
     """An ``OffPolicyAgent`` that explores by ``EpsilonGreedy``. Actions are one-hot.
 
-    With memory, it acts through ``act`` alone. The other options are ``ExploringAgent``'s.
+    With memory, it acts through ``act`` alone. The other options are ``OffPolicyAgent``'s.
     """
-
-    saved_fields: Names = ("reward_normaliser",)
 
     def __init__(
         self,
@@ -30,7 +26,6 @@ class DQNAgent(OffPolicyAgent):
         *,
         epsilon: float | Schedule = 0.05,
         learning_rate: float | Schedule | None = None,
-        normalise_rewards: bool = False,
         **options: Any,
     ) -> None:
         rates = [] if learning_rate is None else [(algorithm.optimizer, learning_rate)]
@@ -38,10 +33,6 @@ class DQNAgent(OffPolicyAgent):
         super().__init__(algorithm, team, exploration=exploration, rates=rates, **options)
         if self.team is not None and self._networks.action_head is None:
             self.frame_shape = self.team.frame_shape
-        self.reward_normaliser = None
-        if normalise_rewards:
-            rewards = 1 if algorithm.mixes or self.team is None else len(self.team)
-            self.reward_normaliser = RewardNormaliser(rewards, algorithm.gamma)
 
     def usual_action(self, size: int) -> ActionShape:
         return ActionShape.discrete(size)
@@ -49,10 +40,7 @@ class DQNAgent(OffPolicyAgent):
     def prepared(self, rows: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
         if not self.alg.optimizer.steps:
             self._centre_new_trunks(rows["obs"])
-        rows = super().prepared(rows)
-        if self.reward_normaliser is not None:
-            rows["reward"] = self.reward_normaliser(**rows)
-        return rows
+        return super().prepared(rows)
 
     def _centre_new_trunks(self, frames: np.ndarray) -> None:
         for model in (self.alg.model, self.alg.target_model):

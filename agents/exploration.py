@@ -29,6 +29,7 @@ class Explorer(Protocol):
     head: ActionHead
 
     def run(self, method: Any, *arrays: Any) -> Any: ...
+    def held(self, fresh: Array) -> Array: ...
     def scores(self, inputs: Array, hidden_state: Array | None) -> tuple[Array, Array | None]: ...
 
 
@@ -75,6 +76,7 @@ class ActionNoise(Exploration):
         if not head.all_discrete:
             drift = self.noise(rng, output.shape)
             noise = drift if noise is None else np.where(head.discrete, noise, drift)
+        noise = agent.held(noise)
         if self.probability < 1:
             is_noisy = rng.random((len(output), len(head.sizes))) < self.probability
             noise = noise * is_noisy[:, head.owner]
@@ -108,9 +110,11 @@ class EpsilonGreedy(Exploration):
         q, hidden_state = agent.scores(inputs, hidden_state)
         head, rng = agent.head, agent.rng
         epsilon = 1 if agent.steps < agent.warmup_steps else self.epsilon(agent.steps)
-        explores = rng.random((len(q), len(head.sizes))) < epsilon
+        agents = len(head.sizes)
+        drawn = rng.random((len(q), agents)), rng.random(q.shape, np.float32)
+        chances = agent.held(np.concatenate(drawn, axis=1))
         # The largest allowed of random scores is a uniform draw.
-        scores = np.where(explores[:, head.owner], rng.random(q.shape, np.float32), q)
+        scores = np.where(chances[:, head.owner] < epsilon, chances[:, agents:], q)
         return head.choose(scores, mask), {}, hidden_state
 
 

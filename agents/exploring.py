@@ -9,6 +9,7 @@ from paddle import Tensor
 from oarlock.agents.base import Agent
 from oarlock.agents.exploration import Choice, Exploration
 from oarlock.agents.frames import Trunks
+from oarlock.agents.noise import Holding
 from oarlock.agents.normalisers import Normaliser
 from oarlock.algorithms import Algorithm, Losses
 from oarlock.envs import ActionShape, Observation, Team
@@ -27,11 +28,11 @@ class ExploringAgent(Agent):
     """Acts by the algorithm's ``predict``, or in training by an ``exploration``.
 
     Observations and actions are joint rows. Actions are random for the first ``warmup_steps``.
-    ``team`` is needed only for a model that does not know its own. Schedules count the rows on
-    which the agent has explored.
+    A random action, or the noise on one, lasts for up to ``hold_steps``. ``team`` is needed only
+    for a model that does not know its own. Schedules count the rows on which it has explored.
     """
 
-    saved_fields: Names = ("rng",)
+    saved_fields: Names = ("rng", "holding")
     setting_fields: Names = ("exploration", "warmup_steps", "frame_shape")
     not_saved: Names = ("team", "trunks", "_rates", "_head", "_memory_owners", "_notes")
 
@@ -42,6 +43,7 @@ class ExploringAgent(Agent):
         team: Team | None = None,
         *,
         warmup_steps: int = 0,
+        hold_steps: int = 1,
         rates: Rates = (),
         normaliser: Normaliser | None = None,
         seed: int | np.random.SeedSequence | np.random.Generator | None = None,
@@ -50,6 +52,7 @@ class ExploringAgent(Agent):
         self.exploration, self.warmup_steps = exploration, warmup_steps
         self._rates = [(optimizer, as_schedule(rate)) for optimizer, rate in rates]
         self.rng = np.random.default_rng(seed)
+        self.holding = Holding(hold_steps) if hold_steps > 1 else None
         self.team = team or self._networks.team
         self.trunks = Trunks(algorithm.model)
         #: If set, rows are reshaped to this for a model that was written for PARL.
@@ -87,6 +90,12 @@ class ExploringAgent(Agent):
 
     def end_episodes(self, ended: np.ndarray | None = None) -> None:
         self.exploration.end_episodes(ended)
+        if self.holding is not None:
+            self.holding.reset(ended)
+
+    def held(self, fresh: np.ndarray) -> np.ndarray:
+        """Random numbers [copies, size], with earlier ones in the rows that still hold theirs."""
+        return fresh if self.holding is None else self.holding(self.rng, fresh)
 
     def _act(self, obs: Observation, hidden_state: np.ndarray | None, explore: bool) -> Choice:
         if hidden_state is None and len(self._memory_owners):
@@ -122,7 +131,7 @@ class ExploringAgent(Agent):
         if self._head is None:
             self.scores(inputs, None)  # shows how wide an action is
         scores = self.rng.uniform(-1, 1, (len(inputs), self.head.size)).astype(np.float32)
-        return self.head.choose(scores, mask)
+        return self.head.choose(self.held(scores), mask)
 
     def scores(
         self, inputs: np.ndarray, hidden_state: np.ndarray | None

@@ -1,9 +1,10 @@
-"""Noise for continuous actions: one stream for each env copy, agent and dimension."""
+"""Noise for exploring: one stream for each env copy, agent and dimension."""
 
 import math
 
 import numpy as np
 
+from oarlock.backend.compiled import compiled
 from oarlock.state import Names, Stateful
 
 
@@ -46,3 +47,41 @@ class OUNoise(GaussianNoise):
     def reset(self, ended: np.ndarray | None = None) -> None:
         if self.position.size:
             self.position[slice(None) if ended is None else np.asarray(ended, bool)] = 0
+
+
+class Holding(Stateful):
+    """Keeps each copy's random numbers for k steps, where the chance of k falls as 1 / k^2.
+
+    Most choices then last one step, and a few last long enough to get somewhere (Dabney et al.
+    2021, "Temporally-extended epsilon-greedy exploration").
+    """
+
+    saved_fields: Names = ("values", "steps_left")
+    setting_fields: Names = ("longest",)
+
+    def __init__(self, longest: int) -> None:
+        self.longest = longest
+        self.values, self.steps_left = np.zeros((0, 0)), np.zeros(0, np.int64)
+
+    def __call__(self, rng: np.random.Generator, fresh: np.ndarray) -> np.ndarray:
+        """``fresh`` [copies, size] for the copies whose time is up, and the held for the rest."""
+        if self.values.shape != fresh.shape:
+            self.values, self.steps_left = np.zeros(fresh.shape), np.zeros(len(fresh), np.int64)
+        _hold(self.values, self.steps_left, fresh, rng.zipf(2, len(fresh)), self.longest)
+        return self.values.astype(fresh.dtype)
+
+    def reset(self, ended: np.ndarray | None = None) -> None:
+        if self.steps_left.size:
+            self.steps_left[slice(None) if ended is None else np.asarray(ended, bool)] = 0
+
+
+@compiled
+def _hold(
+    values: np.ndarray, steps_left: np.ndarray, fresh: np.ndarray, lengths: np.ndarray, longest: int
+) -> None:
+    for copy in range(len(values)):
+        if steps_left[copy] == 0:
+            steps_left[copy] = min(lengths[copy], longest)
+            for column in range(values.shape[1]):
+                values[copy, column] = fresh[copy, column]
+        steps_left[copy] -= 1

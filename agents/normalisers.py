@@ -1,6 +1,7 @@
-"""Running statistics, by which observations, rewards and returns are standardised."""
+"""Running statistics, by which observations and returns are standardised.
 
-from typing import Any
+No constant here has a unit, so the results are the same in any units.
+"""
 
 import numpy as np
 
@@ -8,8 +9,7 @@ from oarlock.backend.compiled import compiled
 from oarlock.state import Names, Stateful
 
 CLIP = 10.0  # in standard deviations
-LARGEST_REWARD = 10.0  # once it is scaled
-EPSILON = 1e-8
+RESOLUTION = 1e-7  # of float32: a column that varies by less than this share is constant
 _EVERYONE = np.zeros((0, 0), bool)
 
 
@@ -41,13 +41,30 @@ def _update(
 
 
 @compiled
-def _standardise(
-    obs: np.ndarray, columns: np.ndarray, mean: np.ndarray, variance: np.ndarray
+def _scales(
+    columns: np.ndarray, count: np.ndarray, mean: np.ndarray, variance: np.ndarray, epsilon: float
 ) -> np.ndarray:
-    result = np.empty(obs.shape, np.float32)
-    scale, limit = np.ones(mean.size), np.full(mean.size, np.inf)  # a raw column's mean stays 0
+    scale = np.ones(mean.size)
     for column in columns:
-        scale[column], limit[column] = 1 / np.sqrt(variance[column] + EPSILON), CLIP
+        least = epsilon or (RESOLUTION * mean[column]) ** 2 + 1e-60
+        is_known = count[column] > 0 or epsilon > 0
+        scale[column] = 1 / np.sqrt(variance[column] + least) if is_known else 0
+    return scale
+
+
+@compiled
+def _standardise(
+    obs: np.ndarray,
+    columns: np.ndarray,
+    count: np.ndarray,
+    mean: np.ndarray,
+    variance: np.ndarray,
+    epsilon: float,
+) -> np.ndarray:
+    result, limit = np.empty(obs.shape, np.float32), np.full(mean.size, np.inf)
+    scale = _scales(columns, count, mean, variance, epsilon)  # a raw column's mean stays 0
+    for column in columns:
+        limit[column] = CLIP
     for row in range(len(obs)):
         for column in range(mean.size):
             value, most = (obs[row, column] - mean[column]) * scale[column], limit[column]
@@ -59,13 +76,14 @@ class Normaliser(Stateful):
     """The mean and variance of each of ``size`` columns, over all the rows given so far.
 
     The columns that are true in ``raw``, such as an image's, come out as they went in.
+    ``epsilon`` is added to each variance. Without one, a column with no statistics yet gives zeros.
     """
 
     saved_fields: Names = ("count", "mean", "variance")
-    not_saved: Names = ("raw", "_columns")
+    not_saved: Names = ("raw", "epsilon", "_columns")
 
-    def __init__(self, size: int, raw: np.ndarray | None = None) -> None:
-        self.raw = raw
+    def __init__(self, size: int, raw: np.ndarray | None = None, epsilon: float = 0.0) -> None:
+        self.raw, self.epsilon = raw, float(epsilon)
         self._columns = np.arange(size) if raw is None else np.flatnonzero(~np.asarray(raw))
         self.count, self.mean, self.variance = np.zeros(size), np.zeros(size), np.ones(size)
 
@@ -78,7 +96,13 @@ class Normaliser(Stateful):
         _update(rows, present, self._columns, self.count, self.mean, self.variance)
 
     def __call__(self, obs: np.ndarray) -> np.ndarray:
-        return _standardise(self._rows(obs), self._columns, self.mean, self.variance)
+        statistics = self._columns, self.count, self.mean, self.variance, self.epsilon
+        return _standardise(self._rows(obs), *statistics)
+
+    @property
+    def scale(self) -> np.ndarray:
+        """What each column is multiplied by, once its mean is taken off."""
+        return _scales(self._columns, self.count, self.mean, self.variance, self.epsilon)
 
     def _rows(self, obs: np.ndarray) -> np.ndarray:
         rows = np.ascontiguousarray(obs, np.float32)
@@ -94,52 +118,11 @@ def power_sums(x: np.ndarray, alive: np.ndarray) -> np.ndarray:
 
 
 def mean_and_deviation(sums: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Of each agent, from ``power_sums``. They are 0 and 1 for an agent with no values."""
-    mean, deviation = _moments(sums, centred=True)
-    return mean.astype(np.float32), np.where(sums[0], deviation + 1e-8, 1).astype(np.float32)
-
-
-def _moments(sums: np.ndarray, centred: bool) -> tuple[np.ndarray, np.ndarray]:
-    """The mean, or 0 if it is not ``centred``, and the root mean square distance from that."""
+    """Of each agent, from ``power_sums``. Both are 0 for an agent with no values."""
     mean, square = sums[1:] / np.maximum(sums[0], 1)
-    mean = mean if centred else np.zeros_like(mean)
-    return mean, np.sqrt(np.maximum(square - mean * mean, 0))
+    return mean.astype(np.float32), np.sqrt(np.maximum(square - mean * mean, 0)).astype(np.float32)
 
 
-class RewardNormaliser(Stateful):
-    """Divides rewards by their spread over all the batches so far. ``size`` is 1 for a team's one.
-
-    Their mean is taken off too, but only until a termination is seen: from then on a constant would
-    pay, or charge, for making an episode last.
-    """
-
-    saved_fields: Names = ("sums", "largest", "terminates")
-    setting_fields: Names = ("gamma",)
-
-    def __init__(self, size: int, gamma: float) -> None:
-        self.gamma = gamma
-        self.sums: np.ndarray = np.zeros((3, size))  # as `power_sums` gives them
-        self.largest, self.terminates = np.zeros(size), False
-
-    def __call__(self, reward: np.ndarray, terminal: np.ndarray, **rest: Any) -> np.ndarray:
-        """Takes a batch's fields, and gives its ``reward`` [rows, agents]."""
-        reward = np.reshape(reward, (len(reward), -1)).astype(np.float64)
-        counted: np.ndarray = np.ones(reward.shape)
-        steps: Any = 1.0
-        for name in rest.keys() & {"alive", "valid"}:
-            counted *= np.reshape(rest[name], (len(reward), -1))
-        if "horizon" in rest:  # the reward is a discounted sum
-            horizon = np.asarray(rest["horizon"], np.float64)
-            steps = horizon if self.gamma == 1 else (1 - self.gamma**horizon) / (1 - self.gamma)
-        # Agents come first, since NumPy sums a short last axis slowly.
-        each, counted = (
-            x.T.reshape(len(self.largest), -1).copy() for x in (reward / steps * counted, counted)
-        )
-        self.sums += np.sum([counted, each, each * each], axis=2)
-        self.largest = np.maximum(self.largest, np.abs(each).max(axis=1))
-        self.terminates = self.terminates or bool(np.any(terminal))
-
-        mean, spread = _moments(self.sums, centred=not self.terminates)
-        scale = np.maximum(spread, (self.largest - np.abs(mean)) / LARGEST_REWARD)
-        scale = np.maximum(scale, 1e-6 * self.largest + 1e-30)
-        return ((reward - mean * steps) / scale).astype(np.float32)
+def in_deviations(x: np.ndarray, deviation: np.ndarray) -> np.ndarray:
+    """``x / deviation``, and 0 where nothing has varied."""
+    return x / np.where(deviation > 0, deviation, np.float32(np.inf))

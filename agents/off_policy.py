@@ -8,6 +8,7 @@ import numpy as np
 from oarlock.agents.exploration import Exploration, Sampling
 from oarlock.agents.exploring import ExploringAgent
 from oarlock.agents.one_reward import require_one_reward
+from oarlock.agents.rewards import RewardNormaliser
 from oarlock.algorithms import Algorithm
 from oarlock.envs import Observation, Team
 from oarlock.sampling.player import Notes
@@ -24,9 +25,11 @@ class HasTarget(Protocol):
 class OffPolicyAgent(ExploringAgent):
     """Learns from a replay's transitions. By default it explores by the algorithm's ``sample``.
 
-    The other options are ``ExploringAgent``'s.
+    With ``normalise_rewards`` it learns the same from rewards in any units. That needs the
+    discount, which is ``gamma`` or else the algorithm's. Other options are ``ExploringAgent``'s.
     """
 
+    saved_fields: Names = ("reward_normaliser",)
     not_saved: Names = ("replayed_notes",)
 
     def __init__(
@@ -35,11 +38,18 @@ class OffPolicyAgent(ExploringAgent):
         team: Team | None = None,
         *,
         exploration: Exploration | None = None,
+        normalise_rewards: bool = False,
+        gamma: float | None = None,
         **options: Any,
     ) -> None:
         super().__init__(algorithm, exploration or Sampling(), team, **options)
         if self._networks.memory_size:
             self.replayed_notes = (*self.replayed_notes, "memory")
+        self.reward_normaliser = None
+        if normalise_rewards:
+            rewards = 1 if self.mixes or self.team is None else len(self.team)
+            discount = algorithm.gamma if gamma is None else gamma
+            self.reward_normaliser = RewardNormaliser(rewards, discount)
 
     def explore(self, obs: Observation) -> tuple[np.ndarray, Notes]:
         self._notes = Notes()
@@ -80,7 +90,19 @@ class OffPolicyAgent(ExploringAgent):
         self.observe(rows["obs"], alive, state)
         rows["obs"] = self.inputs(rows["obs"], alive, state)
         rows["next_obs"] = self.inputs(rows["next_obs"], next_alive, next_state)
+        if self.reward_normaliser is not None:
+            ends = self._ends(rows["terminal"], next_alive)
+            scaled = self.reward_normaliser(**rows | {"terminal": ends})
+            rows["reward"] = scaled.reshape(rows["reward"].shape)
         return rows
+
+    def _ends(self, terminal: np.ndarray, next_alive: np.ndarray | None) -> np.ndarray:
+        """Where no value follows. A team that learns one value goes on while any agent does."""
+        if next_alive is None and not self.mixes:
+            return terminal
+        ends = terminal.reshape(len(terminal), -1) > 0
+        ends = ends if next_alive is None else ends | ~next_alive
+        return ends.all(axis=1, keepdims=True).repeat(ends.shape[1], 1) if self.mixes else ends
 
     def restore(self, save_path: str | os.PathLike[str], model: Any = None) -> None:
         """Loads saved weights into the model and its target, so that learning can go on."""

@@ -16,7 +16,7 @@ class A2C(OnPolicyAlgorithm):
         value_loss = self.reduce(batch, self.value_loss(values, batch.target_values, batch.values))
         entropy = self.reduce(batch, policy.entropy())
 
-        actor_loss = policy_loss - entropy * batch.entropy_bonus
+        actor_loss = policy_loss - entropy * batch.entropy_bonus + self.bounds_loss(batch, policy)
         total = self.minimise(actor_loss, self.vf_loss_coeff * value_loss, batch.learning_rate)
         return {
             "total_loss": total,

@@ -96,7 +96,9 @@ class Turn(Stateful):
         self.actor, self.optimizer, self.mean_losses = actor, optimizer, mean_losses
 
     @oarlock.compile
-    def update(self, batch: Batch, weight: Tensor, clip_range: float) -> tuple[Tensor, ...]:
+    def update(
+        self, batch: Batch, weight: Tensor, clip_range: float, bounds_weight: float
+    ) -> tuple[Tensor, ...]:
         """One step on this agent's ``batch``. Gives its loss, entropy and the next ``weight``."""
         reduce = batch.mean if self.mean_losses else batch.sum
         policy, ratio = self._policy_and_ratio(batch)
@@ -105,7 +107,10 @@ class Turn(Stateful):
         loss = -reduce(paddle.minimum(ratio * advantages, clipped * advantages))  # equation 11
         entropy = reduce(policy.entropy())
         self.optimizer.learning_rate = batch.learning_rate
-        self.optimizer.minimise(loss - entropy * batch.entropy_bonus)
+        total = loss - entropy * batch.entropy_bonus
+        if bounds_weight and not policy.head.all_discrete:
+            total = total + bounds_weight * reduce(policy.overshoot())
+        self.optimizer.minimise(total)
         with paddle.no_grad():
             return loss, entropy, weight * self._policy_and_ratio(batch)[1]
 
@@ -137,7 +142,8 @@ class HAPPO(MAPPO):
         weight, policy_loss, entropy = paddle.ones([batch.rows, 1]), 0.0, 0.0
         for agent in self.rng.permutation(len(self.turns)).tolist():
             own = self._batch_of(agent, batch)
-            loss, own_entropy, weight = self.turns[agent].update(own, weight, self.clip_range)
+            options = self.clip_range, self.bounds_weight
+            loss, own_entropy, weight = self.turns[agent].update(own, weight, *options)
             policy_loss, entropy = policy_loss + loss, entropy + own_entropy
         value_loss = self._update_critics(batch)
         total = policy_loss - entropy * batch.entropy_bonus + self.vf_loss_coeff * value_loss

@@ -79,7 +79,7 @@ class IMPALA(OnPolicyAlgorithm):
         errors = self.value_loss(values, targets.reshape(values.shape), batch.values)
         policy_loss = -self.reduce(batch, log_probs * advantages.reshape(values.shape))
         value_loss, entropy = self.reduce(batch, errors), self.reduce(batch, policy.entropy())
-        actor_loss = policy_loss - entropy * batch.entropy_bonus
+        actor_loss = policy_loss - entropy * batch.entropy_bonus + self.bounds_loss(batch, policy)
         total = self.minimise(actor_loss, self.vf_loss_coeff * value_loss, batch.learning_rate)
         return {
             "total_loss": total,

@@ -31,7 +31,7 @@ class OnPolicyAlgorithm(Algorithm):
     """
 
     saved_fields: Names = ("optimizer", "critic_optimizer")
-    setting_fields: Names = ("vf_loss_coeff", "mean_losses")
+    setting_fields: Names = ("vf_loss_coeff", "mean_losses", "bounds_weight")
     not_saved: Names = ("new_optimizer",)
 
     #: Whether its updates read ``batch.log_probs``.
@@ -48,12 +48,14 @@ class OnPolicyAlgorithm(Algorithm):
         optimizer: str = "adam",
         epsilon: float | None = None,
         max_grad_norm: float | None = 40.0,
+        bounds_weight: float = 0.0,
     ) -> None:
         require_methods(model, ("policy", "value", "policy_and_value"), type(self).__name__)
         if optimizer not in OPTIMIZERS:
             raise InputError(f"optimizer must be adam, rmsprop or muon, not {optimizer!r}.")
         super().__init__(model)
         self.vf_loss_coeff, self.mean_losses = vf_loss_coeff, mean_losses
+        self.bounds_weight = bounds_weight
         options: dict[str, Any] = {} if epsilon is None else {"epsilon": epsilon}
         #: Takes parameters, and makes an optimiser with this algorithm's options.
         self.new_optimizer: Callable[..., Adam] = partial(
@@ -90,6 +92,12 @@ class OnPolicyAlgorithm(Algorithm):
     def reduce(self, batch: Batch, losses: Tensor) -> Tensor:
         """[B, N] to a scalar: the batch's ``mean`` with ``mean_losses``, or else its ``sum``."""
         return batch.mean(losses) if self.mean_losses else batch.sum(losses)
+
+    def bounds_loss(self, batch: Batch, policy: Distribution) -> Tensor | float:
+        """Pulls back a mean that has left [-1, 1], where clipping makes all actions alike."""
+        if not self.bounds_weight or policy.head.all_discrete:
+            return 0.0
+        return self.bounds_weight * self.reduce(batch, policy.overshoot())
 
     def value_loss(self, values: Tensor, targets: Tensor, old_values: Tensor | None) -> Tensor:
         """For each row and agent."""

@@ -77,6 +77,11 @@ class Distribution:
         choices = -self.log_probs.exp() * self.log_probs if self.head.any_discrete else None
         return self._by_agent(choices, spreads)
 
+    def overshoot(self) -> Tensor:
+        """The squared distances by which the means lie outside [-1, 1], [batch, agents]."""
+        excess = self.head.by_span(self.output, lambda x: 0 * x, lambda x: x - x.clip(-1, 1))
+        return self.head.by_agent(excess.square())
+
     def soft_sample(self, rng: np.random.Generator) -> tuple[Tensor, Tensor]:
         """Returns soft actions [batch, size] and their log-probability [batch, agents].
 

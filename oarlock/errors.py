@@ -50,6 +50,11 @@ def command_line(*words: object) -> str:
     return " ".join(text if re.fullmatch(r"[\w.:/\\=+-]+", text) else f'"{text}"' for text in texts)
 
 
+def readable(score: float) -> str:
+    """With two decimals, or with two digits where the rewards are too small for that."""
+    return f"{score:.2f}" if abs(score) >= 0.1 or not score else f"{score:.2g}"
+
+
 def suggest(name: str, valid: Iterable[str]) -> str:
     """A sentence that names the nearest valid names, or all of them when they are few."""
     by_folded = {option.casefold(): option for option in valid}

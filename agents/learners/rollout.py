@@ -11,8 +11,9 @@ from oarlock.agents.learners.base import Learner, metrics_of
 from oarlock.agents.learners.late_rewards import Held, with_late_rewards
 from oarlock.agents.learners.next_values import acting_next, next_values_and_ends, values_of_steps
 from oarlock.agents.learners.targets import GAE, Rollout, Targets
-from oarlock.agents.normalisers import mean_and_deviation, power_sums
+from oarlock.agents.normalisers import in_deviations, mean_and_deviation, power_sums
 from oarlock.agents.one_reward import require_one_reward
+from oarlock.agents.rewards import steps_paid
 from oarlock.errors import InputError
 from oarlock.models import adapted
 from oarlock.sampling.experience import Experience, over_time
@@ -24,7 +25,7 @@ class RolloutLearner(Learner):
 
     By default that is ``GAE(gae_lambda, normalise_advantages)``. The values are those that the
     agent noted, or else what its ``value`` gives. With ``normalise_values`` they are in standard
-    deviations of each agent's returns so far.
+    deviations of each agent's returns so far, and ``targets`` sees centred rewards and values.
 
     A rollout is one batch, unless ``passes`` cuts it up. An agent with memory learns from sequences
     of ``sequence_steps``. With ``whole_sequences`` a batch also has ``valid``, and no return
@@ -32,7 +33,7 @@ class RolloutLearner(Learner):
     frame, for the agent's ConvNet.
     """
 
-    saved_fields: Names = ("frame_sum", "frame_count", "return_sums", "held")
+    saved_fields: Names = ("frame_sum", "frame_count", "return_sums", "centre", "held")
     setting_fields: Names = (
         *("targets", "passes", "gamma", "reward_scale", "normalise_values"),
         *("sequence_steps", "whole_sequences", "centring_steps"),
@@ -61,6 +62,7 @@ class RolloutLearner(Learner):
         self.normalise_values, self.centring_steps = normalise_values, centring_steps
         self.frame_sum, self.frame_count = np.zeros(1), 0
         self.return_sums: np.ndarray | None = np.zeros((3, 1)) if normalise_values else None
+        self.centre: np.ndarray | None = None  # of each agent's rewards, in the first rollout
         # Once the env has paid an absent agent, last actions wait here for such late rewards.
         self.held: Held | None = None
 
@@ -154,17 +156,30 @@ class RolloutLearner(Learner):
         played = played._replace(reward=self.reward_scale * played.reward)
         if self.return_sums is None:
             return self.targets(played)
+        played = played._replace(reward=self._centred(played, not self.return_sums.any()))
         mean, deviation = mean_and_deviation(self.return_sums)
         values, next_values = (x * deviation + mean for x in (played.values, played.next_values))
         fields = self.targets(played._replace(values=values, next_values=next_values))
         self.return_sums = self.return_sums + power_sums(fields["target_values"], played.alive)
         mean, deviation = mean_and_deviation(self.return_sums)
-        fields["target_values"] = (fields["target_values"] - mean) / deviation
+        fields["target_values"] = in_deviations(fields["target_values"] - mean, deviation)
         if "rewards" in fields:  # with these, standardised values obey the same Bellman equation
             fields["final_values"] = played.next_values
             shift = self.gamma * mean * ~played.terminated - mean
-            fields["rewards"] = (fields["rewards"] + shift) / deviation
+            fields["rewards"] = in_deviations(fields["rewards"] + shift, deviation)
         return fields
+
+    def _centred(self, played: Rollout, is_first: bool) -> np.ndarray:
+        """The rewards less a constant, which would otherwise swamp them: see ``rewards.py``."""
+        if self.gamma == 1:
+            return played.reward
+        paid = steps_paid(played.terminated, self.gamma) * played.alive
+        if is_first:
+            total = (played.reward * played.alive).sum(axis=(0, 1), dtype=np.float64)
+            self.centre = total / np.maximum(paid.sum(axis=(0, 1)), 1)
+        if self.centre is None:
+            return played.reward
+        return (played.reward - self.centre * paid).astype(np.float32)
 
     def _in_rows(self, fields: Arrays) -> Arrays:
         whole: Arrays = {}

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from oarlock.agents.batching import Arrays
-from oarlock.agents.normalisers import mean_and_deviation, power_sums
+from oarlock.agents.normalisers import in_deviations, mean_and_deviation, power_sums
 from oarlock.algorithms.returns import generalised_advantages
 from oarlock.state import Names, Stateful
 
@@ -46,7 +46,7 @@ class GAE(Stateful):
         targets = advantages + rollout.values
         if self.normalise_advantages and advantages[..., 0].size > 1:
             mean, deviation = mean_and_deviation(power_sums(advantages, rollout.alive))
-            advantages = (advantages - mean) / deviation
+            advantages = in_deviations(advantages - mean, deviation)
         return {"advantages": advantages, "target_values": targets}
 
 

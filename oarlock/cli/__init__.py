@@ -18,7 +18,7 @@ from oarlock.cli import study as study_cli
 from oarlock.cli.arguments import ConfigName, Overrides, TakesKeys, complete_config
 from oarlock.cli.trust import TrustFlag, asking
 from oarlock.cli.trust import trust as trust_command
-from oarlock.errors import ClusterError, InputError, Interrupted, command_line
+from oarlock.errors import ClusterError, InputError, Interrupted, command_line, readable
 
 _DISK_FAULTS = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG, errno.EROFS)
 _PATH_FAULTS = (errno.EACCES, errno.EPERM, errno.ENAMETOOLONG, errno.ELOOP, errno.ENOTDIR)
@@ -78,7 +78,7 @@ def train(
     code_in: Annotated[list[Path] | None, typer.Option(hidden=True)] = None,  # for `compare`
     trust: TrustFlag = False,
 ) -> None:
-    """Train a config, and leave a run folder."""
+    """Train a config, or an env by its name, and leave a run folder."""
     from oarlock.config.files import parse_overrides
     from oarlock.runs.sources import read_source
 
@@ -113,6 +113,8 @@ def _print_result(run: "oarlock.Run") -> None:
         score[key] = {k.removeprefix(prefix): last[k] for k in last if k.startswith(prefix)}
     print(f"Trained for {last['step']:,} steps in {last['seconds']:.0f} s.")
     print(f"Score: {policy_cli.describe_score(score, has_fixed)}")
+    if "eval/random_return" in last:
+        print(f"Random play: {readable(last['eval/random_return'])}")
     print(f"Curve: {run.path / 'curve.png'}")
     print(f"Score it on other episodes: {command_line(*_program(), 'eval', run.path)}")
 

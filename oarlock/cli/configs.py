@@ -30,14 +30,22 @@ def show_config(config: ConfigName, overrides: Overrides = None, trust: TrustFla
     from oarlock.config.composing import overridden, warnings_of
     from oarlock.config.keys import keys_of, values_of
     from oarlock.config.names import flattened, is_within, plain
-    from oarlock.runs.sources import read_source
-    from oarlock.training.start import prepared
+    from oarlock.errors import InputError
+    from oarlock.runs.sources import read_source, require_trust
+    from oarlock.training.defaults import prepared, with_algorithm_and_length, with_every_default
 
-    source, typed = (
-        read_source(config, trusted=asking(trust)),
-        files.parse_overrides(overrides or []),
-    )
-    checked, whole = prepared(source, typed), overridden(source, typed)
+    source = read_source(config, trusted=asking(trust))
+    typed = files.parse_overrides(overrides or [])
+    whole = overridden(source, typed)
+    complete = with_algorithm_and_length(whole)[0]
+    checked, by_rule = prepared(complete, None), dict[str, Any]()
+    try:
+        require_trust(complete, checked, trust)
+        checked, by_rule = with_every_default(complete)
+    except InputError as error:
+        warn = logging.getLogger("oarlock").warning
+        warn("The defaults that follow from the env are not shown. %s", error)
+    by_rule |= dict.fromkeys(["algorithm", "total_steps"])
     written = [plain(key) for key in flattened(whole.keys)]
     values, rows = values_of(checked), []
     for key in keys_of(type(checked)):
@@ -45,7 +53,8 @@ def show_config(config: ConfigName, overrides: Overrides = None, trust: TrustFla
         parts = [each for each in written if is_within(each, name)]
         origins = [whole.places.get(each) or _other_origin(each, typed) for each in parts]
         if not origins:
-            origins = ["by rule" if key.field.default is None and value is not None else "default"]
+            is_set = key.name in by_rule or (key.field.default is None and value is not None)
+            origins = ["by rule" if is_set else "default"]
         rows.append((files.dump_line(key.name, value), " + ".join(dict.fromkeys(origins)), key))
     widths = [
         max(len(row[column]) for row in rows if len(row[column]) <= ALIGNED_UP_TO)
@@ -79,8 +88,9 @@ def schema(
     kinds = {name: config_class(name) for name in ALGORITHMS}
     if config:
         from oarlock.runs.sources import read_source
-        from oarlock.training.start import prepared
+        from oarlock.training.defaults import prepared, with_algorithm_and_length
 
-        checked = prepared(read_source(config, trusted=asking(trust)), None)
+        source = read_source(config, trusted=asking(trust))
+        checked = prepared(with_algorithm_and_length(source)[0], None)
         kinds[checked.algorithm] = type(checked)
     print(json.dumps(json_schema(kinds), indent=1, default=str))

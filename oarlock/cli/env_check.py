@@ -16,19 +16,20 @@ import numpy as np
 from oarlock.config import Config, files
 from oarlock.config.building_envs import build_envs
 from oarlock.config.checking import ALGORITHMS, check
-from oarlock.config.composing import Source
+from oarlock.config.composing import Source, overridden
+from oarlock.config.rules import usual_algorithm
 from oarlock.config.sections import ClusterSection, WandbSection
 from oarlock.envs import EnvBatch, Team
 from oarlock.envs.adapter import Adapter
 from oarlock.envs.gymnasium_team import agent_spaces
 from oarlock.envs.sides import subteam
-from oarlock.errors import InputError
+from oarlock.errors import InputError, readable
 from oarlock.runs.sources import read_source, require_trust
 from oarlock.runs.trust import Trust
 from oarlock.sampling.experience import mask_absent
 from oarlock.sampling.global_seed import global_seed
 from oarlock.sampling.joint_policy import at_random
-from oarlock.training.start import prepared
+from oarlock.training.defaults import prepared, with_algorithm_and_length
 
 REPEATED_STEPS = 200
 ENOUGH_EPISODES, ENOUGH_STEPS = 100, 1024  # of each copy
@@ -79,7 +80,7 @@ def _read(env: str, overrides: Mapping[str, Any], trusted: Trust) -> tuple[Confi
     else:  # any algorithm will do, as only the env's keys are read
         keys = {"algorithm": "ddpg", "env": {"id": env}, "total_steps": 1}
         source = Source(keys, {}, [Path.cwd()])
-    config = prepared(source, overrides)
+    config = prepared(with_algorithm_and_length(overridden(source, overrides))[0], None)
     require_trust(
         source,
         config.model_copy(update={"cluster": ClusterSection(), "wandb": WandbSection()}),
@@ -202,17 +203,13 @@ def _score(episodes: Sequence[Episode], steps: int, team: Team) -> str:
             "set env.time_limit."
         )
     means = np.mean([episode.returns for episode in episodes], axis=1)
-    text = _number(means.mean())
+    text = readable(means.mean())
     if len(means) > 1:
-        text += f" +/- {_number(means.std(ddof=1) / len(means) ** 0.5)}"
+        text += f" +/- {readable(means.std(ddof=1) / len(means) ** 0.5)}"
     if len(team) > 1:
-        text += f" an agent ({_number(means.mean() * len(team))} for the team)"
+        text += f" an agent ({readable(means.mean() * len(team))} for the team)"
     length = np.mean([episode.length for episode in episodes])
     return f"{text}, over {len(episodes)} episodes of {length:,.0f} steps on average"
-
-
-def _number(value: float) -> str:
-    return f"{value:.2g}" if abs(value) < 1 else f"{value:,.2f}"
 
 
 def _hidden_time_limit(episodes: Sequence[Episode]) -> Iterator[str]:
@@ -248,8 +245,7 @@ def _algorithms(config: Config, team: Team) -> Iterator[str]:
             refused.setdefault(reason, []).append(name)
         else:
             able.append(name)
-    discrete = any(action.choices for action in team.actions)
-    best = "maddpg" if len(team) > 1 else "ppo" if discrete or team.images else "td3"
+    best = usual_algorithm(team)[0]
     yield ", ".join(able or ["none"]) + f". Start with {best}." * (best in able)
     for reason, names in refused.items():
         yield f"not {', '.join(names)} ({reason})"

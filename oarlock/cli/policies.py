@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from oarlock.cli.trust import TrustFlag, asking
-from oarlock.errors import InputError
+from oarlock.errors import InputError, readable
 
 if TYPE_CHECKING:
     from oarlock.config import Config
@@ -232,15 +232,15 @@ def export(
 def describe_score(score: dict[str, Any], fixed: bool) -> str:
     """``score`` is as ``evaluate`` gives it, for a run that has ``fixed`` agents or has none."""
     error = score["standard_error"]
-    text = f"{score['return']:.2f}" + ("" if error is None else f" +/- {error:.2f}")
+    text = readable(score["return"]) + ("" if error is None else f" +/- {readable(error)}")
     text += " on sampled actions" if score["sampled"] else ""
     if len(score["per_agent"]) < 2:
         return text
     each, sides = (
-        ", ".join(f"{name} {value:.2f}" for name, value in score[key].items())
+        ", ".join(f"{name} {readable(value)}" for name, value in score[key].items())
         for key in ("per_agent", "per_side")
     )
-    total = f"team return {score['team_return']:.2f}"
+    total = f"team return {readable(score['team_return'])}"
     if fixed:
         text += f", the mean return over the agents that learn; {total}\nAgents: {each}"
     else:

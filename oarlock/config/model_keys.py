@@ -9,6 +9,7 @@ from pydantic import Field, model_validator
 
 from oarlock.config.schema import Config, Unused
 from oarlock.config.shared_keys import Widths
+from oarlock.config.values import Number
 from oarlock.errors import InputError
 
 if TYPE_CHECKING:
@@ -29,7 +30,7 @@ class ModelConfig(Config):
     learns_team_value: ClassVar[bool] = False
     #: Whether a critic or a mixer reads the env's global state, under `env.state`.
     reads_state: ClassVar[bool] = False
-    when_absent: ClassVar[dict[str, Any]] = {"flatten_images": True}
+    when_absent: ClassVar[dict[str, Any]] = {"flatten_images": True, "obs_epsilon": 1e-8}
 
     model: str | None = None
     """`file.py:Class` of [your own Model](algorithms.md#your-own-model), which takes the place of
@@ -42,6 +43,8 @@ class ModelConfig(Config):
     flatten_images: bool = False
     """dense layers take [images](algorithms.md#images) as vectors. It does not apply to
     `AtariModel`"""
+    obs_epsilon: Number = Field(0.0, ge=0)
+    """with `normalise_obs`: is added to each variance, so that smaller changes count as noise"""
 
     @model_validator(mode="after")
     def _model_keys_agree(self) -> Self:
@@ -89,7 +92,7 @@ class ModelConfig(Config):
                 raw[team.obs_slices[image.agent]][image.columns] = True
         if raw.all() and not team.state_size:
             return None
-        return Normaliser(team.obs_size, raw if raw.any() else None)
+        return Normaliser(team.obs_size, raw if raw.any() else None, self.obs_epsilon)
 
     def convolutions_for(self, team: "Team") -> "Images":
         """For ``build_model``: a network's argument ``convolutions``."""

@@ -19,6 +19,7 @@ from oarlock.schedules import Schedule, linear
 if TYPE_CHECKING:
     from oarlock.agents import Agent, Learner
     from oarlock.algorithms import Algorithm
+    from oarlock.config.rules import Task
     from oarlock.envs import Team
     from oarlock.replay import ReplayBuffer
 
@@ -56,6 +57,7 @@ class OffPolicyConfig(ModelConfig):
     #: Whether its algorithm takes `replay.n_step` on sequences, which the replay cannot do for it.
     n_step_in_sequences: ClassVar[bool] = False
     may_change: ClassVar[tuple[str, ...]] = ("batch_size", "replay.beta")
+    when_absent: ClassVar[dict[str, Any]] = {"normalise_rewards": False, "hold_steps": 1}
 
     hidden: Widths = Field([128, 128])
     """the widths of the hidden layers"""
@@ -71,7 +73,28 @@ class OffPolicyConfig(ModelConfig):
     """updates of every agent for each env step: 0.01 is one each 100 steps"""
     normalise_obs: bool = True
     """standardises observations by running statistics, stored with the policy"""
+    normalise_rewards: bool = True
+    """centres and scales the rewards that are replayed, so that [their units](defaults.md#units) do
+    not matter"""
+    hold_steps: Count = Field(100, ge=1)
+    """a random action, or the noise on one, is [held](defaults.md#exploration) for up to this many
+    steps"""
     replay: ReplaySection = ReplaySection()
+
+    def usual_replay(self, task: "Task", copies: int, most_updates: int) -> dict[str, Any]:
+        """For ``usual_keys``: the copies, warm-up and returns, and at most so many updates."""
+        from oarlock.config.checking import ALGORITHMS
+
+        rate = type(self).model_fields["updates_per_step"].default
+        keys = {
+            "env.copies": self.usual_copies(task, 64 if task.is_batched else copies),
+            "warmup_steps": min(max(self.total_steps // 10, 1000), 10_000),
+            "updates_per_step": min(rate, float(f"{most_updates / self.total_steps:.1g}")),
+        }
+        # A loss of a user's own might not discount by the batch's horizon.
+        if self.algorithm in ALGORITHMS and self.replayed_steps() is None:
+            keys["replay.n_step"] = 3
+        return keys
 
     def default_threads(self, cores: int) -> int:
         layers = [*pairwise(self.hidden or ()), *pairwise(self.critic_hidden or ())]
@@ -111,7 +134,10 @@ class OffPolicyConfig(ModelConfig):
         return {
             "team": team,
             "warmup_steps": self.warmup_steps,
+            "hold_steps": self.hold_steps,
             "normaliser": normaliser,
+            "normalise_rewards": self.normalise_rewards,
+            "gamma": self.gamma,
             "seed": seed,
         }
 
@@ -139,6 +165,7 @@ class OffPolicyConfig(ModelConfig):
 
     def unused_keys(self, team: "Team | None") -> Iterator[Unused]:
         yield not self.replay.prioritised, "replay.alpha replay.beta", "without replay.prioritised"
+        yield self.normalise_rewards, "reward_scale", "with normalise_rewards"
         yield from super().unused_keys(team)
         yield self.flatten_images, "convolutions", "with flatten_images"
 

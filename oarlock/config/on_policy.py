@@ -1,5 +1,6 @@
 """The keys of algorithms that learn from rollouts, and how one is put together from them."""
 
+import math
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar, Literal
@@ -10,19 +11,23 @@ from oarlock.backend.limits import require_memory
 from oarlock.config.model_keys import ModelConfig, Seed
 from oarlock.config.schema import Unused
 from oarlock.config.shared_keys import Gamma, Recurrent, RewardScale, SequenceSteps, Widths
-from oarlock.config.values import Count, Number, ScheduleSpec
+from oarlock.config.values import Count, Number, ScheduleSpec, power_of_two
 from oarlock.errors import InputError
 
 if TYPE_CHECKING:
     from oarlock.agents import Agent, Learner, Normaliser
+    from oarlock.config.rules import Task
     from oarlock.envs import Team
     from oarlock.models import Model
+
+MOST_VALUES = 2**24  # observed in a rollout whose size is by rule
 
 
 class RolloutConfig(ModelConfig):
     """For any algorithm that learns from rollouts. A subclass gives all four ``build_`` methods."""
 
     may_change: ClassVar[tuple[str, ...]] = ("rollout_steps", "gamma", "sequence_steps")
+    when_absent: ClassVar[dict[str, Any]] = {"normalise_values": False}
 
     hidden: Widths | None = None
     """the widths of the dense layers; by default [64, 64], or [512] after a lone agent's frames"""
@@ -34,6 +39,9 @@ class RolloutConfig(ModelConfig):
     rollout_steps: Count = Field(16, ge=1)
     """steps of each copy between updates"""
     gamma: Gamma = 0.99
+    normalise_values: bool = True
+    """critics learn standardised returns, so that [the rewards' units](defaults.md#units) do not
+    matter"""
     reward_scale: RewardScale = 1.0
 
     def new_normaliser(self, team: "Team", model: "Model") -> "Normaliser | None":
@@ -60,13 +68,32 @@ class RolloutConfig(ModelConfig):
         row += 48 * self.recurrent * len(team)
         require_memory(rows * row, f"A rollout of {rows:,} steps", key)
         options = self.model_dump(
-            include={"rollout_steps", "gamma", "reward_scale", "sequence_steps"}
+            include={"rollout_steps", "gamma", "normalise_values", "reward_scale", "sequence_steps"}
         )
         passes = self.model_dump(include={"epochs", "minibatches"})
         # A PPOAgent makes the passes itself.
         if passes and isinstance(agent, ExploringAgent) and not isinstance(agent, PPOAgent):
             options["passes"] = Passes(**{"epochs": 4, "minibatches": 4} | passes, rng=agent.rng)
         return options
+
+    def usual_steps(self, task: "Task") -> int:
+        if task.has_large_frames:
+            return 2_400_000
+        return 5_000_000 if task.is_batched else 1_000_000
+
+    def usual_rollout(self, task: "Task", rows: int | None = None) -> dict[str, Any]:
+        """For ``usual_keys``: the copies, and their steps, that give a rollout about ``rows``.
+
+        By default ``rows`` grows from 256 to 4,096 with the square root of the run's length.
+        """
+        if rows is None:
+            wanted = min(4 * math.sqrt(self.total_steps), MOST_VALUES / task.team.obs_size, 4096)
+            rows = max(power_of_two(wanted), 256)
+        is_given = "rollout_steps" in self.model_fields_set
+        least = self.rollout_steps if is_given else min(rows // 16, 16)
+        copies = self.usual_copies(task, min(rows // least, 256 if task.is_batched else 16))
+        steps = max(rows // (copies * self.rollouts_at_once()), least)
+        return {"env.copies": copies, "rollout_steps": steps}
 
     def rows_in_an_update(self) -> tuple[int, str]:
         steps = min(self.rollout_steps, -(-self.total_steps // self.env.copies))
@@ -79,6 +106,7 @@ class RolloutConfig(ModelConfig):
 
     def unused_keys(self, team: "Team | None") -> Iterator[Unused]:
         yield from super().unused_keys(team)
+        yield self.normalise_values, "reward_scale", "with normalise_values"
         # A user's model may have a memory of its own.
         yield not (self.recurrent or self.model), "sequence_steps", "without recurrent"
 
@@ -90,6 +118,7 @@ class OnPolicyConfig(RolloutConfig):
     """
 
     stochastic = True
+    when_absent: ClassVar[dict[str, Any]] = {"bounds_weight": 0.0}
     may_change: ClassVar[tuple[str, ...]] = (
         *("learning_rate", "entropy_bonus", "value_weight", "max_grad_norm"),
         *("gae_lambda", "normalise_advantages"),
@@ -97,16 +126,16 @@ class OnPolicyConfig(RolloutConfig):
 
     gae_lambda: Number = Field(0.95, ge=0, le=1)
     """the lambda of the advantages; 1 gives plain n-step returns"""
-    normalise_advantages: bool = False
+    normalise_advantages: bool = True
     """standardises advantages over each rollout"""
-    normalise_values: bool = False
-    """critics learn standardised returns"""
     learning_rate: ScheduleSpec = {"start": 1e-3, "end": 0.0}  # noqa: RUF012 (pydantic copies it)
     """schedule: the optimiser's learning rate"""
     entropy_bonus: ScheduleSpec = 0.01
     """schedule: the weight of the entropy, a positive bonus"""
     value_weight: Number = Field(0.5, ge=0)
     """the weight of the value loss, which is half the squared error"""
+    bounds_weight: Number = Field(1.0, ge=0)
+    """the weight of a continuous action's mean's squared distance outside its bounds"""
     mean_losses: bool = True
     """false sums the losses over the batch, as PARL does"""
     optimizer: Literal["adam", "rmsprop", "muon"] = "adam"
@@ -157,12 +186,14 @@ class OnPolicyConfig(RolloutConfig):
 
     def learner_options(self, agent: "Agent", team: "Team") -> dict[str, Any]:
         """Adds the arguments for GAE targets."""
-        keys = {"gae_lambda", "normalise_advantages", "normalise_values", "centring_steps"}
+        keys = {"gae_lambda", "normalise_advantages", "centring_steps"}
         return super().learner_options(agent, team) | self.model_dump(include=keys)
 
     def optimizer_options(self) -> dict[str, Any]:
         """For ``build_algorithm``: the keyword arguments of an ``OnPolicyAlgorithm``."""
-        return self.model_dump(include={"mean_losses", "optimizer", "epsilon", "max_grad_norm"})
+        return self.model_dump(
+            include={"mean_losses", "optimizer", "epsilon", "max_grad_norm", "bounds_weight"}
+        )
 
 
 def _has_negative(spec: Any) -> bool:

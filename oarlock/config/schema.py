@@ -20,7 +20,7 @@ from oarlock.config.sections import (
     Section,
     WandbSection,
 )
-from oarlock.config.values import Count
+from oarlock.config.values import Count, power_of_two
 from oarlock.schedules import Piecewise, Schedule, as_schedule, linear
 
 if TYPE_CHECKING:
@@ -30,7 +30,10 @@ if TYPE_CHECKING:
     import numpy as np
 
     from oarlock.agents import Agent, Learner
+    from oarlock.config.rules import Task
     from oarlock.envs import EnvBatch, Team
+
+LEAST_STEPS_OF_A_COPY = 2000  # so that long episodes can end
 
 #: Whether the keys do nothing, their names with spaces between, and the cause.
 Unused = tuple[object, str, str]
@@ -157,6 +160,26 @@ class Config(Section):
         self, agent: "Agent", team: "Team", seed: "np.random.SeedSequence"
     ) -> "Learner":
         raise NotImplementedError(f"{type(self).__name__} lacks build_learner().")
+
+    def usual_steps(self, task: "Task") -> int:
+        """``total_steps``, for a config that leaves it out."""
+        return 100_000
+
+    def usual_keys(self, task: "Task") -> dict[str, Any]:
+        """Defaults that follow from the env, by dotted key. A subclass's add to its bases'.
+
+        A key that the config gives keeps its value. The run stores the rest, so a rule may change.
+        """
+        return {}
+
+    def usual_copies(self, task: "Task", most: int) -> int:
+        """For ``usual_keys``: ``env.copies`` if it is given, or a power of two up to ``most``."""
+        if "copies" in self.env.model_fields_set or not task.allows_copies:
+            return self.env.copies
+        if not task.is_batched:  # each copy of a large team is a large simulation
+            most = min(most, 64 // len(task.team))
+        most = min(most, self.total_steps // LEAST_STEPS_OF_A_COPY) // max(self.cluster.workers, 1)
+        return max(power_of_two(most), self.env.processes)
 
     def check_envs(self, envs: "EnvBatch") -> None:
         """May play ``envs`` before a new run is made, and raise InputError if they do not suit."""

@@ -34,7 +34,7 @@ class EnvSection(Section):
     kwargs: dict[str, Any] = Field(default_factory=dict)
     """passed to the env"""
     copies: Count = Field(1, ge=1, le=MAX_COPIES)
-    """envs stepped side by side"""
+    """envs stepped side by side; by default, [by a rule](defaults.md)"""
     processes: Count = Field(0, ge=0, le=1024)
     """[processes](checking.md#envprocesses) that share the copies; 0 steps them in the learner's"""
     single_instance: bool = False

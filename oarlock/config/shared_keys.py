@@ -6,11 +6,13 @@ from pydantic import Field
 
 from oarlock.config.values import Count, Number, ScheduleSpec
 
+FALLING_RATE = {"start": 1e-3, "end": 0.0}
+
 Widths = list[Annotated[Count, Field(ge=1)]]
 Gamma = Annotated[Number, Field(ge=0, le=1, description="the discount")]
 RewardScale = Annotated[
     Number,
-    Field(gt=0, description="multiplies rewards for learning; reported returns stay as they are"),
+    Field(gt=0, description="where rewards or values are not normalised: multiplies the rewards"),
 ]
 CriticLoss = Annotated[
     Literal["squared", "huber"], Field(description="of the TD error: `squared` or `huber`")

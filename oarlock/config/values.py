@@ -90,3 +90,8 @@ def largest_value(spec: Any) -> float:
 
 #: A value that may change with the count of environment steps; ``Config.schedule`` reads it.
 ScheduleSpec = Annotated[Any, PlainValidator(_schedule_spec)]
+
+
+def power_of_two(most: float) -> int:
+    """The largest one up to ``most``, and at least 1."""
+    return 1 << (max(int(most), 1).bit_length() - 1)

@@ -32,6 +32,8 @@ class Adapter(EnvBatch):
     truncation. With ``state``, observations include the env's ``state()``.
     """
 
+    is_batched = False
+    shares_state = False  # whether the copies have been seen to change something that they share
     _first_copy = 0  # the first copy's index in a batch that is split across processes
 
     def __init__(
@@ -146,7 +148,11 @@ class Adapter(EnvBatch):
                 "reset, as an attribute of `self`.",
             )
         if place or shared.is_done:
-            self._shared = None
+            self._shared, self.shares_state = None, bool(place)
+
+    @property
+    def is_watching_for_shared_state(self) -> bool:
+        return self._shared is not None
 
     def render(self) -> np.ndarray:
         try:

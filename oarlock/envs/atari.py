@@ -104,6 +104,8 @@ class AtariBatch(EnvBatch):
     held for several frames, and also at the start of a game.
     """
 
+    is_batched = False
+
     def __init__(
         self,
         name: str,

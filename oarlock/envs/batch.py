@@ -28,6 +28,7 @@ class EnvBatch(Stateful, ABC):
     team: Team
     copies: int
     frames_per_second: float = 30  # the playback rate for `render`
+    is_batched: bool = True  # whether many copies step in about the time of one
     episode_limit: int | None = None  # the maximum episode length; evaluation waits that long
 
     @cached_property

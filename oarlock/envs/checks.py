@@ -56,6 +56,7 @@ class CheckedBatch(EnvBatch):
         images, bounds = self.codec.team.images, self.codec.team.action_bounds
         self.team = replace(envs.team, state_size=state_size, images=images, action_bounds=bounds)
         self.frames_per_second, self.episode_limit = envs.frames_per_second, envs.episode_limit
+        self.is_batched = envs.is_batched
 
     def reset(self, seed: int) -> Observation:
         obs = self.unwrapped.reset(seed)

@@ -126,6 +126,19 @@ def usual_spelling(env_id: str) -> str:
     return env_id.lower() if scenario_name(env_id.lower()) in mpe_modules() else env_id
 
 
+def is_env_id(name: str) -> bool:
+    """Whether ``make_envs`` would take the name for an env's. It imports no code of the user's."""
+    name = usual_spelling(name)
+    if ":" in name or is_atari(name) or scenario_name(name) in mpe_modules():
+        return True
+    import_benchmark(name)
+    return bool(registered(name) or other_factory(name))
+
+
+def known_envs() -> list[str]:
+    return [*gymnasium.registry, *mpe_modules(), *atari_names(), *pettingzoo_ids()]
+
+
 def names_outside_code(env_id: str) -> bool:
     """Whether this env or wrapper would import code outside Oarlock and what it depends on."""
     if _OWN_ENV_CLASS.fullmatch(env_id):  # these modules also hold non-env classes
@@ -178,8 +191,7 @@ def _copies_of(
         _refuse(name, "Its limit is env.kwargs.max_cycles.", time_limit=request.time_limit)
         reference = request.reference or request.render
         return make_mpe(name, request.copies, options, reference, request.wraps, request.state)
-    names = [*gymnasium.registry, *mpe_modules(), *atari_names(), *pettingzoo_ids()]
-    hint = suggest(name, names) or (
+    hint = suggest(name, known_envs()) or (
         "Give a Gymnasium id, an MPE or Atari name, 'module:factory' or 'file.py:factory'. An id "
         "that a package registers is 'package:id'."
     )

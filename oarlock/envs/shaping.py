@@ -24,6 +24,7 @@ class ShapedBatch(EnvBatch):
         self.unwrapped, self.frame_stack, self.common_reward = envs, frame_stack, common_reward
         self.copies, self.frames_per_second = envs.copies, envs.frames_per_second
         self.codec, self.team, self.episode_limit = envs.codec, envs.team, envs.episode_limit
+        self.is_batched = envs.is_batched
         if frame_stack > 1:
             size = 16 * envs.copies * frame_stack * envs.team.obs_size
             require_memory(size, f"Stacks of {frame_stack:,} observations", "env.frame_stack")

@@ -11,7 +11,7 @@ from gymnasium import spaces
 from paddle import Tensor
 
 from oarlock.agents import Agent
-from oarlock.agents.normalisers import CLIP, EPSILON
+from oarlock.agents.normalisers import CLIP
 from oarlock.envs.actions import BoxActions, CompositeActions
 from oarlock.envs.codec import Codec
 from oarlock.envs.observations import MASK_KEY
@@ -141,7 +141,7 @@ class AgentEnds:
         self.statistics = None
         if (normaliser := agent.normaliser) is not None:
             scaled = np.ones(team.obs_size, bool) if normaliser.raw is None else ~normaliser.raw
-            each = (normaliser.mean, normaliser.variance, scaled)
+            each = (normaliser.mean, normaliser.scale, scaled)
             self.statistics = [values[team.obs_slices[index]] for values in each]
 
     def action(self, scores: Tensor, mask: Tensor | None) -> Tensor:
@@ -162,11 +162,11 @@ class AgentEnds:
             hit = (row == _constant(np.nan_to_num(self.raw.matches))).astype("float32")
             row = hit * _constant(one_hot) + row * _constant(~one_hot)
         if self.statistics is not None and self.statistics[2].any():
-            mean, variance, scaled = self.statistics
+            mean, scale, scaled = self.statistics
             # Subtract the mean as two float32 parts, to keep precision when it is large and the
             # variance is small.
             centred = row - _constant(mean) - _constant(mean - mean.astype(np.float32))
-            standard = (centred * _constant(scaled / np.sqrt(variance + EPSILON))).clip(-CLIP, CLIP)
+            standard = (centred * _constant(scaled * scale)).clip(-CLIP, CLIP)
             row = standard if scaled.all() else standard + row * _constant(1 - scaled)
         return row
 

@@ -21,6 +21,7 @@ from oarlock.errors import InputError
 if TYPE_CHECKING:
     from oarlock.agents import Agent
     from oarlock.algorithms import Algorithm
+    from oarlock.config.rules import Task
     from oarlock.envs import Team
     from oarlock.models import Model
 
@@ -32,6 +33,24 @@ class A2CConfig(OnPolicyConfig):
     normalise_features: NormaliseFeatures = False
     centring_steps: Count = Field(0, ge=0)
     """steps played before any update, whose mean frame is then subtracted from every frame"""
+
+    def usual_keys(self, task: "Task") -> dict[str, Any]:
+        if not task.has_large_frames or self.recurrent or self.model:
+            return self.usual_rollout(task, 128) | {
+                "learning_rate": {"start": 2e-3, "end": 0.0},
+                "entropy_bonus": {"start": 0.03, "end": 0.0},
+            }
+        end = max(self.total_steps, 2)
+        return self.usual_rollout(task, 512) | {
+            "convolutions": [[16, 8, 4], [32, 4, 2]],
+            "hidden": [256],
+            "normalise_features": True,
+            "centring_steps": min(2048, self.total_steps // 10),
+            "frame_scale": 32.0,
+            "optimizer": "muon",
+            "learning_rate": [[end * 4 // 5, 2e-3], [end, 0.0]],
+            "entropy_bonus": [[end * 4 // 5, 0.0125], [end, 0.005]],
+        }
 
     def build_model(self, team: "Team", seed: SeedSequence) -> "Model":
         from oarlock.models import A2CModel, AtariModel, MAPPOModel
@@ -82,10 +101,16 @@ class PPOConfig(A2CConfig):
     may_change = ("clip_range", "epochs", "minibatches")
 
     rollout_steps: Count = Field(256, ge=1)
-    normalise_advantages: bool = True
     clip_range: ClipRange = 0.2
     epochs: Epochs = 8
     minibatches: Minibatches = 4
+
+    def usual_keys(self, task: "Task") -> dict[str, Any]:
+        keys = {"optimizer": "adam", "entropy_bonus": {"start": 0.01, "end": 0.0}}
+        if task.has_large_frames:
+            rate = {"start": 5e-4, "end": 0.0}
+            return keys | self.usual_rollout(task, 1024) | {"learning_rate": rate, "epochs": 3}
+        return keys | self.usual_rollout(task) | {"learning_rate": {"start": 1e-3, "end": 0.0}}
 
     def build_algorithm(self, model: "Model", team: "Team", seed: SeedSequence) -> "Algorithm":
         from oarlock.algorithms import PPO

@@ -10,6 +10,7 @@ from pydantic import Field, model_validator
 from oarlock.config import Count, Number, OffPolicyConfig, ScheduleSpec, Section
 from oarlock.config.schema import Unused
 from oarlock.config.shared_keys import (
+    FALLING_RATE,
     ActorLr,
     CriticKind,
     CriticLoss,
@@ -24,6 +25,7 @@ from oarlock.config.shared_keys import (
 if TYPE_CHECKING:
     from oarlock.agents import Agent, Learner
     from oarlock.algorithms import Algorithm
+    from oarlock.config.rules import Task
     from oarlock.envs import Team
     from oarlock.models import Model
 
@@ -65,8 +67,8 @@ class DDPGConfig(OffPolicyConfig):
         *("noise.sigma", "noise.theta", "noise.scale", "noise.probability"),
     )
 
-    actor_lr: ActorLr = 1e-3
-    critic_lr: CriticLr = 1e-3
+    actor_lr: ActorLr = FALLING_RATE
+    critic_lr: CriticLr = FALLING_RATE
     critic_loss: CriticLoss = "squared"
     reward_scale: RewardScale = 1.0
     max_grad_norm: MaxGradNorm = None
@@ -74,6 +76,9 @@ class DDPGConfig(OffPolicyConfig):
     """the weight of the actors' mean squared output before tanh or softmax; by default 0.001, or 0
     with `model`"""
     noise: NoiseSection = NoiseSection()
+
+    def usual_keys(self, task: "Task") -> dict[str, Any]:
+        return self.usual_replay(task, copies=4, most_updates=500_000)
 
     def build_model(self, team: "Team", seed: SeedSequence) -> "Model":
         from oarlock.models import MADDPGModel
@@ -119,10 +124,11 @@ class DDPGConfig(OffPolicyConfig):
     def algorithm_options(self, seed: SeedSequence) -> dict[str, Any]:
         """For ``build_algorithm``: the keyword arguments of ``DDPG``, or of ``TD3``."""
         usual_penalty = 1e-3 if self.model is None else 0.0
-        keys = {"gamma", "tau", "reward_scale", "max_grad_norm", *_TD3_KEYS}
+        keys = {"gamma", "tau", "max_grad_norm", *_TD3_KEYS}
         return self.model_dump(include=keys) | {
             "actor_lr": self.schedule(self.actor_lr)(0),
             "critic_lr": self.schedule(self.critic_lr)(0),
+            "reward_scale": 1.0 if self.normalise_rewards else self.reward_scale,
             "huber": self.critic_loss == "huber",
             "logit_penalty": usual_penalty if self.logit_penalty is None else self.logit_penalty,
             "seed": seed,
@@ -159,6 +165,10 @@ class IDDPGConfig(DDPGConfig):
     gamma: Gamma = 0.95
     updates_per_step: Number = Field(0.5, gt=0)
     share_actor: ShareActor = False
+
+    def usual_keys(self, task: "Task") -> dict[str, Any]:
+        keys = self.usual_replay(task, copies=4, most_updates=30_000)
+        return keys | task.team_keys(one_value=False)
 
 
 class MADDPGConfig(IDDPGConfig):

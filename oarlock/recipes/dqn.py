@@ -25,6 +25,7 @@ from oarlock.errors import InputError
 if TYPE_CHECKING:
     from oarlock.agents import Agent
     from oarlock.algorithms import Algorithm
+    from oarlock.config.rules import Task
     from oarlock.envs import Team
     from oarlock.models import Model
 
@@ -55,8 +56,6 @@ class DQNConfig(OffPolicyConfig):
     critic_loss: CriticLoss = "squared"
     max_grad_norm: Number | None = Field(10.0, gt=0)
     """clips each agent's gradient; with a mixer, the whole model's"""
-    normalise_rewards: bool = False
-    """standardises rewards in the target"""
     td_lambda: Number = Field(0.0, ge=0, le=1)
     """above 0, targets are lambda returns; not with `replay.n_step`"""
     recurrent: Recurrent = 0
@@ -76,6 +75,26 @@ class DQNConfig(OffPolicyConfig):
         if self.td_lambda and self.replay.n_step > 1:
             raise ValueError("choose td_lambda or replay.n_step: each sets a return's length")
         return self
+
+    def usual_steps(self, task: "Task") -> int:
+        return 5_000_000 if task.is_batched else 400_000
+
+    def usual_keys(self, task: "Task") -> dict[str, Any]:
+        keys = self.usual_replay(task, copies=8, most_updates=250_000)
+        if not self.replayed_steps():
+            keys["batch_size"] = 64 if task.team.images else 128
+        if not self.model:
+            keys["dueling"] = True
+        if task.has_large_frames and not self.model:
+            keys |= {
+                "convolutions": [[16, 8, 4], [32, 4, 2]],
+                "hidden": [256],
+                "normalise_features": True,
+                "frame_scale": 32.0,
+                "updates_per_step": 0.125,
+                "learning_rate": {"start": 5e-4, "end": 0.0},
+            }
+        return keys
 
     def build_model(self, team: "Team", seed: SeedSequence) -> "Model":
         from oarlock.models import DQNModel
@@ -103,7 +122,6 @@ class DQNConfig(OffPolicyConfig):
             algorithm,
             epsilon=self.usual_epsilon() if self.epsilon is None else self.schedule(self.epsilon),
             learning_rate=self.schedule(self.learning_rate),
-            normalise_rewards=self.normalise_rewards,
             **self.agent_options(algorithm, team, agent_seed),
         )
 
@@ -144,8 +162,11 @@ class IQLConfig(DQNConfig):
     for_teams = True
 
     gamma: Gamma = 0.95
-    normalise_rewards: bool = True
     share_actor: ShareActor = False
+
+    def usual_keys(self, task: "Task") -> dict[str, Any]:
+        keys = self.usual_replay(task, copies=8, most_updates=100_000)
+        return keys | task.team_keys(self.learns_team_value)
 
     def build_algorithm(self, model: "Model", team: "Team", seed: SeedSequence) -> "Algorithm":
         from oarlock.algorithms import IQL

@@ -1,12 +1,12 @@
 """The keys of IPPO and MAPPO, and how each is put together from them."""
 
 from collections.abc import Iterator
-from typing import TYPE_CHECKING, Self
+from typing import TYPE_CHECKING, Any, Self
 
 from numpy.random import SeedSequence
 from pydantic import Field, model_validator
 
-from oarlock.config import Count, Number, OnPolicyConfig
+from oarlock.config import Count, Number, OnPolicyConfig, ScheduleSpec
 from oarlock.config.schema import Unused
 from oarlock.config.shared_keys import (
     ClipRange,
@@ -20,6 +20,7 @@ from oarlock.config.shared_keys import (
 
 if TYPE_CHECKING:
     from oarlock.algorithms import Algorithm
+    from oarlock.config.rules import Task
     from oarlock.envs import Team
     from oarlock.models import Model
 
@@ -33,13 +34,17 @@ class IPPOConfig(OnPolicyConfig):
     share_actor: ShareActor = False
     rollout_steps: Count = Field(256, ge=1)
     gamma: Gamma = 0.95
-    normalise_advantages: bool = True
-    normalise_values: bool = True
+    gae_lambda: Number = Field(0.8, ge=0, le=1)
+    learning_rate: ScheduleSpec = {"start": 2e-3, "end": 0.0}  # noqa: RUF012 (pydantic copies it)
     clip_range: ClipRange = 0.2
-    value_clip: Number | None = Field(0.2, gt=0)
+    value_clip: Number | None = Field(None, gt=0)
     """PPO's value clipping: how far from its old value a value is clipped; `null` for none"""
     epochs: Epochs = 8
     minibatches: Minibatches = 4
+
+    def usual_keys(self, task: "Task") -> dict[str, Any]:
+        keys = self.usual_rollout(task) | task.team_keys(one_value=False)
+        return keys | {"epochs": 4 if task.is_batched else 8}
 
     def build_model(self, team: "Team", seed: SeedSequence) -> "Model":
         from oarlock.models import MAPPOModel

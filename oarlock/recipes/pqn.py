@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.random import SeedSequence
@@ -14,6 +14,7 @@ from oarlock.schedules import linear
 if TYPE_CHECKING:
     from oarlock.agents import Agent, Learner, Rollout
     from oarlock.algorithms import Algorithm
+    from oarlock.config.rules import Task
     from oarlock.envs import Team
     from oarlock.models import Model
 
@@ -41,6 +42,10 @@ class PQNConfig(RolloutConfig):
     """clips the whole model's gradient"""
     share_actor: bool = False
     """like agents have one network"""
+
+    def usual_keys(self, task: "Task") -> dict[str, Any]:
+        keys = self.usual_rollout(task, 512 if self.total_steps >= 50_000 else 128)
+        return keys | (task.team_keys(one_value=True) if len(task.team) > 1 else {})
 
     def build_model(self, team: "Team", seed: SeedSequence) -> "Model":
         from oarlock.models import DQNModel

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from numpy.random import SeedSequence
 from pydantic import Field
@@ -11,6 +11,7 @@ from pydantic import Field
 from oarlock.config import Number, OffPolicyConfig, ScheduleSpec
 from oarlock.config.schema import Unused
 from oarlock.config.shared_keys import (
+    FALLING_RATE,
     ActorLr,
     CriticLoss,
     CriticLr,
@@ -22,6 +23,7 @@ from oarlock.config.shared_keys import (
 if TYPE_CHECKING:
     from oarlock.agents import Agent
     from oarlock.algorithms import Algorithm
+    from oarlock.config.rules import Task
     from oarlock.envs import Team
     from oarlock.models import Model
 
@@ -30,8 +32,8 @@ class SACConfig(OffPolicyConfig):
     stochastic = True
     may_change = ("actor_lr", "critic_lr", "alpha_lr", "tau", "critic_loss", "max_grad_norm")
 
-    actor_lr: ActorLr = 1e-3
-    critic_lr: CriticLr = 1e-3
+    actor_lr: ActorLr = FALLING_RATE
+    critic_lr: CriticLr = FALLING_RATE
     critic_loss: CriticLoss = "squared"
     reward_scale: RewardScale = 1.0
     max_grad_norm: MaxGradNorm = None
@@ -45,6 +47,9 @@ class SACConfig(OffPolicyConfig):
     """the entropy at which tuning holds each agent; by default, [by its
     actions](algorithms.md#sac)"""
     share_actor: ShareActor = False
+
+    def usual_keys(self, task: "Task") -> dict[str, Any]:
+        return self.usual_replay(task, copies=4, most_updates=500_000)
 
     def build_model(self, team: "Team", seed: SeedSequence) -> "Model":
         from oarlock.models import SACModel
@@ -68,8 +73,9 @@ class SACConfig(OffPolicyConfig):
             critic_lr=self.schedule(self.critic_lr)(0),
             target_entropy=wanted if self.tune_alpha else None,
             huber=self.critic_loss == "huber",
+            reward_scale=1.0 if self.normalise_rewards else self.reward_scale,
             seed=seed,
-            **self.model_dump(include={"gamma", "tau", "alpha", "reward_scale", "max_grad_norm"}),
+            **self.model_dump(include={"gamma", "tau", "alpha", "max_grad_norm"}),
         )
 
     def build_agent(self, team: "Team", seed: SeedSequence, search: Sequence[Path] = ()) -> "Agent":

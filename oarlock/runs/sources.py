@@ -1,6 +1,7 @@
 """Reads a config, with a trust check if it is a run's stored config or extends one."""
 
 import os
+import re
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -9,6 +10,8 @@ from oarlock.config import Config, files
 from oarlock.config.checking import respelled
 from oarlock.config.composing import Source, compose, is_stored
 from oarlock.config.stored import check_stored
+from oarlock.envs.make import is_env_id, known_envs
+from oarlock.errors import InputError, suggest
 from oarlock.runs import own_code, trust
 from oarlock.runs.run import Run, code_folders
 from oarlock.runs.stored_config import algorithm_code, read_keys
@@ -20,12 +23,26 @@ def read_source(
     other_env: bool = False,
     trusted: Trust = False,
 ) -> Source:
-    """With ``other_env``, shipped configs lose the options of their own env."""
+    """An env's name stands for a config with that key alone.
+
+    With ``other_env``, shipped configs lose the options of their own env.
+    """
     if isinstance(config, Source):
         return config
     if isinstance(config, Mapping):
         return read_layers(files.chain(files.Layer(dict(config), Path())), other_env, trusted)
-    path = files.find(os.fspath(config))
+    name = os.fspath(config)
+    try:
+        path = files.find(name)
+    except InputError as error:
+        if not isinstance(config, str) or Path(name).suffix.lower() in (".yaml", ".yml", ".json"):
+            raise
+        if is_env_id(name):
+            short = re.sub(r"[^\w.-]+", "-", name.rpartition(":")[2])
+            return read_source({"env": {"id": name}})._replace(name=short)
+        if "Did you mean" not in str(error) and (hint := suggest(name, known_envs())):
+            raise InputError(f"There is no config, file or env called {name!r}. {hint}") from None
+        raise
     layers = files.chain(files.read_layer(path))
     source = read_layers(layers, other_env, trusted)
     return source._replace(name=path.stem, stored=is_stored(layers[-1]))

@@ -23,7 +23,7 @@ from oarlock.study.jobs import Job, plan
 from oarlock.study.scores import stored_score
 from oarlock.study.study_file import Study, Task
 from oarlock.study.sweep import MOST_RUNS, folder_name
-from oarlock.training.start import prepared
+from oarlock.training.defaults import prepared
 
 KEYS_FILE = "keys.yaml"
 

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 import optuna
 from optuna import distributions
 
+from oarlock.config.composing import overridden
 from oarlock.config.names import flattened, plain
 from oarlock.errors import InputError
 from oarlock.runs import storage
@@ -16,7 +17,7 @@ from oarlock.runs.run import Run
 from oarlock.runs.sources import read_source
 from oarlock.study.jobs import Job, finish, plan
 from oarlock.study.sweep import parse_choices
-from oarlock.training.start import prepared
+from oarlock.training.defaults import prepared, with_algorithm_and_length
 
 WINNERS = 5
 
@@ -73,7 +74,8 @@ def search(
     at_once: int,
 ) -> list[Trial]:
     def checked(key: str, value: Any) -> Any:
-        keys = flattened(prepared(read_source(config), overrides | {key: value}).model_dump())
+        source = overridden(read_source(config), overrides | {key: value})
+        keys = flattened(prepared(with_algorithm_and_length(source)[0], None).model_dump())
         return {plain(name): each for name, each in keys.items()}.get(plain(key), value)
 
     space, tried = Space(arguments, checked), list[Trial]()

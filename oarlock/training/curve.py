@@ -36,6 +36,8 @@ def draw_curve(lines: list[dict[str, Any]], title: str, path: Path) -> None:
             axes.plot(
                 *_points(lines, f"eval/{key}"), "o-", color=colour, label=f"{label}evaluation"
             )
+        if "eval/random_return" in lines[-1] and "" in series:
+            axes.axhline(lines[-1]["eval/random_return"], color="grey", ls=":", label="random play")
         ylabel = "return, mean over agents" if names and "" in series else "return"
         axes.set(title=title, xlabel="environment steps", ylabel=ylabel, xlim=(0, None))
         axes.xaxis.set_major_formatter(EngFormatter(sep=""))

@@ -97,13 +97,14 @@ class MetricsLog(Stateful):
 
     def scores(self, score: dict[str, Any]) -> dict[str, Any]:
         """The ``eval/`` entries of a log line."""
-        self.progress.evaluated(score["return"])
+        self.progress.evaluated(score["return"], score.get("random_return"))
         part = self._returns("eval", score["per_agent"], score.get("per_side", {}))
         part["eval/episode_length"] = score["episode_length"]
         if score["sampled"]:
             part["eval/sampled"] = 1
-        if score["standard_error"] is not None:
-            part["eval/standard_error"] = score["standard_error"]
+        for name in ("standard_error", "random_return", "gain_standard_error"):
+            if score.get(name) is not None:
+                part[f"eval/{name}"] = score[name]
         return part | {f"eval/measure/{name}": x for name, x in score["measures"].items()}
 
     def write(self, line: dict[str, Any]) -> None:

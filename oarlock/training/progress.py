@@ -11,6 +11,8 @@ from datetime import timedelta
 import rich.console
 import rich.progress
 
+from oarlock.errors import readable
+
 RATE_SECONDS = 10.0  # the displayed speed averages over about this window
 # Show the time left only after one of these is reached: compilation skews early estimates.
 SETTLED_SHARE, SETTLED_SECONDS = 0.1, 30.0
@@ -82,6 +84,7 @@ class Progress:
         self.total_steps = total_steps
         self.shown = shown and sys.stderr is not None
         self.score: float | None = None
+        self.random: float | None = None  # the score of random play
         self.limit: str | None = None  # on a cluster, the bottleneck: the learner or the workers
         self.marks = deque([(time.monotonic(), 0)])  # (time, step)
         self.began, self.first_step = self.marks[0]
@@ -105,8 +108,8 @@ class Progress:
     def wants_update(self) -> bool:
         return self.shown and time.monotonic() - self.marks[-1][0] >= self.display.seconds
 
-    def evaluated(self, score: float) -> None:
-        self.score = score
+    def evaluated(self, score: float, random: float | None = None) -> None:
+        self.score, self.random = score, random
 
     def update(self, step: int, recent_return: float | None) -> None:
         now = time.monotonic()
@@ -119,8 +122,9 @@ class Progress:
         share = (step - self.first_step) / max(self.total_steps - self.first_step, 1)
         if share >= SETTLED_SHARE or now - self.began >= SETTLED_SECONDS:
             parts.append(f"{left} left")
-        parts += [] if recent_return is None else [f"return {recent_return:.2f}"]
-        parts += [] if self.score is None else [f"eval {self.score:.2f}"]
+        parts += [] if recent_return is None else [f"return {readable(recent_return)}"]
+        parts += [] if self.score is None else [f"eval {readable(self.score)}"]
+        parts += [] if self.random is None else [f"random {readable(self.random)}"]
         parts += [] if self.limit is None else [f"limit: {self.limit}"]
         with _harmless():
             self.display.show(step, parts)

@@ -3,24 +3,19 @@
 import logging
 import os
 from collections.abc import Callable, Mapping, Sequence
-from contextlib import ExitStack, closing
+from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
 
-from oarlock.backend.threads import core_count
 from oarlock.cluster.preflight import check_cluster
 from oarlock.config import Config, files
-from oarlock.config.building_envs import build_envs, lives_in_a_process
+from oarlock.config.building_envs import lives_in_a_process
 from oarlock.config.changes import check_changes
-from oarlock.config.checking import check
 from oarlock.config.composing import Source, overridden
 from oarlock.config.stored import check_stored
 from oarlock.config.unused import unused_keys
 from oarlock.envs import EnvBatch
-from oarlock.envs.atari import is_atari
-from oarlock.envs.make import usual_spelling
 from oarlock.errors import InputError, command_line
-from oarlock.extras import require
 from oarlock.imports import edits_ignored
 from oarlock.runs import checkpoints, claim, liveness, own_code, storage
 from oarlock.runs.changes import record_changes
@@ -31,11 +26,8 @@ from oarlock.runs.run import (
     Run,
     as_the_run_saw,
     code_folders,
-    found_in,
-    read_codec,
     require_same_team,
 )
-from oarlock.runs.scoring import scored_sides
 from oarlock.runs.sources import read_source, require_trust
 from oarlock.runs.stored_config import (
     algorithm_code,
@@ -47,9 +39,10 @@ from oarlock.runs.stored_config import (
 from oarlock.runs.trust import Trust, is_own, sending_keys
 from oarlock.runs.trust import require as require_trusted
 from oarlock.runs.versions import installed_versions
-from oarlock.sampling.global_seed import global_seed
 from oarlock.training import given_env
 from oarlock.training.callbacks import Callback
+from oarlock.training.defaults import prepared, set_up, training_envs, with_algorithm_and_length
+from oarlock.training.progress import Progress
 
 _log = logging.getLogger("oarlock")
 
@@ -65,7 +58,7 @@ def train(
     env: Any = None,
     trust: Trust = False,
 ) -> Run:
-    """Trains a shipped config, a YAML file or a dict of keys, and returns the run.
+    """Trains a shipped config, a YAML file, an env by its name or a dict of keys. Gives the run.
 
     ``overrides`` may have dotted keys, as in ``{"env.copies": 8}``. ``out`` must be new or empty;
     by default it is a new folder under ``runs``. Each callback gets a ``Report`` for each line of
@@ -76,20 +69,24 @@ def train(
     source = read_source(config, env is not None, trust)
     if env is not None:
         overrides = {**(overrides or {}), "env.id": given_env.name_of(env)}
-    checked, search = given_env.with_env(prepared(source, overrides), env), source.search
-    require_trust(overridden(source, overrides), checked, trust)
-    checked = _padding_as_in_init(checked, overridden(source, overrides))
-    name = source.name or checked.algorithm.rpartition(":")[2]
-    folder = None if out is None else Path(out).expanduser()
+    folder, search = None if out is None else Path(out).expanduser(), source.search
     if folder is not None:
         claim.refuse_if_taken(folder)
+    source, choice = with_algorithm_and_length(overridden(source, overrides), env)
+    checked = given_env.with_env(prepared(source, None), env)
+    require_trust(source, checked, trust)
+    name = source.name or checked.algorithm.rpartition(":")[2]
     with ExitStack() as stack:
         for note in source.notes:  # log first: they may explain an error from the env
             _log.warning("%s", note)
-        envs = _envs(checked, search, stack)
-        for warning in unused_keys(checked, overridden(source, overrides).given, envs.team):
+        if checked.cluster.workers:
+            check_cluster(checked)
+        checked, envs, _ = set_up(source, stack, env)
+        for warning in unused_keys(checked, source.given, envs.team):
             _log.warning("%s", warning)
         opponents = find_opponents(checked, envs, search)
+        if choice:
+            Progress(checked.total_steps, progress).say(choice)
 
         def create(config: Config) -> Run:
             new = claim.new_run(folder, name, config, envs.codec, search, opponents)
@@ -133,7 +130,9 @@ def resume(
         if config.device != "cpu" and "device" not in _groups(overrides):
             config = _on_this_machine(config)
         _warn_of_new_versions(stored)
-        envs = _envs(config, search, stack)
+        if config.cluster.workers:
+            check_cluster(config)
+        envs = training_envs(config, search, stack)
         require_same_team(stored, config, envs.team)
         envs.team = as_the_run_saw(stored, envs.team)
 
@@ -182,53 +181,8 @@ def _keys_at(checkpoint: Checkpoint | None, keys: dict[str, Any], run: Run) -> d
     return saved
 
 
-def _padding_as_in_init(config: Config, source: Source) -> Config:
-    """Unless the user says otherwise, images are padded as for the weights of ``init.policy``."""
-    if not config.init.policy or "pad_images" in source.given:
-        return config
-    path = found_in(config.init.policy, source.search)
-    folder = path if path.is_dir() else path.parent
-    if not claim.is_run(folder):
-        return config
-    padded = read_keys(Run(folder))[0].get("pad_images", False)
-    has_images = read_codec(Run(folder)).team.images
-    return config.model_copy(update={"pad_images": padded is True}) if has_images else config
-
-
-def prepared(source: Source, overrides: Mapping[str, Any] | None) -> Config:
-    """The validated config, with automatic defaults resolved so that the run stores them."""
-    source = overridden(source, overrides)
-    config = (check_stored if source.stored else check)(source.keys, source.search, source.places)
-    env = config.env.model_copy(update={"id": usual_spelling(config.env.id)})
-    config = config.model_copy(update={"env": env})
-    files.parse(files.dump(config.model_dump()))  # fail early if it cannot be saved
-    if config.wandb.project:
-        require("wandb", "wandb", "wandb.project")
-    update: dict[str, Any] = {"threads": config.threads or config.default_threads(core_count())}
-    # The floors keep a short run from spending most of its time on evaluation.
-    seldom = 100_000 if is_atari(config.env.id) else 2000
-    for name, times, floor in (("log", 100, 1), ("eval", 10, seldom), ("checkpoint", 10, 2000)):
-        section = getattr(config, name)
-        if section.every is None:
-            every = max(-(-config.total_steps // times), floor)
-            update[name] = section.model_copy(update={"every": every})
-    return config.model_copy(update=update)
-
-
 def _groups(overrides: Mapping[str, Any] | None) -> set[str]:
     return {str(key).lower().partition(".")[0] for key in overrides or {}}
-
-
-def _envs(config: Config, search: Sequence[Path], stack: ExitStack) -> EnvBatch:
-    copies = config.env.copies
-    if config.cluster.workers:
-        check_cluster(config)
-        copies = 1  # workers make their own; one tells us the spaces
-    stack.enter_context(global_seed(config.seed))
-    envs = build_envs(config, copies, search, threads=config.threads or 1)
-    stack.enter_context(closing(envs))
-    scored_sides(config, envs.team.names)  # raises if a pattern matches no agent
-    return envs
 
 
 def _train(

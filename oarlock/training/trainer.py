@@ -2,29 +2,23 @@
 
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack, closing
-from functools import partial
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import paddle
 
 from oarlock.agents import Agent, Learner
 from oarlock.backend import device
 from oarlock.backend.limits import memory_budget
 from oarlock.config import Config
-from oarlock.envs import EnvBatch, Observation, Team
+from oarlock.envs import EnvBatch, Team
 from oarlock.envs.shaping import ShapedBatch
-from oarlock.envs.sides import learning_team
 from oarlock.errors import InputError
 from oarlock.runs.checkpoints import Checkpoint
+from oarlock.runs.diagnosis import diagnosis
 from oarlock.runs.opponents import Opponents
 from oarlock.runs.run import Run
-from oarlock.runs.scoring import learning_sides, sampling_is_better, sampling_policy, score_of
-from oarlock.sampling.evaluation import Episodes, play
-from oarlock.sampling.global_seed import global_seed
-from oarlock.sampling.joint_policy import together, within
-from oarlock.sampling.player import Player, Wrapped
+from oarlock.runs.scoring import learning_sides
 from oarlock.sampling.worker import Worker
 from oarlock.state.changes import with_new_settings
 from oarlock.training.callbacks import Callback, Report
@@ -34,13 +28,12 @@ from oarlock.training.dry_run import dry_run
 from oarlock.training.loop import run_loop
 from oarlock.training.metrics import MetricsLog
 from oarlock.training.progress import Progress
-from oarlock.training.signals import StopRequest, stop_requests
+from oarlock.training.scorer import Scorer
+from oarlock.training.signals import stop_requests
 from oarlock.training.single_instance import SingleInstanceWorker, envs_beside
+from oarlock.training.streams import AGENT, ENV, LEARNER, PADDLE, RESTART, seed_of, stream
 from oarlock.training.trackers import Trackers
 from oarlock.training.transfer import start_from
-
-# The run's streams of random numbers.
-AGENT, LEARNER, ENV, EVALUATION, PADDLE, RESTART, SAMPLING, OPPONENTS = range(8)
 
 
 def train_on(
@@ -97,30 +90,35 @@ def train_on(
         stop = stack.enter_context(stop_requests())
         worker.check_stop = stop.check
 
+        played = eval_envs or whole
+        scorer = Scorer(learner.agent, played, opponents, config, search, stop)
+
         def score() -> dict[str, Any]:
             if eval_envs is None:
                 worker.pause()
-            played = eval_envs or whole
-            result = _score(learner.agent, played, opponents, config, search, stop)
+            result = scorer()
             plain = played.unwrapped if isinstance(played, ShapedBatch) else played
             checkpointer.hear_of_masks(plain.codec.given_masks)
             return result
 
         run_loop(checkpointer, score, stop, callbacks)
-    draw_curve(run.metrics, f"{config.algorithm} on {config.env.id}", run.path / "curve.png")
+    lines = run.metrics
+    draw_curve(lines, f"{config.algorithm} on {config.env.id}", run.path / "curve.png")
+    if advice := diagnosis(lines, type(config).model_fields):
+        progress.say(advice)
     return run
 
 
 def _build_agent(config: Config, team: Team, search: Sequence[Path]) -> Agent:
-    paddle.seed(_seed(config, PADDLE))  # for the initial weights and the dropout of a user's model
-    agent = config.new_agent(team, _stream(config, AGENT), search)
+    paddle.seed(seed_of(config, PADDLE))  # for the first weights and the dropout of a user's model
+    agent = config.new_agent(team, stream(config, AGENT), search)
     _require_kind(config, "build_agent", agent, Agent)
     return agent
 
 
 def build_learner(config: Config, team: Team, search: Sequence[Path]) -> Learner:
     agent = _build_agent(config, team, search)
-    learner = config.build_learner(agent, team, _stream(config, LEARNER))
+    learner = config.build_learner(agent, team, stream(config, LEARNER))
     _require_kind(config, "build_learner", learner, Learner)
     agent.state_dict(), learner.state_dict()  # fail early if the state cannot be saved
     return learner
@@ -143,13 +141,13 @@ def _build_worker(
     stack: ExitStack,
 ) -> Any:
     if config.env.single_instance:
-        return SingleInstanceWorker(envs, learner, _seed(config, ENV))
+        return SingleInstanceWorker(envs, learner, seed_of(config, ENV))
     if not config.cluster.workers:
-        return Worker(envs, learner.agent, _seed(config, ENV))
+        return Worker(envs, learner.agent, seed_of(config, ENV))
     from oarlock.cluster.remote import RemoteWorkers  # needs PARL
 
     workers = RemoteWorkers(
-        config, learner, envs.team, _seed(config, ENV), search, opponents.frozen
+        config, learner, envs.team, seed_of(config, ENV), search, opponents.frozen
     )
     return stack.enter_context(closing(workers))
 
@@ -185,65 +183,4 @@ def _restore(
     def settle(part: str, state: Any) -> Any:
         return with_new_settings(state, *(each.state_dict() for each in new[part]))
 
-    checkpointer.restore(checkpoint, settle, _seed(checkpointer.config, RESTART, checkpoint.step))
-
-
-def _score(
-    agent: Agent,
-    envs: EnvBatch,
-    opponents: Opponents,
-    config: Config,
-    search: Sequence[Path],
-    stop: StopRequest,
-) -> dict[str, Any]:
-    """Evaluates the agent.
-
-    By default a stochastic policy is scored both greedily and by sampling. The sampled score is
-    used if it is clearly better.
-    """
-    played = partial(_play, agent, envs, opponents, config, search, stop)
-    sample = bool(config.eval.sample)
-    episodes = played(sample)
-    if config.eval.sample is None and config.stochastic:
-        sampled = played(True)
-        sample = sampling_is_better(config, sampled, episodes)
-        episodes = sampled if sample else episodes
-    return score_of(episodes, config, sample)
-
-
-def _play(
-    agent: Agent,
-    envs: EnvBatch,
-    opponents: Opponents,
-    config: Config,
-    search: Sequence[Path],
-    stop: StopRequest,
-    sample: bool,
-) -> Episodes:
-    seed, whole = _seed(config, EVALUATION), envs.team
-    team, policy = learning_team(whole, config.fixed), Player(agent)
-
-    def act(obs: Observation) -> np.ndarray:
-        stop.check()
-        return everyone(obs)
-
-    with ExitStack() as stack:
-        if sample or config.fixed:
-            stack.enter_context(device.seeded(seed))
-            stack.enter_context(global_seed(seed))
-        if sample:
-            stream = _stream(config, SAMPLING)
-            policy = sampling_policy(config, team, agent.get_weights(), stream, search)
-        fixed = opponents.parts(np.random.default_rng(_stream(config, OPPONENTS)))
-        everyone = together(
-            whole, [(np.ones(len(whole), bool), within(whole, team, policy)), *fixed]
-        )
-        return play(Wrapped(act, everyone), envs, config.eval.episodes, seed, config.eval.max_steps)
-
-
-def _stream(config: Config, *key: int) -> np.random.SeedSequence:
-    return np.random.SeedSequence(config.seed, spawn_key=key)
-
-
-def _seed(config: Config, *key: int) -> int:
-    return int(_stream(config, *key).generate_state(1)[0])
+    checkpointer.restore(checkpoint, settle, seed_of(checkpointer.config, RESTART, checkpoint.step))

@@ -5,11 +5,11 @@ from typing import Any
 
 import numpy as np
 
-from oarlock.agents import DQNAgent, Learner, RolloutLearner
+from oarlock.agents import Learner, OffPolicyAgent, RolloutLearner
 from oarlock.runs import migrate, storage
 
 NOTE = "value_statistics"
-_OF_REWARDS = ("sums", "largest", "terminates")
+_OF_REWARDS = ("sums", "end_sums", "largest", "terminates")
 
 
 def of_learner(learner: Learner) -> dict[str, Any]:
@@ -17,7 +17,8 @@ def of_learner(learner: Learner) -> dict[str, Any]:
     found: dict[str, Any] = {}
     if isinstance(learner, RolloutLearner) and learner.return_sums is not None:
         found["return_sums"] = learner.return_sums.tolist()
-    if isinstance(agent := learner.agent, DQNAgent) and agent.reward_normaliser is not None:
+        found["centre"] = np.asarray(learner.centre).tolist()
+    if isinstance(agent := learner.agent, OffPolicyAgent) and agent.reward_normaliser is not None:
         state = agent.reward_normaliser.state_dict()
         found["reward_normaliser"] = {k: np.asarray(state[k]).tolist() for k in _OF_REWARDS}
     return found
@@ -33,10 +34,16 @@ def give(learner: Learner, statistics: dict[str, Any]) -> None:
     sums, rewards = statistics.get("return_sums"), statistics.get("reward_normaliser")
     if isinstance(learner, RolloutLearner) and learner.normalise_values and sums is not None:
         learner.return_sums = np.array(sums, np.float64)
-    normaliser = agent.reward_normaliser if isinstance(agent, DQNAgent) else None
+        learner.centre = _array(statistics.get("centre"))
+    normaliser = agent.reward_normaliser if isinstance(agent, OffPolicyAgent) else None
     if normaliser is not None and rewards and len(rewards["largest"]) == len(normaliser.largest):
         normaliser.sums, normaliser.largest = (
             np.array(rewards["sums"]),
             np.array(rewards["largest"]),
         )
+        normaliser.end_sums = _array(rewards.get("end_sums"))
         normaliser.terminates = rewards["terminates"]
+
+
+def _array(values: Any) -> np.ndarray | None:
+    return None if values is None else np.array(values, np.float64)

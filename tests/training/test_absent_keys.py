@@ -13,7 +13,7 @@ from oarlock.runs import storage
 from oarlock.runs.stored_config import read_config
 from oarlock.study.groups import _keys_of
 from oarlock.study.jobs import plan
-from oarlock.training.start import prepared, read_source
+from oarlock.training.defaults import prepared, read_source
 
 RELEASED = Path(__file__).parents[1] / "released_runs" / "a2c"
 

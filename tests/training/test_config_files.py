@@ -12,7 +12,7 @@ from oarlock.backend import limits
 from oarlock.config import files
 from oarlock.envs import make_envs
 from oarlock.runs.sources import read_source
-from oarlock.training.start import prepared
+from oarlock.training.defaults import prepared
 
 CLEAN = """\
 # Trois agents, réglés à la main

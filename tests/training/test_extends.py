@@ -12,7 +12,7 @@ from oarlock.imports import import_attribute
 from oarlock.runs.sources import read_source
 from oarlock.study.study_file import read_study
 from oarlock.study.sweep import grid_jobs
-from oarlock.training.start import prepared
+from oarlock.training.defaults import prepared
 
 TESTS = Path(__file__).parents[1]
 BASE = """\

@@ -14,7 +14,7 @@ from oarlock.config.unused import unused_keys
 from oarlock.envs import make_envs
 from oarlock.runs.sources import read_source
 from oarlock.study.jobs import plan
-from oarlock.training.start import prepared
+from oarlock.training.defaults import prepared
 
 
 class TwoSpellings(OffPolicyConfig):

@@ -17,7 +17,7 @@ from oarlock.study.columns import Columns
 from oarlock.study.comparison import plan_cells
 from oarlock.study.groups import Group
 from oarlock.study.study_file import read_study
-from oarlock.training.start import prepared
+from oarlock.training.defaults import prepared
 
 # Whatever is done, the agents get 1 and 3 for each of two steps.
 ENV = """

@@ -53,6 +53,8 @@ def in_processes(
 class ProcessBatch(EnvBatch):
     """Steps and saves state just as an Adapter does, so a run can resume with any process count."""
 
+    is_batched = False
+
     def __init__(self, name: str, copies: int) -> None:
         self.name, self.copies = name, copies
         self._handles: list[Handle] = []
