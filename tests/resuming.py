@@ -24,6 +24,7 @@ COMMON = files.merge(
     },
 )
 REPLAY = {"warmup_steps": 30, "batch_size": 8, "updates_per_step": 0.3, "replay.capacity": 50}
+REPLAY["replay.n_step"] = 1
 DDPG = files.merge(COMMON, {"algorithm": "ddpg", "env.id": DRIFT, **REPLAY})
 
 

@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from oarlock.config.model_keys import ModelConfig
     from oarlock.config.off_policy import OffPolicyConfig
     from oarlock.config.on_policy import OnPolicyConfig, RolloutConfig
+    from oarlock.config.rules import Task
 
 __all__ = [
     "Config",
@@ -23,12 +24,13 @@ __all__ = [
     "RolloutConfig",
     "ScheduleSpec",
     "Section",
+    "Task",
     "Widths",
 ]
 
 # These are imported at first use, so that a command that needs no algorithm starts sooner.
 _HOMES = {"ModelConfig": "model_keys", "OffPolicyConfig": "off_policy"}
-_HOMES |= {"OnPolicyConfig": "on_policy", "RolloutConfig": "on_policy"}
+_HOMES |= {"OnPolicyConfig": "on_policy", "RolloutConfig": "on_policy", "Task": "rules"}
 
 
 def __getattr__(name: str) -> Any:

@@ -84,13 +84,16 @@ class RolloutConfig(ModelConfig):
     def usual_rollout(self, task: "Task", rows: int | None = None) -> dict[str, Any]:
         """For ``usual_keys``: the copies, and their steps, that give a rollout about ``rows``.
 
-        By default ``rows`` grows from 256 to 4,096 with the square root of the run's length.
+        By default ``rows`` grows with the square root of the run's length, up to 4,096. A short
+        run gets fewer, but never fewer than the default of ``rollout_steps``.
         """
         if rows is None:
             wanted = min(4 * math.sqrt(self.total_steps), MOST_VALUES / task.team.obs_size, 4096)
-            rows = max(power_of_two(wanted), 256)
+            rows = power_of_two(wanted)
+        fewest = type(self).model_fields["rollout_steps"].default
+        rows = max(min(rows, power_of_two(self.total_steps / 64)), fewest)
         is_given = "rollout_steps" in self.model_fields_set
-        least = self.rollout_steps if is_given else min(rows // 16, 16)
+        least = self.rollout_steps if is_given else min(max(rows // 16, 1), 16)
         copies = self.usual_copies(task, min(rows // least, 256 if task.is_batched else 16))
         steps = max(rows // (copies * self.rollouts_at_once()), least)
         return {"env.copies": copies, "rollout_steps": steps}

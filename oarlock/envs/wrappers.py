@@ -19,11 +19,8 @@ from oarlock.errors import InputError
 from oarlock.imports import import_attribute
 
 Wrap = Callable[[Any], Any]
-# Gymnasium's and gym's wrappers that keep running statistics: what they scale, and our key for it.
-_NORMALISERS = {
-    "NormalizeObservation": ("observation", "normalise_obs"),
-    "NormalizeReward": ("reward", "reward_scale"),
-}
+# Gymnasium's and gym's wrappers that keep running statistics: what they scale.
+_NORMALISERS = {"NormalizeObservation": "observation", "NormalizeReward": "reward"}
 _TRANSFORMS = {"observation": "TransformObservation", "reward": "TransformReward"}
 # Where Gymnasium, gym, PettingZoo, MiniGrid, ale-py and envs that follow them keep a time limit.
 _LIMITS = (
@@ -131,10 +128,10 @@ def wrapper_warnings(env: Any) -> Iterator[str]:
         )
     for layer in layers(env):
         name = type(layer).__name__
-        if normaliser := _normaliser(layer):
+        if quantity := _normaliser(layer):
             yield (
                 f"{name} is bypassed, since evaluation and the saved policy would lack its "
-                f"statistics. The key {normaliser[1]} does its job."
+                f"statistics. Oarlock normalises {quantity}s itself."
             )
         elif not _kinds(layer) & _NORMALISERS.keys() and any(
             type(value).__name__.startswith("RunningMean")
@@ -142,7 +139,7 @@ def wrapper_warnings(env: Any) -> Iterator[str]:
         ):
             yield (
                 f"{name} keeps running statistics, which evaluation and the saved policy lack. "
-                "Remove it, and use the keys normalise_obs and reward_scale."
+                "Remove it: Oarlock normalises observations and rewards itself."
             )
 
 
@@ -154,8 +151,8 @@ def _kinds(layer: Any) -> set[str]:
     return {kind.__name__ for kind in type(layer).__mro__ if kind.__module__.startswith(_LIBRARIES)}
 
 
-def _normaliser(layer: Any) -> tuple[str, str] | None:
-    """The layer's ``_NORMALISERS`` entry. None if it is frozen: that is just a fixed transform."""
+def _normaliser(layer: Any) -> str | None:
+    """What the layer normalises. None if it is frozen: that is just a fixed transform."""
     names = _kinds(layer) & _NORMALISERS.keys()
     is_running = names and getattr(layer, "update_running_mean", True)
     return _NORMALISERS[names.pop()] if is_running else None
@@ -164,10 +161,9 @@ def _normaliser(layer: Any) -> tuple[str, str] | None:
 def _bypassed(chain: list[Any]) -> Iterator[Any]:
     """The layers to bypass: normalisers, and clipping after them, which would ruin raw values."""
     for depth in reversed(range(len(chain))):
-        if (normaliser := _normaliser(chain[depth])) is None:
+        if (quantity := _normaliser(chain[depth])) is None:
             continue
         yield chain[depth]
-        quantity, key = normaliser
         for outer in reversed(chain[:depth]):
             kinds = _kinds(outer)
             is_transform = {type(outer).__name__} & {
@@ -180,7 +176,7 @@ def _bypassed(chain: list[Any]) -> Iterator[Any]:
                     raise InputError(
                         f"{type(chain[depth]).__name__} keeps running statistics, which evaluation "
                         f"and the saved policy would lack, and {type(outer).__name__} depends on "
-                        f"it. Remove both: the key {key} does its job."
+                        f"it. Remove both: Oarlock normalises {quantity}s itself."
                     )
                 yield outer
 

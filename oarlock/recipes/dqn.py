@@ -25,7 +25,7 @@ from oarlock.errors import InputError
 if TYPE_CHECKING:
     from oarlock.agents import Agent
     from oarlock.algorithms import Algorithm
-    from oarlock.config.rules import Task
+    from oarlock.config import Task
     from oarlock.envs import Team
     from oarlock.models import Model
 

@@ -14,7 +14,7 @@ from oarlock.schedules import linear
 if TYPE_CHECKING:
     from oarlock.agents import Agent, Learner, Rollout
     from oarlock.algorithms import Algorithm
-    from oarlock.config.rules import Task
+    from oarlock.config import Task
     from oarlock.envs import Team
     from oarlock.models import Model
 
@@ -44,7 +44,7 @@ class PQNConfig(RolloutConfig):
     """like agents have one network"""
 
     def usual_keys(self, task: "Task") -> dict[str, Any]:
-        keys = self.usual_rollout(task, 512 if self.total_steps >= 50_000 else 128)
+        keys = self.usual_rollout(task, 512)
         return keys | (task.team_keys(one_value=True) if len(task.team) > 1 else {})
 
     def build_model(self, team: "Team", seed: SeedSequence) -> "Model":

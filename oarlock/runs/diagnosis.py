@@ -15,7 +15,7 @@ LOSS_GROWTH = 100
 
 def diagnosis(lines: Lines, keys: Collection[str]) -> str | None:
     """None if the last score is clearly above random play's. ``keys`` are the algorithm's."""
-    last = lines[-1]
+    last = lines[-1] if lines else {}
     if "eval/random_return" not in last or not last["updates"]:
         return None
     score, random = last["eval/return"], last["eval/random_return"]

@@ -1,7 +1,8 @@
 """Scores an agent during training, beside random play on the same episodes."""
 
-from collections.abc import Sequence
-from contextlib import ExitStack
+import logging
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -14,6 +15,7 @@ from oarlock.backend import device
 from oarlock.config import Config
 from oarlock.envs import EnvBatch, Observation
 from oarlock.envs.sides import fixed_agents, learning_team
+from oarlock.errors import was_raised_in_env
 from oarlock.runs.opponents import Opponents
 from oarlock.runs.scoring import learning_sides, sampling_is_better, sampling_policy, score_of
 from oarlock.sampling.evaluation import Episodes, play, standard_error
@@ -43,7 +45,8 @@ class Scorer:
             sample = sampling_is_better(config, sampled, episodes)
             episodes = sampled if sample else episodes
         score = score_of(episodes, config, sample)
-        if len(learning_sides(config, names)) < 2:  # sides that learn take from each other
+        # Sides that learn take from each other, so their mean says nothing.
+        if len(learning_sides(config, names)) < 2 and self._random is not None:
             learners = ~fixed_agents(names, config.fixed)
             own, random = (x.returns[:, learners].mean(axis=1) for x in (episodes, self._random))
             score["random_return"] = float(random.mean())
@@ -51,17 +54,26 @@ class Scorer:
         return score
 
     @cached_property
-    def _random(self) -> Episodes:
+    def _random(self) -> Episodes | None:
+        """None if the env refuses a random action, which is no reason to stop training."""
         team = learning_team(self.envs.team, self.config.fixed)
+        try:
+            with self._seeded() if self.config.fixed else nullcontext():
+                return self._play(at_random(team, seed_of(self.config, RANDOM_PLAY)))
+        except Exception as error:
+            if not was_raised_in_env(error):
+                raise
+            logging.getLogger("oarlock").warning("Random play cannot be scored: %r", error)
+            return None
+
+    @contextmanager
+    def _seeded(self) -> Iterator[None]:
         with device.seeded(seed := seed_of(self.config, EVALUATION)), global_seed(seed):
-            return self._play(at_random(team, seed_of(self.config, RANDOM_PLAY)))
+            yield
 
     def _played(self, sample: bool) -> Episodes:
         config, policy = self.config, Player(self.agent)
-        with ExitStack() as stack:
-            if sample or config.fixed:
-                stack.enter_context(device.seeded(seed := seed_of(config, EVALUATION)))
-                stack.enter_context(global_seed(seed))
+        with self._seeded() if sample or config.fixed else nullcontext():
             if sample:
                 team, own = learning_team(self.envs.team, config.fixed), stream(config, SAMPLING)
                 policy = sampling_policy(config, team, self.agent.get_weights(), own, self.search)

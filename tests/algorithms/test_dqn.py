@@ -16,7 +16,7 @@ from hypothesis import strategies as st
 from plain_models import assert_same_weights, unstack
 
 from oarlock.agents import DQNAgent
-from oarlock.agents.normalisers import RewardNormaliser
+from oarlock.agents.rewards import RewardNormaliser
 from oarlock.algorithms import DQN, IQL, QMIX, VDN, lambda_returns, n_step_returns
 from oarlock.backend import device
 from oarlock.envs import ActionShape, Observation, Team
@@ -208,13 +208,14 @@ def test_each_agent_explores_alone_among_its_allowed_choices():
     assert (action[:, 2] * (1 - action[:, 3])).mean() == pytest.approx(0.2 * 4 / 15, abs=0.01)
 
 
-def test_rewards_are_centred_until_an_episode_terminates_and_the_absent_do_not_count():
+def test_rewards_are_centred_and_the_absent_do_not_count():
     normaliser, alive = RewardNormaliser(1, gamma=0.5), np.eye(2, dtype=bool)
     reward, horizon = np.array([[1, 0], [0, 7 * 1.5]]), np.array([[1], [2]])
     found = normaliser(reward, np.zeros((2, 2)), alive=alive, horizon=horizon)
     np.testing.assert_allclose(found[alive], [-1, 1.5])  # the mean is 4, and the deviation 3
-    found = normaliser(reward, np.ones((2, 2)), alive=alive, horizon=horizon)
-    np.testing.assert_allclose(found, reward / 5)
+    # A last step loses the constant twice over. It is 5 / 3, and leaves -2 / 3 and 2 / 3.
+    found = RewardNormaliser(1, gamma=0.5)(np.array([1.0, 4.0]), np.array([0, 1]))
+    np.testing.assert_allclose(found[:, 0], np.array([-2 / 3, 2 / 3]) / (2 / 3), 1e-6)
 
 
 def test_a_rare_reward_is_scaled_to_at_most_ten():
@@ -278,10 +279,10 @@ def test_a_model_written_for_parl_trains_from_a_config(model, env, tmp_path):
         ({"algorithm": "dqn", "env.id": "Pendulum-v1"}, "needs discrete actions.* Use sac, td3"),
         ({"env.kwargs.continuous_actions": True}, "'agent_0' of simple_spread .* Use matd3"),
         ({"algorithm": "dqn"}, "trains one agent.* Use iql, vdn or qmix"),
-        ({}, r"rewards differ: agent_\d got .* env.common_reward=sum"),
+        ({"env.common_reward": None}, r"rewards differ: agent_\d got .* env.common_reward=sum"),
         ({"algorithm": "vdn", "env.id": "simple_tag"}, "rewards differ.* or use iql"),
-        ({"env.id": "Foraging-8x8-2p-2f-coop-v3"}, "rewards differ"),
-        ({"env.id": "rware-tiny-2ag-v2"}, "rewards differ"),
+        ({"env.id": "Foraging-8x8-2p-2f-coop-v3", "env.common_reward": None}, "rewards differ"),
+        ({"env.id": "rware-tiny-2ag-v2", "env.common_reward": None}, "rewards differ"),
         ({"epsilon": {"start": 100, "end": 5}}, "epsilon.*at most 1"),
         ({"td_lambda": 0.5, "replay.n_step": 3}, "td_lambda or replay.n_step"),
     ],

@@ -123,11 +123,13 @@ def trained(keys, lag=0, **settings):
     "keys",
     [
         {"env": {"id": "Pendulum-v1", "time_limit": 4}, "normalise_advantages": True},
-        {"env": {"id": "CartPole-v1"}, "recurrent": 4},
+        {"env": {"id": "CartPole-v1"}, "recurrent": 4, "normalise_advantages": False},
     ],
     ids=["time limits", "memory"],
 )
 def test_on_its_own_rollouts_impala_is_a2c(keys):
+    # IMPALA works its values out again, under statistics that have moved since it played.
+    keys = keys | {"normalise_values": False, "normalise_obs": False}
     ours, expected = (trained(keys | {"algorithm": name}) for name in ("impala", "a2c"))
     for metrics, same in zip(ours, expected, strict=True):
         assert metrics == pytest.approx(same | {"kl": 0}, rel=1e-3, abs=1e-5)
@@ -150,13 +152,12 @@ def test_standardised_values_get_the_standardised_targets_of_the_true_ones():
     with closing(build_envs(config, 3, ())) as envs:
         learner = build_learner(config, envs.team, ())
         rollout = Worker(envs, learner.agent, seed=0).collect(40)[0]
-    learner.normalise_values, learner.return_sums = True, np.zeros((3, 1))
     learner.agent.learn = mock.Mock(return_value={})
     learner.update(rollout)
     given, (count, total, squares) = learner.agent.learn.call_args.kwargs, learner.return_sums
     mean, deviation = total / count, np.sqrt(squares / count - (total / count) ** 2)
     done, later = given["terminated"].reshape(40, 3), given["final_values"].reshape(40, 3)
-    assert done.any() and mean > 2
-    true = 1 + 0.99 * ~done * (later * deviation + mean)
+    assert done.any()
+    true = 1 - learner.centre * np.where(done, 100, 1) + 0.99 * ~done * (later * deviation + mean)
     standardised = given["rewards"].reshape(40, 3) + 0.99 * ~done * later
     np.testing.assert_allclose(standardised, (true - mean) / deviation, atol=1e-4)

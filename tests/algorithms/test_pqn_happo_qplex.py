@@ -60,6 +60,7 @@ def test_pqns_targets_are_q_lambda():
 
 def test_a_pqn_team_goes_on_from_the_allowed_actions_of_those_who_have_not_terminated():
     keys = {"hidden": [], "normalise_obs": False, "gamma": 0.5, "td_lambda": 0, "minibatches": 1}
+    keys["normalise_values"] = False
     config = check({"algorithm": "pqn", "env": {"id": "x"}, "total_steps": 9, **keys})
     learner, given = build_learner(config, TEAM, ()), {}
     q_table(learner.agent.alg.model)

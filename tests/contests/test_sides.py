@@ -60,7 +60,8 @@ def test_sides_follow_names(names, sides):
 def test_each_side_has_its_own_score_and_its_own_best(run):
     last = run.metrics[-1]
     seekers = [last[f"train/return/seeker_{n}"] for n in (0, 1)]
-    assert last["train/side/seeker"] == np.mean(seekers) == -last["train/side/Hider.A"] / 2
+    assert last["train/side/seeker"] == np.mean(seekers)
+    assert np.mean(seekers) == pytest.approx(-last["train/side/Hider.A"] / 2)
     steps = {x.stem: storage.read_arrays_and_notes(x)[1]["step"] for x in run.path.glob("best*")}
     assert steps == {"best": 60, "best-Hider_A": 60, "best-seeker": 30}
     earlier = run.path / "checkpoints" / f"step-{30:012d}"

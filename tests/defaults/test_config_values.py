@@ -67,7 +67,7 @@ def test_data_among_the_options_is_refused_by_name():
         ("sac", "ent_coef", "tune_alpha"),
         ("mappo", "q_nstep", "not a count"),
         ("mappo", "standardise_rewards", "not the rewards"),
-        ("maddpg", "standardise_rewards", "does not have"),
+        ("maddpg", "standardise_returns", "does not have"),
     ],
 )
 def test_a_hint_says_where_our_key_means_something_else(algorithm, key, difference):

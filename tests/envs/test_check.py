@@ -28,14 +28,14 @@ def test_a_sound_env():
     assert found["Repeats"].startswith("yes, from its seed")
     assert found["Problems"] == "none found"
     assert float(found["Random play"].split()[0]) == pytest.approx(4.5 / 3, abs=0.3)
-    assert found["Algorithms"].endswith("Start with ppo.")
+    assert found["Algorithms"].endswith("Start with dqn.")
 
 
 def test_a_configs_team():
     found = check("maddpg-spread", "env.kwargs.N=5")
     assert found["Agents"].startswith("agent_0 to agent_4 (5): ")
     assert "episodes of 25 steps" in found["Random play"]
-    able, refused = found["Algorithms"].split("Start with maddpg.")
+    able, refused = found["Algorithms"].split("Start with mappo.")
     assert "matd3" in able
     assert "ppo" in refused
 

@@ -10,10 +10,11 @@ from oarlock.config import Config, files
 from oarlock.errors import InputError
 from oarlock.recipes.a2c import A2CConfig
 from oarlock.runs import storage
+from oarlock.runs.sources import read_source
 from oarlock.runs.stored_config import read_config
 from oarlock.study.groups import _keys_of
 from oarlock.study.jobs import plan
-from oarlock.training.defaults import prepared, read_source
+from oarlock.training.defaults import prepared
 
 RELEASED = Path(__file__).parents[1] / "released_runs" / "a2c"
 

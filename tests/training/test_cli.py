@@ -34,7 +34,8 @@ def test_train_then_eval_from_a_folder_with_the_users_own_code(tmp_path):
     trained = oarlock("train project/mine.yaml warmup_steps=990 --out run", tmp_path)
     assert trained.returncode == 0, trained.stderr
     assert "Score: 4.00" in trained.stdout
-    assert all("steps/s" in line and "\x1b" not in line for line in trained.stderr.splitlines())
+    progress = trained.stderr.partition("This run did not learn")[0]
+    assert all("steps/s" in line and "\x1b" not in line for line in progress.splitlines())
 
     with as_a_stranger():
         refused = oarlock("eval run", tmp_path)

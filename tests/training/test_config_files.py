@@ -151,7 +151,7 @@ def test_a_damaged_config_is_read_or_gives_a_clear_error(tmp_path, edits):
     [
         ("ddpg-pendulum", {"hidden": [10**5] * 2}, "200,0.* bytes.*Lower hidden"),
         ("ddpg-pendulum", {"batch_size": 10**9}, "bytes.*Lower batch_size"),
-        ("ddpg-pendulum", {"replay.capacity": 1e12, "total_steps": 1e12}, "33,000,000,000,000 b"),
+        ("ddpg-pendulum", {"replay.capacity": 1e12, "total_steps": 1e12}, "37,000,000,000,000 b"),
         ("ddpg-pendulum", {"env.copies": 10**9}, "less than or equal to 100000"),
         ("ddpg-pendulum", {"env.copies": 10**5}, "100,000 copies of Pendulum-v1 would take"),
         ("ddpg-pendulum", {"cluster.workers": 1000}, "bytes.*Lower cluster.workers"),

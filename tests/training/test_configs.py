@@ -105,7 +105,6 @@ def test_bad_input_is_named_and_leaves_nothing_behind(tmp_path, overrides, messa
     [
         ("", "should hold keys and values"),
         ("algorithm: ddpg\nseed: 1\nseed: 2\n", "line 3: seed is repeated"),
-        ("algorithm: ddpg\nenv: {id: Pendulum-v1}\n", "'total_steps' is missing"),
         ("algorithm: ddpg\ntotal_steps: 5\n", "'env.id' is missing"),
     ],
 )

@@ -144,7 +144,10 @@ def test_no_shipped_config_warns_and_each_reads_the_same_both_ways():
 
 
 def test_the_command_shows_each_value_with_its_origin_and_meaning_as_a_config():
-    write("my.yaml", "extends: maddpg-spread\nhidden: [32, 32]\nenv.kwargs: {name: 'a, #b'}")
+    write(
+        "my.yaml",
+        "extends: maddpg-spread\nhidden: [32, 32]\nenv.kwargs: {N: 4}\neval.sides: {'a, #b': '*'}",
+    )
     result = command("config", "my.yaml", "--seed", 3, "actor_lr.end=1e-4")
     assert (result.status, result.errors) == (0, "")
     lines = {line.split(":")[0]: " ".join(line.split()) for line in result.out.splitlines()}

@@ -177,7 +177,8 @@ def test_a_fault_of_the_env_stops_the_run_before_it_is_stored(tmp_path, fault, m
 
 
 def test_a_loss_that_is_not_finite_keeps_the_last_good_checkpoint(tmp_path):
+    keys = {"env.kwargs": {"fault": "huge", "after": 57}, "normalise_rewards": False}
     with pytest.raises(FloatingPointError, match="The critic loss became inf"):
-        train(tmp_path, changes={"env.kwargs": {"fault": "huge", "after": 57}, "eval.every": 0})
+        train(tmp_path, changes=keys | {"eval.every": 0})
     assert checkpoints.latest(tmp_path / "checkpoints").step == 141
     assert all(np.isfinite(x).all() for x in oarlock.load(tmp_path).agent.get_weights().values())

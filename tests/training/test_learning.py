@@ -28,7 +28,7 @@ def train(tmp_path, algorithm, env, steps, **keys):
     ("algorithm", "keys", "expected"),
     [
         ("ddpg", {}, 1 / (1 - 0.8)),
-        ("ddpg", {"replay": {"n_step": 3, "prioritised": True, "beta": 1}}, 1 / (1 - 0.8)),
+        ("ddpg", {"replay.n_step": 3, "replay": {"prioritised": True, "beta": 1}}, 1 / (1 - 0.8)),
         ("td3", {"kernels": "stock"}, 1 / (1 - 0.8)),
         # One step in four is the last, so V = 1 + 0.8 * 0.75 * V.
         ("ddpg", {"env.kwargs.terminates": True}, 1 / (1 - 0.8 * 0.75)),
@@ -37,7 +37,9 @@ def train(tmp_path, algorithm, env, steps, **keys):
 def test_a_time_limit_is_not_the_end_of_the_world(tmp_path, algorithm, keys, expected):
     small = {"gamma": 0.8, "tau": 0.2, "hidden": [16], "warmup_steps": 200, "noise.sigma": 1}
     rate = {"critic_lr": {"start": 0.02, "end": 0}}
-    run = train(tmp_path, algorithm, "Constant", 900, **small, **rate, **keys)
+    # So that the values are in the env's units, and an end is as likely after each step.
+    small |= {"normalise_rewards": False, "replay.n_step": 1}
+    run = train(tmp_path, algorithm, "Constant", 900, **small | rate | keys)
     agent = oarlock.load(run).agent
     obs, actions = agent.obs_tensor(np.ones((9, 1))), device.tensor(np.linspace([-1], [1], 9))
     assert agent.alg.model.Q1(obs, actions).mean().item() == pytest.approx(expected, rel=0.1)

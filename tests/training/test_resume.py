@@ -89,6 +89,7 @@ def test_each_checkpoint_leads_to_the_same_end(whole, tmp_path, step, lines_lost
 @pytest.mark.parametrize("replay", [{"capacity": 50}, {"capacity": 999, "prioritised": True}])
 def test_extending_a_run_gives_the_longer_run(tmp_path, replay):
     keys = files.merge(DDPG, {"replay": {**replay, "beta": 0.5}})
+    keys |= {"actor_lr": 1e-3, "critic_lr": 1e-3}  # a rate that falls would fall more slowly
     short = train(tmp_path / "short", keys, {"total_steps": 120})
     first_lines = short.metrics
     oarlock.resume(short, {"total_steps": 300}, progress=False)

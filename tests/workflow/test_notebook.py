@@ -170,7 +170,7 @@ def test_a_cells_env_is_trained_interrupted_resumed_and_scored_in_a_kernel(run_c
     assert '<progress value="32" max="64">' in bar["data"]["text/html"]
     assert '<progress value="64" max="64">' in last["data"]["text/html"]
     assert last["transient"] == bar["transient"]
-    assert last["data"]["text/plain"].endswith("eval 5.00")
+    assert last["data"]["text/plain"].endswith("eval 5.00  random 5.00")
     assert "stream" not in outputs
     assert value("oarlock.evaluate(run)['measures']") == "{'success_rate': 1.0}"
 
