@@ -81,10 +81,11 @@ def _normalised(
 class RewardNormaliser(Stateful):
     """Centres and scales a replay's rewards, by all the batches so far. ``size`` is 1 for a team's.
 
-    The scale is their standard deviation, or a tenth of the largest if that is more.
+    They are divided by their standard deviation, or by a tenth of the largest if that is more, and
+    multiplied by ``spread``.
     """
 
-    saved_fields: Names = ("sums", "end_sums", "largest", "terminates")
+    saved_fields: Names = ("sums", "end_sums", "largest", "terminates", "spread")
     setting_fields: Names = ("gamma",)
 
     def __init__(self, size: int, gamma: float) -> None:
@@ -94,6 +95,8 @@ class RewardNormaliser(Stateful):
         self.largest = np.zeros(size)
         #: Whether centring is off. With no discount, no constant makes up for a termination.
         self.terminates = False
+        #: That of the result. It keeps the values near 1, where a small network fits them best.
+        self.spread = max(1 - gamma, 0.01) ** 0.5
 
     def __call__(self, reward: np.ndarray, terminal: np.ndarray, **rest: Any) -> np.ndarray:
         """Takes a batch's fields, and gives its ``reward`` [rows, agents]."""
@@ -110,7 +113,7 @@ class RewardNormaliser(Stateful):
             self.end_sums = np.zeros_like(self.sums)
         self.terminates = self.terminates or (self.gamma == 1 and bool(terminal.any()))
         options = float(self.gamma), not self.terminates, self.sums, self.end_sums, self.largest
-        return _normalised(reward, terminal, counted, horizon, *options)
+        return _normalised(reward, terminal, counted, horizon, *options) * np.float32(self.spread)
 
 
 def _columns(x: np.ndarray, rows: int) -> np.ndarray:

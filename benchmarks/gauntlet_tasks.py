@@ -50,8 +50,8 @@ TASKS = [
     *map(operation, ("Arbitrage", "Stock", "Heating")),
     *(operation(name, True) for name in ("Dosing", "Servers", "Fishery")),
     # A team's return, summed over its agents. Foraging pays 1 for all the food.
-    Task("Foraging-8x8-2p-2f-coop-v3", {"mappo": 5_000_000, "qmix": 5_000_000}, 1, is_team=True),
-    Task("Foraging-10x10-3p-3f-v3", {"mappo": 5_000_000, "qmix": 5_000_000}, 1, is_team=True),
+    Task("Foraging-8x8-2p-2f-coop-v3", {"mappo": 5_000_000, "qmix": 10**7}, 1, is_team=True),
+    Task("Foraging-10x10-3p-3f-v3", {"mappo": 5_000_000, "qmix": 10**7}, 1, is_team=True),
     # The best of our own tuned configs.
     Task("simple_spread", {"mappo": 2_000_000, "maddpg": 500_000}, -24.3, is_team=True),
     Task("simple_speaker_listener", {"mappo": 2_000_000, "maddpg": 500_000}, -14.6, is_team=True),

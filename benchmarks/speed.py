@@ -24,6 +24,7 @@ import ceilings
 
 HERE = Path(__file__).resolve().parent
 PEERS_PYTHON = HERE.parent / ".peers" / "bin" / "python"
+PLAIN_REPLAY = "env.copies=1 replay.n_step=1 hold_steps=1 normalise_rewards=false"  # as peers
 EXAMPLES = HERE.parent / "examples"
 Side = Callable[[], float]  # measures steps a second
 
@@ -85,7 +86,8 @@ def pendulum(algorithm: str, width: int, batch: int, steps: int, rounds: int) ->
         keys += f" minibatches={2048 // batch}"
     else:
         config = "sac-pendulum" if algorithm == "sac" else config
-        keys += f" batch_size={batch} warmup_steps=100" + " logit_penalty=0" * (algorithm != "sac")
+        keys += f" batch_size={batch} warmup_steps=100 {PLAIN_REPLAY}"
+        keys += " logit_penalty=0" * (algorithm != "sac")
         limit = partial(limit, batch, algorithm)
     flags = f"{algorithm} --width {width} --batch {batch} --steps"
     sides: dict[str, Side] = {"Oarlock": partial(ours, config, steps // 5, steps, keys)}
@@ -121,7 +123,7 @@ def foraging(algorithm: str, steps: int, checkout: Path | None, rounds: int) -> 
 
 
 def example(rounds: int) -> None:
-    keys = "batch_size=100 warmup_steps=100 normalise_obs=false"
+    keys = f"batch_size=100 warmup_steps=100 normalise_obs=false {PLAIN_REPLAY}"
     own = f"{keys} algorithm={EXAMPLES / 'custom_algorithm.py'}:SACConfig"
     sides: dict[str, Side] = {
         "compiled": partial(ours, "sac-pendulum", 1000, 5000, own),
@@ -181,7 +183,7 @@ def prioritised(rounds: int) -> None:
     oarlock.configure("cpu", threads=1)
     small: dict[str, object] = {"hidden": [64, 64], "batch_size": 128}
     for title, name, keys, steps in (
-        ("ddpg-pendulum", "ddpg-pendulum", {}, 40),
+        ("ddpg-pendulum", "ddpg-pendulum", {"hidden": [256, 256], "batch_size": 256}, 40),
         ("ddpg-pendulum, 64x64, batch 128", "ddpg-pendulum", small, 200),
         ("maddpg-spread", "maddpg-spread", {}, 50),
     ):
@@ -204,8 +206,9 @@ def cases(rounds: int, epymarl: Path | None = None) -> dict[str, Callable[[], ob
         "200 copies": partial(world, 200, 3000, False),
         "mpe2": partial(world, 1, 3000, True),
     }
+    keys = f"hidden=[256,256] batch_size=256 warmup_steps=100 {PLAIN_REPLAY}"
     two_threads: dict[str, Side] = {
-        f"threads={threads}": partial(ours, "ddpg-pendulum", 250, 1000, "warmup_steps=100", threads)
+        f"threads={threads}": partial(ours, "ddpg-pendulum", 250, 1000, keys, threads)
         for threads in (2, 1)
     }
     a2c: dict[str, Side] = {

@@ -10,3 +10,10 @@ optimizer: rmsprop
 learning_rate: {start: 0.0007, end: 0}
 entropy_bonus: 0.01
 eval: {max_steps: 27_000}
+convolutions: [[32, 8, 4], [64, 4, 2], [64, 3, 1]]
+hidden: [512]
+frame_scale: 255
+centring_steps: 0
+normalise_features: false
+normalise_values: false
+normalise_advantages: false

@@ -16,9 +16,8 @@ centring_steps: 2048
 frame_scale: 32
 rollout_steps: 32
 gamma: 0.98
-normalise_advantages: true
-value_weight: 0.5
 optimizer: muon  # with Adam, the score creeps once it has passed zero
 learning_rate: [[1_050_000, 0.002], [1_300_000, 0]]
 entropy_bonus: [[1_050_000, 0.0125], [1_300_000, 0.005]]
 eval: {every: 0, episodes: 30, max_steps: 27_000}
+normalise_values: false

@@ -5,8 +5,6 @@ env:
   copies: 2
 total_steps: 50_000
 hidden: [64, 64]
-actor_lr: {start: 0.001, end: 0}
-critic_lr: {start: 0.001, end: 0}
 # White noise only shakes the car, so there is no random warm-up: slow pushes find the flag.
 warmup_steps: 0
 updates_per_step: 0.5
@@ -16,3 +14,4 @@ noise:
   theta: 0.05
   scale: {start: 1, end: 0.3}
 replay: {n_step: 5}
+hold_steps: 1

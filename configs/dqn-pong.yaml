@@ -12,14 +12,13 @@ convolutions: [[16, 4, 2], [32, 4, 2]]
 hidden: [256]
 normalise_features: true
 frame_scale: 32
-dueling: true
 gamma: 0.98
-batch_size: 64
 updates_per_step: 0.125
-warmup_steps: 10_000
 learning_rate: [[120_000, 0.0005], [160_000, 0]]
 epsilon: {start: 1, end: 0.01, steps: 50_000}
 tau: 1
 target_every: 200
 replay: {capacity: 100_000, n_step: 5}
 eval: {every: 0, episodes: 30, max_steps: 27_000}
+normalise_rewards: false
+hold_steps: 1

@@ -11,7 +11,6 @@ share_actor: true
 hidden: [32, 32]
 critic_hidden: [64, 64]
 gamma: 0.85
-tau: 0.02
 actor_lr: {start: 0.001, end: 0}
 critic_lr: {start: 0.002, end: 0}
 batch_size: 256

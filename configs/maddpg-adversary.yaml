@@ -1,14 +1,6 @@
 # MADDPG: two agents hide their goal from a third (discrete actions)
 algorithm: maddpg
-env:
-  id: simple_adversary
-  copies: 50
+env: {id: simple_adversary}
 total_steps: 150_000
 share_actor: true
-gamma: 0.9
-tau: 0.02
-actor_lr: {start: 0.002, end: 0}
-critic_lr: {start: 0.003, end: 0}
-batch_size: 256
-warmup_steps: 5000
 updates_per_step: 0.02

@@ -17,3 +17,4 @@ logit_penalty: 0.001
 normalise_obs: false
 replay: {capacity: 1_000_000}
 eval: {episodes: 50}
+normalise_rewards: false

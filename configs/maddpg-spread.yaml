@@ -7,12 +7,8 @@ env:
 total_steps: 750_000
 share_actor: true
 gamma: 0.85
-tau: 0.02
-actor_lr: {start: 0.002, end: 0}
-critic_lr: {start: 0.003, end: 0}
 batch_size: 128
-warmup_steps: 10_000
 updates_per_step: 0.04
 noise: {sigma: 0.6}
-replay: {capacity: 500_000, n_step: 3}  # with one-step returns it scores about a point less
+replay: {capacity: 500_000}
 eval: {episodes: 50}

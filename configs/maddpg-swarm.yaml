@@ -10,14 +10,11 @@ critic: pooled
 share_actor: true
 hidden: [32, 32]
 critic_hidden: [32]
-gamma: 0.9
-tau: 0.02
 actor_lr: {start: 0.0005, end: 0}
 critic_lr: {start: 0.002, end: 0}
 batch_size: 32
 warmup_steps: 1000
 updates_per_step: 0.08
-reward_scale: 0.03
 logit_penalty: 0.00003
 # One agent's push shows in the team's reward only if it lasts for several steps.
 noise: {kind: ou, sigma: 0.4}

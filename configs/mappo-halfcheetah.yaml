@@ -12,7 +12,7 @@ gamma: 0.98
 gae_lambda: 0.9
 learning_rate: {start: 0.0005, end: 0}
 entropy_bonus: 0
-value_clip: null
 epochs: 10
 minibatches: 8
 eval: {episodes: 5}
+bounds_weight: 0

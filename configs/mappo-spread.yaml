@@ -11,7 +11,6 @@ gamma: 0.82
 gae_lambda: 0.2
 learning_rate: {start: 0.003, end: 0}
 entropy_bonus: 0.006
-value_clip: null
 epochs: 2
 minibatches: 6
 eval: {episodes: 50}

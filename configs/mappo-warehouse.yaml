@@ -4,12 +4,9 @@ env: {id: rware-tiny-2ag-v2, copies: 128, time_limit: 500, common_reward: sum}
 total_steps: 12_000_000
 share_actor: true
 rollout_steps: 64
-gamma: 0.99
 gae_lambda: 0.9
-learning_rate: {start: 0.002, end: 0}
 # With less, some seeds settle on a policy before their first delivery, and never make one.
 entropy_bonus: {start: 0.04, end: 0.004}
-value_clip: null
 epochs: 2
 minibatches: 8
 eval: {every: 2_000_000, episodes: 20, sample: true}  # EPyMARL also scores the sampled policy

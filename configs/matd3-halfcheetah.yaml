@@ -12,6 +12,7 @@ tau: 0.01
 actor_lr: {start: 0.001, end: 0.0001}
 critic_lr: {start: 0.001, end: 0.0001}
 updates_per_step: 0.25
-warmup_steps: 10_000
 noise: {sigma: 0.1}
 eval: {episodes: 5}
+normalise_rewards: false
+replay: {n_step: 1}

@@ -17,3 +17,4 @@ gamma: 0.98
 learning_rate: [[600_000, 0.0005], [800_000, 0]]
 entropy_bonus: {start: 0.01, end: 0.005}
 eval: {every: 0, episodes: 30, max_steps: 27_000}
+normalise_values: false

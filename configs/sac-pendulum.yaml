@@ -1,7 +1,5 @@
 # SAC: swing a pendulum up and hold it
 algorithm: sac
-env:
-  id: Pendulum-v1
+env: {id: Pendulum-v1}
 total_steps: 20_000
 hidden: [64, 64]
-gamma: 0.98

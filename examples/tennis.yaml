@@ -7,7 +7,6 @@ total_steps: 150_000
 gamma: 0.97
 actor_lr: {start: 0.001, end: 0}
 critic_lr: {start: 0.001, end: 0}
-reward_scale: 10
 warmup_steps: 10_000
 updates_per_step: 0.05
 noise: {kind: ou, sigma: 0.3, theta: 0.3, scale: {start: 1, end: 0.2}}

@@ -86,7 +86,7 @@ class OffPolicyConfig(ModelConfig):
         from oarlock.config.checking import ALGORITHMS
 
         rate = type(self).model_fields["updates_per_step"].default
-        keys = {
+        keys: dict[str, Any] = {
             "env.copies": self.usual_copies(task, 64 if task.is_batched else copies),
             "warmup_steps": min(max(self.total_steps // 10, 1000), 10_000),
             "updates_per_step": min(rate, float(f"{most_updates / self.total_steps:.1g}")),

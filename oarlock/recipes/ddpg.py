@@ -163,11 +163,19 @@ class IDDPGConfig(DDPGConfig):
 
     hidden: Widths = Field([64, 64])
     gamma: Gamma = 0.95
+    tau: Number = Field(0.02, gt=0, le=1)
     updates_per_step: Number = Field(0.5, gt=0)
+    hold_steps: Count = Field(1, ge=1)
+    actor_lr: ActorLr = {"start": 2e-3, "end": 0.0}  # noqa: RUF012 (pydantic copies it)
+    critic_lr: CriticLr = {"start": 3e-3, "end": 0.0}  # noqa: RUF012
     share_actor: ShareActor = False
 
     def usual_keys(self, task: "Task") -> dict[str, Any]:
         keys = self.usual_replay(task, copies=4, most_updates=30_000)
+        if not any(action.continuous for action in task.team.actions):
+            keys["replay.n_step"] = 1  # Gumbel noise changes too many of the later actions
+        if task.is_batched:
+            keys["batch_size"] = 256
         return keys | task.team_keys(one_value=False)
 
 

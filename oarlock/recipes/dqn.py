@@ -77,7 +77,7 @@ class DQNConfig(OffPolicyConfig):
         return self
 
     def usual_steps(self, task: "Task") -> int:
-        return 5_000_000 if task.is_batched else 400_000
+        return 10_000_000 if task.is_batched else 400_000
 
     def usual_keys(self, task: "Task") -> dict[str, Any]:
         keys = self.usual_replay(task, copies=8, most_updates=250_000)
@@ -162,10 +162,17 @@ class IQLConfig(DQNConfig):
     for_teams = True
 
     gamma: Gamma = 0.95
+    hold_steps: Count = Field(1, ge=1)
     share_actor: ShareActor = False
 
     def usual_keys(self, task: "Task") -> dict[str, Any]:
         keys = self.usual_replay(task, copies=8, most_updates=100_000)
+        if self.total_steps >= 2_000_000:  # each of its rare updates does more
+            steps = self.total_steps
+            keys |= {"tau": 0.05, "learning_rate": {"start": 2e-3, "end": 0.0}}
+            keys |= {} if self.replayed_steps() else {"batch_size": 256}
+            # With less exploring, a team that finds one reward never finds the next.
+            keys["epsilon"] = [[0, 1], [steps // 10, 0.25], [steps // 2, 0.2], [steps, 0.02]]
         return keys | task.team_keys(self.learns_team_value)
 
     def build_algorithm(self, model: "Model", team: "Team", seed: SeedSequence) -> "Algorithm":

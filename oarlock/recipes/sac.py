@@ -37,7 +37,7 @@ class SACConfig(OffPolicyConfig):
     critic_loss: CriticLoss = "squared"
     reward_scale: RewardScale = 1.0
     max_grad_norm: MaxGradNorm = None
-    alpha: Number = Field(0.2, gt=0)
+    alpha: Number = Field(0.02, gt=0)
     """the first temperature"""
     alpha_lr: ScheduleSpec = 1e-3
     """schedule: the temperature's learning rate"""

@@ -22,6 +22,8 @@ from oarlock.state.fields import TYPES
 
 # The defaults of formats 1 and 2, which those runs store as values. Today's default is null.
 OLD_DEFAULTS = {"eval.max_steps": 10_000, "eval.sample": False}
+# Normalised rewards had a spread of 1 before the statistics said what it is.
+OLD_REWARD_STATISTICS = {"spread": 1.0}
 # Maps each setting's location in an old checkpoint to its possible current locations.
 _MOVED_SETTINGS = {
     ("agent", "noise_probability"): [("agent", "exploration", "probability")],
@@ -83,6 +85,8 @@ def in_todays_layout(
     """Migrates a checkpoint. ``agent`` and ``learner`` are fresh state dicts of the same config."""
     new = {"agent": agent, "learner": learner}
     state = checkpoint | {part: _with_whole_observations(checkpoint[part]) for part in new}
+    if rewards := state["agent"].get("reward_normaliser"):
+        state["agent"]["reward_normaliser"] = OLD_REWARD_STATISTICS | rewards
     for (part, name), homes in _MOVED_SETTINGS.items():
         if name not in state[part] or name in new[part]:
             continue

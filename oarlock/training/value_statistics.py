@@ -9,7 +9,7 @@ from oarlock.agents import Learner, OffPolicyAgent, RolloutLearner
 from oarlock.runs import migrate, storage
 
 NOTE = "value_statistics"
-_OF_REWARDS = ("sums", "end_sums", "largest", "terminates")
+_OF_REWARDS = ("sums", "end_sums", "largest", "terminates", "spread")
 
 
 def of_learner(learner: Learner) -> dict[str, Any]:
@@ -43,6 +43,7 @@ def give(learner: Learner, statistics: dict[str, Any]) -> None:
         )
         normaliser.end_sums = _array(rewards.get("end_sums"))
         normaliser.terminates = rewards["terminates"]
+        normaliser.spread = (migrate.OLD_REWARD_STATISTICS | rewards)["spread"]
 
 
 def _array(values: Any) -> np.ndarray | None:

@@ -212,10 +212,10 @@ def test_rewards_are_centred_and_the_absent_do_not_count():
     normaliser, alive = RewardNormaliser(1, gamma=0.5), np.eye(2, dtype=bool)
     reward, horizon = np.array([[1, 0], [0, 7 * 1.5]]), np.array([[1], [2]])
     found = normaliser(reward, np.zeros((2, 2)), alive=alive, horizon=horizon)
-    np.testing.assert_allclose(found[alive], [-1, 1.5])  # the mean is 4, and the deviation 3
+    np.testing.assert_allclose(found[alive], 0.5**0.5 * np.array([-1, 1.5]), 1e-6)  # about 4, by 3
     # A last step loses the constant twice over. It is 5 / 3, and leaves -2 / 3 and 2 / 3.
     found = RewardNormaliser(1, gamma=0.5)(np.array([1.0, 4.0]), np.array([0, 1]))
-    np.testing.assert_allclose(found[:, 0], np.array([-2 / 3, 2 / 3]) / (2 / 3), 1e-6)
+    np.testing.assert_allclose(found[:, 0], 0.5**0.5 * np.array([-1, 1]), 1e-6)
 
 
 def test_a_rare_reward_is_scaled_to_at_most_ten():

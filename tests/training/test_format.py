@@ -41,7 +41,7 @@ DECLARED = {
     "DDPGAgent": "noise",
     "EnsembleAgent": "playing",
     "OffPolicyAgent": "reward_normaliser",
-    "RewardNormaliser": "sums end_sums largest terminates",
+    "RewardNormaliser": "sums end_sums largest terminates spread",
     "OUNoise": "position",
     "Normaliser": "count mean variance",
     "Algorithm": "model",
