@@ -29,6 +29,7 @@ nav:
       - tutorials/study.md
       - tutorials/algorithm.md
   - Using:
+      - defaults.md
       - configs.md
       - envs.md
       - checking.md

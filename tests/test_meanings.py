@@ -23,7 +23,7 @@ BASES = {"Config": Config, "ModelConfig": ModelConfig}
 
 def default(key):
     if key.field.is_required():
-        return "required"
+        return "required" if key.name == "env.id" else "[by rule](defaults.md)"
     value = key.field.get_default(call_default_factory=True)
     text = f"{value:,}" if type(value) is int else files.dump_line("a", value)[3:]
     return f"`{text}`" if isinstance(value, str | list | dict | None) else text
