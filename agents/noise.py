@@ -61,7 +61,8 @@ class Holding(Stateful):
 
     def __init__(self, longest: int) -> None:
         self.longest = longest
-        self.values, self.steps_left = np.zeros((0, 0)), np.zeros(0, np.int64)
+        self.values: np.ndarray = np.zeros((0, 0))
+        self.steps_left: np.ndarray = np.zeros(0, np.int64)
 
     def __call__(self, rng: np.random.Generator, fresh: np.ndarray) -> np.ndarray:
         """``fresh`` [copies, size] for the copies whose time is up, and the held for the rest."""

@@ -46,9 +46,8 @@ def _scales(
 ) -> np.ndarray:
     scale = np.ones(mean.size)
     for column in columns:
-        least = epsilon or (RESOLUTION * mean[column]) ** 2 + 1e-60
-        is_known = count[column] > 0 or epsilon > 0
-        scale[column] = 1 / np.sqrt(variance[column] + least) if is_known else 0
+        varies = count[column] > 0 and variance[column] > (RESOLUTION * mean[column]) ** 2
+        scale[column] = 1 / np.sqrt(variance[column] + epsilon) if varies or epsilon else 0
     return scale
 
 
@@ -76,7 +75,7 @@ class Normaliser(Stateful):
     """The mean and variance of each of ``size`` columns, over all the rows given so far.
 
     The columns that are true in ``raw``, such as an image's, come out as they went in.
-    ``epsilon`` is added to each variance. Without one, a column with no statistics yet gives zeros.
+    ``epsilon`` is added to each variance. Without one, a column that has not varied gives zeros.
     """
 
     saved_fields: Names = ("count", "mean", "variance")

@@ -156,10 +156,13 @@ class RolloutLearner(Learner):
         played = played._replace(reward=self.reward_scale * played.reward)
         if self.return_sums is None:
             return self.targets(played)
+        as_paid = played
         played = played._replace(reward=self._centred(played, not self.return_sums.any()))
         mean, deviation = mean_and_deviation(self.return_sums)
         values, next_values = (x * deviation + mean for x in (played.values, played.next_values))
         fields = self.targets(played._replace(values=values, next_values=next_values))
+        if "target_values" not in fields:  # no critic learns them, so there is nothing to scale
+            return self.targets(as_paid)
         self.return_sums = self.return_sums + power_sums(fields["target_values"], played.alive)
         mean, deviation = mean_and_deviation(self.return_sums)
         fields["target_values"] = in_deviations(fields["target_values"] - mean, deviation)

@@ -37,7 +37,7 @@ def show_config(config: ConfigName, overrides: Overrides = None, trust: TrustFla
     source = read_source(config, trusted=asking(trust))
     typed = files.parse_overrides(overrides or [])
     whole = overridden(source, typed)
-    complete = with_algorithm_and_length(whole)[0]
+    complete = with_algorithm_and_length(whole)
     checked, by_rule = prepared(complete, None), dict[str, Any]()
     try:
         require_trust(complete, checked, trust)
@@ -91,6 +91,6 @@ def schema(
         from oarlock.training.defaults import prepared, with_algorithm_and_length
 
         source = read_source(config, trusted=asking(trust))
-        checked = prepared(with_algorithm_and_length(source)[0], None)
+        checked = prepared(with_algorithm_and_length(source), None)
         kinds[checked.algorithm] = type(checked)
     print(json.dumps(json_schema(kinds), indent=1, default=str))

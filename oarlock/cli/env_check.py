@@ -80,7 +80,7 @@ def _read(env: str, overrides: Mapping[str, Any], trusted: Trust) -> tuple[Confi
     else:  # any algorithm will do, as only the env's keys are read
         keys = {"algorithm": "ddpg", "env": {"id": env}, "total_steps": 1}
         source = Source(keys, {}, [Path.cwd()])
-    config = prepared(with_algorithm_and_length(overridden(source, overrides))[0], None)
+    config = prepared(with_algorithm_and_length(overridden(source, overrides)), None)
     require_trust(
         source,
         config.model_copy(update={"cluster": ClusterSection(), "wandb": WandbSection()}),

@@ -52,7 +52,7 @@ def sweep(
 ) -> None:
     """Train seeds and settings in parallel. Run it again to finish what is missing."""
     from oarlock.backend.threads import core_count
-    from oarlock.config import files
+    from oarlock.runs.sources import read_source
     from oarlock.study.jobs import finish
     from oarlock.study.sweep import grid_jobs, parse_seeds
 
@@ -61,7 +61,7 @@ def sweep(
         raise InputError("Name a config to sweep. `oarlock list` shows the shipped ones.")
     if "seed" in map(str.lower, overrides):
         raise InputError("Give the seeds with --seeds, not seed=.")
-    out, jobs = out or Path("runs", f"{files.find(configs[0]).stem}-sweep"), jobs or core_count()
+    out, jobs = out or Path("runs", f"{read_source(configs[0]).name}-sweep"), jobs or core_count()
     if search:
         if grid or len(configs) > 1:
             raise InputError("--search takes one config, and no --grid.")

@@ -18,7 +18,7 @@ from oarlock.config.names import plain
 from oarlock.errors import InputError, suggest
 from oarlock.flags import TRUTHS, FlagWord
 
-_SCHEDULE = {"start", "end", "steps"}
+_SCHEDULE = {"start", "end", "steps", "hold"}
 
 
 class Layer(NamedTuple):

@@ -104,9 +104,12 @@ class ModelConfig(Config):
 
     def check_envs(self, envs: "EnvBatch") -> None:
         if self.learns_team_value and not self.env.common_reward and len(envs.team) > 1:
-            from oarlock.agents.one_reward import play_for_one_reward
+            from oarlock.agents.one_reward import require_one_reward
+            from oarlock.sampling.random_rewards import random_rewards
 
-            play_for_one_reward(envs, self.env.id, self.env.kwargs, self.total_steps)
+            # Random play shows most rewards that differ. Training refuses any that it missed.
+            for reward in random_rewards(envs, self.env.id, self.env.kwargs, self.total_steps):
+                require_one_reward(reward, None, envs.team)
 
     def outside_code(self) -> list[str]:
         return [self.model] if self.model else []

@@ -11,13 +11,10 @@ import numpy as np
 from oarlock.config.names import is_within, plain
 from oarlock.envs import EnvBatch, Team
 from oarlock.envs.sides import sides_of
-from oarlock.sampling.experience import mask_absent
-from oarlock.sampling.joint_policy import at_random
+from oarlock.sampling.random_rewards import cancel, differ, random_rewards
 
 if TYPE_CHECKING:
     from oarlock.config.schema import Config
-
-PROBE_STEPS = 200
 
 
 @dataclass
@@ -26,6 +23,7 @@ class Task:
 
     team: Team
     _envs: EnvBatch
+    _config: "Config"
     #: False if a second copy cannot be made, or shares state with the first.
     allows_copies: bool = True
 
@@ -44,23 +42,19 @@ class Task:
         keys: dict[str, Any] = {}
         if limit := self._envs.episode_limit:  # it looks two fifths of an episode ahead
             keys["gamma"] = round(min(max(1 - 2.5 / limit, 0.9), 0.99), 3)
-        if one_value and len(self.team) > 1 and not self.is_contest:
+        if one_value and self._shares_rewards:
             keys["env.common_reward"] = "mean"
         return keys
 
     @cached_property
-    def is_contest(self) -> bool:
-        """Whether the agents are on several sides, or their rewards cancel in random play."""
-        envs = self._envs
-        if len(self.team) == 1 or len(sides_of(self.team.names)) > 1:
-            return len(self.team) > 1
-        act, obs, rewards = at_random(envs.team, 0), envs.reset(0), []
-        for _ in range(PROBE_STEPS):
-            step = envs.step(act(mask_absent(envs.team, obs)))
-            obs = step.obs
-            rewards.append(step.reward[:, np.isin(envs.team.names, self.team.names)])
-        paid = np.concatenate(rewards, dtype=np.float64)
-        return bool(paid.sum(axis=1).var() < 0.5 * paid.var(axis=0).sum())
+    def _shares_rewards(self) -> bool:
+        """Whether the agents are one side, whose rewards in random play differ and add up."""
+        config, names = self._config, self.team.names
+        if len(names) == 1 or len(sides_of(names)) > 1 or config.env.common_reward:
+            return False
+        paid = random_rewards(self._envs, config.env.id, config.env.kwargs, config.total_steps)
+        rewards = np.concatenate([*paid])[:, np.isin(self._envs.team.names, names)]
+        return bool(differ(rewards).any()) and not cancel(rewards, share=0.5)
 
 
 def _is_large(frame_shape: tuple[int, ...] | None) -> bool:

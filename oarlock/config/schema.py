@@ -21,7 +21,7 @@ from oarlock.config.sections import (
     WandbSection,
 )
 from oarlock.config.values import Count, power_of_two
-from oarlock.schedules import Piecewise, Schedule, as_schedule, linear
+from oarlock.schedules import Piecewise, Schedule, as_schedule
 
 if TYPE_CHECKING:
     from collections.abc import Sequence
@@ -207,5 +207,7 @@ class Config(Section):
     def schedule(self, spec: Any) -> Schedule:
         """The function of steps that a ``ScheduleSpec`` key stands for in this run."""
         if isinstance(spec, dict):
-            return linear(spec["start"], spec["end"], spec.get("steps", self.total_steps))
+            steps = spec.get("steps", self.total_steps)
+            level_until = int(spec.get("hold", 0) * steps)
+            return Piecewise([(level_until, spec["start"]), (steps, spec["end"])])
         return Piecewise(spec) if isinstance(spec, list) else as_schedule(spec)

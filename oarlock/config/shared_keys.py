@@ -12,7 +12,9 @@ Widths = list[Annotated[Count, Field(ge=1)]]
 Gamma = Annotated[Number, Field(ge=0, le=1, description="the discount")]
 RewardScale = Annotated[
     Number,
-    Field(gt=0, description="for runs stored with rewards that are not normalised: multiplies them"),
+    Field(
+        gt=0, description="for runs stored with rewards that are not normalised: multiplies them"
+    ),
 ]
 CriticLoss = Annotated[
     Literal["squared", "huber"], Field(description="of the TD error: `squared` or `huber`")

@@ -46,6 +46,7 @@ def _count(value: Any) -> Any:
 
 Count = Annotated[int, BeforeValidator(_count)]
 Number = Annotated[float, BeforeValidator(_number)]
+LINE_KEYS = ("start", "end", "steps", "hold")
 _FORMS = "a number, {start: a, end: b}, {start: a, end: b, steps: n} or [[step, value], ...]"
 
 
@@ -63,13 +64,15 @@ def _schedule_spec(spec: Any) -> Any:
     if isinstance(spec, dict):
         spec = {str(key).lower(): value for key, value in spec.items()}
         _count(spec.get("steps"))
-        for key in spec.keys() - {"start", "end", "steps"}:
-            raise ValueError(f"has no key {key!r}. {suggest(str(key), ['start', 'end', 'steps'])}")
+        for key in spec.keys() - {*LINE_KEYS}:
+            raise ValueError(f"has no key {key!r}. {suggest(str(key), LINE_KEYS)}")
         if not {"start", "end"} <= spec.keys():
             raise ValueError("needs both start and end")
         line = {key: _non_negative(value) for key, value in spec.items()}
         if line.get("steps", 1) < 1:
             raise ValueError("should take at least one step")
+        if line.get("hold", 0) >= 1:
+            raise ValueError("hold should be below 1: it is a share of the steps")
         return {key: int(value) if key == "steps" else value for key, value in line.items()}
     if isinstance(spec, list | tuple):
         if not spec or not all(isinstance(p, list | tuple) and len(p) == 2 for p in spec):

@@ -40,7 +40,6 @@ class A2CConfig(OnPolicyConfig):
                 "learning_rate": {"start": 2e-3, "end": 0.0},
                 "entropy_bonus": {"start": 0.03, "end": 0.0},
             }
-        end = max(self.total_steps, 2)
         return self.usual_rollout(task, 512) | {
             "convolutions": [[16, 8, 4], [32, 4, 2]],
             "hidden": [256],
@@ -48,8 +47,8 @@ class A2CConfig(OnPolicyConfig):
             "centring_steps": min(2048, self.total_steps // 10),
             "frame_scale": 32.0,
             "optimizer": "muon",
-            "learning_rate": [[end * 4 // 5, 2e-3], [end, 0.0]],
-            "entropy_bonus": [[end * 4 // 5, 0.0125], [end, 0.005]],
+            "learning_rate": {"start": 2e-3, "end": 0.0, "hold": 0.8},
+            "entropy_bonus": {"start": 0.0125, "end": 0.005, "hold": 0.8},
         }
 
     def build_model(self, team: "Team", seed: SeedSequence) -> "Model":

@@ -3,7 +3,7 @@
 import os
 import secrets
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from itertools import count
 from pathlib import Path
@@ -79,6 +79,7 @@ def new_run(
     codec: Codec,
     search: Sequence[Path],
     opponents: Opponents | None = None,
+    by_rule: Iterable[str] = (),
 ) -> Iterator[Run]:
     """Claims ``out``, or else the first free one of runs/NAME-seedN, runs/NAME-seedN-2, ..."""
     stem = f"runs/{name}-seed{config.seed}"
@@ -97,6 +98,7 @@ def new_run(
             "spaces": codec.to_json(),
             "code_folders": [str(path) for path in search if own_code.named(config)],
             "code_digests": own_code.digests(config, search),
+            "by_rule": sorted(by_rule),
         }
         if opponents:
             opponents.write(folder)

@@ -24,6 +24,14 @@ from oarlock.state.fields import TYPES
 OLD_DEFAULTS = {"eval.max_steps": 10_000, "eval.sample": False}
 # Normalised rewards had a spread of 1 before the statistics said what it is.
 OLD_REWARD_STATISTICS = {"spread": 1.0}
+# The keys whose defaults changed when rules came in. Earlier runs do not list their `by_rule`.
+_BEFORE_RULES = (
+    *("env.copies", "rollout_steps", "epochs", "batch_size", "warmup_steps", "updates_per_step"),
+    *("replay.n_step", "gamma", "gae_lambda", "tau", "alpha", "value_clip", "entropy_bonus"),
+    *("learning_rate", "actor_lr", "critic_lr", "epsilon", "optimizer", "dueling", "hidden"),
+    *("convolutions", "frame_scale", "normalise_features", "centring_steps"),
+    *("normalise_rewards", "normalise_values", "normalise_advantages"),
+)
 # Maps each setting's location in an old checkpoint to its possible current locations.
 _MOVED_SETTINGS = {
     ("agent", "noise_probability"): [("agent", "exploration", "probability")],
@@ -59,12 +67,21 @@ def as_trained(config: Config, run: Run) -> Config:
 
 
 def old_defaults(keys: dict[str, Any], run: Run, search: Sequence[Path]) -> dict[str, Any]:
-    """The defaults that this run had where today's differ, as a tree. ``keys`` are its own."""
+    """This run's defaults that are by rule, or differ from today's. ``keys`` are its own."""
+    chosen = {key: _at(keys, key) for key in run._about.get("by_rule", _BEFORE_RULES)}
+    chosen = {key: value for key, value in chosen.items() if value is not None}
+    defaults = files.merge(absent_keys(keys, search), chosen)
     if run._about["format_version"] >= 3:
-        return absent_keys(keys, search)
+        return defaults
     flat = flattened(keys)
     kept = {key: flat[key] for key in (*Config.when_absent, "env.team") if key in flat}
-    return files.merge(files.merge({}, OLD_DEFAULTS | kept), absent_keys(keys, search))
+    return files.merge(files.merge({}, OLD_DEFAULTS | kept), defaults)
+
+
+def _at(keys: Any, dotted: str) -> Any:
+    for part in dotted.split("."):
+        keys = keys.get(part) if isinstance(keys, dict) else None
+    return keys
 
 
 def as_comparable(keys: dict[str, Any], run: Run) -> dict[str, Any]:

@@ -23,7 +23,7 @@ from oarlock.study.jobs import Job, plan
 from oarlock.study.scores import stored_score
 from oarlock.study.study_file import Study, Task
 from oarlock.study.sweep import MOST_RUNS, folder_name
-from oarlock.training.defaults import prepared
+from oarlock.training.defaults import prepared, with_every_default
 
 KEYS_FILE = "keys.yaml"
 
@@ -125,6 +125,7 @@ def _tried(cell: Cell) -> Cell:
     config, search = cell.config, cell.source.search
     try:
         device.resolve(config.device)
+        config = with_every_default(cell.source)[0]
         scoring_envs(config, 1, search).close()
         envs = build_envs(config, 1 if config.cluster.workers else config.env.copies, search)
     except InputError as error:

@@ -12,7 +12,7 @@ import numpy as np
 
 from oarlock.config.changes import COMPUTING, env_difference, is_bookkeeping
 from oarlock.config.checking import ALGORITHMS
-from oarlock.config.names import flattened
+from oarlock.config.names import flattened, is_within
 from oarlock.config.stored import check_stored
 from oarlock.errors import InputError
 from oarlock.runs import liveness, storage
@@ -59,10 +59,12 @@ def find_groups(paths: Sequence[Path], labels: Sequence[str], mix_envs: bool) ->
         seeds = {frozenset(repr(configs[run].get("seed")) for run in own) for own in _alike(finer)}
         settings |= finer if len(seeds) == 1 else {}  # same seeds in each: a real grid, so split
     members = [runs for runs in _alike(settings) if any(metrics[run].names for run in runs)]
+    by_rule = [set(run._about.get("by_rule", ())) for run in settings]
+    own_labels = _labels([settings[runs[0]] for runs in members], set.intersection(*by_rule))
     if labels and len(labels) != len(members):
-        found = "; ".join(_labels([settings[runs[0]] for runs in members]))
+        found = "; ".join(own_labels)
         raise InputError(f"There are {len(labels)} labels for {len(members)} groups: {found}.")
-    labels = labels or _labels([settings[runs[0]] for runs in members])
+    labels = labels or own_labels
     return [
         _group(label, str(envs[runs[0]].get("id")), runs, configs, metrics)
         for label, runs in zip(labels, members, strict=True)
@@ -133,14 +135,18 @@ def _short_digest(content: bytes) -> str:
     return hashlib.sha256(content).hexdigest()[:6]
 
 
-def _labels(settings: list[dict[str, str]]) -> list[str]:
-    """Labels each group by just enough keys to tell it apart, starting with the algorithm."""
+def _labels(settings: list[dict[str, str]], by_rule: set[str]) -> list[str]:
+    """Labels each group by just enough keys to tell it apart.
+
+    The algorithm comes first, and last the keys that a rule chose from the others.
+    """
     shown: list[str] = []
 
     def kinds(keys: list[str]) -> int:
         return len({tuple(each.get(key) for key in keys) for each in settings})
 
-    for key in dict.fromkeys(["algorithm", *(key for each in settings for key in each)]):
+    keys = dict.fromkeys(["algorithm", *(key for each in settings for key in each)])
+    for key in sorted(keys, key=lambda key: any(is_within(key, each) for each in by_rule)):
         shown += [key] if kinds([*shown, key]) > kinds(shown) else []
     return [
         ", ".join(describe(key, each[key]) for key in shown if key in each)

@@ -26,7 +26,7 @@ from oarlock.runs.stored_config import code_of_fixed_agents, read_keys
 from oarlock.runs.trust import sending_keys
 from oarlock.study.scores import stored_score
 from oarlock.study.status import error_in
-from oarlock.training.defaults import prepared, with_algorithm_and_length, with_every_default
+from oarlock.training.defaults import prepared, with_algorithm_and_length
 from oarlock.training.signals import end_processes, stop_requests
 
 SAVING_SECONDS = 5  # time for the runs to save, after a second request to stop
@@ -54,7 +54,7 @@ def plan(config: str, overrides: dict[str, Any], folder: Path, source: Source | 
     source = source or read_source(config)
     if "threads" not in map(str.lower, source.keys):
         overrides = {"threads": 1} | overrides  # the cores go to other runs
-    checked = prepared(with_algorithm_and_length(overridden(source, overrides))[0], None)
+    checked = prepared(with_algorithm_and_length(overridden(source, overrides)), None)
     require_trust(overridden(source, overrides), checked, False)
     given = {key: files.as_override(key, value) for key, value in overrides.items()}
     if not is_run(folder):
@@ -75,11 +75,9 @@ def _require_same(run: Run, source: Source, overrides: dict[str, Any], checked: 
     stored, wanted = read_keys(run)[0], checked.model_dump()
     if stored.get("algorithm") == wanted["algorithm"]:  # compare under the run's old defaults
         as_before = files.merge(old_defaults(stored, run, source.search), source.keys)
+        length = {"algorithm": checked.algorithm, "total_steps": checked.total_steps}
+        wanted = prepared(source._replace(keys=as_before), overrides | length).model_dump()
         stored = check_stored(stored, source.search).model_dump()
-        # A rule may follow from the length, which a sweep may raise.
-        length = {"algorithm": checked.algorithm, "total_steps": stored["total_steps"]}
-        then = overridden(source._replace(keys=as_before), overrides | length)
-        wanted = with_every_default(then)[0].model_dump() | {"total_steps": checked.total_steps}
     before, now = (files.parse(files.dump(keys)) for keys in (stored, wanted))
     for key, old, new in differences(before, now):
         if not (is_bookkeeping(key) or (key == "total_steps" and new > old)):

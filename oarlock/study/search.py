@@ -75,7 +75,7 @@ def search(
 ) -> list[Trial]:
     def checked(key: str, value: Any) -> Any:
         source = overridden(read_source(config), overrides | {key: value})
-        keys = flattened(prepared(with_algorithm_and_length(source)[0], None).model_dump())
+        keys = flattened(prepared(with_algorithm_and_length(source), None).model_dump())
         return {plain(name): each for name, each in keys.items()}.get(plain(key), value)
 
     space, tried = Space(arguments, checked), list[Trial]()

@@ -11,6 +11,7 @@ from typing import Any
 
 from oarlock.config import files
 from oarlock.errors import InputError
+from oarlock.runs.sources import read_source
 from oarlock.study.jobs import Job, plan
 
 MOST_RUNS = 10_000
@@ -50,10 +51,10 @@ def grid_jobs(
     count = len(configs) * len(seeds) * math.prod(map(len, axes.values()))
     if count > MOST_RUNS:
         raise InputError(f"This sweep has {count:,} runs, and may have {MOST_RUNS:,}.")
-    jobs = []
+    jobs, names = [], {config: read_source(config).name or config for config in configs}
     for seed, config, values in product(seeds, configs, product(*axes.values())):
         point = dict(zip(axes, values, strict=True))
-        folder = out / folder_name(files.find(config).stem, point) / f"seed{seed}"
+        folder = out / folder_name(names[config], point) / f"seed{seed}"
         jobs.append(plan(config, overrides | point | {"seed": seed}, folder))
     # Windows and macOS take names that differ only in case for the same folder.
     if len({str(job.folder).lower() for job in jobs}) < len(jobs):

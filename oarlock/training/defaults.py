@@ -35,7 +35,7 @@ _log = logging.getLogger("oarlock")
 # The keys that give a stored policy's weights their shapes and their meaning.
 _OF_WEIGHTS = (
     *("hidden", "critic_hidden", "convolutions", "dueling", "frame_scale", "normalise_features"),
-    *("normalise_rewards", "normalise_values", "reward_scale"),
+    *("normalise_rewards", "normalise_values", "reward_scale", "obs_epsilon"),
 )
 
 
@@ -43,6 +43,7 @@ class Setup(NamedTuple):
     config: Config
     envs: EnvBatch  # for training; on a cluster, one copy that shows the spaces
     by_rule: dict[str, Any]  # dotted keys
+    choice: str | None  # says what was chosen, if the algorithm or the length was
 
 
 def prepared(source: Source, overrides: Mapping[str, Any] | None) -> Config:
@@ -65,32 +66,24 @@ def prepared(source: Source, overrides: Mapping[str, Any] | None) -> Config:
     return config.model_copy(update=update)
 
 
-def with_algorithm_and_length(source: Source, env: Any = None) -> tuple[Source, str | None]:
-    """Chooses whichever of the two is left out, by making the env. Also says what it chose.
-
-    Nothing is chosen for a config that comes from a run, whose env is not yet trusted.
-    """
-    written = _written(source)
-    if {"algorithm", "total_steps"} <= written or source.stored or source.runs:
-        return source, None
-    chosen: dict[str, Any] = {}
-    keys = source.keys
-    if "algorithm" not in written:  # any algorithm will do to make the env
-        keys = {k: v for k, v in keys.items() if plain(k) in ("env", "fixed", "seed")}
-        keys["algorithm"] = "ppo"
-    config = prepared(source._replace(keys=keys), {"total_steps": 1})
+def with_algorithm_and_length(source: Source) -> Source:
+    """Chooses whichever of the two is left out, for which it makes the env."""
+    if not _left_out(source):
+        return source
+    config = provisional(source)
     with ExitStack() as stack:
-        envs = training_envs(given_env.with_env(config, env), source.search, stack, copies=1)
-        task, reason = _task(config, envs), ""
-        if "algorithm" not in written:
-            chosen["algorithm"], kind = usual_algorithm(task.team)
-            reason = f", as the env has {kind}"
-        config = prepared(source, chosen | {"total_steps": 1})
-        if "total_steps" not in written:
-            chosen["total_steps"] = config.usual_steps(task)
-    source = _with(source, chosen)
-    steps = prepared(source, None).total_steps
-    return source, f"Training {config.algorithm} for {steps:,} steps{reason}."
+        task = _task(config, training_envs(config, source.search, stack))
+        return _with(source, _algorithm_and_length(source, task)[0])
+
+
+def provisional(source: Source) -> Config:
+    """``prepared``, with stand-ins for an algorithm or a length that is left out."""
+    missing, keys = _left_out(source), source.keys
+    if "algorithm" in missing:  # any algorithm will do to make the env
+        common = {plain(name) for name in Config.model_fields}
+        keys = {k: v for k, v in keys.items() if plain(k) in common} | {"algorithm": "ppo"}
+    length = {"total_steps": 1000} if "total_steps" in missing else {}
+    return prepared(source._replace(keys=keys), length)
 
 
 def set_up(source: Source, stack: ExitStack, env: Any = None) -> Setup:
@@ -98,31 +91,34 @@ def set_up(source: Source, stack: ExitStack, env: Any = None) -> Setup:
 
     It makes the env, so check first that the config is trusted.
     """
-    config, search = given_env.with_env(prepared(source, None), env), source.search
+    config, search = given_env.with_env(provisional(source), env), source.search
     if source.stored:
-        return Setup(config, training_envs(config, search, stack), {})
+        return Setup(config, training_envs(config, search, stack), {}, None)
 
-    def by_rule(task: Task) -> tuple[Config, dict[str, Any]]:
-        chosen = keys_by_rule(config, task, _written(source)) | _as_in_init(config, source)
+    def by_rule() -> tuple[Config, dict[str, Any]]:
+        plainly = prepared(source, None)
+        chosen = keys_by_rule(plainly, task, _written(source)) | _as_in_init(plainly, source)
         return given_env.with_env(prepared(_with(source, chosen), None), env), chosen
 
     with _not_repeated_later(stack):
         first = stack.enter_context(ExitStack())
         envs = training_envs(config, search, first)
         task = _task(config, envs)
-        wanted, chosen = by_rule(task)
+        main_keys, choice = _algorithm_and_length(source, task)
+        source = _with(source, main_keys)
+        wanted, chosen = by_rule()
         if (wanted.env.model_dump(), wanted.threads) == (config.env.model_dump(), config.threads):
-            return Setup(wanted, envs, chosen)
+            return Setup(wanted, envs, chosen, choice)
         first.close()
         if wanted.env.copies > config.env.copies:
             try:
                 if task.is_batched or not _copies_share_state(config, search):
-                    return Setup(wanted, training_envs(wanted, search, stack), chosen)
+                    return Setup(wanted, training_envs(wanted, search, stack), chosen, choice)
             except Exception as error:  # one copy was just made, so it is the others that fail
                 _log.warning("Training on one copy of the env, as more cannot be made: %s", error)
             task.allows_copies = False
-            wanted, chosen = by_rule(task)
-        return Setup(wanted, training_envs(wanted, search, stack), chosen)
+            wanted, chosen = by_rule()
+        return Setup(wanted, training_envs(wanted, search, stack), chosen, choice)
 
 
 def with_every_default(source: Source) -> tuple[Config, dict[str, Any]]:
@@ -148,7 +144,33 @@ def training_envs(
 
 
 def _task(config: Config, envs: EnvBatch) -> Task:
-    return Task(learning_team(envs.team, config.fixed), envs, not config.env.single_instance)
+    team = learning_team(envs.team, config.fixed)
+    return Task(team, envs, config, allows_copies=not config.env.single_instance)
+
+
+def _left_out(source: Source) -> set[str]:
+    """Nothing is chosen for a config that comes from a run, whose env is not yet trusted."""
+    return (
+        set() if source.stored or source.runs else {"algorithm", "total_steps"} - _written(source)
+    )
+
+
+def _algorithm_and_length(source: Source, task: Task) -> tuple[dict[str, Any], str | None]:
+    """Those of the two that are left out, and a sentence that says what will be trained."""
+    missing, chosen, reason = _left_out(source), dict[str, Any](), ""
+    if not missing:
+        return chosen, None
+    if "algorithm" in missing:
+        chosen["algorithm"], kind = usual_algorithm(task.team)
+        reason = f", as the env has {kind}"
+        run = _init_run(provisional(source), source)
+        if run and (name := str(read_keys(run)[0].get("algorithm"))) in ALGORITHMS:
+            chosen["algorithm"], reason = name, ", which init.policy was trained by"
+    config = provisional(_with(source, chosen))
+    if "total_steps" in missing:
+        chosen["total_steps"] = config.usual_steps(task)
+    steps = chosen.get("total_steps", config.total_steps)
+    return chosen, f"Training {config.algorithm} for {steps:,} steps{reason}."
 
 
 def _written(source: Source) -> set[str]:
@@ -174,18 +196,23 @@ def _copies_share_state(config: Config, search: Sequence[Path]) -> bool:
         return adapter.shares_state
 
 
-def _as_in_init(config: Config, source: Source) -> dict[str, Any]:
-    """Unless the user says otherwise, the networks are those of ``init.policy``."""
+def _init_run(config: Config, source: Source) -> Run | None:
+    """The run that ``init.policy`` names, or of which it names a file."""
     if not config.init.policy:
-        return {}
+        return None
     path = found_in(config.init.policy, source.search)
     folder = path if path.is_dir() else path.parent
-    if not claim.is_run(folder):
+    return Run(folder) if claim.is_run(folder) else None
+
+
+def _as_in_init(config: Config, source: Source) -> dict[str, Any]:
+    """Unless the user says otherwise, the networks are those of ``init.policy``."""
+    if (run := _init_run(config, source)) is None:
         return {}
-    keys, names = read_keys(Run(folder))[0], list(_OF_WEIGHTS)
+    keys, names = read_keys(run)[0], list(_OF_WEIGHTS)
     if keys.get("algorithm") in ALGORITHMS:  # any other would be imported
         keys = absent_keys(keys) | keys
-    names += ["pad_images"] * bool(read_codec(Run(folder)).team.images)
+    names += ["pad_images"] * bool(read_codec(run).team.images)
     keys = {"pad_images": False} | keys
     own = type(config).model_fields.keys() - _written(source)
     return {name: keys[name] for name in names if name in own and keys.get(name) is not None}

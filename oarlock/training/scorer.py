@@ -22,6 +22,7 @@ from oarlock.sampling.evaluation import Episodes, play, standard_error
 from oarlock.sampling.global_seed import global_seed
 from oarlock.sampling.joint_policy import at_random, together, within
 from oarlock.sampling.player import Act, Player, Wrapped
+from oarlock.sampling.random_rewards import cancel
 from oarlock.training.signals import StopRequest
 from oarlock.training.streams import EVALUATION, OPPONENTS, RANDOM_PLAY, SAMPLING, seed_of, stream
 
@@ -45,12 +46,13 @@ class Scorer:
             sample = sampling_is_better(config, sampled, episodes)
             episodes = sampled if sample else episodes
         score = score_of(episodes, config, sample)
-        # Sides that learn take from each other, so their mean says nothing.
+        # Agents that learn against each other take from each other, so their mean says nothing.
         if len(learning_sides(config, names)) < 2 and self._random is not None:
             learners = ~fixed_agents(names, config.fixed)
-            own, random = (x.returns[:, learners].mean(axis=1) for x in (episodes, self._random))
-            score["random_return"] = float(random.mean())
-            score["gain_standard_error"] = standard_error(own - random)
+            own, random = (each.returns[:, learners] for each in (episodes, self._random))
+            if not cancel(np.concatenate([own, random]), share=1e-9):
+                score["random_return"] = float(random.mean())
+                score["gain_standard_error"] = standard_error((own - random).mean(axis=1))
         return score
 
     @cached_property

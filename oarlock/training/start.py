@@ -41,7 +41,7 @@ from oarlock.runs.trust import require as require_trusted
 from oarlock.runs.versions import installed_versions
 from oarlock.training import given_env
 from oarlock.training.callbacks import Callback
-from oarlock.training.defaults import prepared, set_up, training_envs, with_algorithm_and_length
+from oarlock.training.defaults import prepared, provisional, set_up, training_envs
 from oarlock.training.progress import Progress
 
 _log = logging.getLogger("oarlock")
@@ -72,16 +72,16 @@ def train(
     folder, search = None if out is None else Path(out).expanduser(), source.search
     if folder is not None:
         claim.refuse_if_taken(folder)
-    source, choice = with_algorithm_and_length(overridden(source, overrides), env)
-    checked = given_env.with_env(prepared(source, None), env)
+    source = overridden(source, overrides)
+    checked = given_env.with_env(provisional(source), env)
     require_trust(source, checked, trust)
-    name = source.name or checked.algorithm.rpartition(":")[2]
     with ExitStack() as stack:
         for note in source.notes:  # log first: they may explain an error from the env
             _log.warning("%s", note)
         if checked.cluster.workers:
             check_cluster(checked)
-        checked, envs, _ = set_up(source, stack, env)
+        checked, envs, by_rule, choice = set_up(source, stack, env)
+        name = source.name or checked.algorithm.rpartition(":")[2]
         for warning in unused_keys(checked, source.given, envs.team):
             _log.warning("%s", warning)
         opponents = find_opponents(checked, envs, search)
@@ -89,7 +89,7 @@ def train(
             Progress(checked.total_steps, progress).say(choice)
 
         def create(config: Config) -> Run:
-            new = claim.new_run(folder, name, config, envs.codec, search, opponents)
+            new = claim.new_run(folder, name, config, envs.codec, search, opponents, by_rule)
             return stack.enter_context(new)
 
         return _train(envs, opponents, checked, search, create, None, progress, callbacks)

@@ -1,5 +1,7 @@
 """The defaults that follow from the env and the run's length."""
 
+from unittest import mock
+
 import gymnasium
 import numpy as np
 import pytest
@@ -9,15 +11,17 @@ from pydantic import Field
 
 import oarlock
 from oarlock.config import Count, files
+from oarlock.config.checking import check
 from oarlock.config.keys import values_of
 from oarlock.recipes import PPOConfig, SACConfig
 from oarlock.runs.sources import read_source
+from oarlock.training.callbacks import Report
 from oarlock.training.defaults import with_algorithm_and_length, with_every_default
 
 
 def keys_for(env, **keys):
     source = read_source(files.merge({"env": {"id": env}}, keys))
-    return values_of(with_every_default(with_algorithm_and_length(source)[0])[0])
+    return values_of(with_every_default(with_algorithm_and_length(source))[0])
 
 
 class Walk(gymnasium.Env):
@@ -57,14 +61,14 @@ class LicensedWalk(Walk):
 class Pennies(gymnasium.Env):
     observation_space = action_space = spaces.Tuple([spaces.Discrete(2)] * 2)
 
-    def __init__(self, second=-1.0):
-        self.second = second
+    def __init__(self, second=-1.0, pay=1.0):
+        self.second, self.pay = second, pay
 
     def reset(self, *, seed=None, options=None):
         return (0, 0), {}
 
     def step(self, action):
-        won = float(action[0] == action[1])
+        won = self.pay * float(action[0] == action[1])
         return (0, 0), [won, self.second * won], True, False, {}
 
 
@@ -149,9 +153,51 @@ def test_only_a_built_in_loss_is_given_longer_returns():
 
 def test_the_networks_are_those_of_the_policy_that_a_run_starts_from(tmp_path):
     keys = {"algorithm": "dqn", "env.id": "CartPole-v1", "total_steps": 10, "eval.episodes": 1}
-    first = oarlock.train(keys, {"dueling": False}, out=tmp_path / "a", progress=False)
+    first = oarlock.train(
+        keys, {"dueling": False, "obs_epsilon": 0.5}, out=tmp_path / "a", progress=False
+    )
     then = oarlock.train(keys, {"init.policy": str(first.path)}, out=tmp_path / "b", progress=False)
     assert then.score == first.score
+    assert files.read(then.path / "config.yaml")["obs_epsilon"] == 0.5
+
+
+def test_a_sweep_keeps_what_the_rules_chose_and_is_labelled_by_what_was_given(tmp_path):
+    keys = "updates_per_step=0.001", "eval.episodes=1", "eval.every=0", "--seeds", 1
+    for steps in (2000, 4000, 4000):
+        succeed("sweep", "CartPole-v1", f"total_steps={steps}", *keys, "--out", tmp_path / "a")
+    stored = files.read(tmp_path / "a" / "CartPole-v1" / "seed0" / "config.yaml")
+    assert (stored["total_steps"], stored["env"]["copies"]) == (4000, 1)
+
+    for steps in (128, 64):
+        keys = {"algorithm": "a2c", "total_steps": 8000, "rollout_steps": steps, "eval.every": 0}
+        oarlock.train("CartPole-v1", keys, out=tmp_path / "b" / str(steps), callbacks=[Report.stop])
+    said = succeed("plot", tmp_path / "b", "--out", tmp_path / "b.png")
+    assert "rollout_steps=64" in said
+    assert "env.copies" not in said
+
+
+def test_a_rate_that_is_held_falls_at_the_end_of_a_longer_run_too():
+    keys = {"algorithm": "a2c", "env": {"id": "x"}, "total_steps": 1000}
+    rate = check(keys).schedule({"start": 2, "end": 0, "hold": 0.8})
+    assert [*map(rate, (0, 800, 900, 1000))] == [2, 2, 1, 0]
+    assert keys_for("ALE/Pong-v5")["learning_rate"] == {"start": 0.002, "end": 0, "hold": 0.8}
+
+
+def test_rewards_that_random_play_never_met_are_not_pooled():
+    keys = keys_for(f"{__name__}:Pennies", algorithm="vdn", **{"env.kwargs.pay": 0})
+    assert keys["env.common_reward"] is None
+
+
+def test_a_zero_sum_game_gets_no_verdict(tmp_path):
+    run = oarlock.train({"total_steps": 8}, env=Pennies, out=tmp_path / "run", progress=False)
+    assert "eval/random_return" not in run.metrics[-1]
+
+
+def test_a_simulator_is_made_once_to_choose_an_algorithm_and_to_train(tmp_path):
+    made = mock.Mock(side_effect=Walk)
+    keys = {"total_steps": 8, "env.single_instance": True}
+    oarlock.train(keys, env=lambda: made(), out=tmp_path / "run", progress=False)
+    assert made.call_count == 1
 
 
 def test_what_the_rules_chose_is_shown():

@@ -6,6 +6,7 @@ import pytest
 from gymnasium import spaces
 
 import oarlock
+from oarlock.agents import Normaliser
 from oarlock.agents.rewards import RewardNormaliser
 from oarlock.config.checking import ALGORITHMS, config_class
 from oarlock.runs import storage
@@ -90,6 +91,12 @@ def test_the_units_of_observations_and_actions_change_nothing(tmp_path, algorith
 def test_a_constant_reward_changes_nothing_where_no_episode_terminates(tmp_path, algorithm):
     weights, moved = (learned(tmp_path, algorithm, ends=False, fee=x)[1] for x in (0, -256))
     np.testing.assert_allclose(weights, moved, atol=5e-4)
+
+
+def test_a_column_that_has_never_varied_is_not_magnified():
+    normaliser = Normaliser(3)
+    normaliser.update(np.float32([[0, 300.1, 1e-9], [0, 300.1, 3e-9]]))
+    np.testing.assert_allclose(normaliser(np.float32([[1e-6, 300.2, 4e-9]])), [[0, 0, 2]], 1e-5)
 
 
 @pytest.mark.parametrize("constant", [-1000, 0, 1000])

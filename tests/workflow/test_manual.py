@@ -14,6 +14,8 @@ import oarlock
 from oarlock import cli
 from oarlock.config import files
 from oarlock.config.checking import check, config_class
+from oarlock.runs.sources import read_source
+from oarlock.training.defaults import with_algorithm_and_length
 
 ROOT = Path(__file__).parents[2]
 PAGES = {path.stem: path for path in (ROOT / "README.md", *sorted(ROOT.glob("docs/**/*.md")))}
@@ -41,8 +43,9 @@ TUTORIALS = {
 
 
 def small_keys(config):
+    source = with_algorithm_and_length(read_source(config))
     has_replay = (
-        "warmup_steps" in config_class(files.read(files.find(config))["algorithm"]).model_fields
+        "warmup_steps" in config_class(source.keys["algorithm"], source.search).model_fields
     )
     return SHORT | {"warmup_steps": 50, "batch_size": 8} if has_replay else SHORT
 
