@@ -5,6 +5,8 @@ total_steps: 24_000
 hidden: [64, 64]
 convolutions: [[8, 4, 2], [16, 4, 2]]
 gamma: 0.8
-alpha: 0.02
 batch_size: 64
 updates_per_step: 0.25
+actor_lr: 0.001
+critic_lr: 0.001
+replay: {n_step: 1}
