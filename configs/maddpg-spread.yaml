@@ -12,3 +12,4 @@ updates_per_step: 0.04
 noise: {sigma: 0.6}
 replay: {capacity: 500_000}
 eval: {episodes: 50}
+normalise_rewards: false  # normalised, it scores 0.15 less

@@ -15,7 +15,10 @@ critic_lr: {start: 0.002, end: 0}
 batch_size: 32
 warmup_steps: 1000
 updates_per_step: 0.08
-logit_penalty: 0.0002
+# With normalised rewards it closes 72% of the gap to a script, in place of 90%.
+normalise_rewards: false
+reward_scale: 0.03
+logit_penalty: 0.00003
 # One agent's push shows in the team's reward only if it lasts for several steps.
 noise: {kind: ou, sigma: 0.4}
 replay: {capacity: 20_000, n_step: 5}

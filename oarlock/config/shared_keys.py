@@ -13,7 +13,7 @@ Gamma = Annotated[Number, Field(ge=0, le=1, description="the discount")]
 RewardScale = Annotated[
     Number,
     Field(
-        gt=0, description="for runs stored with rewards that are not normalised: multiplies them"
+        gt=0, description="multiplies the rewards, only where normalising them is turned off"
     ),
 ]
 CriticLoss = Annotated[
