@@ -12,9 +12,7 @@ Widths = list[Annotated[Count, Field(ge=1)]]
 Gamma = Annotated[Number, Field(ge=0, le=1, description="the discount")]
 RewardScale = Annotated[
     Number,
-    Field(
-        gt=0, description="multiplies the rewards, only where normalising them is turned off"
-    ),
+    Field(gt=0, description="multiplies the rewards, only where normalising them is turned off"),
 ]
 CriticLoss = Annotated[
     Literal["squared", "huber"], Field(description="of the TD error: `squared` or `huber`")
