@@ -7,6 +7,8 @@ env:
 total_steps: 750_000
 share_actor: true
 gamma: 0.85
+actor_lr: {start: 0.002, end: 0}
+critic_lr: {start: 0.003, end: 0}
 batch_size: 128
 updates_per_step: 0.04
 noise: {sigma: 0.6}

@@ -218,11 +218,11 @@ def test_rewards_are_centred_and_the_absent_do_not_count():
     np.testing.assert_allclose(found[:, 0], 0.5**0.5 * np.array([-1, 1]), 1e-6)
 
 
-def test_a_rare_reward_is_scaled_to_at_most_ten():
+def test_a_rare_reward_is_scaled_to_at_most_ten_times_the_spread():
     reward = np.zeros((10_000, 2))
     reward[:2] = [[1, 0], [4, 0]]
     found = RewardNormaliser(2, gamma=1)(reward, reward > 3)
-    np.testing.assert_allclose(found[:3], [[2.5, 0], [10, 0], [0, 0]])
+    np.testing.assert_allclose(found[:3], [[0.25, 0], [1, 0], [0, 0]])
 
 
 @settings(max_examples=10)

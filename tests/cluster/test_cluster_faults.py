@@ -137,6 +137,7 @@ def test_a2c_solves_cartpole_on_two_workers_though_a_job_is_killed(tmp_path, cap
 
 def test_an_exception_in_the_env_arrives_with_its_traceback(tmp_path):
     keys = {"env.kwargs": {"mood": "raises", "after": 70}, "cluster.workers": 1}
+    keys["env.copies"] = 1
     with pytest.raises(ClusterError) as caught:
         oarlock.train(SMALL | keys, out=tmp_path / "run", progress=False)
     for part in (

@@ -12,7 +12,7 @@ import oarlock
 
 
 def test_eight_threads_get_the_right_actions_from_one_policy(tmp_path):
-    keys = {"total_steps": 50, "eval.episodes": 1}
+    keys = {"total_steps": 50, "warmup_steps": 48, "eval.episodes": 1}
     run = oarlock.train("ddpg-pendulum", keys, out=tmp_path / "run", progress=False)
     policy = oarlock.load(run.path)
     rows = np.random.default_rng(0).normal(size=(64, 3)).astype(np.float32)

@@ -134,7 +134,7 @@ def as_ppo_scripts_do(outermost=lambda reward: np.clip(reward, -10, 10)):
 def test_running_statistics_are_bypassed_with_their_clipping(caplog):
     step = play(make_envs(as_ppo_scripts_do, 2), 2)[1]
     assert (step.obs.values.tolist(), step.points.tolist()) == ([[90]] * 2, [[50]] * 2)
-    assert ["normalise_obs" in each.message for each in caplog.records] == [False, True]
+    assert ["normalises observations" in each.message for each in caplog.records] == [False, True]
     with pytest.raises(InputError, match=r"TransformReward depends on it.*normalises rewards"):
         make_envs(lambda: as_ppo_scripts_do(np.tanh))
 

@@ -47,7 +47,7 @@ algorithms:
   vdn: {hidden: [4]}
 tasks:
   =pay:
-    env: {id: pay_env:Pay, kwargs: {size: (1, 3)}}
+    env: {id: pay_env:Pay, kwargs: {size: (1, 3)}, common_reward: null}
     published: {source: A paper, scores: {IQL: 7.5, QPLEX: 8 ± 1}}
   CartPole-v1:
     pairs: {IQL: skip}

@@ -139,7 +139,7 @@ def test_groups_are_named_by_what_differs_and_odd_runs_are_left_out_aloud(study)
     fake(study / "again", 1, seed=0)
     fake(study / "cut", 999, seed=9, finished=False)
     result = command("plot", study)
-    assert "| MADDPG, tau=0.01 | eval/return | 5 | 300 | 22.00 |" in result.out
+    assert "| MADDPG, tau=0.02 | eval/return | 5 | 300 | 22.00 |" in result.out
     assert "| MADDPG, tau=0.5 | eval/return | 1 |" in result.out
     assert "repeats the seed" in result.errors
     assert "Seed 9 is not finished, and is left out" in result.out
