@@ -15,10 +15,9 @@ from ruamel.yaml.representer import SafeRepresenter
 from oarlock import configs
 from oarlock.config import reading, scanner
 from oarlock.config.names import plain
+from oarlock.config.values import LINE_KEYS
 from oarlock.errors import InputError, suggest
 from oarlock.flags import TRUTHS, FlagWord
-
-_SCHEDULE = {"start", "end", "steps", "hold"}
 
 
 class Layer(NamedTuple):
@@ -247,7 +246,7 @@ def _lay_over(node: dict[Any, Any], key: Any, value: Any, path: str) -> None:
 def _is_one_value(dotted: str, old: Mapping[Any, Any], new: Mapping[Any, Any]) -> bool:
     """Whether ``new`` replaces ``old`` without merging: it is a whole schedule or one wrapper."""
     before, after = ({str(key).lower() for key in each} for each in (old, new))
-    is_schedule = {"start", "end"} <= after and before | after <= _SCHEDULE
+    is_schedule = {"start", "end"} <= after and before | after <= {*LINE_KEYS}
     is_wrapper = plain(dotted) == "env.wrappers" and "id" in after
     return is_wrapper or (is_schedule and "kwargs" not in dotted.lower())
 

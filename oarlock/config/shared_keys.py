@@ -7,6 +7,13 @@ from pydantic import Field
 from oarlock.config.values import Count, Number, ScheduleSpec
 
 FALLING_RATE = {"start": 1e-3, "end": 0.0}
+#: The small network that a lone agent's large frames get by default.
+FRAME_NETWORK = {
+    "convolutions": [[16, 8, 4], [32, 4, 2]],
+    "hidden": [256],
+    "normalise_features": True,
+    "frame_scale": 32.0,
+}
 
 Widths = list[Annotated[Count, Field(ge=1)]]
 Gamma = Annotated[Number, Field(ge=0, le=1, description="the discount")]

@@ -10,6 +10,7 @@ from pydantic import Field
 from oarlock.config import Count, OnPolicyConfig
 from oarlock.config.schema import Unused
 from oarlock.config.shared_keys import (
+    FRAME_NETWORK,
     ClipRange,
     Epochs,
     FrameScale,
@@ -41,11 +42,8 @@ class A2CConfig(OnPolicyConfig):
                 "entropy_bonus": {"start": 0.03, "end": 0.0},
             }
         return self.usual_rollout(task, 512) | {
-            "convolutions": [[16, 8, 4], [32, 4, 2]],
-            "hidden": [256],
-            "normalise_features": True,
+            **FRAME_NETWORK,
             "centring_steps": min(2048, self.total_steps // 10),
-            "frame_scale": 32.0,
             "optimizer": "muon",
             "learning_rate": {"start": 2e-3, "end": 0.0, "hold": 0.8},
             "entropy_bonus": {"start": 0.0125, "end": 0.005, "hold": 0.8},

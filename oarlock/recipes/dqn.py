@@ -10,6 +10,7 @@ from pydantic import Field, field_validator, model_validator
 from oarlock.config import Count, Number, OffPolicyConfig, ScheduleSpec
 from oarlock.config.schema import Unused
 from oarlock.config.shared_keys import (
+    FRAME_NETWORK,
     CriticLoss,
     FrameScale,
     Gamma,
@@ -87,10 +88,7 @@ class DQNConfig(OffPolicyConfig):
             keys["dueling"] = True
         if task.has_large_frames and not self.model:
             keys |= {
-                "convolutions": [[16, 8, 4], [32, 4, 2]],
-                "hidden": [256],
-                "normalise_features": True,
-                "frame_scale": 32.0,
+                **FRAME_NETWORK,
                 "updates_per_step": 0.125,
                 "learning_rate": {"start": 5e-4, "end": 0.0},
             }
