@@ -26,12 +26,14 @@ nav:
   - install.md
   - Tutorials:
       - tutorials/env.md
+      - tutorials/log.md
       - tutorials/study.md
       - tutorials/algorithm.md
   - Using:
       - defaults.md
       - configs.md
       - envs.md
+      - data.md
       - checking.md
       - runs.md
       - policies.md

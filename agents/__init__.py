@@ -7,7 +7,9 @@ from oarlock.agents.ddpg import DDPGAgent, MADDPGAgent
 from oarlock.agents.dqn import DQNAgent
 from oarlock.agents.exploration import ActionNoise, EpsilonGreedy, Exploration, Sampling
 from oarlock.agents.exploring import ExploringAgent
-from oarlock.agents.learners.base import Learner
+from oarlock.agents.learners.base import Learner, LoggedSteps
+from oarlock.agents.learners.hindsight import Hindsight
+from oarlock.agents.learners.offline import OfflineLearner
 from oarlock.agents.learners.replay import ReplayLearner
 from oarlock.agents.learners.rollout import RolloutLearner
 from oarlock.agents.learners.targets import GAE, Rollout, VTraceInputs
@@ -27,12 +29,15 @@ __all__ = [
     "Exploration",
     "ExploringAgent",
     "GaussianNoise",
+    "Hindsight",
     "IMPALAAgent",
     "Learner",
+    "LoggedSteps",
     "MADDPGAgent",
     "Normaliser",
     "OUNoise",
     "OffPolicyAgent",
+    "OfflineLearner",
     "PPOAgent",
     "Passes",
     "ReplayLearner",

@@ -3,6 +3,8 @@
 from oarlock.algorithms.a2c import A2C
 from oarlock.algorithms.base import Algorithm
 from oarlock.algorithms.batch import Batch, Losses, Metrics
+from oarlock.algorithms.bc import BC
+from oarlock.algorithms.crossq import CrossQ
 from oarlock.algorithms.ddpg import DDPG
 from oarlock.algorithms.dqn import DQN
 from oarlock.algorithms.impala import IMPALA
@@ -19,9 +21,11 @@ from oarlock.algorithms.returns import (
 )
 from oarlock.algorithms.sac import SAC
 from oarlock.algorithms.td3 import MATD3, TD3
+from oarlock.algorithms.td3bc import TD3BC
 
 __all__ = [
     "A2C",
+    "BC",
     "DDPG",
     "DQN",
     "IMPALA",
@@ -34,9 +38,11 @@ __all__ = [
     "QMIX",
     "SAC",
     "TD3",
+    "TD3BC",
     "VDN",
     "Algorithm",
     "Batch",
+    "CrossQ",
     "Losses",
     "Metrics",
     "OnPolicyAlgorithm",

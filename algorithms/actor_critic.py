@@ -94,5 +94,5 @@ class ActorCriticAlgorithm(Algorithm):
         require_methods(model, cls.model_methods, name)
         if adapted(model).has_central_critics and not cls.central_critics:
             raise InputError(f"{model_name} has central critics: use MA{name}, or a DDPGModel.")
-        if isinstance(model, MADDPGModel) and (model.twin_critic is not None) != cls.twin_critics:
+        if isinstance(model, MADDPGModel) and model.twin != cls.twin_critics:
             raise InputError(f"{name} needs a {model_name} built with twin={cls.twin_critics}.")

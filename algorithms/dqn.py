@@ -13,6 +13,7 @@ from paddle import Tensor
 
 from oarlock.algorithms.base import Algorithm
 from oarlock.algorithms.batch import Batch, Metrics
+from oarlock.algorithms.bc import cloning_loss
 from oarlock.algorithms.returns import lambda_returns, n_step_returns
 from oarlock.compiler import compile
 from oarlock.envs import ActionShape, Team
@@ -28,7 +29,8 @@ class DQN(Algorithm):
 
     The model is a ``DQNModel``, or one written for PARL's DQN: calling it gives a value for each
     choice. The target moves by ``tau`` at every ``target_every``-th update. ``td_lambda`` and
-    ``n_step`` lengthen the returns of sequences.
+    ``n_step`` lengthen the returns of sequences. ``conservative`` weighs CQL's penalty (Kumar et
+    al. 2020), which lowers the values of choices that the batch did not take.
     """
 
     saved_fields: Names = ("target_model", "optimizer")
@@ -40,6 +42,7 @@ class DQN(Algorithm):
         "target_every",
         "double",
         "huber",
+        "conservative",
     )
     not_saved: Names = ("_update_target",)
 
@@ -55,6 +58,7 @@ class DQN(Algorithm):
         td_lambda: float = 0.0,
         n_step: int = 1,
         huber: bool = False,
+        conservative: float = 0.0,
         max_grad_norm: float | None = None,
     ) -> None:
         if not (0 <= gamma <= 1 and 0 < tau <= 1):
@@ -64,6 +68,7 @@ class DQN(Algorithm):
         super().__init__(model)
         self.gamma, self.td_lambda, self.n_step = gamma, td_lambda, n_step
         self.tau, self.target_every, self.double, self.huber = tau, target_every, double, huber
+        self.conservative = conservative
         self.target_model = copy.deepcopy(model)
         self.target_model.eval()
         self._update_target = TargetUpdate(model, self.target_model)
@@ -100,6 +105,11 @@ class DQN(Algorithm):
         td_error = transitions.by_agent(values, "Q") - target
         valid_share = 1.0 if batch.valid is None else batch.valid.mean()
         loss = transitions.td_loss(td_error, self.huber) / valid_share
+        if self.conservative:  # logsumexp(Q) - Q(a) is a cross-entropy, with Q for the logits
+            penalty = _without_padding(batch).average(
+                cloning_loss(head, q, batch.action, batch.mask)
+            )
+            loss = loss + self.conservative * penalty / valid_share
         self.optimizer.minimise(loss)
         if self.optimizer.steps % self.target_every == 0:
             self._update_target(self.tau)

@@ -2,6 +2,7 @@
 
 from oarlock.backend.padding import image_padding
 from oarlock.models.actions import ActionHead
+from oarlock.models.actor import ActorModel
 from oarlock.models.actor_critic import DDPGModel, MADDPGModel, SACModel
 from oarlock.models.base import Model, TeamModel
 from oarlock.models.conv import ConvNet
@@ -9,6 +10,7 @@ from oarlock.models.distributions import Distribution
 from oarlock.models.mixers import Mixer
 from oarlock.models.mlp import MLP, Seed, StackedMLP
 from oarlock.models.network import Images, Network
+from oarlock.models.normalised_critics import CrossQModel
 from oarlock.models.policy_value import A2CModel, AtariModel
 from oarlock.models.protocols import ActorCritic, PolicyValue, QNetwork, adapted
 from oarlock.models.q_network import DQNModel, QMIXModel
@@ -19,8 +21,10 @@ __all__ = [
     "A2CModel",
     "ActionHead",
     "ActorCritic",
+    "ActorModel",
     "AtariModel",
     "ConvNet",
+    "CrossQModel",
     "DDPGModel",
     "DQNModel",
     "Distribution",

@@ -14,7 +14,7 @@ from oarlock.errors import InputError, suggest
 from oarlock.kernels.dense import Wiring
 from oarlock.models.base import Model, TeamModel
 from oarlock.models.mlp import Seed
-from oarlock.models.network import Images, Network, with_features
+from oarlock.models.network import Images, Network, Norm, with_features
 from oarlock.models.pooled import Critic, PooledCritic, is_pooled
 from oarlock.models.sharing import like_agents
 
@@ -30,7 +30,7 @@ class MADDPGModel(TeamModel):
     TD3, each agent has two critics and ``value`` returns a pair. If the team has a state, central
     critics see that in place of the observations. Images are flat rows unless there are
     ``convolutions``: "auto", or (channels, kernel, stride) for each. ``critic="pooled"`` gives
-    like agents one ``PooledCritic``.
+    like agents one ``PooledCritic``. Any other takes ``critic_norm`` as a ``Network``'s ``norm``.
 
     With an ``ensemble`` above 1, each agent has that many actors. Rows may then end in a flag for
     each sub-policy and side, to say which acts; without them, the first does.
@@ -50,6 +50,7 @@ class MADDPGModel(TeamModel):
         share_actor: bool = False,
         ensemble: int = 1,
         twin: bool = False,
+        critic_norm: Norm = None,
         convolutions: Images = None,
         seed: Seed = None,
     ) -> None:
@@ -93,10 +94,12 @@ class MADDPGModel(TeamModel):
         build: Any = partial(PooledCritic, team, layers, takes_actions=True, state_size=state_size)
         if not pooled:
             wiring = self._critic_wiring(inputs, ACTION)
-            build = partial(Network, team, widths, wiring, layers, self._critic_outputs())
+            build = partial(
+                Network, team, widths, wiring, layers, self._critic_outputs(), norm=critic_norm
+            )
         self.critic = build(convolutions=convolutions, seed=rng)
         self.twin_critic = build(convolutions=convolutions, seed=rng) if twin else None
-        self._own_layout = None
+        self.twin, self._own_layout = twin, None
         if not pooled:
             wiring = self._critic_wiring(inputs, OWN_ACTION)
             self._own_layout = self.critic.rewired([*widths, team.action_size], wiring)

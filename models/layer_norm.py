@@ -23,6 +23,10 @@ class StackedLayerNorm(Model):
 
     def forward(self, x: Tensor) -> Tensor:
         gain, bias = (of_members(each, self.weight_sets) for each in (self.gain, self.bias))
+        if not any(self.weight_sets):  # one operator, which is much faster
+            rows = x.reshape([-1, self.width])
+            scaled = functional.layer_norm(rows, self.width, gain.flatten(), bias.flatten())
+            return scaled.reshape([-1, len(self.weight_sets) * self.width])
         normalised = functional.layer_norm(x.reshape([-1, self.width]), self.width)
         by_agent = normalised.reshape([-1, len(self.weight_sets), self.width])
         return (by_agent * gain + bias).flatten(1)

@@ -24,7 +24,7 @@ LEVELS = [
     {"agents"},
     {"config"},
     {"recipes", "runs"},
-    {"cluster"},
+    {"cluster", "data"},
     {"training"},
     {"policies", "compat", "testing"},
     {"study"},

@@ -3,14 +3,28 @@
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import Any, Protocol
 
 import numpy as np
 
 from oarlock.agents.base import Agent
 from oarlock.algorithms import Losses
+from oarlock.envs import EnvBatch
+from oarlock.errors import InputError
 from oarlock.sampling.experience import Experience
 from oarlock.state import Names, Stateful
+
+
+class LoggedSteps(Protocol):
+    """A run's ``data``."""
+
+    def sample(
+        self, count: int, rng: np.random.Generator, next_actions: bool = False
+    ) -> dict[str, np.ndarray]:
+        """A batch, with the fields that a replay gives."""
+
+    def add_late_rewards(self, gamma: float) -> None:
+        """Moves what an absent agent was paid to its last action."""
 
 
 class Learner(Stateful, ABC):
@@ -48,6 +62,11 @@ class Learner(Stateful, ABC):
         if not self._has_counted:
             self._updates += len(metrics)
         return metrics
+
+    def attach(self, envs: EnvBatch, data: LoggedSteps | None) -> None:
+        """Is given the run's envs and its data, before the first update."""
+        if data is not None:
+            raise InputError(f"{type(self).__name__} cannot learn from data: it has no attach().")
 
     def regroup(self) -> None:
         """Hears that the next rollout's copies are not the last one's: a worker left or came."""

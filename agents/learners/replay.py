@@ -7,8 +7,11 @@ from typing import Any
 import numpy as np
 
 from oarlock.agents.base import Agent
-from oarlock.agents.learners.base import Learner, metrics_of
+from oarlock.agents.learners.base import Learner, LoggedSteps, metrics_of
+from oarlock.agents.learners.hindsight import Hindsight
 from oarlock.agents.learners.late_rewards import Held, hold
+from oarlock.envs import EnvBatch
+from oarlock.errors import InputError
 from oarlock.replay import NStepWindow, PrioritisedReplayBuffer, ReplayBuffer, SequenceReplayBuffer
 from oarlock.replay.cutter import SequenceCutter
 from oarlock.sampling.experience import Experience
@@ -26,12 +29,21 @@ class ReplayLearner(Learner):
 
     The agent's ``learn`` gets the replay's fields by name, with the notes that it lists in
     ``replayed_notes``, and returns a dict of metrics. Given the discount ``gamma``, a reward that
-    is paid to an absent agent is added to that of its last action.
+    is paid to an absent agent is added to that of its last action. In a run with ``data``,
+    half of each batch is drawn from that (Ball et al. 2023).
     """
 
-    saved_fields: Names = ("replay", "window", "held")
+    saved_fields: Names = ("replay", "window", "held", "hindsight")
     setting_fields: Names = ("batch_size", "warmup_steps", "updates_per_step")
-    not_saved: Names = ("beta", "_gamma", "_windows", "_held_of", "_cutters")
+    not_saved: Names = (
+        "beta",
+        "_gamma",
+        "_windows",
+        "_held_of",
+        "_cutters",
+        "_episodes_of",
+        "data",
+    )
     takes_any_length = True
 
     def __init__(
@@ -45,6 +57,7 @@ class ReplayLearner(Learner):
         window: NStepWindow | None = None,
         beta: float | Schedule = 1.0,
         gamma: float | None = None,
+        hindsight: Hindsight | None = None,
     ) -> None:
         super().__init__(agent)
         if window and isinstance(replay, SequenceReplayBuffer):
@@ -60,6 +73,19 @@ class ReplayLearner(Learner):
         self._windows: dict[int, tuple[list[Any], list[Any]]] = {}
         self._held_of: dict[int, Held | None] = {}
         self._cutters: dict[int | None, SequenceCutter] = {}
+        self._episodes_of: dict[int, list[Any]] = {}
+        self.hindsight = hindsight
+        self.data: LoggedSteps | None = None
+
+    def attach(self, envs: EnvBatch, data: LoggedSteps | None) -> None:
+        if self.hindsight is not None:
+            self.hindsight.attach(envs)
+        if data is not None and self.agent.replayed_notes:
+            notes = ", ".join(self.agent.replayed_notes)
+            raise InputError(f"This algorithm learns from notes that data does not have: {notes}.")
+        if data is not None and self._gamma is not None:
+            data.add_late_rewards(self._gamma)
+        self.data = data
 
     def update(self, rollout: Sequence[Experience]) -> list[dict[str, float]]:
         for experience in rollout:
@@ -76,7 +102,9 @@ class ReplayLearner(Learner):
             oldest = self.held.pop(0)
             self._add(oldest["fields"], oldest["ended"], oldest["breaks"])
         for fields in self.window.drain() if self.window else []:
-            self.replay.add(**fields)
+            self.replay.add_played(fields)
+        for fields in self.hindsight.drain() if self.hindsight else []:
+            self.replay.add_played(fields)
         if isinstance(self.replay, SequenceReplayBuffer):
             self.replay.regroup()
             cutter = self._cutters.get(self._worker)
@@ -92,6 +120,9 @@ class ReplayLearner(Learner):
             if self.window:
                 self._windows[self._worker] = self.window.window, self.window.stops
                 self.window.window, self.window.stops = self._windows.pop(worker, ([], []))
+            if self.hindsight:
+                self._episodes_of[self._worker] = self.hindsight.episodes
+                self.hindsight.episodes = self._episodes_of.pop(worker, [])
         self._worker = worker
         if isinstance(self.replay, SequenceReplayBuffer) and worker not in self._cutters:
             self._cutters[worker] = SequenceCutter(self.replay.length)
@@ -134,23 +165,42 @@ class ReplayLearner(Learner):
             fields["ended"] = ended
         ready = self.window.push(fields, breaks) if self.window else fields
         if ready is not None:
-            self.replay.add(**ready)
+            self.replay.add_played(ready)
+        if self.hindsight:
+            for relabelled in self.hindsight.push(fields, ended):
+                self.replay.add_played(relabelled)
 
     def learn_once(self) -> dict[str, float]:
         """Draws a batch, makes one update on it, and gives that update's metrics."""
-        replay = self.replay
+        replay, logged = self.replay, 0 if self.data is None else self.batch_size // 2
+        played = self.batch_size - logged
         if isinstance(replay, PrioritisedReplayBuffer):
-            rows = replay.sample(self.batch_size, self.beta(self.agent.steps))
+            rows = replay.sample(played, self.beta(self.agent.steps))
         else:
-            rows = replay.sample(self.batch_size)
+            rows = replay.sample(played)
+        if self.data is not None and logged:
+            rows = _joined(rows, self.data.sample(logged, replay.rng))
         result = metrics_of(self.agent.learn(**rows))
         self.updates += 1
         metrics = self.to_log(result)
         if isinstance(replay, PrioritisedReplayBuffer):
             if "td_error" not in result:
                 raise ValueError("With prioritised replay, learn() must also return td_error.")
-            replay.update_priorities(result["td_error"])
+            replay.update_priorities(result["td_error"][:played] if logged else result["td_error"])
         return metrics
+
+
+def _joined(*batches: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:
+    """One batch from several. A field that one lacks is all ones there, as in a replay."""
+    examples = {name: x for rows in batches for name, x in rows.items()}
+
+    def part(rows: Mapping[str, np.ndarray], name: str) -> np.ndarray:
+        like = examples[name]
+        return (
+            rows[name] if name in rows else np.ones((len(rows["obs"]), *like.shape[1:]), like.dtype)
+        )
+
+    return {name: np.concatenate([part(rows, name) for rows in batches]) for name in examples}
 
 
 def _note(name: str, notes: Mapping[str, Any]) -> Any:

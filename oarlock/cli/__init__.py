@@ -16,6 +16,7 @@ from oarlock.cli import configs as config_cli
 from oarlock.cli import policies as policy_cli
 from oarlock.cli import study as study_cli
 from oarlock.cli.arguments import ConfigName, Overrides, TakesKeys, complete_config
+from oarlock.cli.record import record
 from oarlock.cli.trust import TrustFlag, asking
 from oarlock.cli.trust import trust as trust_command
 from oarlock.errors import ClusterError, InputError, Interrupted, command_line, readable
@@ -104,14 +105,22 @@ def resume(
 
 
 def _print_result(run: "oarlock.Run") -> None:
+    from oarlock.runs.liveness import HELD_OUT_ERROR
+    from oarlock.runs.run import learned_offline
     from oarlock.runs.stored_config import read_keys
 
     last, has_fixed = run.metrics[-1], bool(read_keys(run)[0].get("fixed"))
+    unit = "updates" if learned_offline(run) else "steps"
+    print(f"Trained for {last['step']:,} {unit} in {last['seconds']:.0f} s.")
+    if HELD_OUT_ERROR in last:
+        print(f"Held-out error: {last[HELD_OUT_ERROR]:.3g}")
+    if "eval/return" not in last:
+        print(f"With no env, it has no true score.\nCurve: {run.path / 'curve.png'}")
+        return
     score = {key: last.get(f"eval/{key}") for key in ("return", "standard_error", "team_return")}
     score["sampled"] = "eval/sampled" in last
     for key, prefix in (("per_agent", "eval/return/"), ("per_side", "eval/side/")):
         score[key] = {k.removeprefix(prefix): last[k] for k in last if k.startswith(prefix)}
-    print(f"Trained for {last['step']:,} steps in {last['seconds']:.0f} s.")
     print(f"Score: {policy_cli.describe_score(score, has_fixed)}")
     if "eval/random_return" in last:
         print(f"Random play: {readable(last['eval/random_return'])}")
@@ -122,6 +131,9 @@ def _print_result(run: "oarlock.Run") -> None:
 app.command("eval")(policy_cli.evaluate)
 for _command in (*study_cli.COMMANDS, policy_cli.tournament, policy_cli.video, policy_cli.export):
     app.command(cls=TakesKeys if _command in study_cli.TAKE_KEYS else None)(_command)
+
+
+app.command(cls=TakesKeys)(record)
 
 
 @app.command("run", context_settings={"allow_interspersed_args": False})

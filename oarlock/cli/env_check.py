@@ -15,7 +15,7 @@ import numpy as np
 
 from oarlock.config import Config, files
 from oarlock.config.building_envs import build_envs
-from oarlock.config.checking import ALGORITHMS, check
+from oarlock.config.checking import ALGORITHMS, check, config_class
 from oarlock.config.composing import Source, overridden
 from oarlock.config.rules import usual_algorithm
 from oarlock.config.sections import ClusterSection, WandbSection
@@ -232,7 +232,7 @@ def _algorithms(config: Config, team: Team) -> Iterator[str]:
     from oarlock.models.sizes import require_room_for_more_agents
 
     able, refused, few = [], dict[str, list[str]](), _few_of(team)
-    for name in ALGORITHMS:
+    for name in (name for name in ALGORITHMS if not config_class(name).needs_data()):
         keys = {"algorithm": name, "env": config.env.model_dump(), "total_steps": 1}
         try:
             with device.configured("cpu", 1, "stock"), _gathered_warnings():

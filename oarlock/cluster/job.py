@@ -22,6 +22,7 @@ from oarlock.cluster.shared_memory import SharedMemory
 from oarlock.config import Config
 from oarlock.config.building_envs import build_envs, env_code
 from oarlock.config.checking import check
+from oarlock.config.stored_arrays import stored_arrays
 from oarlock.errors import InputError
 from oarlock.imports import import_source
 from oarlock.runs.opponents import Opponents, unstacked_codec
@@ -61,6 +62,8 @@ def prepare(
     names = [config.algorithm, *config.outside_code(), *env_code(config), *config.scripts()]
     sources = {name: name.rpartition(":")[0] for name in names if ":" in name}
     keys = config.model_dump(exclude={"cluster"})
+    for array in stored_arrays(keys):  # it then travels with its name
+        array.read()
     by_file = {name: _by_file(name, source, search) for name, source in sources.items()}
     frozen, theirs = dict(frozen or {}), list[str]()
     for pattern, policy in frozen.items():
@@ -128,7 +131,7 @@ def build_worker(
     opponents = Opponents(config.fixed, frozen or {}, whole.codec, unstacked_codec(whole), search)
     envs = opponents.within(whole, config.env.common_reward)
     team = envs.team if action_bounds is None else replace(envs.team, action_bounds=action_bounds)
-    return Worker(envs, config.new_agent(team, agent_seed, search), env_seed)
+    return Worker(envs, config.new_agent(team, agent_seed, search), env_seed, config.curriculum())
 
 
 class Sampler:

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from oarlock.config import Config
+from oarlock.config.stored_arrays import with_arrays_loaded
 from oarlock.envs import EnvBatch, make_envs
 from oarlock.envs.make import names_outside_code
 from oarlock.errors import InputError
@@ -41,16 +42,23 @@ def build_envs(
 ) -> EnvBatch:
     """Builds the envs with all agents, including fixed ones. The options are ``make_envs``'s."""
     env = config.env
+    if not config.has_env:
+        raise InputError(
+            "This run learned from data with no env, so it has none to play in. In Python, give "
+            "one as in oarlock.evaluate(run, env=...), or act by oarlock.load(run).predict."
+        )
     source = _by_id(env.id) if env._given is None else env._given
     borrowed = env.single_instance and is_env_object(source)
-    shaping = env.shaping()
+    if is_env_object(source) and config.eval.kwargs and reference:
+        raise InputError("eval.kwargs cannot apply to an env that is made already: give its class.")
+    shaping = with_arrays_loaded(env.shaping())
     if config.fixed:  # `Opponents.within` applies the common reward, over learners only
         shaping["common_reward"] = None
     wants_a_team = config.for_teams or bool(config.fixed)
     envs = make_envs(
         (lambda: source) if borrowed else source,
         copies,
-        {} if is_env_object(source) else env.kwargs,
+        {} if is_env_object(source) else with_arrays_loaded(env.kwargs),
         reference=reference,
         search=search,
         threads=threads,
@@ -69,6 +77,8 @@ def build_envs(
             if env.team
             else f"env.team is false, and {env.id} can only be played as a team."
         )
+    if config.log.info and not reference:
+        envs.measure_info(config.log.info)
     return envs
 
 

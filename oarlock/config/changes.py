@@ -11,7 +11,7 @@ from oarlock.errors import InputError
 
 COMPUTING = ("device", "threads", "kernels", "compile")
 _WATCHING = ("eval", "log", "checkpoint", "wandb")
-_SCORING = ("eval.max_steps", "eval.sample")
+_SCORING = ("eval.max_steps", "eval.sample", "eval.kwargs", "eval.stop_at")
 _ENV_RUNNING = ("env.processes", "env.single_instance")
 
 
@@ -19,7 +19,7 @@ def is_bookkeeping(key: str) -> bool:
     """Whether a dotted key only affects how a run is computed or monitored, not its score."""
     key = key.lower()
     in_group = key.partition(".")[0] in COMPUTING + _WATCHING
-    return key in _ENV_RUNNING or (in_group and key not in _SCORING)
+    return key in _ENV_RUNNING or (in_group and not key.startswith(_SCORING))
 
 
 def env_difference(one: Any, other: Any) -> str | None:
@@ -67,6 +67,11 @@ def differences(old: Any, new: Any, key: str = "") -> Iterator[tuple[str, Any, A
 def check_changes(saved: Config, wanted: Config, step: int) -> None:
     allowed = [key for base in type(saved).__mro__ for key in vars(base).get("may_change", ())]
     for key, old, new in differences(saved.model_dump(), wanted.model_dump()):
+        if key.startswith("eval.kwargs"):
+            raise InputError(
+                f"{key} cannot change in the middle of a run: its best policy was chosen by it. "
+                "To score the run with other options, use oarlock eval --env."
+            )
         if not any(f"{key}.".startswith(f"{each}.") for each in allowed):
             raise InputError(
                 f"{key} cannot change in the middle of a run (it is {old!r}, not {new!r}). These "

@@ -11,12 +11,13 @@ from oarlock.config import Config, files
 from oarlock.config.checking import config_class
 from oarlock.config.names import flattened, is_within, plain
 from oarlock.config.stored import absent_keys
+from oarlock.config.stored_arrays import with_arrays_stored
 from oarlock.config.unused import unused_keys
 from oarlock.envs.make import usual_spelling
 
 ENV_OPTIONS = ("kwargs", "wrappers", "time_limit")  # keys under env that are specific to one env
 _CODE = re.compile(r"(?P<source>.+\.py|[^\W\d][\w.]*)(?P<name>:[^\W\d][\w.]*)")
-_RUN_KEY = re.compile(r"init\.policy|fixed\..*")
+_RUN_KEY = re.compile(r"init\.policy|data(\.source)?|fixed\..*")
 
 
 class Source(NamedTuple):
@@ -67,7 +68,7 @@ def overridden(source: Source, overrides: Mapping[str, Any] | None) -> Source:
         for key, place in source.places.items()
         if key not in groups and names.isdisjoint(_with_groups(key))
     }
-    keys = files.merge(source.keys, overrides or {})
+    keys = files.merge(source.keys, with_arrays_stored(overrides or {}))
     return source._replace(keys=keys, places=places, given=source.given | names)
 
 

@@ -15,6 +15,7 @@ from ruamel.yaml.representer import SafeRepresenter
 from oarlock import configs
 from oarlock.config import reading, scanner
 from oarlock.config.names import plain
+from oarlock.config.stored_arrays import StoredArray, stored_arrays
 from oarlock.config.values import LINE_KEYS
 from oarlock.errors import InputError, suggest
 from oarlock.flags import TRUTHS, FlagWord
@@ -74,6 +75,8 @@ def read_layer(path: Path) -> Layer:
     name = path.stem if is_shipped else path
     places = {plain(key): f"{name}, line {line}" for key, line in lines.items()}
     folder = path.resolve().parent if path.is_symlink() else path.parent
+    for array in stored_arrays(keys):
+        array.folder = folder.absolute()
     return Layer(keys, folder, places, path, is_shipped)
 
 
@@ -147,6 +150,9 @@ _Representer.add_representer(
     FlagWord, lambda self, word: SafeRepresenter.represent_str(self, str(word))
 )
 _Representer.add_representer(
+    StoredArray, lambda self, name: self.represent_scalar(reading.ARRAY_TAG, str(name))
+)
+_Representer.add_representer(
     _Tuple, lambda self, items: self.represent_sequence(reading.TUPLE_TAG, items)
 )
 _Representer.add_multi_representer(
@@ -180,8 +186,8 @@ def _dumped(keys: Mapping[str, Any], on_one_line: bool | None) -> str:
         key, value = _unstorable(keys, yaml.representer)
         raise InputError(
             f"{key} is of the type {type(value).__name__}, and a run's config can store only "
-            "numbers, text, lists and dicts. Give the name of a file that holds the data, or pass "
-            "a function that makes the env with it, as in env=lambda: MyEnv(data)."
+            "numbers, text, lists, dicts, arrays and tables. Give the name of a file that holds "
+            "the data, or pass a function that makes the env with it: env=lambda: MyEnv(data)."
         ) from None
     return text.getvalue()
 
@@ -220,6 +226,8 @@ def merge(base: Mapping[str, Any], overrides: Mapping[str, Any]) -> dict[str, An
     for dotted, value in overrides.items():
         if str(dotted).count(".") >= reading.MAX_DEPTH:
             raise InputError(f"A config may be nested {reading.MAX_DEPTH} deep: {dotted!s:.80}")
+        if str(dotted).lower() == "data" and isinstance(value, str | PurePath):
+            dotted = "data.source"  # so that the group's other keys can join it
         is_pattern = str(dotted).lower().startswith(reading.PATTERNS)  # its dots do not nest
         *sections, key = str(dotted).split(".", 1 if is_pattern else -1)
         node, path = merged, ""

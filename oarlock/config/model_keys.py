@@ -9,6 +9,7 @@ from pydantic import Field, model_validator
 
 from oarlock.config.schema import Config, Unused
 from oarlock.config.shared_keys import Widths
+from oarlock.config.stored_arrays import with_arrays_loaded
 from oarlock.config.values import Number
 from oarlock.errors import InputError
 
@@ -68,7 +69,7 @@ class ModelConfig(Config):
         from oarlock.models.sizes import require_room_for
 
         if self.model is not None:
-            model = construct(self.model, self.model_kwargs, team, search)
+            model = construct(self.model, with_arrays_loaded(self.model_kwargs), team, search)
         elif self.convolutions and not team.images:
             raise InputError(
                 f"convolutions need uint8 images, or 3-D floats, and {self.env.id} gives none."

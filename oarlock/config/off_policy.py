@@ -33,6 +33,9 @@ class ReplaySection(Section):
     """rows kept; memory is used as they fill"""
     n_step: Count = Field(1, ge=1, le=1000)
     """steps of reward in a TD target"""
+    hindsight: Count = Field(0, ge=0, le=100)
+    """on a [goal env](data.md#goals), each step is also stored with this many goals that its
+    episode went on to achieve; by default, 4 there"""
     prioritised: bool = False
     """draws rows by their TD error"""
     alpha: Number = Field(0.6, ge=0, le=1)
@@ -53,7 +56,7 @@ class OffPolicyConfig(ModelConfig):
     A ``DQN`` then explores epsilon-greedily, a ``DDPG`` by noise, and any other by its ``sample``.
     """
 
-    allows_overlap = True
+    allows_overlap = starts_from_data = True
     #: Whether its algorithm takes `replay.n_step` on sequences, which the replay cannot do for it.
     n_step_in_sequences: ClassVar[bool] = False
     may_change: ClassVar[tuple[str, ...]] = ("batch_size", "replay.beta")
@@ -81,10 +84,21 @@ class OffPolicyConfig(ModelConfig):
     steps"""
     replay: ReplaySection = ReplaySection()
 
+    @model_validator(mode="after")
+    def _sequences_are_whole(self) -> Self:
+        if self.replayed_steps() is not None and (self.data.source or self.replay.hindsight):
+            key = "data" if self.data.source else "replay.hindsight"
+            raise ValueError(
+                f"{key} gives single steps, and recurrent or td_lambda needs sequences"
+            )
+        return self
+
     def usual_replay(self, task: "Task", copies: int, most_updates: int) -> dict[str, Any]:
         """For ``usual_keys``: the copies, warm-up and returns, and at most so many updates."""
         from oarlock.config.checking import ALGORITHMS
 
+        if self.is_offline:
+            return {"warmup_steps": 0}
         rate = type(self).model_fields["updates_per_step"].default
         keys: dict[str, Any] = {
             "env.copies": self.usual_copies(task, 64 if task.is_batched else copies),
@@ -94,6 +108,15 @@ class OffPolicyConfig(ModelConfig):
         # A loss of a user's own might not discount by the batch's horizon.
         if self.algorithm in ALGORITHMS and self.replayed_steps() is None:
             keys["replay.n_step"] = 3
+            is_off = "hindsight" in self.replay.model_fields_set and not self.replay.hindsight
+            if task.has_goals and not is_off:
+                keys |= {"replay.hindsight": 4, "replay.n_step": 1}
+        if task.logged_rows or task.is_cloned:  # random actions would be a step backwards
+            keys["warmup_steps"] = 0
+        if task.is_cloned and (field := type(self).model_fields.get("actor_lr")):
+            # The actor waits until the critics know what its actions are worth.
+            wait, steps = max(min(2000, self.total_steps // 5), 1), max(self.total_steps, 3)
+            keys["actor_lr"] = [[wait, 0.0], [2 * wait, largest_value(field.default)], [steps, 0.0]]
         return keys
 
     def default_threads(self, cores: int) -> int:
@@ -115,8 +138,11 @@ class OffPolicyConfig(ModelConfig):
         return OffPolicyAgent(algorithm, **options)
 
     def build_learner(self, agent: "Agent", team: "Team", seed: Seed) -> "Learner":
-        from oarlock.agents import ReplayLearner
+        from oarlock.agents import OfflineLearner, ReplayLearner
 
+        if self.is_offline:
+            gamma = None if agent.mixes else self.gamma
+            return OfflineLearner(agent, batch_size=self.batch_size, gamma=gamma, seed=seed)
         return ReplayLearner(agent, **self.learner_options(agent, team, seed))
 
     def agent_options(self, algorithm: "Algorithm", team: "Team", seed: Seed) -> dict[str, Any]:
@@ -143,10 +169,12 @@ class OffPolicyConfig(ModelConfig):
 
     def learner_options(self, agent: "Agent", team: "Team", seed: Seed) -> dict[str, Any]:
         """For ``build_learner``: a ``ReplayLearner``'s arguments, with its replay."""
+        from oarlock.agents import Hindsight
         from oarlock.replay import NStepWindow
 
         n_step = self.replay.n_step if self.replayed_steps() is None else 1
-        return {
+        goals = self.replay.hindsight
+        return ({"hindsight": Hindsight(goals, seed.spawn(1)[0])} if goals else {}) | {
             "replay": self._new_replay(agent, team, seed),
             "batch_size": self.batch_size,
             "warmup_steps": self.warmup_steps,
@@ -164,6 +192,9 @@ class OffPolicyConfig(ModelConfig):
         return self.batch_size * (self.replayed_steps() or 1), "batch_size"
 
     def unused_keys(self, team: "Team | None") -> Iterator[Unused]:
+        names = "warmup_steps updates_per_step hold_steps epsilon noise.sigma replay.capacity"
+        names += " replay.n_step replay.prioritised replay.hindsight"
+        yield self.is_offline, names, "in a run that learns from data alone"
         yield not self.replay.prioritised, "replay.alpha replay.beta", "without replay.prioritised"
         yield self.normalise_rewards, "reward_scale", "with normalise_rewards"
         yield from super().unused_keys(team)
@@ -185,7 +216,7 @@ class OffPolicyConfig(ModelConfig):
             )
         # Size it for the run's steps, which can exceed total_steps by one round of collection.
         last_round = self.env.copies * (1 + self.cluster.workers * self.cluster.replay_round())
-        capacity = min(keys.capacity, self.total_steps + last_round)
+        capacity = min(keys.capacity, (self.total_steps + last_round) * (1 + keys.hindsight))
         rest = 4 * team.action_size + 5 * len(team)  # bytes per step, without observations
         rest += 4 * (keys.n_step > 1) + 10 * keys.prioritised + 12 * (length is not None)
         if "memory" in agent.replayed_notes and (state := agent.initial_state(1)) is not None:

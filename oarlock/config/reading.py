@@ -11,6 +11,7 @@ from ruamel.yaml.constructor import SafeConstructor
 from ruamel.yaml.reader import Reader, ReaderError
 
 from oarlock.config.scanner import TUPLE_STYLE, Scanner
+from oarlock.config.stored_arrays import StoredArray
 from oarlock.config.values import COMMA_ADVICE, HAS_COMMA, THOUSANDS, MaybeThousands
 from oarlock.errors import InputError
 from oarlock.flags import TRUTHS, FlagWord
@@ -21,6 +22,7 @@ MAX_VALUES = 20_000  # with every alias written out
 PATTERNS = "fixed."  # the keys in this group are agents' names
 TUPLE_TAG = "tag:yaml.org,2002:python/tuple"
 PATH_TAG = "!path"  # a pathlib.Path
+ARRAY_TAG = "!array"  # the name of a file beside the config: see StoredArray
 TEXT_TAG = "!text"  # text whose backslash escapes are real, so it is not a Windows path
 _TEXT, _FLAG_WORD, _PYTHON_TUPLE = "tag:yaml.org,2002:str", "!flag", "!tuple"
 
@@ -41,6 +43,7 @@ _Constructor.add_constructor(
     TUPLE_TAG, lambda self, node: tuple(self.construct_sequence(node, True))
 )
 _Constructor.add_constructor(PATH_TAG, lambda self, node: Path(self.construct_scalar(node)))
+_Constructor.add_constructor(ARRAY_TAG, lambda self, node: StoredArray(self.construct_scalar(node)))
 _Constructor.add_constructor(_FLAG_WORD, lambda self, node: FlagWord(self.construct_scalar(node)))
 _Constructor.add_constructor(_PYTHON_TUPLE, lambda self, node: tuple(ast.literal_eval(node.value)))
 _Constructor.add_constructor(TEXT_TAG, _Constructor.construct_scalar)

@@ -26,6 +26,20 @@ class Task:
     _config: "Config"
     #: False if a second copy cannot be made, or shares state with the first.
     allows_copies: bool = True
+    #: How many rows the run's data has, and whether they have rewards.
+    logged_rows: int = 0
+    has_logged_rewards: bool = False
+    #: Whether it starts from a policy that was learned from data.
+    is_cloned: bool = False
+
+    @property
+    def has_goals(self) -> bool:
+        """Whether it is a goal env, whose steps hindsight can relabel."""
+        return self._envs.has_goals
+
+    def updates_for(self, passes: int, batch_size: int, least: int, most: int) -> int:
+        """The updates, in thousands and within limits, that go over the data so many times."""
+        return min(max(round(passes * self.logged_rows // batch_size, -3), least), most)
 
     @property
     def is_batched(self) -> bool:
@@ -52,6 +66,8 @@ class Task:
         config, names = self._config, self.team.names
         if len(names) == 1 or len(sides_of(names)) > 1 or config.env.common_reward:
             return False
+        if not config.has_env:
+            return False
         paid = random_rewards(self._envs, config.env.id, config.env.kwargs, config.total_steps)
         rewards = np.concatenate([*paid])[:, np.isin(self._envs.team.names, names)]
         return bool(differ(rewards).any()) and not cancel(rewards, share=0.5)
@@ -64,12 +80,26 @@ def _is_large(frame_shape: tuple[int, ...] | None) -> bool:
 def usual_algorithm(team: Team) -> tuple[str, str]:
     """A built-in's name, and what about the env it is chosen for."""
     if len(team) > 1:
-        return "mappo", "several agents"
+        return "mappo", "the env has several agents"
     if _is_large(team.frame_shape):
-        return "a2c", "one agent that sees large frames"
+        return "a2c", "the env has one agent that sees large frames"
     if not team.actions[0].continuous:
-        return "dqn", "one agent with discrete actions"
-    return "sac", "one agent with continuous actions"
+        return "dqn", "the env has one agent with discrete actions"
+    return "sac", "the env has one agent with continuous actions"
+
+
+def algorithm_for_data(task: Task, is_online: bool) -> tuple[str, str]:
+    """As ``usual_algorithm``, for a run with data."""
+    team = task.team
+    if not task.has_logged_rewards:
+        return "bc", "the data has no rewards"
+    if not any(action.continuous for action in team.actions):
+        return "iql" if len(team) > 1 else "dqn", "the data has rewards and discrete actions"
+    if is_online:
+        return "maddpg" if len(team) > 1 else "sac", "it is to go on from the data in the env"
+    if any(action.choices for action in team.actions):
+        return "bc", "the data has both continuous and discrete actions"
+    return "td3bc", "the data has rewards and continuous actions"
 
 
 def keys_by_rule(config: "Config", task: Task, written: Collection[str]) -> dict[str, Any]:

@@ -11,16 +11,18 @@ from pydantic import Field, field_validator, model_validator
 from oarlock.backend.padding import image_padding
 from oarlock.config.fixed import Players, is_script
 from oarlock.config.sections import (
+    NO_ENV,
     CheckpointSection,
     ClusterSection,
+    DataSection,
     EnvSection,
     EvalSection,
     InitSection,
-    IntervalSection,
+    LogSection,
     Section,
     WandbSection,
 )
-from oarlock.config.values import Count, power_of_two
+from oarlock.config.values import Count, levels_of, power_of_two
 from oarlock.schedules import Piecewise, Schedule, as_schedule
 
 if TYPE_CHECKING:
@@ -32,6 +34,7 @@ if TYPE_CHECKING:
     from oarlock.agents import Agent, Learner
     from oarlock.config.rules import Task
     from oarlock.envs import EnvBatch, Team
+    from oarlock.sampling.curriculum import Curriculum
 
 LEAST_STEPS_OF_A_COPY = 2000  # so that long episodes can end
 
@@ -50,11 +53,19 @@ class Config(Section):
     stochastic: ClassVar[bool] = False
     #: Whether it corrects for a policy that is several updates old. If so, workers do not wait.
     corrects_lag: ClassVar[bool] = False
+    #: Whether it can start from `data`, and go on in the env.
+    starts_from_data: ClassVar[bool] = False
+    #: Whether it can learn from `data` alone. Each of its steps is then an update.
+    learns_offline: ClassVar[bool] = False
+    #: Whether it learns values, for which data needs rewards and the episodes' ends.
+    needs_rewards: ClassVar[bool] = True
+    #: The only kind of action that it takes, which tells how to read a log that has no env.
+    action_kind: ClassVar[Literal["continuous", "discrete"] | None] = None
     #: The keys that `resume` may change. A subclass's list adds to this one.
     may_change: ClassVar[tuple[str, ...]] = (
         *("total_steps", "device", "threads", "kernels", "compile"),
         *("eval", "log", "checkpoint", "cluster", "wandb"),
-        *("env.processes", "env.single_instance"),
+        *("env.processes", "env.single_instance", "data.source"),
     )
     #: What a stored run that lacks a key did, where that is not the key's default. Keys may be
     #: dotted, and a subclass's add to these.
@@ -69,8 +80,9 @@ class Config(Section):
     own](extending.md)"""
     env: EnvSection
     total_steps: Count = Field(ge=1, le=10**15)
-    """env steps, summed over the copies. A run that ends before its warm-up is valid, with a
-    warning"""
+    """env steps, summed over the copies; or updates, for a run that learns from data alone. A run
+    that ends before its warm-up is valid, with a warning"""
+    data: DataSection = DataSection()
     seed: Count = Field(0, ge=0)
     """decides weights, envs, noise and replay"""
     device: str = "auto"
@@ -88,7 +100,7 @@ class Config(Section):
     """images get zeros below and to the right, where the convolutions' strides would otherwise
     leave out their last rows or columns"""
     eval: EvalSection = EvalSection()
-    log: IntervalSection = IntervalSection()
+    log: LogSection = LogSection()
     checkpoint: CheckpointSection = CheckpointSection()
     init: InitSection = InitSection()
     fixed: Players = Field(default_factory=dict)
@@ -96,6 +108,14 @@ class Config(Section):
     run, `random` or `file.py:function`"""
     wandb: WandbSection = WandbSection()
     cluster: ClusterSection = ClusterSection()
+
+    @model_validator(mode="before")
+    @classmethod
+    def _data_needs_no_env(cls, keys: Any) -> Any:
+        data, env = (keys.get(name, {}) if type(keys) is dict else None for name in ("data", "env"))
+        if type(data) is dict and data.get("source") and type(env) is dict and not env.get("id"):
+            return keys | {"env": env | {"id": NO_ENV}}
+        return keys
 
     @field_validator("device")
     @classmethod
@@ -132,6 +152,59 @@ class Config(Section):
         if cluster.queue and cluster.queue < (cluster.batch or 1):
             raise ValueError("cluster.queue must hold at least one cluster.batch")
         return self
+
+    @model_validator(mode="after")
+    def _data_keys_agree(self) -> Self:
+        data, name = self.data, self.algorithm
+        if self.env.single_instance and self.eval.kwargs:
+            raise ValueError("env.single_instance allows no eval.kwargs: those make a second env")
+        if not data.source:
+            if self.needs_data():
+                raise ValueError(f"{name} learns from logged steps: give them as data=FILE")
+            return self
+        if not (self.starts_from_data or self.learns_offline):
+            raise ValueError(
+                f"{name} learns only from its own policy's steps. Clone the data with bc, and give "
+                "that run as init.policy"
+            )
+        if data.online and not (self.has_env and self.starts_from_data):
+            raise ValueError("data.online needs an env, and an algorithm such as sac, td3 or dqn")
+        if self.is_offline and not self.learns_offline:
+            raise ValueError(
+                f"{name} needs an env to go on in, or its values diverge. From data alone, use "
+                "td3bc, bc or dqn"
+            )
+        if data.held_out == 0 and not self.has_env:
+            raise ValueError("data.held_out must be above 0: with no env, nothing else is scored")
+        unable: dict[str, Any] = {"fixed": self.fixed, "env.state": self.env.state}
+        unable |= {"cluster.workers": self.is_offline and self.cluster.workers}
+        unable |= {"eval.stop_at": not self.has_env and self.eval.stop_at is not None}
+        for key in filter(unable.get, unable):
+            raise ValueError(f"{key} cannot be used with this run's data")
+        return self
+
+    @classmethod
+    def needs_data(cls) -> bool:
+        return cls.learns_offline and not cls.starts_from_data
+
+    @property
+    def has_env(self) -> bool:
+        return self.env.id != NO_ENV or self.env._given is not None
+
+    @property
+    def is_offline(self) -> bool:
+        """Whether it learns from data alone, and takes no step in an env."""
+        goes_on = self.has_env and self.starts_from_data and self.data.online is not False
+        return bool(self.data.source) and not goes_on
+
+    def curriculum(self) -> "Curriculum | None":
+        """``env.schedule``. One written in whole numbers, over 1 apart, gives whole ones."""
+        from oarlock.sampling.curriculum import Curriculum
+
+        levels = {name: levels_of(spec) for name, spec in self.env.schedule.items()}
+        whole = [k for k, v in levels.items() if {*map(type, v)} == {int} and max(v) - min(v) != 1]
+        schedules = {name: self.schedule(spec) for name, spec in self.env.schedule.items()}
+        return Curriculum(schedules, whole, self.total_steps) if schedules else None
 
     def in_lockstep(self) -> bool:
         """Whether a cluster's workers wait for each other at every round."""
@@ -174,7 +247,7 @@ class Config(Section):
 
     def usual_copies(self, task: "Task", most: int) -> int:
         """For ``usual_keys``: ``env.copies`` if it is given, or a power of two up to ``most``."""
-        if "copies" in self.env.model_fields_set or not task.allows_copies:
+        if "copies" in self.env.model_fields_set or not task.allows_copies or self.is_offline:
             return self.env.copies
         if not task.is_batched:  # each copy of a large team is a large simulation
             most = min(most, 64 // len(task.team))
@@ -199,6 +272,10 @@ class Config(Section):
         yield not self.cluster.workers, names, "without cluster.workers"
         names = "wandb.entity wandb.group wandb.name wandb.mode"
         yield not self.wandb.project, names, "without wandb.project"
+        names = " ".join(f"data.{name}" for name in DataSection.model_fields if name != "source")
+        yield not self.data.source, names, "without data"
+        yield self.has_env, "data.action_low data.action_high data.choices", "with an env"
+        yield self.is_offline, "env.copies log.info", "in a run that learns from data alone"
 
     def scripts(self) -> list[str]:
         """The import strings of the fixed agents that are scripts."""

@@ -1,11 +1,13 @@
 """The groups of keys that every config has."""
 
+from pathlib import PurePath
 from typing import Any, Literal, Self
 
 from pydantic import BaseModel, ConfigDict, Field, field_validator, model_validator
 
-from oarlock.config.values import Count, Number
+from oarlock.config.values import AttributeSchedule, Count, NameList, Number
 
+NO_ENV = "none"  # the `env.id` of a run that learns from data alone
 MAX_COPIES = 100_000
 SHAPING = ("wrappers", "frame_stack", "common_reward", "time_limit", "terminal_at_limit", "state")
 
@@ -30,7 +32,8 @@ class WrapperSection(Section):
 
 class EnvSection(Section):
     id: str = Field(min_length=1)
-    """the env's name, or `file.py:name` of your own: see [Envs](envs.md)"""
+    """the env's name, or `file.py:name` of your own: see [Envs](envs.md). A run that learns from
+    [data](data.md#with-no-env) may leave it out"""
     kwargs: dict[str, Any] = Field(default_factory=dict)
     """passed to the env"""
     copies: Count = Field(1, ge=1, le=MAX_COPIES)
@@ -57,6 +60,9 @@ class EnvSection(Section):
     default they are under a team's algorithm, and otherwise if each part has its own reward"""
     state: bool = False
     """gives central critics the env's `state()`"""
+    schedule: dict[str, AttributeSchedule] = Field(default_factory=dict)
+    """attributes of the env, each with the schedule that it follows in
+    [a curriculum](envs.md#a-curriculum)"""
     _given: Any = None  # the object passed as `env=`; `id` is then only its name
 
     @field_validator("wrappers", mode="before")
@@ -91,6 +97,11 @@ class EvalSection(Section):
     sample: bool | None = None
     """whether the policy [samples its actions](policies.md#a-stochastic-policy) when it is scored,
     loaded and exported. By default a stochastic policy does if that scores clearly more"""
+    kwargs: dict[str, Any] = Field(default_factory=dict)
+    """go over `env.kwargs` for every score, so that the best policy is [chosen on held-out
+    data](runs.md#scoring-on-held-out-data)"""
+    stop_at: Number | None = None
+    """training ends at the first evaluation whose return is at least this"""
     sides: dict[str, list[str]] = Field(default_factory=dict)
     """the [sides](contests.md#sides) of a contest, each with its patterns of agents; by default, by
     the agents' names"""
@@ -108,10 +119,12 @@ class EvalSection(Section):
         return {str(side): [*map(str, patterns)] for side, patterns in lists.items()}
 
 
-class IntervalSection(Section):
+class LogSection(Section):
     every: Count | None = Field(None, ge=0)
     """steps between lines of `metrics.jsonl`; 0 means only at evaluations. By default a hundredth
     of the run"""
+    info: NameList = Field(default_factory=list)
+    """keys of the env's `info`, whose means over training steps are logged as `train/info/KEY`"""
 
 
 class CheckpointSection(Section):
@@ -120,6 +133,51 @@ class CheckpointSection(Section):
     least 2,000"""
     keep: Count = Field(3, ge=2)
     """how many of the last checkpoints stay; at least 2, so that one can stand in for another"""
+
+
+class DataSection(Section):
+    source: str | None = Field(None, min_length=1)
+    """[logged steps](data.md): a `.csv`, an `.npz` or a Minari id. `data: FILE` stands for this"""
+    observations: NameList | None = None
+    """the columns or arrays that hold them, by name or pattern; by default, [by their usual
+    names](data.md#columns)"""
+    actions: NameList | None = None
+    """the same, for the actions, which are in the env's own units"""
+    rewards: NameList | None = None
+    """the same, for the reward that followed each action"""
+    next_observations: NameList | None = None
+    """the same; without them, each is the next row's observation"""
+    terminals: NameList | None = None
+    """the same, for the flag that nothing follows. `[]` says that episodes never terminate"""
+    timeouts: NameList | None = None
+    """the same, for the flag that an episode was cut short"""
+    episodes: NameList | None = None
+    """the same, for what names a row's episode"""
+    decimal: Literal[".", ","] | None = None
+    """a CSV's decimal mark; by default, the one that its numbers show"""
+    action_low: list[Number] | Number | None = None
+    """with no env: the actions' lower bounds; by default, the least in the data"""
+    action_high: list[Number] | Number | None = None
+    """with no env: their upper bounds; by default, the most in the data"""
+    choices: list[Count] | Count | None = None
+    """with no env: each action is one of this many choices, counted from 0"""
+    online: bool | None = None
+    """whether training [goes on in the env](data.md#going-on-online). By default it does, unless
+    the algorithm is `bc` or `td3bc` or there is no env"""
+    held_out: Number | None = Field(None, ge=0, le=0.5)
+    """the share of the data that is only for `eval/held_out_error`; by default 0.1 with no env, and
+    otherwise 0"""
+
+    @field_validator("source", mode="before")
+    @classmethod
+    def _a_path_is_text(cls, given: Any) -> Any:
+        return str(given) if isinstance(given, PurePath) else given
+
+    @model_validator(mode="after")
+    def _actions_are_of_one_kind(self) -> Self:
+        if self.choices is not None and (self.action_low, self.action_high) != (None, None):
+            raise ValueError("give choices, or action_low and action_high, but not both")
+        return self
 
 
 class InitSection(Section):

@@ -40,6 +40,16 @@ CriticHidden = Annotated[
     Widths | None,
     Field(description="the widths of the critics' hidden layers; by default, as `hidden`"),
 ]
+PolicyFreq = Annotated[
+    Count, Field(ge=1, description="critic updates for each update of the actors")
+]
+CriticNorm = Annotated[
+    Literal["layer"] | None,
+    Field(
+        description="`layer` normalises the critics' hidden layers, which bounds the values of "
+        "actions that were never tried"
+    ),
+]
 CriticKind = Annotated[
     Literal["joint", "pooled"],
     Field(

@@ -2,6 +2,7 @@
 
 import math
 import re
+from collections.abc import Callable
 from contextlib import suppress
 from itertools import pairwise
 from typing import Annotated, Any
@@ -50,17 +51,28 @@ LINE_KEYS = ("start", "end", "steps", "hold")
 _FORMS = "a number, {start: a, end: b}, {start: a, end: b, steps: n} or [[step, value], ...]"
 
 
-def _non_negative(value: Any) -> float:
+def _finite(value: Any) -> float:
     try:
         number = float(_number(value))
     except (TypeError, OverflowError):
         raise ValueError(f"should be {_FORMS}") from None
-    if not 0 <= number < math.inf:
+    if not math.isfinite(number):
+        raise ValueError("should be finite")
+    return number
+
+
+def _non_negative(value: Any) -> float:
+    if (number := _finite(value)) < 0:
         raise ValueError("should be finite and not negative")
     return number
 
 
-def _schedule_spec(spec: Any) -> Any:
+def _as_written(value: Any) -> float:
+    """Any finite number. A whole one stays whole."""
+    return value if type(value) is int else _finite(value)
+
+
+def _schedule_spec(spec: Any, level: Callable[[Any], float] = _non_negative) -> Any:
     if isinstance(spec, dict):
         spec = {str(key).lower(): value for key, value in spec.items()}
         _count(spec.get("steps"))
@@ -68,7 +80,7 @@ def _schedule_spec(spec: Any) -> Any:
             raise ValueError(f"has no key {key!r}. {suggest(str(key), LINE_KEYS)}")
         if not {"start", "end"} <= spec.keys():
             raise ValueError("needs both start and end")
-        line = {key: _non_negative(value) for key, value in spec.items()}
+        line = {k: (level if k in ("start", "end") else _non_negative)(v) for k, v in spec.items()}
         if line.get("steps", 1) < 1:
             raise ValueError("should take at least one step")
         if line.get("hold", 0) >= 1:
@@ -77,22 +89,36 @@ def _schedule_spec(spec: Any) -> Any:
     if isinstance(spec, list | tuple):
         if not spec or not all(isinstance(p, list | tuple) and len(p) == 2 for p in spec):
             raise ValueError(f"should be {_FORMS}")
-        points = [[int(_non_negative(_count(step))), _non_negative(value)] for step, value in spec]
+        points = [[int(_non_negative(_count(step))), level(value)] for step, value in spec]
         if any(later[0] <= earlier[0] for earlier, later in pairwise(points)):
             raise ValueError("should have steps that increase")
         return points
-    return _non_negative(spec)
+    return level(spec)
+
+
+def levels_of(spec: Any) -> list[float]:
+    """The values at the corners of a validated ``ScheduleSpec``."""
+    if isinstance(spec, dict):
+        return [spec["start"], spec["end"]]
+    return [value for _, value in spec] if isinstance(spec, list) else [spec]
 
 
 def largest_value(spec: Any) -> float:
     """The largest value of a validated ``ScheduleSpec``."""
-    if isinstance(spec, dict):
-        return max(spec["start"], spec["end"])
-    return max(value for _, value in spec) if isinstance(spec, list) else spec
+    return max(levels_of(spec))
 
 
 #: A value that may change with the count of environment steps; ``Config.schedule`` reads it.
-ScheduleSpec = Annotated[Any, PlainValidator(_schedule_spec)]
+ScheduleSpec = Annotated[Any, PlainValidator(lambda spec: _schedule_spec(spec))]
+#: The same with any sign, for an attribute of an env.
+AttributeSchedule = Annotated[Any, PlainValidator(lambda spec: _schedule_spec(spec, _as_written))]
+#: A list of names, where one name needs no list.
+NameList = Annotated[
+    list[str],
+    BeforeValidator(
+        lambda given: [*map(str, given)] if isinstance(given, list | tuple) else [str(given)]
+    ),
+]
 
 
 def power_of_two(most: float) -> int:

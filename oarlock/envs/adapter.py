@@ -2,7 +2,7 @@
 
 import logging
 from abc import abstractmethod
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from copy import copy as shallow_copy
 from typing import Any
 
@@ -10,15 +10,17 @@ import numpy as np
 from gymnasium import spaces
 
 from oarlock.backend.limits import require_memory, with_bytes_taken
+from oarlock.envs.attributes import set_attributes
 from oarlock.envs.batch import EnvBatch
 from oarlock.envs.checks import as_picture, blame, check_action, check_copies
 from oarlock.envs.codec import Codec
+from oarlock.envs.goals import goal_fields, judged
 from oarlock.envs.history import History, digest
 from oarlock.envs.old_gym import as_space, five_values, render_rgb, reset_any
 from oarlock.envs.sharing import SharedState, require_distinct
 from oarlock.envs.steps import Observation, Step
-from oarlock.envs.values import as_numbers, forget_warnings, warn_once
-from oarlock.envs.wrappers import declared_limit, made_ready, method_of, wrapper_warnings
+from oarlock.envs.values import as_numbers, forget_warnings, info_value, warn_once
+from oarlock.envs.wrappers import declared_limit, layers, made_ready, method_of, wrapper_warnings
 from oarlock.errors import InputError, env_fault
 
 MEASURED_FROM = 64  # with more copies than this, check that they fit in memory
@@ -62,6 +64,11 @@ class Adapter(EnvBatch):
         self._shared = SharedState(*self.envs[:2]) if copies > 1 else None
         self.frames_per_second = getattr(self.envs[0], "metadata", {}).get("render_fps") or 30
         self.episode_limit = time_limit or declared_limit(self.envs[0])
+        self._info_keys: Sequence[str] = ()
+        self._attributes: dict[str, float] = {}  # what the next episodes start with
+        self._episode_attributes = [self._attributes] * copies
+        self._goals = goal_fields(self.codec)
+        self.has_goals = bool(self._goals and method_of(self.envs[0], "compute_reward"))
 
     def _make_copies(self, factory: Callable[[], Any], state: bool) -> None:
         first = self._add_copy(factory)
@@ -131,6 +138,8 @@ class Adapter(EnvBatch):
 
     def _advance(self, packed: np.ndarray) -> Step:
         self._measures, self._ended = {}, ()
+        for key in self._info_keys:
+            self._measures[f"info/{key}"] = np.full(self.copies, np.nan)
         step = self._step(packed)
         self._history.actions.append(packed)
         self._history.steps += 1
@@ -154,6 +163,16 @@ class Adapter(EnvBatch):
     def is_watching_for_shared_state(self) -> bool:
         return self._shared is not None
 
+    def set_attributes(self, values: Mapping[str, float]) -> None:
+        """They apply from each copy's next episode, which can then be replayed."""
+        self._attributes = dict(values)
+
+    def measure_info(self, keys: Sequence[str]) -> None:
+        self._info_keys = keys
+
+    def judge_goals(self, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        return self._call(judged, self.envs[0], self._goals, rows)
+
     def render(self) -> np.ndarray:
         try:
             return as_picture(self._call(render_rgb, self.envs[0]), self.name)
@@ -161,7 +180,8 @@ class Adapter(EnvBatch):
             return as_picture(None, self.name)
 
     def state_dict(self) -> dict[str, Any]:
-        return {
+        attributes = {"attributes": list(self._episode_attributes)} if self._attributes else {}
+        return attributes | {
             "seeds": list(self.episode_seeds),
             "generators": [generator.bit_generator.state for generator in self._generators],
             "history": self._history.state_dict(self.name),
@@ -171,6 +191,7 @@ class Adapter(EnvBatch):
     def load_state_dict(self, state: dict[str, Any]) -> None:
         """Replays each copy's episode, and checks that it reaches the saved observation."""
         self._history.load_state_dict(state["history"])
+        self._episode_attributes = list(state.get("attributes", self._episode_attributes))
         alone = [self._replay(copy, seed) for copy, seed in enumerate(state["seeds"])]
         if [digest(each._obs, 0) for each in alone] != state["digests"]:
             raise ValueError(f"the same seed and actions led {self.name} somewhere else.")
@@ -184,6 +205,7 @@ class Adapter(EnvBatch):
         alone: Any = shallow_copy(self)
         alone.envs, alone.copies, alone.episode_seeds = [self.envs[copy]], 1, [seed]
         alone._next_seed = lambda _: seed
+        alone._attributes, alone._episode_attributes = self._episode_attributes[copy], [{}]
         alone._history, alone._ended = History(1, self.codec), ()
         alone._obs = alone._reset()
         for packed in self._history.episode(copy):
@@ -221,6 +243,9 @@ class Adapter(EnvBatch):
 
     def _new_episode(self, copy: int) -> tuple[Any, Any]:
         self.episode_seeds[copy] = self._next_seed(copy)
+        if self._attributes:
+            set_attributes(layers(self.envs[copy]), self._attributes)
+            self._episode_attributes[copy] = self._attributes
         return self._call(reset_any, self.envs[copy], self.episode_seeds[copy])
 
     def _step_copy(self, copy: int, action: Any) -> tuple[Any, ...]:
@@ -233,6 +258,13 @@ class Adapter(EnvBatch):
     def _add_measures(self, copy: int, measures: Mapping[str, float]) -> None:
         for name, value in measures.items():
             self._measures.setdefault(str(name), np.zeros(self.copies))[copy] += value
+
+    def _add_info(self, copy: int, infos: Iterable[Any]) -> None:
+        """Measures each key that was asked for, as the mean over the ``infos`` that have it."""
+        infos = list(infos)
+        for key in self._info_keys:
+            if values := [x for info in infos if (x := info_value(info, key)) is not None]:
+                self._measures[f"info/{key}"][copy] = sum(values) / len(values)
 
     def _state(self, copies: Sequence[int], rest: np.ndarray | None = None) -> np.ndarray | None:
         """The state [copies, state_size]: read for ``copies``, and from ``rest`` for the others."""

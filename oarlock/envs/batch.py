@@ -1,6 +1,7 @@
 """The one interface between envs and everything else: many copies, all agents, one call."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Mapping, Sequence
 from functools import cached_property
 
 import numpy as np
@@ -29,6 +30,7 @@ class EnvBatch(Stateful, ABC):
     copies: int
     frames_per_second: float = 30  # the playback rate for `render`
     is_batched: bool = True  # whether many copies step in about the time of one
+    has_goals: bool = False  # whether it is a goal env, which can `judge_goals`
     episode_limit: int | None = None  # the maximum episode length; evaluation waits that long
 
     @cached_property
@@ -47,6 +49,17 @@ class EnvBatch(Stateful, ABC):
     def render(self) -> np.ndarray:
         """A picture of the first copy, [height, width, 3] uint8."""
         raise InputError(f"{type(self).__name__} cannot be watched: it has no render().")
+
+    def set_attributes(self, values: Mapping[str, float]) -> None:
+        """Gives the env's attributes these values, for ``env.schedule``."""
+        raise InputError(f"{type(self).__name__} has no attributes for env.schedule to set.")
+
+    def measure_info(self, keys: Sequence[str]) -> None:
+        """Asks that each step's ``measures`` have these keys of the env's info, as ``info/KEY``."""
+
+    def judge_goals(self, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """With ``has_goals``: the reward for arriving at each observation, and if that ends it."""
+        raise NotImplementedError
 
     def close(self) -> None:
         """Releases what the copies hold."""

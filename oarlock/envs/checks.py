@@ -1,10 +1,12 @@
 """Checks on what goes into an env and what comes out, cheap enough for every step."""
 
+from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
+from oarlock.envs.attributes import set_attributes
 from oarlock.envs.batch import EnvBatch
 from oarlock.envs.steps import Observation, Step
 from oarlock.envs.team import Team
@@ -75,6 +77,12 @@ class CheckedBatch(EnvBatch):
 
     def render(self) -> np.ndarray:
         return as_picture(self.unwrapped.render(), self.name)
+
+    def set_attributes(self, values: Mapping[str, float]) -> None:
+        try:
+            set_attributes([self.unwrapped], values)
+        except InputError as error:
+            raise blame(self.name, error) from None
 
     def state_dict(self) -> dict[str, Any]:
         return self.unwrapped.state_dict()

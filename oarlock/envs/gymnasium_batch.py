@@ -83,6 +83,8 @@ class GymnasiumBatch(Adapter):
             may_mask = False
             if type(info) is not dict or info:
                 self._add_measures(copy, measures_in(info))
+                if self._info_keys:
+                    self._add_info(copy, [info])
                 may_mask = self._chooses
             if type(obs) is ndarray and obs.shape == shape and obs.dtype in dtypes:
                 rows[copy] = obs

@@ -24,13 +24,13 @@ def observations(codec: Codec, agent: int, values: np.ndarray, flags: np.ndarray
             own, flags = np.split(flags, [math.prod(shape)], axis=1)
             parts.append(own.reshape(-1, *shape).astype(leaf.dtype))
         else:
-            parts.append(_field_values(next(fields), values))
+            parts.append(field_values(next(fields), values))
     if not isinstance(space, spaces.Dict | spaces.Tuple):
         return list(parts[0])
     return [_nested(space, iter(row)) for row in zip(*parts, strict=True)]
 
 
-def _field_values(field: Field, values: np.ndarray) -> Any:
+def field_values(field: Field, values: np.ndarray) -> Any:
     own = values[:, field.columns]
     if field.counts is not None:
         groups = np.split(own, np.cumsum(field.counts)[:-1], axis=1)

@@ -94,6 +94,8 @@ class PettingZooBatch(Adapter):
                 elif stays:
                     raise InputError(f"Agent {key!r}: observation is missing, yet it is not done.")
             self._add_measures(copy, self._measure(copy, infos))
+            if self._info_keys:
+                self._add_info(copy, self._reports(infos))
             if not goes_on:
                 self._add_measures(copy, success_in(self._reports(infos)))
         codec.check_finite(values)

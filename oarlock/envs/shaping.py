@@ -1,6 +1,6 @@
 """Wraps any batch of envs with frame stacking and a common reward."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -25,10 +25,11 @@ class ShapedBatch(EnvBatch):
         self.copies, self.frames_per_second = envs.copies, envs.frames_per_second
         self.codec, self.team, self.episode_limit = envs.codec, envs.team, envs.episode_limit
         self.is_batched = envs.is_batched
+        self.has_goals = envs.has_goals and frame_stack == 1
         if frame_stack > 1:
             size = 16 * envs.copies * frame_stack * envs.team.obs_size
             require_memory(size, f"Stacks of {frame_stack:,} observations", "env.frame_stack")
-            self.codec, self._columns = _stacked(envs.codec, frame_stack)
+            self.codec, self._columns = stacked(envs.codec, frame_stack)
             self.team = self.codec.team
         self._frames = np.zeros(0)  # [copies, frame_stack, the env's own obs_size]
         self._alive: np.ndarray | None = None
@@ -63,6 +64,15 @@ class ShapedBatch(EnvBatch):
     def render(self) -> np.ndarray:
         return self.unwrapped.render()
 
+    def set_attributes(self, values: Mapping[str, float]) -> None:
+        self.unwrapped.set_attributes(values)
+
+    def measure_info(self, keys: Sequence[str]) -> None:
+        self.unwrapped.measure_info(keys)
+
+    def judge_goals(self, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        return self.unwrapped.judge_goals(rows)
+
     def state_dict(self) -> dict[str, Any]:
         return {"envs": self.unwrapped.state_dict(), "frames": self._frames, "alive": self._alive}
 
@@ -87,7 +97,7 @@ class ShapedBatch(EnvBatch):
         return obs._replace(values=frames.reshape(self.copies, -1).take(self._columns, axis=1))
 
 
-def _stacked(codec: Codec, count: int) -> tuple[Codec, np.ndarray]:
+def stacked(codec: Codec, count: int) -> tuple[Codec, np.ndarray]:
     """The stacked codec, and each of its columns' index into ``count`` concatenated rows."""
     rows = np.arange(count * codec.team.obs_size).reshape(count, -1)
     observations, columns = [], []

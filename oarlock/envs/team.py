@@ -100,6 +100,11 @@ class Team(Opaque):
     def obs_dtype(self) -> np.dtype:
         return np.dtype(np.float32 if self.frame_shape is None else np.uint8)
 
+    @property
+    def choice_columns(self) -> np.ndarray:
+        """[action_size] bool: the columns of the one-hot groups."""
+        return np.hstack([np.arange(action.size) >= action.continuous for action in self.actions])
+
     @cached_property
     def obs_size(self) -> int:
         return sum(self.obs_sizes)

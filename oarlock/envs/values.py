@@ -107,6 +107,14 @@ def measures_in(info: Any) -> dict[str, float]:
     return {name: x for name, value in given.items() if (x := as_number(value)) is not None}
 
 
+def info_value(info: Any, key: str) -> float | None:
+    """The number at ``key``, whose dots lead into nested dicts; None if there is none."""
+    if isinstance(info, Mapping) and key in info:
+        return as_number(info[key])
+    outer, dot, inner = key.partition(".")
+    return info_value(info.get(outer), inner) if dot and isinstance(info, Mapping) else None
+
+
 def success_in(infos: Iterable[Any]) -> dict[str, float]:
     """The fraction of true ``is_success`` flags in the infos of an episode's last step."""
     given = [as_number(info.get("is_success")) for info in infos if isinstance(info, Mapping)]

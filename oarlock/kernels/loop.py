@@ -7,13 +7,14 @@ are addresses, sizes and strides; ``compiler/operations.py`` writes them.
 import numpy as np
 
 from oarlock.backend.compiled import compiled, inlined
-from oarlock.kernels import arrays, dense_cpu, update_cpu, vector
+from oarlock.kernels import arrays, dense_cpu, norm, update_cpu, vector
 from oarlock.kernels.matmul import product
 from oarlock.kernels.native import FLOAT_BYTES, floats, read
 from oarlock.kernels.sparse import sparse_product
 
 MAPS, COPY, PRODUCT, REDUCE, ARGMAX, CUMSUM, GATHER, CHECK = range(8)
 ADAM, ADAM_OF_ONE, BLEND, DENSE, DENSE_GRAD = range(8, 13)
+MOMENTS, STANDARDISE, NORM_GRAD = range(13, 16)
 
 TILE = 32  # vectors per value that fused element-wise functions process at a time, to stay in L1
 MAP_LENGTH = 12
@@ -108,6 +109,12 @@ def run(code: np.ndarray) -> int:
         elif kind == BLEND:
             lists = a[1:].reshape(3, -1)
             update_cpu.blend(lists[0], lists[1], lists[2], np.float64(read(a[0], 0)))
+        elif kind == MOMENTS:
+            norm.moments(a)
+        elif kind == STANDARDISE:
+            norm.standardise(a)
+        elif kind == NORM_GRAD:
+            norm.gradients(a)
         else:
             _dense(kind, a)
     return 0

@@ -12,6 +12,7 @@ from oarlock.backend import device
 from oarlock.config import Config, files
 from oarlock.config.building_envs import build_envs, is_env_object
 from oarlock.config.fixed import is_frozen
+from oarlock.config.stored_arrays import with_arrays_stored
 from oarlock.envs.sides import matching
 from oarlock.errors import InputError
 from oarlock.runs import storage
@@ -33,8 +34,14 @@ def with_env_kwargs(
         return
     if not isinstance(kwargs, Mapping) or is_env_object(config.env._given):
         raise InputError("env_kwargs is a dict of options, for an env that is made by Oarlock.")
-    options = files.merge(config.model_dump(), {"env.kwargs": kwargs})["env"]["kwargs"]
-    changed = config.model_copy(update={"env": config.env.model_copy(update={"kwargs": options})})
+    given = with_arrays_stored({"env.kwargs": dict(kwargs), "eval.kwargs": dict(kwargs)})
+    keys = files.merge(config.model_dump(), given)
+    changed = config.model_copy(
+        update={
+            name: section.model_copy(update={"kwargs": keys[name]["kwargs"]})
+            for name, section in (("env", config.env), ("eval", config.eval))
+        }
+    )
     with tempfile.TemporaryDirectory(suffix=f"-{run.path.name[:80]}") as folder:
         try:
             copy = _copy(run, config, changed, Path(folder))

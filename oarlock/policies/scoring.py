@@ -3,28 +3,33 @@
 import os
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager
+from dataclasses import replace
 from functools import partial
 from numbers import Integral
 from typing import Any, NamedTuple
 
+import numpy as np
 from pydantic import ValidationError
 
 from oarlock.backend import device as devices
 from oarlock.config import Config
 from oarlock.config.building_envs import env_code
-from oarlock.envs import EnvBatch
+from oarlock.config.sections import NO_ENV
+from oarlock.data.layout import Layout
+from oarlock.envs import EnvBatch, Observation
+from oarlock.envs.codec import Codec
 from oarlock.errors import InputError
 from oarlock.policies.cross_play import Choice, joint_policy
 from oarlock.policies.other_env import with_env_kwargs
 from oarlock.policies.policy import choose_device
 from oarlock.runs import trust as trusting
 from oarlock.runs.opponents import unstacked_codec
-from oarlock.runs.run import Run, code_folders, require_same_team
+from oarlock.runs.run import Run, code_folders, read_codec, require_same_team
 from oarlock.runs.scoring import score_of, scoring_envs
 from oarlock.runs.stored_config import read_config
 from oarlock.runs.stored_policy import read_policy
 from oarlock.sampling import evaluation
-from oarlock.sampling.player import Act
+from oarlock.sampling.player import Act, Wrapped
 from oarlock.training.given_env import with_env_of
 
 
@@ -102,6 +107,8 @@ def open_match(
     """The run's players in envs of their own. ``joint_policy`` explains the other arguments."""
     with open_envs(run, config, seed, device, render) as envs:
         act = joint_policy(run, config, guests, read, choice, seed, unstacked_codec(envs))
+        if config.env.id == NO_ENV:  # its actions were scaled by the data's bounds
+            act = _for_other_actions(act, read_codec(run), envs.codec)
         sampled = read_policy(run.path, config, choice.sample, choice.best).sample
         yield Match(config, act, envs, seed, sampled)
 
@@ -115,5 +122,22 @@ def open_envs(
     with devices.configured(chosen, 1, config.kernels, config.compile), devices.seeded(seed):
         envs = scoring_envs(config, config.eval.episodes, code_folders(run), render)
         with closing(envs):
-            require_same_team(run, config, envs.team)
+            team = envs.team
+            if config.env.id == NO_ENV and len(trained := read_codec(run).team) == len(team):
+                team = replace(team, names=trained.names, actions=trained.actions)
+            require_same_team(run, config, team)
             yield envs
+
+
+def _for_other_actions(act: Act, trained: Codec, given: Codec) -> Act:
+    """The same actions in the env's own units, as rows for its spaces."""
+    theirs, ours = Layout.of_actions(trained), Layout.of_actions(given)
+    if len(theirs.names) != len(ours.names):
+        raise InputError(f"The run has {len(theirs.names)} actions, and the env {len(ours.names)}.")
+
+    def converted(obs: Observation) -> np.ndarray:
+        if obs.mask is not None and trained.team.actions != given.team.actions:
+            raise InputError("The env has action masks, and other choices than the run's data.")
+        return ours.rows(ours.nearest(theirs.values(act(obs))))
+
+    return Wrapped(converted, act)

@@ -4,14 +4,18 @@ Paddle is imported only to build, so that a bad config is refused at once.
 """
 
 from oarlock.recipes.a2c import A2CConfig, PPOConfig
+from oarlock.recipes.crossq import CrossQConfig
 from oarlock.recipes.ddpg import DDPGConfig, IDDPGConfig, MADDPGConfig, MATD3Config, TD3Config
 from oarlock.recipes.dqn import DQNConfig, IQLConfig, QMIXConfig, VDNConfig
 from oarlock.recipes.impala import IMPALAConfig
 from oarlock.recipes.mappo import IPPOConfig, MAPPOConfig
+from oarlock.recipes.offline import BCConfig, TD3BCConfig
 from oarlock.recipes.sac import SACConfig
 
 __all__ = [
     "A2CConfig",
+    "BCConfig",
+    "CrossQConfig",
     "DDPGConfig",
     "DQNConfig",
     "IDDPGConfig",
@@ -24,6 +28,7 @@ __all__ = [
     "PPOConfig",
     "QMIXConfig",
     "SACConfig",
+    "TD3BCConfig",
     "TD3Config",
     "VDNConfig",
 ]

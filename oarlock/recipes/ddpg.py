@@ -17,6 +17,7 @@ from oarlock.config.shared_keys import (
     CriticLr,
     Gamma,
     MaxGradNorm,
+    PolicyFreq,
     RewardScale,
     ShareActor,
     Widths,
@@ -32,9 +33,6 @@ if TYPE_CHECKING:
 PolicyNoise = Annotated[Number, Field(ge=0, description="the noise on the target action")]
 NoiseClip = Annotated[
     Number, Field(ge=0, description="the limit of the noise on the target action")
-]
-PolicyFreq = Annotated[
-    Count, Field(ge=1, description="critic updates for each update of the actors and targets")
 ]
 _TD3_KEYS = ("policy_noise", "noise_clip", "policy_freq")
 
@@ -62,6 +60,7 @@ class NoiseSection(Section):
 
 class DDPGConfig(OffPolicyConfig):
     twin_critics: ClassVar[bool] = False
+    takes_teams: ClassVar[bool] = False
     may_change: ClassVar[tuple[str, ...]] = (
         *("actor_lr", "critic_lr", "tau", "critic_loss", "max_grad_norm"),
         *("noise.sigma", "noise.theta", "noise.scale", "noise.probability"),
@@ -85,6 +84,7 @@ class DDPGConfig(OffPolicyConfig):
 
         options: dict[str, Any] = {"local_critics": team.names}
         options |= self.model_dump(include={"critic", "local_critics", "share_actor", "ensemble"})
+        options |= self.model_dump(include={"critic_norm"})
         return MADDPGModel(
             *(team, self.hidden, self.critic_hidden),
             twin=self.twin_critics,
@@ -103,7 +103,7 @@ class DDPGConfig(OffPolicyConfig):
         from oarlock.agents.ensemble import EnsembleAgent
         from oarlock.models import MADDPGModel
 
-        if not self.for_teams:
+        if not (self.for_teams or self.takes_teams):
             self.require_one_agent(team, "matd3" if self.twin_critics else "iddpg or maddpg")
         model_seed, algorithm_seed, agent_seed = seed.spawn(3)
         algorithm = self.new_algorithm(team, model_seed, algorithm_seed, search)
@@ -146,7 +146,7 @@ class DDPGConfig(OffPolicyConfig):
 
 class TD3Config(DDPGConfig):
     twin_critics = True
-    may_change = _TD3_KEYS
+    may_change: ClassVar[tuple[str, ...]] = _TD3_KEYS
 
     policy_noise: PolicyNoise = 0.2
     noise_clip: NoiseClip = 0.5

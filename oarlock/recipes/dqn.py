@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, ClassVar, Self
+from typing import TYPE_CHECKING, Any, ClassVar, Literal, Self
 
 from numpy.random import SeedSequence
 from pydantic import Field, field_validator, model_validator
@@ -32,10 +32,11 @@ if TYPE_CHECKING:
 
 
 class DQNConfig(OffPolicyConfig):
-    n_step_in_sequences = True
+    n_step_in_sequences = learns_offline = True
+    action_kind = "discrete"
     may_change: ClassVar[tuple[str, ...]] = (
         *("learning_rate", "epsilon", "tau", "target_every", "double", "critic_loss"),
-        "max_grad_norm",
+        *("max_grad_norm", "conservative"),
     )
 
     hidden: Widths | None = None  # type: ignore[assignment]
@@ -59,6 +60,11 @@ class DQNConfig(OffPolicyConfig):
     """clips each agent's gradient; with a mixer, the whole model's"""
     td_lambda: Number = Field(0.0, ge=0, le=1)
     """above 0, targets are lambda returns; not with `replay.n_step`"""
+    conservative: Number = Field(0.0, ge=0)
+    """the weight of CQL's penalty on the values of choices that were not taken; by default 0.01 in
+    a run that learns [from data alone](data.md#algorithms)"""
+    norm: Literal["layer"] | None = None
+    """`layer` normalises the hidden layers"""
     recurrent: Recurrent = 0
     sequence_steps: SequenceSteps = 16
     frame_scale: FrameScale = 255.0
@@ -78,12 +84,16 @@ class DQNConfig(OffPolicyConfig):
         return self
 
     def usual_steps(self, task: "Task") -> int:
+        if self.is_offline:
+            return task.updates_for(passes=100, batch_size=128, least=20_000, most=200_000)
         return 10_000_000 if task.is_batched else 400_000
 
     def usual_keys(self, task: "Task") -> dict[str, Any]:
         keys = self.usual_replay(task, copies=8, most_updates=250_000)
         if not self.replayed_steps():
             keys["batch_size"] = 64 if task.team.images else 128
+        if self.is_offline:
+            keys["conservative"] = 0.01
         if not self.model:
             keys["dueling"] = True
         if task.has_large_frames and not self.model:
@@ -131,11 +141,14 @@ class DQNConfig(OffPolicyConfig):
         elif hidden is None:
             hidden = [64 if self.for_teams else 128] * (1 if self.recurrent else 2)
         keys = {"dueling", "share_actor", "recurrent", "frame_scale", "normalise_features"}
-        return {"hidden": hidden, "convolutions": convolutions, **self.model_dump(include=keys)}
+        options = self.model_dump(include={*keys, "norm"})
+        return {"hidden": hidden, "convolutions": convolutions, **options}
 
     def algorithm_options(self) -> dict[str, Any]:
         """For ``build_algorithm``: the keyword arguments of ``DQN``."""
         keys = {"gamma", "tau", "target_every", "double", "td_lambda", "max_grad_norm"}
+        # An algorithm of a user's own may not take the option, unless its config asks for it.
+        keys |= {"conservative"} if self.conservative else set()
         return self.model_dump(include=keys) | {
             "lr": self.schedule(self.learning_rate)(0),
             "n_step": self.replay.n_step,

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, ClassVar
 
 from numpy.random import SeedSequence
 from pydantic import Field
@@ -30,7 +30,14 @@ if TYPE_CHECKING:
 
 class SACConfig(OffPolicyConfig):
     stochastic = True
-    may_change = ("actor_lr", "critic_lr", "alpha_lr", "tau", "critic_loss", "max_grad_norm")
+    may_change: ClassVar[tuple[str, ...]] = (
+        "actor_lr",
+        "critic_lr",
+        "alpha_lr",
+        "tau",
+        "critic_loss",
+        "max_grad_norm",
+    )
 
     actor_lr: ActorLr = FALLING_RATE
     critic_lr: CriticLr = FALLING_RATE
@@ -66,17 +73,19 @@ class SACConfig(OffPolicyConfig):
 
         # The papers' -1 for each continuous value; for choices, half of the most that there can be.
         usual = [0.5 * sum(map(math.log, a.choices)) - a.continuous for a in team.actions]
-        wanted = usual if self.target_entropy is None else self.target_entropy
-        return SAC(
-            model,
-            actor_lr=self.schedule(self.actor_lr)(0),
-            critic_lr=self.schedule(self.critic_lr)(0),
-            target_entropy=wanted if self.tune_alpha else None,
-            huber=self.critic_loss == "huber",
-            reward_scale=1.0 if self.normalise_rewards else self.reward_scale,
-            seed=seed,
-            **self.model_dump(include={"gamma", "tau", "alpha", "max_grad_norm"}),
-        )
+        return SAC(model, **self.algorithm_options(usual, seed))
+
+    def algorithm_options(self, usual_entropy: Any, seed: SeedSequence) -> dict[str, Any]:
+        """For ``build_algorithm``: the keyword arguments of ``SAC``."""
+        wanted = usual_entropy if self.target_entropy is None else self.target_entropy
+        return self.model_dump(include={"gamma", "tau", "alpha", "max_grad_norm"}) | {
+            "actor_lr": self.schedule(self.actor_lr)(0),
+            "critic_lr": self.schedule(self.critic_lr)(0),
+            "target_entropy": wanted if self.tune_alpha else None,
+            "huber": self.critic_loss == "huber",
+            "reward_scale": 1.0 if self.normalise_rewards else self.reward_scale,
+            "seed": seed,
+        }
 
     def build_agent(self, team: "Team", seed: SeedSequence, search: Sequence[Path] = ()) -> "Agent":
         from oarlock.agents import OffPolicyAgent

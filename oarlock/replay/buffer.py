@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from oarlock.backend.compiled import compiled
+from oarlock.errors import InputError
 from oarlock.replay import frames
 from oarlock.state import Names, Stateful
 from oarlock.state.fields import fields_of
@@ -23,6 +24,17 @@ def _round_down(shares: np.ndarray, total: int, indices: np.ndarray) -> None:
         indices[at] = shares[at] * total
 
 
+def _require_scaled(action: np.ndarray, team: "Team") -> None:
+    if action.shape[1:] != (team.action_size,):  # such as PARL's indices of choices
+        return
+    outside = ~(np.abs(action) <= 1 + 1e-6) & ~team.choice_columns
+    for row, column in np.argwhere(outside)[:1]:
+        raise InputError(
+            f"action[{row}, {column}] is {action[row, column]:g}, and a replay holds continuous "
+            "actions scaled to [-1, 1]. The key data takes a log in the env's own units."
+        )
+
+
 class ReplayBuffer(Stateful):
     """Keeps the last ``capacity`` rows. Field names match the arguments of ``Agent.learn``.
 
@@ -37,7 +49,16 @@ class ReplayBuffer(Stateful):
     """
 
     saved_fields: Names = ("capacity", "added", "rng")
-    not_saved: Names = ("_rows_by_field", "_largest", "_checked", "_saves_rows", "_team", "_stack")
+    not_saved: Names = (
+        "_rows_by_field",
+        "_largest",
+        "_checked",
+        "_saves_rows",
+        "_team",
+        "_stack",
+        "_actions_of",
+        "_checks_actions",
+    )
 
     def __init__(
         self,
@@ -56,7 +77,8 @@ class ReplayBuffer(Stateful):
         self._rows_by_field: dict[str, Any] = {}  # `state_dict` saves only those in use
         self.rng = np.random.default_rng(seed)
         self._checked: dict[str, tuple[int, ...]] = {}  # the shapes of the rows added last
-        self._saves_rows = True
+        self._saves_rows = self._checks_actions = True
+        self._actions_of = team
         self._team, self._stack = team if team and team.images else None, frame_stack
 
     @property
@@ -93,7 +115,10 @@ class ReplayBuffer(Stateful):
         terminal: np.ndarray,
         **optional: np.ndarray | None,
     ) -> np.ndarray:
-        """Stores a batch of transitions, one for each env copy, and returns their indices."""
+        """Stores a batch of transitions, one for each env copy, and returns their indices.
+
+        Given a ``team``, it refuses continuous actions outside [-1, 1], which networks never take.
+        """
         rows = {
             "obs": np.asarray(obs),
             "action": np.asarray(action),
@@ -104,7 +129,17 @@ class ReplayBuffer(Stateful):
         for name, values in optional.items():
             if values is not None:
                 rows[name] = np.asarray(values)
+        if self._checks_actions and self._actions_of is not None:
+            _require_scaled(rows["action"], self._actions_of)
         return self._store(rows)
+
+    def add_played(self, fields: Rows) -> None:
+        """``add``, for rows that the agent played. Its actions are as it wants to learn them."""
+        self._checks_actions = False
+        try:
+            self.add(**fields)
+        finally:
+            self._checks_actions = True
 
     def append(
         self, obs: Any, action: Any, reward: Any, next_obs: Any, terminal: Any, **optional: Any
@@ -139,7 +174,7 @@ class ReplayBuffer(Stateful):
 
     def _add_again(self, arrays: Rows) -> None:
         """Adds the output of ``_rows_between`` as new rows."""
-        self.add(**frames.unpacked(arrays))
+        self.add_played(frames.unpacked(arrays))
 
     def _row_bytes(self) -> int:
         arrays = [each for each in self.fields.values() if isinstance(each, np.ndarray)]

@@ -25,7 +25,7 @@ def record_changes(
     before = {
         key: old
         for key, old, _ in differences(saved.model_dump(), wanted.model_dump())
-        if not is_bookkeeping(key) and not key.startswith(("eval.", "cluster."))
+        if not is_bookkeeping(key) and not key.startswith(("eval.", "cluster.", "data.source"))
     }
     past = run._about.get("changes", [])
     # Changes recorded at or after this step were rolled back, but their code edits still apply.

@@ -1,12 +1,14 @@
 """Creates a new run's folder, and locks a run so that only one process writes to it."""
 
 import os
+import re
 import secrets
 import sys
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from itertools import count
 from pathlib import Path
+from typing import Any
 
 import filelock
 
@@ -25,6 +27,7 @@ _LONGEST = ".".ljust(len("checkpoints/replay/.rows-000000000000-00000000.safeten
 # Files left by a process that was killed before it wrote config.yaml, which completes a new run.
 _LEFT_OVER = {LOCK, _LONGEST, "run.json", ".run.json.partial", ".config.yaml.partial"}
 _LEFT_OVER |= {FIXED_FILE, f".{FIXED_FILE}.partial"}
+_ARRAY = re.compile(r"\.?kwargs-[0-9a-f]{16}\.npz(\.partial)?")
 # A folder with only these counts as empty.
 _FILE_BROWSERS = {".DS_Store", "desktop.ini", "Thumbs.db"}
 
@@ -55,7 +58,7 @@ def refuse_if_taken(folder: Path) -> None:
             f"{folder} already holds a run, which is never overwritten. Choose another --out, or "
             f"go on with it: {command_line('oarlock', 'resume', folder)}"
         )
-    names = _names_in(folder) - _FILE_BROWSERS
+    names = {name for name in _names_in(folder) - _FILE_BROWSERS if not _ARRAY.fullmatch(name)}
     if names and not (LOCK in names and names <= _LEFT_OVER):
         raise InputError(
             f"{folder} already exists, and is never overwritten. Choose another --out."
@@ -80,8 +83,12 @@ def new_run(
     search: Sequence[Path],
     opponents: Opponents | None = None,
     by_rule: Iterable[str] = (),
+    **more: Any,
 ) -> Iterator[Run]:
-    """Claims ``out``, or else the first free one of runs/NAME-seedN, runs/NAME-seedN-2, ..."""
+    """Claims ``out``, or else the first free one of runs/NAME-seedN, runs/NAME-seedN-2, ...
+
+    ``more`` goes into run.json.
+    """
     stem = f"runs/{name}-seed{config.seed}"
     with ExitStack() as stack:
         for attempt in count(1):
@@ -99,6 +106,7 @@ def new_run(
             "code_folders": [str(path) for path in search if own_code.named(config)],
             "code_digests": own_code.digests(config, search),
             "by_rule": sorted(by_rule),
+            **more,
         }
         if opponents:
             opponents.write(folder)

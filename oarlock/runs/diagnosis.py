@@ -13,7 +13,7 @@ ENTROPY_LEFT = 0.05  # the share of its first value below which the entropy is g
 LOSS_GROWTH = 100
 
 
-def diagnosis(lines: Lines, keys: Collection[str]) -> str | None:
+def diagnosis(lines: Lines, keys: Collection[str], is_offline: bool = False) -> str | None:
     """None if the last score is clearly above random play's. ``keys`` are the algorithm's."""
     last = lines[-1] if lines else {}
     if "eval/random_return" not in last or not last["updates"]:
@@ -23,7 +23,7 @@ def diagnosis(lines: Lines, keys: Collection[str]) -> str | None:
     if score - random > margin:
         return None
     relation = "is below" if random - score > margin else "cannot be told apart from"
-    hints = list(_hints(lines, keys)) or [
+    hints = list(_hints(lines, keys, is_offline)) or [
         "The metrics show no cause. Check that an observation holds what is needed to choose an "
         "action. Then try a larger total_steps, or another algorithm."
     ]
@@ -34,9 +34,14 @@ def diagnosis(lines: Lines, keys: Collection[str]) -> str | None:
     return "\n- ".join([verdict, *hints])
 
 
-def _hints(lines: Lines, keys: Collection[str]) -> Iterator[str]:
+def _hints(lines: Lines, keys: Collection[str], is_offline: bool) -> Iterator[str]:
     returns, last = _series(lines, "train/return"), lines[-1]
-    if not returns.size:
+    if is_offline:
+        yield (
+            "It can only be as good as its data allows. Check that each reward is in the row of "
+            "the action that earned it, and compare with bc, which scores as the log does."
+        )
+    elif not returns.size:
         yield "No training episode ended. Raise total_steps, or set env.time_limit."
     elif last["episodes"] > 1 and np.allclose(returns, last["eval/random_return"], 1e-6, 0):
         yield (

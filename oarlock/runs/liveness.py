@@ -9,6 +9,7 @@ from typing import Any
 import psutil
 
 FILE = "status.json"
+HELD_OUT_ERROR = "eval/held_out_error"  # all that a run with no env is scored by
 LONGEST_CAUSE = 500
 
 
@@ -28,17 +29,22 @@ def note_end(folder: Path, error: BaseException | None) -> None:
         _write(folder, {"state": "failed", "cause": cause[:LONGEST_CAUSE]})
 
 
+def is_scored(line: dict[str, Any]) -> bool:
+    return "eval/return" in line or HELD_OUT_ERROR in line
+
+
 def ending(folder: Path, last_line: dict[str, Any], total_steps: Any) -> tuple[str, str] | None:
     """(state, cause) if the run ended normally, else None. A normal end logs an evaluation last."""
-    if "eval/return" not in last_line or not isinstance(total_steps, int):
+    if not is_scored(last_line) or not isinstance(total_steps, int):
         return None
     if last_line["step"] >= total_steps:
         return "done", ""
-    # Only a callback stops a run early without leaving status.json. Format 1 never wrote that file.
+    # Only a callback or eval.stop_at stops a run early without leaving status.json. Format 1
+    # never wrote that file.
     with suppress(OSError, ValueError, LookupError, TypeError):
         keeps_notes = json.loads((folder / "run.json").read_bytes())["format_version"] > 1
         if keeps_notes and not (folder / FILE).exists():
-            return "stopped", "by a callback"
+            return "stopped", "by a callback or eval.stop_at"
     return None
 
 

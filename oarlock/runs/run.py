@@ -51,7 +51,7 @@ class Run(os.PathLike[str]):
 
     @property
     def score(self) -> float | None:
-        """The last evaluation's return, as a mean over the agents that learn."""
+        """The last evaluation's return, as a mean over the agents that learn. None with no env."""
         scores = [line["eval/return"] for line in self.metrics if "eval/return" in line]
         return scores[-1] if scores else None
 
@@ -103,6 +103,10 @@ def _as_seen(about: Mapping[str, Any], team: Team) -> Team:
     return replace(team, action_bounds=()) if about["format_version"] == 1 else team
 
 
+def learned_offline(run: Run) -> bool:
+    return bool(run._about.get("data", {}).get("alone"))
+
+
 def code_folders(run: Run) -> list[Path]:
     """Where the user's own code was found when the run was trained."""
     folders = run._about.get("code_folders", [])
@@ -122,7 +126,7 @@ def has_ended(run: Run, last_line: dict[str, Any] | None = None) -> bool:
 def policy_file(run: Run, best: bool = False) -> Path:
     path = run.path / ("best.safetensors" if best else "policy.safetensors")
     if not path.exists():
-        what = "best policy: it has not been evaluated" if best else "policy: it was never saved"
+        what = "best policy: no env has scored it" if best else "policy: it was never saved"
         raise InputError(f"{run.path} has no {what}.")
     return path
 
@@ -149,5 +153,6 @@ def team_difference(one: Team, other: Team) -> str | None:
 
 
 def require_same_team(run: Run, config: Config, team: Team) -> None:
-    if difference := team_difference(read_codec(run).team, team):
+    trained = read_codec(run).team
+    if difference := team_difference(trained, team):
         raise InputError(f"{config.env.id} has changed since {run.path} was trained: {difference}.")

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from oarlock.backend.threads import core_count
-from oarlock.config import Config
+from oarlock.config import Config, files
 from oarlock.config.building_envs import build_envs
 from oarlock.envs import EnvBatch, Team
 from oarlock.envs.sides import disjoint, fixed_agents, sides_of
@@ -25,8 +25,21 @@ def scoring_envs(
     """Separate envs for evaluation. Particle and grid tasks use their original package."""
     copies = 1 if render or config.env.single_instance else min(episodes, COPIES)
     threads = min(config.threads or 1, core_count())
+    if config.eval.kwargs:
+        kwargs = files.merge(config.model_dump(), {"env.kwargs": config.eval.kwargs})["env"]
+        env = config.env.model_copy(update={"kwargs": kwargs["kwargs"]})
+        config = config.model_copy(update={"env": env})
     with global_seed(config.seed):  # making them must not advance the global RNGs
-        return build_envs(config, copies, search, threads=threads, reference=True, render=render)
+        envs = build_envs(config, copies, search, threads=threads, reference=True, render=render)
+    end_curriculum(config, envs)
+    return envs
+
+
+def end_curriculum(config: Config, envs: EnvBatch) -> None:
+    """A score is of the task that ``env.schedule`` ends with, unless ``eval.kwargs`` says else."""
+    if curriculum := config.curriculum():
+        last = curriculum.at(PAST_ALL_SCHEDULES)
+        envs.set_attributes({k: v for k, v in last.items() if k not in config.eval.kwargs})
 
 
 def sampling_policy(

@@ -10,6 +10,7 @@ from oarlock.config import Config, files
 from oarlock.config.checking import respelled
 from oarlock.config.composing import Source, compose, is_stored
 from oarlock.config.stored import check_stored
+from oarlock.config.stored_arrays import with_arrays_stored
 from oarlock.envs.make import is_env_id, known_envs
 from oarlock.errors import InputError, suggest
 from oarlock.runs import own_code, trust
@@ -23,15 +24,18 @@ def read_source(
     other_env: bool = False,
     trusted: Trust = False,
 ) -> Source:
-    """An env's name stands for a config with that key alone.
+    """An env's name, or a file of data, stands for a config with that key alone.
 
     With ``other_env``, shipped configs lose the options of their own env.
     """
     if isinstance(config, Source):
         return config
     if isinstance(config, Mapping):
-        return read_layers(files.chain(files.Layer(dict(config), Path())), other_env, trusted)
+        layer = files.Layer(with_arrays_stored(config), Path())
+        return read_layers(files.chain(layer), other_env, trusted)
     name = os.fspath(config)
+    if Path(name).suffix.lower() in (".csv", ".tsv", ".npz"):
+        return read_source({"data": name})._replace(name=Path(name).stem)
     try:
         path = files.find(name)
     except InputError as error:

@@ -11,6 +11,7 @@ from oarlock.config.building_envs import env_code
 from oarlock.config.checking import respelled
 from oarlock.config.fixed import is_frozen
 from oarlock.config.stored import check_stored
+from oarlock.config.stored_arrays import stored_arrays
 from oarlock.envs.make import names_outside_code
 from oarlock.runs import migrate, storage, trust
 from oarlock.runs.run import FIXED_FILE, Run, code_folders
@@ -23,6 +24,9 @@ def write_config(folder: Path, config: Config) -> None:
     is_private = secrets.has_secret(keys)
     if is_private:
         folder.chmod(0o700)
+    for array in stored_arrays(keys):
+        if not (folder / array).exists():
+            storage.write_whole(folder / array, array.read())
     storage.write_whole(path, files.dump(keys).encode(), is_private)
 
 

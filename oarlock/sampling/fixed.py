@@ -5,7 +5,7 @@ to the env's state. A critic therefore sees their actions in the state, and thei
 actions in the next state.
 """
 
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Mapping
 from copy import copy
 from typing import Any
 
@@ -64,6 +64,9 @@ class FixedBatch(EnvBatch):
         return Step(
             obs, step.reward[:, learners], terminated, step.ended, final, score, step.measures
         )
+
+    def set_attributes(self, values: Mapping[str, float]) -> None:
+        self.whole.set_attributes(values)
 
     def state_dict(self) -> dict[str, Any]:
         return {

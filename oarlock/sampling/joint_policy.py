@@ -54,8 +54,7 @@ def players_in(act: Act) -> Iterator[Player]:
 
 
 def at_random(team: Team, seed: int | np.random.Generator) -> Act:
-    rng = np.random.default_rng(seed)
-    discrete = np.concatenate([np.arange(a.size) >= a.continuous for a in team.actions])
+    rng, discrete = np.random.default_rng(seed), team.choice_columns
 
     def act(obs: Observation) -> np.ndarray:
         scores = rng.uniform(-1, 1, (len(obs.values), team.action_size)).astype(np.float32)

@@ -11,7 +11,7 @@ import numpy as np
 from oarlock.envs import Observation
 from oarlock.envs.codec import Codec
 from oarlock.envs.inverse import action_rows, observations
-from oarlock.envs.shaping import _stacked
+from oarlock.envs.shaping import stacked
 from oarlock.errors import InputError
 from oarlock.imports import import_attribute
 
@@ -38,7 +38,7 @@ class Script:
         self._agents = np.flatnonzero(chosen).tolist()
         self._newest: Any = slice(None)
         if frame_stack > 1:
-            self._newest = _stacked(codec, frame_stack)[1].argsort()[-codec.team.obs_size :]
+            self._newest = stacked(codec, frame_stack)[1].argsort()[-codec.team.obs_size :]
 
     @cached_property
     def _function(self) -> tuple[Callable[..., Any], list[str]]:

@@ -7,6 +7,7 @@ import numpy as np
 
 from oarlock.envs import EnvBatch, Observation
 from oarlock.errors import InputError, note_raised_in_env
+from oarlock.sampling.curriculum import Curriculum
 from oarlock.sampling.experience import Experience, mask_absent
 from oarlock.sampling.player import Actor, Player
 
@@ -16,8 +17,12 @@ MOST_WAITING = 64  # steps of rewards buffered before they are added to the retu
 class Worker:
     check_stop: Callable[[], None]  # unused here; for remote workers, which can block
 
-    def __init__(self, envs: EnvBatch, agent: Actor, seed: int) -> None:
+    def __init__(
+        self, envs: EnvBatch, agent: Actor, seed: int, curriculum: Curriculum | None = None
+    ) -> None:
         self.envs, self.agent, self.copies = envs, agent, envs.copies
+        self._curriculum = curriculum
+        self._follow_curriculum()
         self.player = Player(agent, explore=True)
         self.obs = mask_absent(envs.team, envs.reset(seed))
         self.returns = np.zeros((envs.copies, len(envs.team)))  # of the episodes under way
@@ -27,6 +32,8 @@ class Worker:
         """``steps`` steps of every copy, and the returns [agents] of each episode that ended."""
         rollout, finished, team = [], [], self.envs.team
         player, began = self.player, self.agent.steps
+        if self._curriculum:
+            self._follow_curriculum()
         for count in range(1, steps + 1):
             action, notes = player.act(self.obs)
             try:
@@ -51,6 +58,10 @@ class Worker:
                 player.reset(step.ended)
         return rollout, finished
 
+    def _follow_curriculum(self, again: bool = False) -> None:
+        if self._curriculum:
+            self._curriculum.follow(self.envs, self.agent.steps, again)
+
     def _add_points(self) -> None:
         for points in self._points:
             self.returns += points
@@ -74,6 +85,7 @@ class Worker:
     def resume(self, state: dict[str, Any], seed: int) -> str | None:
         """Continues the saved episodes. If it cannot, starts new ones and returns the reason."""
         self._add_points()
+        self._follow_curriculum(again=True)
         reason = state.get("envs", "they were on a cluster's workers")
         if not isinstance(reason, str):
             try:

@@ -12,7 +12,7 @@ from oarlock.config.building_envs import build_envs
 from oarlock.config.changes import is_bookkeeping
 from oarlock.config.composing import Source, warnings_of
 from oarlock.config.names import flattened
-from oarlock.envs import Team
+from oarlock.envs import EnvBatch
 from oarlock.errors import InputError
 from oarlock.runs import storage
 from oarlock.runs.opponents import find_opponents
@@ -133,25 +133,26 @@ def _tried(cell: Cell) -> Cell:
     try:
         with closing(envs), device.configured("cpu", 1, config.kernels, config.compile):
             envs = find_opponents(config, envs, search).within(envs, config.env.common_reward)
-            _build(config, envs.team, search)
+            _build(config, envs, search)
             config.check_envs(envs)
     except InputError as error:
         return cell._replace(jobs={}, obstacle=str(error))
     return cell
 
 
-def _build(config: Config, team: Team, search: Sequence[Path]) -> None:
+def _build(config: Config, envs: EnvBatch, search: Sequence[Path]) -> None:
     from oarlock.backend.limits import memory_budget
     from oarlock.training.dry_run import dry_run
     from oarlock.training.trainer import build_learner
     from oarlock.training.transfer import start_from
 
+    team = envs.team
     with memory_budget():
         if ":" in config.algorithm:
             dry_run(config.algorithm, team, lambda: build_learner(config, team, search))
         learner = build_learner(config, team, search)
         if config.init.policy:
-            start_from(learner, team, config.init, search)
+            start_from(learner, envs, config, search)
 
 
 def _name(task: Task, algorithm: str) -> str:

@@ -14,6 +14,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import FuncFormatter, LogLocator, NullFormatter
 
 from oarlock.errors import InputError, suggest
+from oarlock.runs.liveness import HELD_OUT_ERROR
 from oarlock.study.groups import Group
 from oarlock.study.table import interval
 
@@ -59,6 +60,8 @@ def choose_metrics(groups: list[Group], wanted: Sequence[str], by_agent: bool) -
         few = any(len(run.select("eval/return")) < 2 for run in whole or runs)
         trained = all("train/return" in run.names for run in whole or runs)
         wanted = ["train/return" if few and trained else "eval/return"]
+        if wanted[0] not in known and HELD_OUT_ERROR in known:
+            wanted = [HELD_OUT_ERROR]
     chosen: dict[str, Metric] = {}
     for pattern in wanted:
         names = [pattern] if pattern in known else [n for n in known if fnmatchcase(n, pattern)]

@@ -119,12 +119,14 @@ def _settings(run: Run, keys: dict[str, Any], also: Sequence[str] = ()) -> dict[
 
 
 def making_of(run: Run) -> dict[str, str]:
-    """What can differ between runs of one config: change history, code, spaces and opponents."""
+    """What can differ between runs of one config: change history, code, spaces, data, opponents."""
     facts = {"history": history(run)} if history(run) else {}
     for name, digest in run._about.get("code_digests", {}).items():
         file = PureWindowsPath(name).name  # the same code may lie in other folders
         facts[file] = " ".join(sorted([*facts.get(file, "").split(), digest[:6]]))
     facts["spaces"] = _short_digest(json.dumps(run._about.get("spaces")).encode())
+    if data := run._about.get("data"):
+        facts["data"] = data["digest"][:6]
     with suppress(storage.DamagedError):  # it has no frozen opponents
         weights = storage.read_arrays(run.path / FIXED_FILE)
         facts["opponents"] = f"{storage.checksum(weights):08x}"[:6]

@@ -19,6 +19,7 @@ from oarlock.config.stored import check_stored
 from oarlock.errors import InputError, Interrupted
 from oarlock.runs import checkpoints, own_code, trust
 from oarlock.runs.claim import is_run
+from oarlock.runs.liveness import HELD_OUT_ERROR
 from oarlock.runs.migrate import old_defaults
 from oarlock.runs.run import Run, code_folders, has_ended
 from oarlock.runs.sources import read_source, require_trust
@@ -199,6 +200,8 @@ def _outcome(job: Job, status: int) -> str:
     if not status:
         run = Run(job.folder)
         if not (fresh := job.episodes and stored_score(run, job.episodes)):
+            if run.score is None:
+                return f"held-out error {run.metrics[-1][HELD_OUT_ERROR]:.3g}"
             return f"scored {run.score:.2f}"
         team = f", team {fresh['team_return']:.2f}" * (len(fresh["per_agent"]) > 1)
         return f"scored {fresh['return']:.2f}{team}"

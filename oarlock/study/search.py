@@ -13,6 +13,7 @@ from oarlock.config.composing import overridden
 from oarlock.config.names import flattened, plain
 from oarlock.errors import InputError
 from oarlock.runs import storage
+from oarlock.runs.liveness import HELD_OUT_ERROR
 from oarlock.runs.run import Run
 from oarlock.runs.sources import read_source
 from oarlock.study.jobs import Job, finish, plan
@@ -78,6 +79,12 @@ def search(
         keys = flattened(prepared(with_algorithm_and_length(source), None).model_dump())
         return {plain(name): each for name, each in keys.items()}.get(plain(key), value)
 
+    base = prepared(with_algorithm_and_length(overridden(read_source(config), overrides)), None)
+    if base.needs_rewards and not base.has_env:
+        raise InputError(
+            "--search needs an env to score the trials in. The held-out error would only choose "
+            "the one that copies the log best, which is the aim of bc alone."
+        )
     space, tried = Space(arguments, checked), list[Trial]()
     for corner in space.corners():
         plan(config, overrides | corner, out / "none")
@@ -98,7 +105,7 @@ def search(
                 study.tell(trial, state=optuna.trial.TrialState.FAIL)
                 tried.append(Trial(folder, own, None))
             else:
-                score = statistics.fmean(Run(job.folder).score or 0.0 for job in its_jobs)
+                score = statistics.fmean(_merit(job) for job in its_jobs)
                 study.tell(trial, score)
                 tried.append(Trial(folder, own, score))
     return tried
@@ -126,8 +133,14 @@ def score_afresh(
         for trial in winners
     ]
     failed = finish([job for own in jobs for job in own], at_once)
-    scores = ([Run(job.folder).score or 0.0 for job in own if job not in failed] for own in jobs)
+    scores = ([_merit(job) for job in own if job not in failed] for own in jobs)
     return list(zip(winners, scores, strict=True))
+
+
+def _merit(job: Job) -> float:
+    """The run's score; with no env, minus its held-out error."""
+    run = Run(job.folder)
+    return -run.metrics[-1][HELD_OUT_ERROR] if run.score is None else run.score
 
 
 def _ask(study: optuna.Study, space: Space, folder: Path, arguments: list[str]) -> optuna.Trial:

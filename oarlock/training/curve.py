@@ -10,7 +10,7 @@ from oarlock.runs.storage import write_whole
 MOST_AGENTS_DRAWN = 8
 
 
-def draw_curve(lines: list[dict[str, Any]], title: str, path: Path) -> None:
+def draw_curve(lines: list[dict[str, Any]], title: str, steps: str, path: Path) -> None:
     """Plots return against steps: per side or agent if their returns differ, else the team's."""
     # Importing Paddle sets the root logger to INFO, at which matplotlib's first use is noisy.
     logging.getLogger("matplotlib.font_manager").setLevel(logging.WARNING)
@@ -18,7 +18,7 @@ def draw_curve(lines: list[dict[str, Any]], title: str, path: Path) -> None:
     from matplotlib.figure import Figure
     from matplotlib.ticker import EngFormatter
 
-    series = {"": "return"}
+    series = {"": "return" if "eval/return" in lines[-1] else "held_out_error"}
     for kind in ("side", "return"):
         prefix = f"eval/{kind}/"
         names = [key.removeprefix(prefix) for key in lines[-1] if key.startswith(prefix)]
@@ -26,12 +26,13 @@ def draw_curve(lines: list[dict[str, Any]], title: str, path: Path) -> None:
             series = {f"{name}, ": f"{kind}/{name}" for name in names}
             break
 
+    has_training = any("train/return" in line for line in lines)
     with rc_context({"text.parse_math": False}):  # a $ in a user's name stays a $
         figure = Figure(figsize=(7, 4), layout="constrained")
         axes = figure.subplots()
         for index, (label, key) in enumerate(series.items()):
             colour = f"C{index}"
-            explored = None if label else "training, with exploration"
+            explored = "training, with exploration" if has_training and not label else None
             axes.plot(*_points(lines, f"train/{key}"), color=colour, alpha=0.35, label=explored)
             axes.plot(
                 *_points(lines, f"eval/{key}"), "o-", color=colour, label=f"{label}evaluation"
@@ -39,7 +40,8 @@ def draw_curve(lines: list[dict[str, Any]], title: str, path: Path) -> None:
         if "eval/random_return" in lines[-1] and "" in series:
             axes.axhline(lines[-1]["eval/random_return"], color="grey", ls=":", label="random play")
         ylabel = "return, mean over agents" if names and "" in series else "return"
-        axes.set(title=title, xlabel="environment steps", ylabel=ylabel, xlim=(0, None))
+        ylabel = ylabel if "eval/return" in lines[-1] else "held-out error, which is no score"
+        axes.set(title=title, xlabel=steps, ylabel=ylabel, xlim=(0, None))
         axes.xaxis.set_major_formatter(EngFormatter(sep=""))
         axes.spines[["top", "right"]].set_visible(False)
         axes.grid(alpha=0.25)

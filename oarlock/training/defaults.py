@@ -12,8 +12,11 @@ from oarlock.config.building_envs import build_envs
 from oarlock.config.checking import ALGORITHMS, check
 from oarlock.config.composing import Source, overridden
 from oarlock.config.names import flattened, plain
-from oarlock.config.rules import Task, keys_by_rule, usual_algorithm
+from oarlock.config.rules import Task, algorithm_for_data, keys_by_rule, usual_algorithm
 from oarlock.config.stored import absent_keys, check_stored
+from oarlock.data.log import Log
+from oarlock.data.reading import read_log
+from oarlock.data.spaces import stand_in_for_env
 from oarlock.envs import EnvBatch
 from oarlock.envs.adapter import Adapter
 from oarlock.envs.atari import is_atari
@@ -22,7 +25,7 @@ from oarlock.envs.shaping import ShapedBatch
 from oarlock.envs.sides import learning_team
 from oarlock.extras import require
 from oarlock.runs import claim
-from oarlock.runs.run import Run, found_in, read_codec
+from oarlock.runs.run import Run, found_in, learned_offline, read_codec
 from oarlock.runs.scoring import scored_sides
 from oarlock.runs.stored_config import read_keys
 from oarlock.sampling.experience import mask_absent
@@ -44,6 +47,7 @@ class Setup(NamedTuple):
     envs: EnvBatch  # for training; on a cluster, one copy that shows the spaces
     by_rule: dict[str, Any]  # dotted keys
     choice: str | None  # says what was chosen, if the algorithm or the length was
+    log: Log | None
 
 
 def prepared(source: Source, overrides: Mapping[str, Any] | None) -> Config:
@@ -72,7 +76,8 @@ def with_algorithm_and_length(source: Source) -> Source:
         return source
     config = provisional(source)
     with ExitStack() as stack:
-        task = _task(config, training_envs(config, source.search, stack))
+        log = read_log(config, source.search)
+        task = _task(config, training_envs(config, source.search, stack, log), source, log)
         return _with(source, _algorithm_and_length(source, task)[0])
 
 
@@ -81,7 +86,10 @@ def provisional(source: Source) -> Config:
     missing, keys = _left_out(source), source.keys
     if "algorithm" in missing:  # any algorithm will do to make the env
         common = {plain(name) for name in Config.model_fields}
-        keys = {k: v for k, v in keys.items() if plain(k) in common} | {"algorithm": "ppo"}
+        written = {plain(key): value for key, value in flattened(keys).items()}
+        stand_in = "sac" if written.get("data.online") else "bc"
+        keys = {k: v for k, v in keys.items() if plain(k) in common}
+        keys |= {"algorithm": stand_in if written.get("data.source") else "ppo"}
     length = {"total_steps": 1000} if "total_steps" in missing else {}
     return prepared(source._replace(keys=keys), length)
 
@@ -92,8 +100,9 @@ def set_up(source: Source, stack: ExitStack, env: Any = None) -> Setup:
     It makes the env, so check first that the config is trusted.
     """
     config, search = given_env.with_env(provisional(source), env), source.search
+    log = read_log(config, search)
     if source.stored:
-        return Setup(config, training_envs(config, search, stack), {}, None)
+        return Setup(config, training_envs(config, search, stack, log), {}, None, log)
 
     def by_rule() -> tuple[Config, dict[str, Any]]:
         plainly = prepared(source, None)
@@ -102,23 +111,23 @@ def set_up(source: Source, stack: ExitStack, env: Any = None) -> Setup:
 
     with _not_repeated_later(stack):
         first = stack.enter_context(ExitStack())
-        envs = training_envs(config, search, first)
-        task = _task(config, envs)
+        envs = training_envs(config, search, first, log)
+        task = _task(config, envs, source, log)
         main_keys, choice = _algorithm_and_length(source, task)
         source = _with(source, main_keys)
         wanted, chosen = by_rule()
         if (wanted.env.model_dump(), wanted.threads) == (config.env.model_dump(), config.threads):
-            return Setup(wanted, envs, chosen, choice)
+            return Setup(wanted, envs, chosen, choice, log)
         first.close()
         if wanted.env.copies > config.env.copies:
             try:
                 if task.is_batched or not _copies_share_state(config, search):
-                    return Setup(wanted, training_envs(wanted, search, stack), chosen, choice)
+                    return Setup(wanted, training_envs(wanted, search, stack), chosen, choice, log)
             except Exception as error:  # one copy was just made, so it is the others that fail
                 _log.warning("Training on one copy of the env, as more cannot be made: %s", error)
             task.allows_copies = False
             wanted, chosen = by_rule()
-        return Setup(wanted, training_envs(wanted, search, stack), chosen, choice)
+        return Setup(wanted, training_envs(wanted, search, stack, log), chosen, choice, log)
 
 
 def with_every_default(source: Source) -> tuple[Config, dict[str, Any]]:
@@ -129,23 +138,35 @@ def with_every_default(source: Source) -> tuple[Config, dict[str, Any]]:
 
 
 def training_envs(
-    config: Config, search: Sequence[Path], stack: ExitStack, copies: int | None = None
+    config: Config,
+    search: Sequence[Path],
+    stack: ExitStack,
+    log: Log | None = None,
+    copies: int | None = None,
 ) -> EnvBatch:
-    """Makes the envs, and seeds the global generators until ``stack`` closes."""
+    """Makes the envs, and seeds the global generators until ``stack`` closes.
+
+    With no env, it gives a stand-in that has the spaces of ``log``.
+    """
     if copies is None:  # workers make their own; one tells us the spaces
         copies = 1 if config.cluster.workers else config.env.copies
     with ExitStack() as own:
         own.enter_context(global_seed(config.seed))
-        envs = build_envs(config, copies, search, threads=config.threads or 1)
+        if log is None or config.has_env:
+            envs = build_envs(config, copies, search, threads=config.threads or 1)
+        else:
+            envs = stand_in_for_env(log, config)
         own.enter_context(closing(envs))
         scored_sides(config, envs.team.names)  # raises if a pattern matches no agent
         stack.push(own.pop_all())
     return envs
 
 
-def _task(config: Config, envs: EnvBatch) -> Task:
-    team = learning_team(envs.team, config.fixed)
-    return Task(team, envs, config, allows_copies=not config.env.single_instance)
+def _task(config: Config, envs: EnvBatch, source: Source, log: Log | None) -> Task:
+    team, run = learning_team(envs.team, config.fixed), _init_run(config, source)
+    is_cloned = run is not None and learned_offline(run)
+    logged = (0, False) if log is None else (len(log), "rewards" in log.fields)
+    return Task(team, envs, config, not config.env.single_instance, *logged, is_cloned)
 
 
 def _left_out(source: Source) -> set[str]:
@@ -162,15 +183,23 @@ def _algorithm_and_length(source: Source, task: Task) -> tuple[dict[str, Any], s
         return chosen, None
     if "algorithm" in missing:
         chosen["algorithm"], kind = usual_algorithm(task.team)
-        reason = f", as the env has {kind}"
+        if task.logged_rows:
+            chosen["data.online"] = is_online = bool(provisional(source).data.online)
+            chosen["algorithm"], kind = algorithm_for_data(task, is_online)
+        reason = f", as {kind}"
         run = _init_run(provisional(source), source)
-        if run and (name := str(read_keys(run)[0].get("algorithm"))) in ALGORITHMS:
+        if (
+            run
+            and not (task.is_cloned or task.logged_rows)
+            and (name := str(read_keys(run)[0].get("algorithm"))) in ALGORITHMS
+        ):
             chosen["algorithm"], reason = name, ", which init.policy was trained by"
     config = provisional(_with(source, chosen))
     if "total_steps" in missing:
         chosen["total_steps"] = config.usual_steps(task)
     steps = chosen.get("total_steps", config.total_steps)
-    return chosen, f"Training {config.algorithm} for {steps:,} steps{reason}."
+    unit = "updates" if config.is_offline else "steps"
+    return chosen, f"Training {config.algorithm} for {steps:,} {unit}{reason}."
 
 
 def _written(source: Source) -> set[str]:
@@ -210,6 +239,8 @@ def _as_in_init(config: Config, source: Source) -> dict[str, Any]:
     if (run := _init_run(config, source)) is None:
         return {}
     keys, names = read_keys(run)[0], list(_OF_WEIGHTS)
+    if learned_offline(run) and keys.get("algorithm") != config.algorithm:  # it is imitated
+        return {}
     if keys.get("algorithm") in ALGORITHMS:  # any other would be imported
         keys = absent_keys(keys) | keys
     names += ["pad_images"] * bool(read_codec(run).team.images)

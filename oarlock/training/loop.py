@@ -36,17 +36,19 @@ def run_loop(
         while True:
             if seeds_paddle:
                 seed_paddle(config.seed, 2 * log.step)
-            steps_left = -((log.step - total_steps) // worker.copies)
+            steps = min(learner.rollout_steps, -((log.step - total_steps) // worker.copies))
             try:
                 rescue.learning.release()
                 try:
-                    rollout, returns = worker.collect(min(learner.rollout_steps, steps_left))
+                    rollout, returns = worker.collect(steps)
                 finally:
                     rescue.learning.acquire()
             except BaseException as error:
                 rescue.fail(error, training=True)
             checkpointer.masks.see(experience.obs for experience in rollout)
-            agent.fresh_steps = len(rollout) * len(rollout[0].action)
+            agent.fresh_steps = len(rollout) * len(rollout[0].action) if rollout else steps
+            if config.log.info:
+                log.add_info(config.log.info, rollout)
             agent.steps = step = log.step + agent.fresh_steps
             log.add(step, returns, learner.update_and_count(rollout))
             if step >= until or stop.made or time.monotonic() >= deadline:
@@ -68,6 +70,10 @@ def run_loop(
         cause = str(error) or "Interrupted."
         raise type(error)(f"{cause}\nThe run's state at step {log.step:,} is saved.") from None
 
+    lines = checkpointer.run.metrics if config.log.info and not config.is_offline else None
+    for key in config.log.info if lines else ():
+        if not any(f"train/info/{key}" in line for line in lines or ()):
+            logging.getLogger("oarlock").warning("log.info: the env never gave a number %r.", key)
     if not learner.updates:
         state = f"still that of {config.init.policy}" if config.init.policy else "untrained"
         logging.getLogger("oarlock").warning(
@@ -89,6 +95,9 @@ def _report(
     seed_paddle(config.seed, 2 * log.step + 1)
     report = Report(log.line(checkpointer.learner.updates), checkpointer.agent)
     report.metrics |= log.scores(evaluate()) if scored else {}
+    target = config.eval.stop_at
+    if scored and target is not None and report.metrics["eval/return"] >= target:
+        report.stop()
     for callback in callbacks:
         callback(report)
     if report.stopped:

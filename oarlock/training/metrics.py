@@ -6,14 +6,17 @@ import os
 import time
 from collections import deque
 from collections.abc import Mapping, Sequence
+from itertools import product
 from typing import Any
 
 import numpy as np
 
 from oarlock.errors import InputError
 from oarlock.runs import storage
+from oarlock.runs.liveness import HELD_OUT_ERROR, is_scored
 from oarlock.runs.run import Run
 from oarlock.sampling.evaluation import per_side
+from oarlock.sampling.experience import Experience
 from oarlock.state import Names, Stateful
 from oarlock.training.progress import Progress
 from oarlock.training.trackers import Trackers
@@ -68,6 +71,15 @@ class MetricsLog(Stateful):
                 self.sums[name] = self.sums.get(name, 0.0) + float(value)
                 self.counts[name] = self.counts.get(name, 0) + 1
 
+    def add_info(self, keys: Sequence[str], rollout: Sequence[Experience]) -> None:
+        """An env that has no info, such as a batched one, may have a measure of that name."""
+        for key, experience in product(keys, rollout):
+            name, measures = f"info/{key}", experience.step.measures or {}
+            values = measures.get(name, measures.get(key, np.zeros(0)))
+            if (given := values[np.isfinite(values)]).size:
+                self.sums[name] = self.sums.get(name, 0.0) + float(given.sum())
+                self.counts[name] = self.counts.get(name, 0) + given.size
+
     def show_progress(self) -> None:
         if self.progress.wants_update():
             self.progress.update(self.step, self._recent_return())
@@ -79,7 +91,7 @@ class MetricsLog(Stateful):
     def is_written(self, scored: bool) -> bool:
         """Whether this step is already logged, including an evaluation if ``scored``."""
         line = self._last_line
-        return line.get("step") == self.step and ("eval/return" in line or not scored)
+        return line.get("step") == self.step and (is_scored(line) or not scored)
 
     def line(self, updates: int) -> dict[str, Any]:
         """The counts, and the means since the last line."""
@@ -97,8 +109,11 @@ class MetricsLog(Stateful):
 
     def scores(self, score: dict[str, Any]) -> dict[str, Any]:
         """The ``eval/`` entries of a log line."""
+        part = {HELD_OUT_ERROR: score["held_out_error"]} if "held_out_error" in score else {}
+        if "return" not in score:
+            return part
         self.progress.evaluated(score["return"], score.get("random_return"))
-        part = self._returns("eval", score["per_agent"], score.get("per_side", {}))
+        part |= self._returns("eval", score["per_agent"], score.get("per_side", {}))
         part["eval/episode_length"] = score["episode_length"]
         if score["sampled"]:
             part["eval/sampled"] = 1

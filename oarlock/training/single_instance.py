@@ -15,7 +15,9 @@ from oarlock.envs.adapter import Adapter
 from oarlock.envs.shaping import ShapedBatch
 from oarlock.envs.sharing import require_distinct
 from oarlock.errors import InputError
+from oarlock.runs.run import team_difference
 from oarlock.runs.scoring import scoring_envs
+from oarlock.sampling.curriculum import Curriculum
 from oarlock.sampling.experience import Experience
 from oarlock.sampling.global_seed import global_seed
 from oarlock.sampling.worker import Worker
@@ -34,7 +36,7 @@ def envs_beside(
         envs = stack.enter_context(closing(scoring_envs(config, config.eval.episodes, search)))
     except Exception as error:
         refused_by_us = isinstance(error, InputError) and error.__cause__ is None
-        if refused_by_us or config.env.copies > 1 or config.cluster.workers:
+        if refused_by_us or config.env.copies > 1 or config.cluster.workers or config.eval.kwargs:
             raise
         # The same call just made the training env, so the env must be refusing a second instance.
         logging.getLogger("oarlock").warning(
@@ -45,6 +47,8 @@ def envs_beside(
             error,
         )
         return None
+    if config.eval.kwargs and (difference := _difference(training, envs)):
+        raise InputError(f"eval.kwargs must leave the spaces as they are, but {difference}.")
     batches = [
         each.unwrapped if isinstance(each, ShapedBatch) else each for each in (training, envs)
     ]
@@ -52,11 +56,18 @@ def envs_beside(
     return envs
 
 
+def _difference(one: EnvBatch, other: EnvBatch) -> str | None:
+    bounds_differ = one.team.action_bounds != other.team.action_bounds
+    return team_difference(one.team, other.team) or ("the actions' bounds differ" * bounds_differ)
+
+
 class SingleInstanceWorker(Worker):
     """Lends its env to evaluation, then restores its episode the way a resumed run does."""
 
-    def __init__(self, envs: EnvBatch, learner: "Learner", seed: int) -> None:
-        super().__init__(envs, learner.agent, seed)
+    def __init__(
+        self, envs: EnvBatch, learner: "Learner", seed: int, curriculum: Curriculum | None = None
+    ) -> None:
+        super().__init__(envs, learner.agent, seed, curriculum)
         self._learner, self._seed = learner, seed
         self._paused: dict[str, Any] | None = None  # the state while the env is lent
         self._repeats = True

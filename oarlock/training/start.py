@@ -14,6 +14,8 @@ from oarlock.config.changes import check_changes
 from oarlock.config.composing import Source, overridden
 from oarlock.config.stored import check_stored
 from oarlock.config.unused import unused_keys
+from oarlock.data import reading
+from oarlock.data.dataset import Dataset
 from oarlock.envs import EnvBatch
 from oarlock.errors import InputError, command_line
 from oarlock.imports import edits_ignored
@@ -21,7 +23,7 @@ from oarlock.runs import checkpoints, claim, liveness, own_code, storage
 from oarlock.runs.changes import record_changes
 from oarlock.runs.checkpoints import Checkpoint
 from oarlock.runs.migrate import as_trained, as_written
-from oarlock.runs.opponents import Opponents, find_opponents, stored_opponents
+from oarlock.runs.opponents import Opponents, find_opponents, stored_opponents, unstacked_codec
 from oarlock.runs.run import (
     Run,
     as_the_run_saw,
@@ -80,19 +82,22 @@ def train(
             _log.warning("%s", note)
         if checked.cluster.workers:
             check_cluster(checked)
-        checked, envs, by_rule, choice = set_up(source, stack, env)
+        checked, envs, by_rule, choice, log = set_up(source, stack, env)
+        data = None if log is None else Dataset(log, unstacked_codec(envs), checked)
         name = source.name or checked.algorithm.rpartition(":")[2]
         for warning in unused_keys(checked, source.given, envs.team):
             _log.warning("%s", warning)
         opponents = find_opponents(checked, envs, search)
-        if choice:
-            Progress(checked.total_steps, progress).say(choice)
+        for text in filter(None, [None if log is None else log.summary(), choice]):
+            Progress(checked.total_steps, progress).say(text)
 
         def create(config: Config) -> Run:
-            new = claim.new_run(folder, name, config, envs.codec, search, opponents, by_rule)
-            return stack.enter_context(new)
+            parts = envs.codec, search, opponents, by_rule
+            return stack.enter_context(
+                claim.new_run(folder, name, config, *parts, **reading.about(log, config))
+            )
 
-        return _train(envs, opponents, checked, search, create, None, progress, callbacks)
+        return _train(envs, opponents, checked, search, data, create, None, progress, callbacks)
 
 
 @edits_ignored()
@@ -132,7 +137,9 @@ def resume(
         _warn_of_new_versions(stored)
         if config.cluster.workers:
             check_cluster(config)
-        envs = training_envs(config, search, stack)
+        log = reading.log_of(stored, config, search, moved="data" in _groups(overrides))
+        envs = training_envs(config, search, stack, log)
+        data = None if log is None else Dataset(log, unstacked_codec(envs), config)
         require_same_team(stored, config, envs.team)
         envs.team = as_the_run_saw(stored, envs.team)
 
@@ -141,6 +148,9 @@ def resume(
             vouched = is_own(stored) or own_code.named(config) == own_code.named(config, False)
             storage.remove_partials(stored.path)
             record_changes(stored, was, config, step, own_code.digests(config, search))
+            if (now := stored._about | reading.about(log, config)) != stored._about:
+                stored._about = now
+                storage.write_json(stored.path / "run.json", now)
             if files.parse(files.dump(config.model_dump())) != keys:  # rewriting loses comments
                 write_config(stored.path, config)
             if vouched:
@@ -153,6 +163,7 @@ def resume(
             stored_opponents(stored, config),
             config,
             search,
+            data,
             reopen,
             saved,
             progress,
@@ -190,6 +201,7 @@ def _train(
     opponents: Opponents,
     config: Config,
     search: Sequence[Path],
+    data: Dataset | None,
     open_run: Callable[[Config], Run],
     *options: Any,
 ) -> Run:
@@ -205,7 +217,7 @@ def _train(
         return opened[0]
 
     try:
-        run = train_on(envs, opponents, config, search, remember, *options)
+        run = train_on(envs, opponents, config, search, data, remember, *options)
     except BaseException as error:
         for run in opened:
             liveness.note_end(run.path, error)

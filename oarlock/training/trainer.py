@@ -11,6 +11,7 @@ from oarlock.agents import Agent, Learner
 from oarlock.backend import device
 from oarlock.backend.limits import memory_budget
 from oarlock.config import Config
+from oarlock.data.dataset import Dataset
 from oarlock.envs import EnvBatch, Team
 from oarlock.envs.shaping import ShapedBatch
 from oarlock.errors import InputError
@@ -18,7 +19,7 @@ from oarlock.runs.checkpoints import Checkpoint
 from oarlock.runs.diagnosis import diagnosis
 from oarlock.runs.opponents import Opponents
 from oarlock.runs.run import Run
-from oarlock.runs.scoring import learning_sides
+from oarlock.runs.scoring import end_curriculum, learning_sides
 from oarlock.sampling.worker import Worker
 from oarlock.state.changes import with_new_settings
 from oarlock.training.callbacks import Callback, Report
@@ -27,6 +28,7 @@ from oarlock.training.curve import draw_curve
 from oarlock.training.dry_run import dry_run
 from oarlock.training.loop import run_loop
 from oarlock.training.metrics import MetricsLog
+from oarlock.training.offline import NO_SCORE, NoWorker, held_out_error
 from oarlock.training.progress import Progress
 from oarlock.training.scorer import Scorer
 from oarlock.training.signals import stop_requests
@@ -41,6 +43,7 @@ def train_on(
     opponents: Opponents,
     config: Config,
     search: Sequence[Path],
+    data: Dataset | None,
     open_run: Callable[[Config], Run],
     saved: tuple[Checkpoint, Config] | None,
     show_progress: bool,
@@ -64,11 +67,12 @@ def train_on(
         if ":" in config.algorithm:
             dry_run(config.algorithm, envs.team, lambda: build_learner(config, envs.team, search))
         learner = build_learner(config, envs.team, search)
-        if not saved:
+        learner.attach(envs, data)
+        if not (saved or config.is_offline):
             config.check_envs(envs)
         if config.init.policy and not saved:
-            start_from(learner, envs.team, config.init, search)
-        eval_envs = envs_beside(whole, config, search, stack)
+            start_from(learner, envs, config, search)
+        eval_envs = envs_beside(whole, config, search, stack) if config.has_env else whole
         if eval_envs is None:
             env = config.env.model_copy(update={"single_instance": True})
             config = config.model_copy(update={"env": env})
@@ -78,12 +82,16 @@ def train_on(
         progress = Progress(config.total_steps, show_progress)
         if reason:
             progress.say(f"Training on {chosen}: {reason}.")
+        if not config.has_env:
+            progress.say(NO_SCORE)
         if config.cluster.workers:
             callbacks = [_cluster_reporter(worker, progress, stack), *callbacks]
         sides = learning_sides(config, whole.team.names)
         log = stack.enter_context(closing(MetricsLog(run, envs.team.names, progress, sides)))
         checkpointer = Checkpointer(run, config, learner, worker, log, envs.team)
         stack.callback(checkpointer.checkpoints.journal.close)
+        if data is not None and data.has_masks:
+            checkpointer.masks.see([data.observed(data.training[:1000])])
         if saved:
             _restore(checkpointer, *saved, envs.team, search)
         log.open(Trackers.of(run, config))
@@ -94,17 +102,25 @@ def train_on(
         scorer = Scorer(learner.agent, played, opponents, config, search, stop)
 
         def score() -> dict[str, Any]:
+            result = {}
+            if data is not None and len(data.held_out):
+                result["held_out_error"] = held_out_error(learner.agent, data)
+            if not config.has_env:
+                return result
             if eval_envs is None:
                 worker.pause()
-            result = scorer()
+                end_curriculum(config, whole)
+            result |= scorer()
             plain = played.unwrapped if isinstance(played, ShapedBatch) else played
             checkpointer.hear_of_masks(plain.codec.given_masks)
             return result
 
         run_loop(checkpointer, score, stop, callbacks)
     lines = run.metrics
-    draw_curve(lines, f"{config.algorithm} on {config.env.id}", run.path / "curve.png")
-    if advice := diagnosis(lines, type(config).model_fields):
+    task = config.env.id if config.has_env else config.data.source
+    steps = "updates" if config.is_offline else "environment steps"
+    draw_curve(lines, f"{config.algorithm} on {task}", steps, run.path / "curve.png")
+    if advice := diagnosis(lines, type(config).model_fields, config.is_offline):
         progress.say(advice)
     return run
 
@@ -140,10 +156,12 @@ def _build_worker(
     search: Sequence[Path],
     stack: ExitStack,
 ) -> Any:
+    if config.is_offline:
+        return NoWorker()
     if config.env.single_instance:
-        return SingleInstanceWorker(envs, learner, seed_of(config, ENV))
+        return SingleInstanceWorker(envs, learner, seed_of(config, ENV), config.curriculum())
     if not config.cluster.workers:
-        return Worker(envs, learner.agent, seed_of(config, ENV))
+        return Worker(envs, learner.agent, seed_of(config, ENV), config.curriculum())
     from oarlock.cluster.remote import RemoteWorkers  # needs PARL
 
     workers = RemoteWorkers(

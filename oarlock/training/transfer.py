@@ -15,15 +15,17 @@ from paddle.nn import Layer
 from oarlock.agents import Agent, Learner
 from oarlock.agents.off_policy import HasTarget
 from oarlock.bridge.pdparams import read_pdparams
-from oarlock.config.schema import InitSection
-from oarlock.envs import Team
+from oarlock.config.schema import Config, InitSection
+from oarlock.envs import EnvBatch, Team
 from oarlock.errors import InputError, suggest
-from oarlock.models import DQNModel, MADDPGModel, MAPPOModel
+from oarlock.models import ActorModel, DQNModel, MADDPGModel, MAPPOModel
 from oarlock.models.sharing import like_agents, traits_of
 from oarlock.runs import storage
+from oarlock.runs.claim import is_run
 from oarlock.runs.run import Run, found_in, policy_file, read_learners, team_difference
 from oarlock.state import Stateful
 from oarlock.training import value_statistics
+from oarlock.training.cloning import imitate, is_imitated
 
 Weights = dict[str, np.ndarray]
 _STATISTICS = "obs_normaliser."
@@ -34,43 +36,50 @@ def _is_stacked(model: Any) -> bool:
     """Whether the actors' weights are stacked as [weight sets, ...]."""
     if isinstance(model, DQNModel):
         return model.trunk is None
-    return isinstance(model, MADDPGModel | MAPPOModel)
+    return isinstance(model, ActorModel | MADDPGModel | MAPPOModel)
 
 
-def start_from(learner: Learner, team: Team, init: InitSection, search: Sequence[Path]) -> None:
-    agent, path = learner.agent, found_in(init.policy or "", search)
+def start_from(learner: Learner, envs: EnvBatch, config: Config, search: Sequence[Path]) -> None:
+    agent, path = learner.agent, found_in(config.init.policy or "", search)
+    copies, folder = _copies_of_model(agent), path if path.is_dir() else path.parent
     try:
-        file, trained = _source(path, team)
-        is_ours = file.suffix == ".safetensors"
-        whole = theirs = (storage.read_arrays if is_ours else read_pdparams)(file)
-        ours = agent.get_weights()
-        normalised = [any(name.startswith(_STATISTICS) for name in w) for w in (theirs, ours)]
-        if normalised[0] != normalised[1]:
-            wanted = str(normalised[0]).lower()
-            raise InputError(f"Its weights are for normalise_obs={wanted}: set that.")
-        for name in init.agents:
-            if name not in team.names:
-                raise InputError(f"No agent is {name!r}. {suggest(name, team.names)}")
-        if trained != team:
-            theirs = for_another_team(agent, team, theirs, trained, init.agents)
-        elif init.agents and set(init.agents) != set(team.names):
-            theirs = _some_actors(agent, team, init.agents, theirs, team)
-        elif _is_stacked(agent.alg.model) and _shapes(theirs) != _shapes(ours):
-            theirs = _some_actors(agent, team, team.names, theirs, team)
-            logging.getLogger("oarlock").warning(
-                "Only the actors of %s are taken: its model is built differently.", path
-            )
-        copies = _copies_of_model(agent)
-        agent.set_weights(theirs)
-        if is_ours and theirs is whole:  # the critics were loaded too
-            value_statistics.give(learner, value_statistics.of_file(file))
+        if is_run(folder) and is_imitated(Run(folder), config, envs):
+            imitate(agent, envs, config, path)
+        else:
+            _take_weights(learner, envs.team, config.init, path)
     except InputError as error:
-        raise InputError(f"init.policy={init.policy}: {error}") from None
+        raise InputError(f"init.policy={config.init.policy}: {error}") from None
     for source, copy in copies:
         copy.set_state_dict(source.state_dict())
     algorithm = agent.alg  # a target may not start as an exact copy, as in PARL
     if isinstance(algorithm, HasTarget) and "decay" in signature(algorithm.sync_target).parameters:
         algorithm.sync_target(decay=0)
+
+
+def _take_weights(learner: Learner, team: Team, init: InitSection, path: Path) -> None:
+    agent, (file, trained) = learner.agent, _source(path, team)
+    is_ours = file.suffix == ".safetensors"
+    whole = theirs = (storage.read_arrays if is_ours else read_pdparams)(file)
+    ours = agent.get_weights()
+    normalised = [any(name.startswith(_STATISTICS) for name in w) for w in (theirs, ours)]
+    if normalised[0] != normalised[1]:
+        wanted = str(normalised[0]).lower()
+        raise InputError(f"Its weights are for normalise_obs={wanted}: set that.")
+    for name in init.agents:
+        if name not in team.names:
+            raise InputError(f"No agent is {name!r}. {suggest(name, team.names)}")
+    if trained != team:
+        theirs = for_another_team(agent, team, theirs, trained, init.agents)
+    elif init.agents and set(init.agents) != set(team.names):
+        theirs = _some_actors(agent, team, init.agents, theirs, team)
+    elif _is_stacked(agent.alg.model) and _shapes(theirs) != _shapes(ours):
+        theirs = _some_actors(agent, team, team.names, theirs, team)
+        logging.getLogger("oarlock").warning(
+            "Only the actors of %s are taken: its model is built differently.", path
+        )
+    agent.set_weights(theirs)
+    if is_ours and theirs is whole:  # the critics were loaded too
+        value_statistics.give(learner, value_statistics.of_file(file))
 
 
 def _copies_of_model(agent: Agent) -> list[tuple[Layer, Layer]]:

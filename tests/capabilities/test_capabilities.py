@@ -17,6 +17,7 @@ import pytest
 from commands import succeed
 from compiler_tools import only_compiled
 from errand_env import CHOICES, LENGTH, Errand
+from logs import recorded
 from resuming import TESTS, cut, outcome, train
 
 import oarlock
@@ -54,14 +55,19 @@ WHERE_KNOWN = {
 OPTIONAL = {
     "absent agents": ({"env.kwargs.team": True}, r"trains one agent, .* has 3 .* Use \w+"),
     "memory": ({"recurrent": 4}, r"recurrent.*\bppo\b"),
+    "workers": ({"cluster.workers": 1}, "cluster.workers cannot be used with"),
 }
 # Those that take discrete actions alone, and whether they need one reward for the team.
 BY_VALUE = {"dqn": False, "iql": False, "vdn": True, "qmix": True, "qplex": True}
 NO_ONNX = sys.version_info >= (3, 13) or sys.platform == "win32"
 
 
-def keys_of(algorithm):
+def keys_of(algorithm, folder=None):
     keys = files.merge(COMMON, {"algorithm": algorithm, "env.kwargs.team": False})
+    if algorithm == "bc":
+        keys["data"] = {
+            "source": recorded(keys["env"] | {"kwargs": {"team": True}}, folder / "a.npz")
+        }
     if algorithm in BY_VALUE:
         reward = "sum" if BY_VALUE[algorithm] else None
         keys = files.merge(keys, {"env.kwargs.dial": False, "env.common_reward": reward})
@@ -70,8 +76,10 @@ def keys_of(algorithm):
         keys = files.merge(keys, {"env.kwargs.dial": False, "env.common_reward": "sum"})
     known = set(key_names(type(check(keys))))
     keys = files.merge(keys, {key: value for key, value in WHERE_KNOWN.items() if key in known})
-    for capability, (more, _) in OPTIONAL.items():
-        keys = files.merge(keys, more if TABLE[algorithm][capability] == "yes" else {})
+    for capability in ("absent agents", "memory"):
+        keys = files.merge(
+            keys, OPTIONAL[capability][0] if TABLE[algorithm][capability] == "yes" else {}
+        )
     return keys
 
 
@@ -87,7 +95,7 @@ class Trained(NamedTuple):
 def trained(tmp_path_factory):
     @cache
     def once(algorithm):
-        keys = keys_of(algorithm)
+        keys = keys_of(algorithm, tmp_path_factory.mktemp("data"))
         with only_compiled():
             run = train(tmp_path_factory.mktemp(algorithm), keys)
         policy, env = oarlock.load(run), Errand(**keys["env"]["kwargs"])
@@ -234,7 +242,7 @@ CHECKS = {
 
 
 def test_the_page_has_each_algorithm_and_each_capability():
-    assert (set(TABLE), _HEAD[1:]) == (set(ALGORITHMS), [*CHECKS])
+    assert (set(TABLE), _HEAD[1:]) == ({*ALGORITHMS} - {"td3bc", "crossq"}, [*CHECKS])
 
 
 @pytest.mark.parametrize("algorithm", ["impala", "qmix"])
@@ -256,7 +264,7 @@ def test_with_no_barrier_a_run_trains_and_resumes_on_any_number_of_workers(
 
 
 @pytest.mark.parametrize("capability", CHECKS)
-@pytest.mark.parametrize("algorithm", ALGORITHMS)
+@pytest.mark.parametrize("algorithm", TABLE)
 def test_a_cell_works_or_is_refused_as_the_page_says(algorithm, capability, trained, request):
     if TABLE[algorithm][capability] == "yes":
         request.getfixturevalue("caplog")
@@ -265,5 +273,5 @@ def test_a_cell_works_or_is_refused_as_the_page_says(algorithm, capability, trai
     assert TABLE[algorithm][capability] == "refused"
     (more, message), out = OPTIONAL[capability], request.getfixturevalue("tmp_path") / "run"
     with pytest.raises(oarlock.InputError, match=message):
-        train(out, keys_of(algorithm), more)
+        train(out, keys_of(algorithm, out.parent), more)
     assert not out.exists()

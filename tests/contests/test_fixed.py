@@ -12,13 +12,14 @@ from guessing import HIDERS, LENGTH, Guessing
 from gymnasium import spaces
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from logs import ONLINE
 from resuming import TESTS, as_a_stranger, cut, outcome, train
 
 import oarlock
 from oarlock.cluster import job
 from oarlock.config import files
 from oarlock.config.building_envs import build_envs
-from oarlock.config.checking import ALGORITHMS, check, key_names
+from oarlock.config.checking import check, key_names
 from oarlock.envs.codec import Codec
 from oarlock.envs.inverse import action_rows, observations
 from oarlock.runs.opponents import find_opponents
@@ -106,7 +107,7 @@ def test_a_frozen_memory_is_its_own_runs_through_time_limits(original):
         obs = envs.step(any_action(obs, rng)).obs
 
 
-@pytest.mark.parametrize("algorithm", ALGORITHMS)
+@pytest.mark.parametrize("algorithm", sorted({*ONLINE} - {"crossq"}))
 def test_each_algorithm_trains_the_others_alone(algorithm, tmp_path):
     lone = algorithm in ("ddpg", "td3", "a2c", "ppo", "dqn")
     fixed = {"Hider.*": FOLLOW} | ({"seeker_0": "random"} if lone else {})

@@ -12,6 +12,7 @@ from commands import refusal, succeed
 from gymnasium import spaces
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from logs import ONLINE
 from two_cars import Cars, config_of
 
 import oarlock
@@ -20,7 +21,7 @@ from oarlock.agents import A2CAgent, DDPGAgent
 from oarlock.algorithms import A2C, DDPG
 from oarlock.backend import device
 from oarlock.config.building_envs import build_envs
-from oarlock.config.checking import ALGORITHMS, config_class
+from oarlock.config.checking import config_class
 from oarlock.config.keys import keys_of
 from oarlock.envs import ActionShape, Team, make_envs
 from oarlock.models import A2CModel, ConvNet, DDPGModel
@@ -100,7 +101,7 @@ def choices_of(algorithm):
             yield from ({key.name: value} for value in values if value != key.field.default)
 
 
-@pytest.mark.parametrize("algorithm", ALGORITHMS)
+@pytest.mark.parametrize("algorithm", ONLINE)
 def test_every_value_of_every_choice_builds_and_learns(algorithm):
     fields = config_class(algorithm).model_fields
     base = {"hidden": [2], "warmup_steps": 0, "batch_size": 2, "updates_per_step": 1}

@@ -4,6 +4,7 @@ import gymnasium
 import numpy as np
 import pytest
 from gymnasium import spaces
+from logs import recorded
 
 import oarlock
 from oarlock.agents import Normaliser
@@ -51,6 +52,10 @@ def learned(folder, algorithm, keys=(), **units):
     config = {"algorithm": algorithm, "total_steps": 128, "env": {"kwargs": options | units}}
     config |= {key: value for key, value in short.items() if key in fields} | dict(keys)
     out = folder / str(len(list(folder.iterdir())))
+    if config_class(algorithm).needs_data():
+        config["data"] = recorded(
+            config["env"] | {"id": f"{__file__}:Tank"}, out.with_suffix(".npz")
+        )
     run = oarlock.train(config, {"eval.episodes": 2}, env=Tank, out=out, progress=False)
     arrays = storage.read_arrays_and_notes(run.path / "policy.safetensors")[0]
     weights = [x.ravel() for name, x in sorted(arrays.items()) if "normaliser" not in name]

@@ -10,9 +10,10 @@ import oarlock
 # isort: split
 import numpy as np
 import paddle
+from logs import recorded
 
 from oarlock.backend import device
-from oarlock.config.checking import ALGORITHMS, check
+from oarlock.config.checking import ALGORITHMS, config_class
 from oarlock.training import trainer
 
 PROBES = Path(__file__).parents[1] / "probe_envs.py"
@@ -35,7 +36,7 @@ def stand_in_for_a_gpu():
 
 def small(algorithm, env):
     keys = {"algorithm": algorithm, "env": {"id": env}, "total_steps": 4, "threads": 1}
-    known = type(check(keys)).model_fields
+    known = config_class(algorithm).model_fields
     keys |= {"eval": {"episodes": 1, "max_steps": 1}, "log": {"every": 0}}
     return keys | {key: value for key, value in SMALL.items() if key in known}
 
@@ -55,9 +56,12 @@ def train_and_resume(keys, out):
 
 
 def on_the_first_env_that_suits(algorithm, out):
-    for env in ENVS:
+    for index, env in enumerate(ENVS):
+        keys = small(algorithm, env) | {"device": "gpu"}
+        if config_class(algorithm).needs_data():
+            keys["data"] = recorded(keys["env"], out.with_name(f"{algorithm}{index}.npz"))
         try:
-            return train_and_resume(small(algorithm, env) | {"device": "gpu"}, out)
+            return train_and_resume(keys, out)
         except oarlock.InputError:
             if out.exists():  # an env is refused before there is a run
                 raise

@@ -37,6 +37,7 @@ GIVEN = {
 # What each tutorial ends in.
 TUTORIALS = {
     "env": "plates.gif",
+    "log": "policy/agent.json",
     "study": "returns.png",
     "algorithm": "runs/mdqn/policy.safetensors",
 }
@@ -109,7 +110,7 @@ def test_a_pages_commands_and_snippets_run(page, tmp_path, monkeypatch):
                 shell(line)
         elif kind == "yaml" and "tasks:" in block:
             Path(block.split()[1]).write_text(block, encoding="utf-8")
-        elif kind == "yaml" and re.search("algorithm:|extends:", block):
+        elif kind == "yaml" and re.search("algorithm:|extends:|# orders.yaml", block):
             name = re.match(r"(?:# (\S+))?", block)[1] or "unnamed.yaml"
             Path(name).write_text(block)
             if OTHER_PACKAGES.search(block):

@@ -4,12 +4,12 @@ import re
 
 import paddle
 import pytest
+from logs import ONLINE
 from resuming import TESTS
 
 import oarlock
 from oarlock import testing
 from oarlock.agents import ReplayLearner
-from oarlock.config.checking import ALGORITHMS
 from oarlock.state import Stateful
 
 SOURCE = (TESTS.parent / "examples" / "custom_algorithm.py").read_text()
@@ -56,7 +56,7 @@ def sac(folder, old="", new="", source=SOURCE):
     }
 
 
-@pytest.mark.parametrize("name", ALGORITHMS)
+@pytest.mark.parametrize("name", ONLINE)
 def test_the_built_in_algorithms_pass(name):
     checks = [*CHECKS, testing.check_independence] if name in EACH_FOR_ITSELF else CHECKS
     if name in ("pqn", "happo", "qplex"):  # other tests resume and compile the rest

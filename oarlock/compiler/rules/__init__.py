@@ -21,6 +21,7 @@ from oarlock.compiler.rules import (
     layers,
     losses,
     noise,
+    norms,
     products,
     reductions,
     shapes,
@@ -30,7 +31,7 @@ RULES: dict[str, Callable[..., Any]] = {
     name: rule
     for module in (
         *(activations, assignment, borrowed, elementwise, indexing, layers, losses, noise),
-        *(products, reductions, shapes),
+        *(norms, products, reductions, shapes),
     )
     for name, rule in module.RULES.items()
 }

@@ -1,4 +1,4 @@
-"""Products, normalisation and convolution."""
+"""Products and convolution."""
 
 import math
 from collections.abc import Callable, Sequence
@@ -8,7 +8,6 @@ from oarlock.compiler import operations as ops
 from oarlock.compiler.graph import Code, View
 from oarlock.compiler.graph_break import GraphBreak
 from oarlock.compiler.rules.constants import require
-from oarlock.compiler.rules.reductions import mean
 from oarlock.compiler.rules.shapes import interior, pad
 
 
@@ -41,86 +40,16 @@ def _matmul_grad(
     return product(g, right.swap(), left, transpose_x), product(left.swap(), g, right, transpose_y)
 
 
-def _affine(x: View, scale: View | None, bias: View | None, shape: Sequence[int]) -> View:
-    x = x if scale is None else x * ops.reshape(scale, shape)
-    return x if bias is None else x + ops.reshape(bias, shape)
-
-
-def _standardised_grad(g: View, unit: View, inverse: View, axes: Sequence[int]) -> View:
-    """Backpropagates through ``unit = (x - mean) * inverse``, including the mean and variance."""
-    return (g - mean(g, axes) - unit * mean(g * unit, axes)) * inverse
-
-
-def _as_rows(x: View, begin_norm_axis: int) -> View:
+def as_rows(x: View, begin_norm_axis: int) -> View:
     rows = math.prod(x.shape[:begin_norm_axis])
     return ops.reshape(x, [rows, x.size // rows])
 
 
-def _layer_norm(
-    x: View, scale: View | None, bias: View | None, *, epsilon: float, begin_norm_axis: int
-) -> tuple[View, View, View]:
-    x = _as_rows(x, begin_norm_axis)
-    centred = x - (middle := mean(x, [1]))
-    variance = mean(centred * centred, [1])
-    unit = centred * (1 / (variance + epsilon).sqrt())
-    return _affine(unit, scale, bias, [x.shape[1]]), middle, variance
-
-
-def _layer_norm_grad(*operands: Any, epsilon: float, begin_norm_axis: int) -> tuple[View, ...]:
-    x, scale, _, middle, variance, g = operands
-    x, g = _as_rows(x, begin_norm_axis), _as_rows(g, begin_norm_axis)
-    inverse = 1 / (ops.reshape(variance, [x.shape[0], 1]) + epsilon).sqrt()
-    unit = (x - ops.reshape(middle, inverse.shape)) * inverse
-    by_input = _standardised_grad(_affine(g, scale, None, [x.shape[1]]), unit, inverse, [1])
-    return by_input, ops.reduce(g * unit, [0]), ops.reduce(g, [0])
-
-
-def _group_norm(
-    x: View, scale: View | None, bias: View | None, *, epsilon: float, groups: int, data_format: str
-) -> tuple[View, View, View]:
-    require(data_format.startswith("NC"), "GroupNorm with the channels last")
-    rows = ops.reshape(x, [x.shape[0] * groups, x.size // x.shape[0] // groups])
-    unit, middle, variance = _layer_norm(rows, None, None, epsilon=epsilon, begin_norm_axis=1)
-    return (
-        _affine(ops.reshape(unit, x.shape), scale, bias, _channels(x, data_format)[1]),
-        middle,
-        variance,
-    )
-
-
-def _channels(x: View, data_format: str) -> tuple[list[int], list[int]]:
+def channels(x: View, data_format: str) -> tuple[list[int], list[int]]:
     """The axes that BatchNorm reduces over, and the shape of its statistics."""
     channel = 1 if data_format.startswith("NC") else len(x.shape) - 1
     axes = [axis for axis in range(len(x.shape)) if axis != channel]
     return axes, [1 if axis in axes else n for axis, n in enumerate(x.shape)]
-
-
-def _on_running_statistics(options: dict[str, Any]) -> bool:
-    return options["use_global_stats"] or (
-        options["is_test"] and not options["trainable_statistics"]
-    )
-
-
-def _batch_norm(x: View, *tensors: Any, **options: Any) -> tuple[View, ...]:
-    (axes, shape), running = _channels(x, options["data_format"]), tensors[:2]
-    middle, variance = (ops.reshape(each, shape) for each in running)
-    if not _on_running_statistics(options):
-        require(x.size > middle.size, "BatchNorm on a batch of one")
-        middle = mean(x, axes)
-        variance, kept = mean((x - middle) * (x - middle), axes), options["momentum"]
-        for old, new in zip(running, (middle, variance), strict=True):
-            store(old, old * kept + ops.reshape(new, old.shape) * (1 - kept))
-    inverse = 1 / (variance + options["epsilon"]).sqrt()
-    return _affine((x - middle) * inverse, tensors[2], tensors[3], shape), *running, middle, inverse
-
-
-def _batch_norm_grad(x: View, scale: View | None, *rest: Any, **options: Any) -> tuple[View, ...]:
-    (axes, shape), g = _channels(x, options["data_format"]), rest[-1]
-    middle, inverse = (ops.reshape(each, shape) for each in rest[3:5])
-    unit, scaled = (x - middle) * inverse, _affine(g, scale, None, shape)
-    fixed = _on_running_statistics(options)
-    by_input = scaled * inverse if fixed else _standardised_grad(scaled, unit, inverse, axes)
-    return by_input, ops.reduce(g * unit, axes), ops.reduce(g, axes)
 
 
 def store(target: View, source: View) -> None:
@@ -163,19 +92,19 @@ class _Windows:
 def _conv(x: View, weight: View, **options: Any) -> View:
     require(options["groups"] == 1, "convolutions in groups")
     patches = _Windows(x, weight.shape[2:], options).of(x)
-    rows = ops.matmul(_as_rows(patches, 3), _as_rows(weight, 1).swap())
+    rows = ops.matmul(as_rows(patches, 3), as_rows(weight, 1).swap())
     return ops.reshape(rows, [*patches.shape[:3], weight.shape[0]]).transpose([0, 3, 1, 2])
 
 
 def _conv_grad(x: View, weight: View, g: View, **options: Any) -> tuple[View, View]:
-    windows, g = _Windows(x, weight.shape[2:], options), _as_rows(g.transpose([0, 2, 3, 1]), 3)
+    windows, g = _Windows(x, weight.shape[2:], options), as_rows(g.transpose([0, 2, 3, 1]), 3)
     patches = windows.of(x)
-    by_patch = ops.reshape(ops.matmul(g, _as_rows(weight, 1)), patches.shape)
-    return windows.summed(by_patch), ops.matmul(g.swap(), _as_rows(patches, 3))
+    by_patch = ops.reshape(ops.matmul(g, as_rows(weight, 1)), patches.shape)
+    return windows.summed(by_patch), ops.matmul(g.swap(), as_rows(patches, 3))
 
 
 def _slopes(x: View, alpha: View, data_format: str) -> View:
-    return ops.reshape(alpha, [] if alpha.size == 1 else _channels(x, data_format)[1])
+    return ops.reshape(alpha, [] if alpha.size == 1 else channels(x, data_format)[1])
 
 
 def _prelu_grad(x: View, alpha: View, g: View, *, data_format: str) -> tuple[View, View]:
@@ -186,11 +115,6 @@ def _prelu_grad(x: View, alpha: View, g: View, *, data_format: str) -> tuple[Vie
 RULES: dict[str, Callable[..., Any]] = {
     **dict.fromkeys(("matmul", "bmm"), _matmul),
     **dict.fromkeys(("matmul_grad", "bmm_grad"), _matmul_grad),
-    "layer_norm": _layer_norm,
-    "layer_norm_grad": _layer_norm_grad,
-    "group_norm": _group_norm,
-    "batch_norm_": _batch_norm,
-    "batch_norm_grad": _batch_norm_grad,
     "conv2d": _conv,
     "conv2d_grad": _conv_grad,
     "prelu": lambda x, a, *, data_format: (x > 0).where(x, x * _slopes(x, a, data_format)),

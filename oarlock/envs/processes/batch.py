@@ -4,7 +4,7 @@ import logging
 import re
 import sys
 import zlib
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from itertools import pairwise
 from typing import Any
 
@@ -90,6 +90,7 @@ class ProcessBatch(EnvBatch):
             raise InputError(f"Env {self.name}: its copies differ in their agents or spaces.")
         self.name, self.codec = first["name"], Codec.from_json(first["spaces"])
         self.team, self.episode_limit = self.codec.team, first["limit"]
+        self.has_goals = first["has_goals"]
         return True
 
     def reset(self, seed: int) -> Observation:
@@ -113,6 +114,17 @@ class ProcessBatch(EnvBatch):
             {name: self._joined([each.get(name) for each in measures], 0) for name in names}
             or None,
         )
+
+    def set_attributes(self, values: Mapping[str, float]) -> None:
+        self._call("set_attributes", [values] * len(self._handles))
+
+    def measure_info(self, keys: Sequence[str]) -> None:
+        self._call("measure_info", [keys] * len(self._handles))
+
+    def judge_goals(self, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        parts = self._call("judge_goals", np.array_split(rows, len(self._handles)))
+        rewards, ends = map(np.concatenate, zip(*parts, strict=True))
+        return rewards, ends.astype(bool)
 
     def state_dict(self) -> dict[str, Any]:
         try:

@@ -63,7 +63,8 @@ class Server:
         envs._first_copy = share.first_copy
         for env in envs.envs:
             _give_own_globals(env)
-        return {"spaces": envs.codec.to_json(), "name": envs.name, "limit": envs.episode_limit}
+        about = {"name": envs.name, "limit": envs.episode_limit, "has_goals": envs.has_goals}
+        return about | {"spaces": envs.codec.to_json()}
 
     def __getattr__(self, method: str) -> Any:
         return getattr(self.envs, method)

@@ -1,0 +1,1 @@
+"""Logged steps: reading them as people have them, and drawing batches from them."""
