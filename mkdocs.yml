@@ -27,6 +27,7 @@ nav:
   - Tutorials:
       - tutorials/env.md
       - tutorials/log.md
+      - tutorials/game.md
       - tutorials/study.md
       - tutorials/algorithm.md
   - Using:
@@ -37,6 +38,7 @@ nav:
       - checking.md
       - runs.md
       - policies.md
+      - games.md
       - contests.md
       - studies.md
       - clusters.md

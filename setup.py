@@ -26,6 +26,7 @@ PADDLE = {"cpu": "paddlepaddle>=3.0,<3.4", "gpu": "paddlepaddle-gpu>=2.6.2,<3.4"
 DEPENDENCIES = [
     "ale-py>=0.12",
     "cloudpickle>=2.1",
+    "choix>=0.3.6",
     "filelock>=3.14",
     "gymnasium>=1.1",
     "lbforaging>=2.0",

@@ -58,7 +58,7 @@ class Agent(bases.Agent, Stateful):
     setting_fields: Names = ("training",)
     not_saved: Names = (
         *("updates_made", "fresh_steps", "_has_learned", "_is_in_rollout"),
-        *("_networks", "_layers", "_model_compiles"),
+        *("_networks", "_layers", "_model_compiles", "memory_owners"),
     )
     #: The notes of ``explore`` that a replay keeps, and gives to ``learn``.
     replayed_notes: Sequence[str] = ()
@@ -71,6 +71,8 @@ class Agent(bases.Agent, Stateful):
         self.updates_made = 1  # the gradient steps that the last `learn` took
         self._has_learned = self._is_in_rollout = False
         self._networks: Networks = adapted(algorithm.model)
+        #: The agent of the team to which each column of the hidden state belongs.
+        self.memory_owners = self._networks.memory_owners()
         self._layers = algorithm.model.sublayers(include_self=True)
         self._model_compiles = compiles(algorithm.model)
         self.normaliser, self.state_normaliser = normaliser, None

@@ -34,7 +34,7 @@ class ExploringAgent(Agent):
 
     saved_fields: Names = ("rng", "holding")
     setting_fields: Names = ("exploration", "warmup_steps", "frame_shape")
-    not_saved: Names = ("team", "trunks", "_rates", "_head", "_memory_owners", "_notes")
+    not_saved: Names = ("team", "trunks", "_rates", "_head", "_notes")
 
     def __init__(
         self,
@@ -60,13 +60,12 @@ class ExploringAgent(Agent):
         self._head = self._networks.action_head
         if self._head is None and self.team is not None:
             self._head = ActionHead(self.team.actions)
-        self._memory_owners = self._networks.memory_owners()
         self._notes = Notes()  # what the exploration noted in the last `sample`
 
     # Acting.
 
     def initial_state(self, copies: int) -> np.ndarray | None:
-        size = len(self._memory_owners)
+        size = len(self.memory_owners)
         return np.zeros((copies, size), np.float32) if size else None
 
     def act(self, obs: Observation, state: np.ndarray | None, *, explore: bool) -> Choice:
@@ -98,7 +97,7 @@ class ExploringAgent(Agent):
         return fresh if self.holding is None else self.holding(self.rng, fresh)
 
     def _act(self, obs: Observation, hidden_state: np.ndarray | None, explore: bool) -> Choice:
-        if hidden_state is None and len(self._memory_owners):
+        if hidden_state is None and len(self.memory_owners):
             raise InputError("This agent has memory: call act(obs, state, explore=...).")
         inputs, notes = self.acting_inputs(obs, explore), Notes()
         if not explore:
@@ -116,7 +115,7 @@ class ExploringAgent(Agent):
         if explore:  # copies, since the caller resets its own
             notes |= {"memory": hidden_state.copy(), "next_memory": after.copy()}
         if obs.alive is not None:  # an agent that joins later starts from zeros
-            after = after * obs.alive[:, self._memory_owners]
+            after = after * obs.alive[:, self.memory_owners]
         return rows, notes, after
 
     def _act_on_rows(self, obs: np.ndarray, mask: np.ndarray | None, explore: bool) -> np.ndarray:
@@ -226,7 +225,7 @@ class ExploringAgent(Agent):
         """The algorithm's ``state_values``. Rows may have alive, mask, state and memory."""
         given = Observation(obs, *(optional.get(name) for name in ("alive", "mask", "state")))
         mask = (given if self.team is None else mask_absent(self.team, given)).mask
-        if "memory" not in optional and len(self._memory_owners):
+        if "memory" not in optional and len(self.memory_owners):
             raise InputError("This agent has memory: give value() its hidden state as memory=.")
         with self.acting(), self.trunks.not_recording():
             inputs = self.critic_inputs(given)

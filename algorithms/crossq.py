@@ -35,7 +35,7 @@ class CrossQ(SAC):
         actor_is_due = (self.critic_optimizer.steps + 1) % self.policy_freq == 0
         with paddle.no_grad():
             next_action, log_pi = self.distribution(batch.next_obs).soft_sample(self.rng)
-            # The policy's actions differ from the replay's, so each alone would skew the statistics.
+            # One batch, so that the replay's actions and the policy's share their statistics.
             obs = paddle.concat([batch.obs, batch.next_obs])
             action = paddle.concat([batch.action, next_action])
             next_q = _least(self.target_model.critic(obs, action, of_batch=True)[rows:])

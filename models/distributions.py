@@ -77,6 +77,18 @@ class Distribution:
         choices = -self.log_probs.exp() * self.log_probs if self.head.any_discrete else None
         return self._by_agent(choices, spreads)
 
+    def divergence_from(self, other: Self) -> Tensor:
+        """KL(self || other), [batch, agents]. Both have the same mask."""
+        choices = spreads = None
+        if self.head.any_discrete:
+            choices = self.log_probs.exp() * (self.log_probs - other.log_probs)
+        if not self.head.all_discrete:
+            wider, apart = self.log_std - other.log_std, self.output - other.output
+            spreads = (
+                0.5 * ((2 * wider).exp() + (apart * (-other.log_std).exp()).square() - 1) - wider
+            )
+        return self._by_agent(choices, spreads)
+
     def overshoot(self) -> Tensor:
         """The squared distances by which the means lie outside [-1, 1], [batch, agents]."""
         excess = self.head.by_span(self.output, lambda x: 0 * x, lambda x: x - x.clip(-1, 1))

@@ -4,7 +4,7 @@ import difflib
 import re
 import shlex
 import sys
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 
 
 class InputError(ValueError):
@@ -53,6 +53,10 @@ def command_line(*words: object) -> str:
 def readable(score: float) -> str:
     """With two decimals, or with two digits where the rewards are too small for that."""
     return f"{score:.2f}" if abs(score) >= 0.1 or not score else f"{score:.2g}"
+
+
+def wins_and_losses(shares: Mapping[str, float]) -> str:
+    return ", ".join(f"{shares[name]:.0%} {name}" for name in ("wins", "draws", "losses"))
 
 
 def suggest(name: str, valid: Iterable[str]) -> str:

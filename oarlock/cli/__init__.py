@@ -121,15 +121,25 @@ def _print_result(run: "oarlock.Run") -> None:
     score["sampled"] = "eval/sampled" in last
     for key, prefix in (("per_agent", "eval/return/"), ("per_side", "eval/side/")):
         score[key] = {k.removeprefix(prefix): last[k] for k in last if k.startswith(prefix)}
+    for rival in ("random", "past"):
+        prefix = f"eval/{rival}/"
+        if counts := {k.removeprefix(prefix): last[k] for k in last if k.startswith(prefix)}:
+            score[f"against_{rival}"] = counts
     print(f"Score: {policy_cli.describe_score(score, has_fixed)}")
-    if "eval/random_return" in last:
+    if "eval/random_return" in last and "against_random" not in score:
         print(f"Random play: {readable(last['eval/random_return'])}")
     print(f"Curve: {run.path / 'curve.png'}")
     print(f"Score it on other episodes: {command_line(*_program(), 'eval', run.path)}")
 
 
 app.command("eval")(policy_cli.evaluate)
-for _command in (*study_cli.COMMANDS, policy_cli.tournament, policy_cli.video, policy_cli.export):
+for _command in (
+    *study_cli.COMMANDS,
+    policy_cli.tournament,
+    policy_cli.play,
+    policy_cli.video,
+    policy_cli.export,
+):
     app.command(cls=TakesKeys if _command in study_cli.TAKE_KEYS else None)(_command)
 
 

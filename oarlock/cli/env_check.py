@@ -68,7 +68,10 @@ def report(env: str, overrides: Mapping[str, Any], seconds: float, trusted: Trus
         _say("Random play", _score(episodes, steps, envs.team))
         _say("Repeats", _repeats(fresh, config.seed, min(-(-steps // 4), REPEATED_STEPS)))
     problems = dict.fromkeys(record.getMessage() for record in warnings.buffer)
-    _say("Problems", *([*problems, *_hidden_time_limit(episodes)] or ["none found"]))
+    _say(
+        "Problems",
+        *([*problems, *_hidden_time_limit([] if envs.team.seats else episodes)] or ["none found"]),
+    )
     _say("Algorithms", *_algorithms(config, envs.team))
 
 
@@ -121,6 +124,8 @@ def _agents(envs: EnvBatch) -> Iterator[str]:
         yield f"{who}: observation {_described(observation)}, action {_described(action)}"
     if not envs.codec.by_name and agent_spaces(*envs.codec.spaces[envs.codec.keys[0]]):
         yield "each part is an agent under a team's algorithm, or with env.team=true"
+    if envs.team.seats:
+        yield "they take turns"
     if envs.team.state_size:
         yield f"central critics see a state of {envs.team.state_size} values"
 
@@ -236,12 +241,15 @@ def _algorithms(config: Config, team: Team) -> Iterator[str]:
         keys = {"algorithm": name, "env": config.env.model_dump(), "total_steps": 1}
         try:
             with device.configured("cpu", 1, "stock"), _gathered_warnings():
-                agent = check(keys).new_agent(few, np.random.SeedSequence(0))
+                built = check(keys)
+                own = built.agent_team(few) if team.seats else few
+                agent = built.new_agent(own, np.random.SeedSequence(0))
                 require_room_for_more_agents(agent.alg.model, len(team) / len(few))
         except InputError as error:
             reason = str(error).removeprefix(f"{name} ").partition(". Use ")[0].rstrip(".")
             if few != team:
                 reason = reason.replace(f"{len(few)} ({', '.join(few.names)})", str(len(team)))
+            reason = reason.replace(f"which {name} cannot", "which they cannot")
             refused.setdefault(reason, []).append(name)
         else:
             able.append(name)

@@ -1,6 +1,7 @@
-"""``oarlock eval``, ``oarlock tournament``, ``oarlock video`` and ``oarlock export``."""
+"""``oarlock eval``, ``tournament``, ``play``, ``video`` and ``export``."""
 
 import json
+import secrets
 import sys
 from collections.abc import Iterator
 from contextlib import ExitStack, closing, contextmanager, redirect_stdout
@@ -12,7 +13,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from oarlock.cli.trust import TrustFlag, asking
-from oarlock.errors import InputError, readable
+from oarlock.errors import InputError, readable, wins_and_losses
 
 if TYPE_CHECKING:
     from oarlock.config import Config
@@ -107,6 +108,10 @@ def tournament(
         str | None,
         typer.Option(metavar="AGENTS", help="Who meets the rest. [default: the first side]"),
     ] = None,
+    openings: Annotated[
+        int | None,
+        typer.Option(min=0, help="Random first moves. [default: 2 in a game with no chance]"),
+    ] = None,
     seed: Seed = 0,
     best: Best = False,
     trust: TrustFlag = False,
@@ -114,12 +119,16 @@ def tournament(
     device: Device = "auto",
 ) -> None:
     """Play each run's side against each run's other side, and write a table and a heat map."""
+    import numpy as np
     from rich.console import Console
     from rich.progress import track
 
     from oarlock.runs.outputs import first_free, write_outputs
     from oarlock.runs.stored_config import read_config
     from oarlock.runs.stored_policy import run_of
+    from oarlock.sampling.contest import adds_to_a_constant
+    from oarlock.sampling.game_facts import game_facts
+    from oarlock.study import ratings
     from oarlock.study import tournament as games
     from oarlock.study.heat_map import draw_heat_map
 
@@ -140,8 +149,11 @@ def tournament(
 
     config = with_eval_keys(configs[run.path], episodes=episodes)
     with redirect_stdout(sys.stderr), open_envs(run, config, seed, device) as envs:
-        sides = games.two_sides(config, envs.team.names, side, entrants, read)
-        played = games.round_robin(run, config, envs, sides, read, Choice(best, sample), seed)
+        sides = games.two_sides(config, envs.team, side, entrants, read)
+        if openings is None:  # or two players that take their best moves would play one game
+            openings = 2 if envs.team.seats and not game_facts(envs).is_uncertain else 0
+        choice = Choice(best, sample)
+        played = games.round_robin(run, config, envs, sides, read, choice, seed, openings)
         count, console = len(sides[0].entrants) * len(sides[1].entrants), Console(stderr=True)
         bar = track(
             played,
@@ -152,14 +164,40 @@ def tournament(
             disable=not console.is_terminal,
         )
         results = games.Results(sides, list(bar))
-    print(table := games.as_tables(results))
+    returns = np.concatenate([game.returns for game in results.games])
+    rated = ratings.standings(results) if adds_to_a_constant(returns) else []
+    print(table := games.as_tables(results) + (f"\n{ratings.as_table(rated)}" if rated else ""))
     title = f"{config.env.id}, {episodes:,} episodes a pairing"
     if out is None:
         out = Path("runs/tournament")
         out = first_free(out.parent, "tournament-{}", start=2) if out.exists() else out
     contents = {"table.md": table.encode(), "games.csv": games.as_games(results).encode()}
+    contents |= {"ratings.csv": ratings.as_file(rated)} if rated else {}
     write_outputs(out, contents | {"heat-map.png": draw_heat_map(results, title)})
-    print(f"In {out}: table.md, games.csv and heat-map.png")
+    print(f"In {out}: {', '.join(contents)} and heat-map.png")
+
+
+def play(
+    run: Folder,
+    agent: Annotated[
+        str | None, typer.Option("--as", metavar="AGENT", help="[default: the first]")
+    ] = None,
+    seed: Annotated[int | None, typer.Option(min=0, help="[default: a new game]")] = None,
+    options: EnvOptions = None,
+    best: Best = False,
+    trust: TrustFlag = False,
+    sample: Sample = None,
+) -> None:
+    """Play a game against a run's policy, in the terminal."""
+    from oarlock.errors import suggest
+    from oarlock.policies.person import play_against
+
+    seed = secrets.randbelow(2**31) if seed is None else seed
+    with _match(run, None, options, best, seed, trust, "cpu", False, sample, 1, True) as match:
+        names = match.envs.team.names
+        if agent is not None and agent not in names:
+            raise InputError(f"--as: no agent is {agent!r}. {suggest(agent, names)}")
+        play_against(match.act, match.envs, names.index(agent or names[0]), seed, typer.prompt)
 
 
 def video(
@@ -234,6 +272,10 @@ def describe_score(score: dict[str, Any], fixed: bool) -> str:
     error = score["standard_error"]
     text = readable(score["return"]) + ("" if error is None else f" +/- {readable(error)}")
     text += " on sampled actions" if score["sampled"] else ""
+    if "against_random" in score:
+        text += f" against random play: {wins_and_losses(score['against_random'])}"
+        past = score.get("against_past")
+        return f"{text}\nAgainst its past: {wins_and_losses(past)}" if past else text
     if len(score["per_agent"]) < 2:
         return text
     each, sides = (
@@ -260,6 +302,7 @@ def _match(
     render: bool,
     sample: bool | None,
     episodes: int | None = None,
+    in_process: bool = False,
 ) -> Iterator["Match"]:
     from oarlock.runs.run import Run
     from oarlock.runs.stored_config import read_config
@@ -272,6 +315,8 @@ def _match(
     from oarlock.policies.scoring import open_match, with_eval_keys
 
     config = with_eval_keys(config, episodes=episodes)
+    if in_process:
+        config = config.model_copy(update={"env": config.env.model_copy(update={"processes": 0})})
     choice, read = Choice(best, sample), partial(read_config, trusted=trusted, needs_env=False)
     given = parse_overrides([f"env.kwargs.{each}" for each in options or []])
     kwargs = {key.removeprefix("env.kwargs."): value for key, value in given.items()}

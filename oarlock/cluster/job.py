@@ -27,9 +27,11 @@ from oarlock.errors import InputError
 from oarlock.imports import import_source
 from oarlock.runs.opponents import Opponents, unstacked_codec
 from oarlock.runs.stored_policy import StoredPolicy
-from oarlock.sampling.fixed import without_networks
+from oarlock.runs.workers import new_worker, own_past
 from oarlock.sampling.global_seed import generators, global_seed, restore_generators, seed_paddle
+from oarlock.sampling.joint_policy import within
 from oarlock.sampling.player import Player
+from oarlock.sampling.pool import without_networks
 from oarlock.sampling.worker import Worker
 from oarlock.state.changes import with_new_settings
 
@@ -129,9 +131,14 @@ def build_worker(
     paddle.seed(paddle_seed)
     whole = build_envs(config, config.env.copies, search)
     opponents = Opponents(config.fixed, frozen or {}, whole.codec, unstacked_codec(whole), search)
-    envs = opponents.within(whole, config.env.common_reward)
-    team = envs.team if action_bounds is None else replace(envs.team, action_bounds=action_bounds)
-    return Worker(envs, config.new_agent(team, agent_seed, search), env_seed, config.curriculum())
+    team = config.agent_team(whole.team)
+    team = team if action_bounds is None else replace(team, action_bounds=action_bounds)
+    own, agent = (
+        own_past(config, team, env_seed, search),
+        config.new_agent(team, agent_seed, search),
+    )
+    envs = opponents.within(whole, config.env.common_reward, own)
+    return new_worker(config, envs, opponents, own, agent, team, env_seed)
 
 
 class Sampler:
@@ -173,8 +180,9 @@ class Sampler:
         self.agent: Any = self.worker.agent
         # Initial settings, for resuming.
         self.new_agent: Any = self.agent.state_dict() | {"alg": {}}
-        Player(self.worker.agent)(self.worker.obs)  # warm-up, so no rollout pays for compiling
-        self.frames = Frames(self.worker.envs.team, config.env.frame_stack)
+        seen, team = self.worker.envs.team, self.worker.team
+        within(seen, team, Player(self.agent))(self.worker.obs)  # so no rollout pays for compiling
+        self.frames = Frames(team, config.env.frame_stack)
         self.weights: dict[str, Any] = {}
         self.inbox: Any
         self.outbox: Any
@@ -182,7 +190,7 @@ class Sampler:
         shares_memory = self.inbox.address is not None
         if attaches := Attachments.of_this_job is not None and not shares_memory:
             self.inbox = self.outbox = Attachments.of_this_job
-        return self.worker.envs.team, shares_memory, attaches
+        return team, shares_memory, attaches
 
     def _collect(self, weights: Any, run_steps: int, steps: int) -> Any:
         """``weights`` is a delta against the job's current weights, or None if unchanged."""

@@ -33,12 +33,20 @@ def join_rollouts(rollouts: Sequence[list[Experience]]) -> list[Experience]:
             np.concatenate([step.ended for step in steps]),
             observation([step.final for step in steps]),
             np.concatenate([step.points for step in steps]) if scored else None,
+            _measures(steps),
         )
         notes = {name: np.concatenate([p.notes[name] for p in parts]) for name in parts[0].notes}
         action = np.concatenate([part.action for part in parts])
         return Experience(observation([part.obs for part in parts]), action, step, notes)
 
     return [experience(parts) for parts in zip(*rollouts, strict=True)]
+
+
+def _measures(steps: Sequence[Step]) -> dict[str, np.ndarray] | None:
+    """NaN where a worker has no such measure."""
+    each = [(step.measures or {}, np.full(len(step.ended), np.nan)) for step in steps]
+    names = dict.fromkeys(name for own, _ in each for name in own)
+    return {x: np.concatenate([own.get(x, none) for own, none in each]) for x in names} or None
 
 
 def _flags(parts: Sequence[np.ndarray | None], values: Sequence[np.ndarray]) -> np.ndarray | None:

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 
 from oarlock.config import Config, files
 from oarlock.config.checking import config_class
+from oarlock.config.fixed import PAST, RANDOM
 from oarlock.config.names import flattened, is_within, plain
 from oarlock.config.stored import absent_keys
 from oarlock.config.stored_arrays import with_arrays_stored
@@ -169,7 +170,7 @@ def anchored(value: Any, own: Sequence[Path], search: Sequence[Path], key: str =
         rivals = (
             names if source.endswith(".py") else [*names, f"{module.split('/')[0]}/__init__.py"]
         )
-    elif _RUN_KEY.fullmatch(key) and value.lower() != "random":
+    elif _RUN_KEY.fullmatch(key) and value.lower() not in (RANDOM, PAST):
         names, rivals, order, suffix = [value], [value], [Path.cwd(), *search], ""
     else:
         return value

@@ -2,14 +2,16 @@
 
 import os
 import re
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import Annotated, Any
 
 from pydantic import BeforeValidator
 
-RANDOM = "random"
+RANDOM, PAST = "random", "past"
 _SCRIPT = re.compile(r"(.+\.py|[^\W\d][\w.]+):[^\W\d][\w.]*")
-_FORMS = "a run, random, file.py:function, or {run: RUN, sample: true, trust: true}"
+_FORMS = (
+    "a run, random, past, file.py:function, {run: RUN, sample: true, trust: true} or a list of them"
+)
 
 
 def is_script(player: Any) -> bool:
@@ -17,7 +19,25 @@ def is_script(player: Any) -> bool:
 
 
 def is_frozen(player: Any) -> bool:
-    return player != RANDOM and not is_script(player)
+    return player not in (RANDOM, PAST) and not is_script(player)
+
+
+def entries(fixed: Mapping[str, Any]) -> Iterator[tuple[str, str, Any]]:
+    """Each player, also those in lists, with a key of its own and its pattern of agents."""
+    for pattern, given in fixed.items():
+        if not isinstance(given, list):
+            yield pattern, pattern, given
+        else:
+            yield from ((f"{pattern}[{at}]", pattern, player) for at, player in enumerate(given))
+
+
+def has_past(fixed: Mapping[str, Any]) -> bool:
+    return any(player == PAST for *_, player in entries(fixed))
+
+
+def is_self_play(fixed: Mapping[str, Any]) -> bool:
+    """Whether the run plays every agent, now or as it once did."""
+    return all(given == PAST or (type(given) is list and PAST in given) for given in fixed.values())
 
 
 def _players(given: Any) -> dict[str, Any]:
@@ -26,7 +46,13 @@ def _players(given: Any) -> dict[str, Any]:
         raise ValueError(
             f"should give each pattern of agents its player, as in {{agent_*: {RANDOM}}}"
         )
-    return {str(key): _player(key, value) for key, value in given.items() if value is not None}
+    return {str(key): _pool(key, value) for key, value in given.items() if value is not None}
+
+
+def _pool(pattern: Any, given: Any) -> Any:
+    if not (isinstance(given, list | tuple) and given):
+        return _player(pattern, given)
+    return [_player(pattern, each) for each in given]
 
 
 def _player(pattern: Any, given: Any) -> Any:
@@ -41,7 +67,7 @@ def _player(pattern: Any, given: Any) -> Any:
             os.fspath(given) if is_frozen(os.fspath(given).lower()) else {"run": os.fspath(given)}
         )
     elif isinstance(given, str) and given:
-        return RANDOM if given.lower() == RANDOM else given
+        return given.lower() if given.lower() in (RANDOM, PAST) else given
     raise ValueError(f"{pattern} should be played by {_FORMS}")
 
 

@@ -111,6 +111,8 @@ class OffPolicyConfig(ModelConfig):
             is_off = "hindsight" in self.replay.model_fields_set and not self.replay.hindsight
             if task.has_goals and not is_off:
                 keys |= {"replay.hindsight": 4, "replay.n_step": 1}
+        if task.team.seats:
+            keys["hold_steps"] = 1
         if task.logged_rows or task.is_cloned:  # random actions would be a step backwards
             keys["warmup_steps"] = 0
         if task.is_cloned and (field := type(self).model_fields.get("actor_lr")):

@@ -192,6 +192,21 @@ class OnPolicyConfig(RolloutConfig):
         keys = {"gae_lambda", "normalise_advantages", "centring_steps"}
         return super().learner_options(agent, team) | self.model_dump(include=keys)
 
+    def usual_self_play(self, task: "Task") -> dict[str, Any]:
+        """For PPO's ``usual_keys``, in a game of turns."""
+        assert task.game is not None
+        keys = self.usual_rollout(task) | {"hidden": [128, 128], "epochs": 4, "gae_lambda": 0.95}
+        keys |= {"gamma": 1.0 if task.game.is_short else 0.99}
+        keys |= {"learning_rate": {"start": 1e-3, "end": 0.0}}
+        if task.game.is_uncertain:
+            return keys | {"entropy_bonus": {"start": 0.05, "end": 0.0}, "magnet": 0.2}
+        return keys | {"entropy_bonus": {"start": 0.2, "end": 0.02}}
+
+    def magnet_options(self) -> dict[str, Any]:
+        """For ``build_algorithm``: the keyword arguments of a ``PPO`` that has a magnet."""
+        options = self.model_dump(include={"magnet", "magnet_tau"})
+        return options if options.get("magnet") else {}
+
     def optimizer_options(self) -> dict[str, Any]:
         """For ``build_algorithm``: the keyword arguments of an ``OnPolicyAlgorithm``."""
         return self.model_dump(

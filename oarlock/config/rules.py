@@ -10,7 +10,8 @@ import numpy as np
 
 from oarlock.config.names import is_within, plain
 from oarlock.envs import EnvBatch, Team
-from oarlock.envs.sides import sides_of
+from oarlock.envs.sides import are_alike, sides_of
+from oarlock.sampling.game_facts import GameFacts, game_facts
 from oarlock.sampling.random_rewards import cancel, differ, random_rewards
 
 if TYPE_CHECKING:
@@ -37,6 +38,11 @@ class Task:
         """Whether it is a goal env, whose steps hindsight can relabel."""
         return self._envs.has_goals
 
+    @cached_property
+    def game(self) -> GameFacts | None:
+        """For a game of turns, what random play shows of it."""
+        return game_facts(self._envs, self._config.total_steps) if self.team.seats else None
+
     def updates_for(self, passes: int, batch_size: int, least: int, most: int) -> int:
         """The updates, in thousands and within limits, that go over the data so many times."""
         return min(max(round(passes * self.logged_rows // batch_size, -3), least), most)
@@ -54,6 +60,8 @@ class Task:
     def team_keys(self, one_value: bool) -> dict[str, Any]:
         """A team's discount, and with ``one_value`` the reward that it has in common."""
         keys: dict[str, Any] = {}
+        if self.team.seats:
+            return {"gamma": 0.99}
         if limit := self._envs.episode_limit:  # it looks two fifths of an episode ahead
             keys["gamma"] = round(min(max(1 - 2.5 / limit, 0.9), 0.99), 3)
         if one_value and self._shares_rewards:
@@ -79,6 +87,8 @@ def _is_large(frame_shape: tuple[int, ...] | None) -> bool:
 
 def usual_algorithm(team: Team) -> tuple[str, str]:
     """A built-in's name, and what about the env it is chosen for."""
+    if team.seats:
+        return "ppo" if are_alike(team) else "ippo", "the env's agents take turns"
     if len(team) > 1:
         return "mappo", "the env has several agents"
     if _is_large(team.frame_shape):

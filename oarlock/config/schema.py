@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, Literal, Self
 from pydantic import Field, field_validator, model_validator
 
 from oarlock.backend.padding import image_padding
-from oarlock.config.fixed import Players, is_script
+from oarlock.config.fixed import Players, entries, has_past, is_script
 from oarlock.config.sections import (
     NO_ENV,
     CheckpointSection,
@@ -19,10 +19,13 @@ from oarlock.config.sections import (
     EvalSection,
     InitSection,
     LogSection,
+    PoolSection,
     Section,
     WandbSection,
 )
 from oarlock.config.values import Count, levels_of, power_of_two
+from oarlock.envs.sides import Seating, are_alike, learning_team, seated_team
+from oarlock.errors import InputError
 from oarlock.schedules import Piecewise, Schedule, as_schedule
 
 if TYPE_CHECKING:
@@ -53,6 +56,8 @@ class Config(Section):
     stochastic: ClassVar[bool] = False
     #: Whether it corrects for a policy that is several updates old. If so, workers do not wait.
     corrects_lag: ClassVar[bool] = False
+    #: In a game of turns, whether one network plays every seat or each has its own. None refuses.
+    turns: ClassVar[Literal["shared", "apart"] | None] = None
     #: Whether it can start from `data`, and go on in the env.
     starts_from_data: ClassVar[bool] = False
     #: Whether it can learn from `data` alone. Each of its steps is then an update.
@@ -105,7 +110,8 @@ class Config(Section):
     init: InitSection = InitSection()
     fixed: Players = Field(default_factory=dict)
     """[agents that do not learn](contests.md#agents-that-do-not-learn): for each name or pattern, a
-    run, `random` or `file.py:function`"""
+    run, `random`, `file.py:function`, `past` or a list of those"""
+    pool: PoolSection = PoolSection()
     wandb: WandbSection = WandbSection()
     cluster: ClusterSection = ClusterSection()
 
@@ -216,6 +222,32 @@ class Config(Section):
         one_by_one = self.corrects_lag and not self.in_lockstep()
         return self.cluster.batch or (1 if one_by_one else max(self.cluster.workers, 1))
 
+    def seating(self) -> Seating:
+        """How it plays a game of turns. A model of the user's own is not told its seat."""
+        return "apart" if self.turns == "apart" else "shared" if self.outside_code() else "marked"
+
+    def agent_team(self, whole: "Team") -> "Team":
+        """The team for which ``build_agent`` is called, from all of the env's agents."""
+        team, names = learning_team(whole, self.fixed), ", ".join(whole.names)
+        if not whole.seats:
+            return team
+        if self.turns is None or self.data.source or self.env.single_instance:
+            cause = "data" if self.data.source else "env.single_instance"
+            raise InputError(
+                f"The agents of {self.env.id} ({names}) take turns, which "
+                + (
+                    f"{cause} does not allow."
+                    if self.turns
+                    else f"{self.algorithm} cannot do. Use ppo, ippo, dqn, iql or pqn."
+                )
+            )
+        if self.turns == "shared" and not are_alike(team):
+            raise InputError(
+                f"{self.algorithm} plays every seat with one network, and the agents of "
+                f"{self.env.id} ({names}) differ in their spaces. Use ippo or iql."
+            )
+        return seated_team(team, self.seating())
+
     def build_agent(
         self, team: "Team", seed: "np.random.SeedSequence", search: "Sequence[Path]" = ()
     ) -> "Agent":
@@ -243,13 +275,18 @@ class Config(Section):
 
         A key that the config gives keeps its value. The run stores the rest, so a rule may change.
         """
-        return {}
+        if task.game is None:
+            return {}
+        mixes = {"eval.sample": task.game.is_uncertain} if self.stochastic else {}
+        return mixes | {"eval.episodes": 100}
 
     def usual_copies(self, task: "Task", most: int) -> int:
         """For ``usual_keys``: ``env.copies`` if it is given, or a power of two up to ``most``."""
         if "copies" in self.env.model_fields_set or not task.allows_copies or self.is_offline:
             return self.env.copies
-        if not task.is_batched:  # each copy of a large team is a large simulation
+        if task.team.seats:  # a move costs little beside a call of the networks
+            most *= 4
+        elif not task.is_batched:  # each copy of a large team is a large simulation
             most = min(most, 64 // len(task.team))
         most = min(most, self.total_steps // LEAST_STEPS_OF_A_COPY) // max(self.cluster.workers, 1)
         return max(power_of_two(most), self.env.processes)
@@ -272,6 +309,7 @@ class Config(Section):
         yield not self.cluster.workers, names, "without cluster.workers"
         names = "wandb.entity wandb.group wandb.name wandb.mode"
         yield not self.wandb.project, names, "without wandb.project"
+        yield not has_past(self.fixed), "pool.size pool.every", "without past in fixed"
         names = " ".join(f"data.{name}" for name in DataSection.model_fields if name != "source")
         yield not self.data.source, names, "without data"
         yield self.has_env, "data.action_low data.action_high data.choices", "with an env"
@@ -279,7 +317,7 @@ class Config(Section):
 
     def scripts(self) -> list[str]:
         """The import strings of the fixed agents that are scripts."""
-        return [player for player in self.fixed.values() if is_script(player)]
+        return [player for *_, player in entries(self.fixed) if is_script(player)]
 
     def schedule(self, spec: Any) -> Schedule:
         """The function of steps that a ``ScheduleSpec`` key stands for in this run."""

@@ -193,6 +193,14 @@ class InitSection(Section):
         return self
 
 
+class PoolSection(Section):
+    size: Count = Field(16, ge=1, le=256)
+    """the most [earlier policies](contests.md#pools-of-opponents) that `past` keeps; 1 keeps only
+    the latest"""
+    every: Count | None = Field(None, ge=1)
+    """steps between them; by default a hundredth of the run"""
+
+
 class WandbSection(Section):
     project: str | None = Field(None, min_length=1)
     """also log to this project of Weights & Biases"""

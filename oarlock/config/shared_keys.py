@@ -95,5 +95,16 @@ NormaliseFeatures = Annotated[
 ClipRange = Annotated[
     Number, Field(gt=0, description="PPO's epsilon: the probability ratio is clipped to 1 ± this")
 ]
+Magnet = Annotated[
+    Number,
+    Field(
+        ge=0,
+        description="the weight of the KL divergence from a policy that follows slowly, by which "
+        "[self-play converges](games.md#hidden-information)",
+    ),
+]
+MagnetTau = Annotated[
+    Number, Field(gt=0, le=1, description="the share by which that policy moves in an update")
+]
 Epochs = Annotated[Count, Field(ge=1, description="passes over each rollout")]
 Minibatches = Annotated[Count, Field(ge=1, description="updates in each pass over a rollout")]

@@ -241,12 +241,16 @@ class Adapter(EnvBatch):
         except (Exception, SystemExit) as error:
             raise env_fault(error, self.name)  # noqa: B904
 
-    def _new_episode(self, copy: int) -> tuple[Any, Any]:
+    def _start_episode(self, copy: int) -> int:
+        """Readies a copy for its next episode, and gives that one's seed."""
         self.episode_seeds[copy] = self._next_seed(copy)
         if self._attributes:
             set_attributes(layers(self.envs[copy]), self._attributes)
             self._episode_attributes[copy] = self._attributes
-        return self._call(reset_any, self.envs[copy], self.episode_seeds[copy])
+        return self.episode_seeds[copy]
+
+    def _new_episode(self, copy: int) -> tuple[Any, Any]:
+        return self._call(reset_any, self.envs[copy], self._start_episode(copy))
 
     def _step_copy(self, copy: int, action: Any) -> tuple[Any, ...]:
         return five_values(self._call(self.envs[copy].step, action))

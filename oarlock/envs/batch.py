@@ -1,7 +1,7 @@
 """The one interface between envs and everything else: many copies, all agents, one call."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import cached_property
 
 import numpy as np
@@ -24,12 +24,14 @@ class EnvBatch(Stateful, ABC):
     ``load_state_dict`` raises ValueError, a resumed run starts new episodes and says why.
     """
 
-    not_saved: Names = ("team", "codec", "episode_limit")
+    not_saved: Names = ("team", "codec", "episode_limit", "before_reset")
 
     team: Team
     copies: int
     frames_per_second: float = 30  # the playback rate for `render`
     is_batched: bool = True  # whether many copies step in about the time of one
+    #: A game of turns calls this as its first copy ends, while the last position can still be seen.
+    before_reset: Callable[[], None] | None = None
     has_goals: bool = False  # whether it is a goal env, which can `judge_goals`
     episode_limit: int | None = None  # the maximum episode length; evaluation waits that long
 

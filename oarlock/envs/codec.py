@@ -32,6 +32,7 @@ class Codec:
         *,
         as_tuples: bool = False,
         state_size: int = 0,
+        takes_turns: bool = False,
     ) -> None:
         self.spaces = dict(agents)
         self.by_name, self.as_tuples = by_name, as_tuples
@@ -58,14 +59,16 @@ class Codec:
             column += self._layouts[-1].size
         first = self.spaces[self.keys[0]][0]
         is_frames = not by_name and is_image(first) and first.dtype == np.uint8
+        names = tuple(f"agent_{key}" if as_tuples else str(key) for key in self.keys)
         self.team = Team(
-            tuple(f"agent_{key}" if as_tuples else str(key) for key in self.keys),
+            names,
             tuple(layout.size for layout in self._layouts),
             tuple(actions.shape for actions in self._actions),
             first.shape if is_frames else None,
             state_size,
             tuple(images),
             tuple(bounds_of(space) for _, space in agents.values()),
+            seats=names if takes_turns else (),
         )
         packer = Packer(self.team)
         self.pack, self._packed = packer.pack, packer.slices
@@ -77,21 +80,24 @@ class Codec:
             name: (_plain_observations(team, index), _plain_actions(team.actions[index]))
             for index, name in enumerate(team.names)
         }
-        return cls(agents, by_name=len(team) > 1, state_size=team.state_size)
+        return cls(agents, len(team) > 1, state_size=team.state_size, takes_turns=bool(team.seats))
 
     def changed(self, observations: Sequence[spaces.Space] = (), **options: Any) -> "Codec":
         """The same team with other observation spaces, or another ``state_size``."""
         seen = observations or [space for space, _ in self.spaces.values()]
         agents = {key: (seen[index], self.spaces[key][1]) for index, key in enumerate(self.keys)}
-        kept: dict[str, Any] = {"as_tuples": self.as_tuples, "state_size": self.team.state_size}
-        return Codec(agents, self.by_name, **kept | options)
+        return Codec(agents, self.by_name, **self._options() | options)
+
+    def _options(self) -> dict[str, Any]:
+        options = {"as_tuples": self.as_tuples, "state_size": self.team.state_size}
+        return options | {"takes_turns": bool(self.team.seats)}
 
     def to_json(self) -> dict[str, Any]:
         agents = [
             {"name": key, "observation": space_to_json(obs), "action": space_to_json(action)}
             for key, (obs, action) in self.spaces.items()
         ]
-        more = {"as_tuples": self.as_tuples, "state_size": self.team.state_size}
+        more = self._options()
         return {"by_name": self.by_name, "agents": agents} | {k: v for k, v in more.items() if v}
 
     @classmethod
@@ -104,7 +110,8 @@ class Codec:
             by_name, state_size = data["by_name"], int(data.get("state_size", 0))
         except (AssertionError, KeyError, TypeError, ValueError) as error:
             raise InputError(f"The stored spaces are damaged: {error!r}.") from error
-        return cls(agents, by_name, as_tuples=bool(data.get("as_tuples")), state_size=state_size)
+        flags = {name: bool(data.get(name)) for name in ("as_tuples", "takes_turns")}
+        return cls(agents, by_name, state_size=state_size, **flags)
 
     def is_batch(self, obs: Any) -> bool:
         """Whether ``obs`` is a stack of a lone agent's Box observations."""

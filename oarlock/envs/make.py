@@ -30,6 +30,7 @@ from oarlock.envs.registry import (
     registry_factory,
 )
 from oarlock.envs.shaping import ShapedBatch
+from oarlock.envs.turn_batch import TurnBatch, in_turns, takes_turns
 from oarlock.envs.vectors import single_envs
 from oarlock.envs.wrappers import Wrap, layers, made_ready, read_wrappers
 from oarlock.errors import InputError, env_fault, suggest
@@ -44,7 +45,11 @@ _OWN_FACTORY = re.compile(
     r"mpe2\.\w+_v\d+:parallel_env"
     r"|gymnasium\.wrappers:(?!RecordVideo)[A-Z]\w*|lbforaging:Foraging-[\w-]+|rware:rware-[\w-]+"
     r"|gymnasium_robotics\.mamujoco_v1:parallel_env"
+    r"|open_spiel:\w+"
 )
+
+
+OPEN_SPIEL = "open_spiel:"
 
 
 class _Request(NamedTuple):
@@ -110,6 +115,11 @@ def make_envs(
     if frame_stack == 1 and common_reward is None:
         return envs
     try:
+        if envs.team.seats:
+            reason = "Its agents take turns. For memory, set recurrent."
+            _refuse(
+                _name_of(env_id), reason, frame_stack=frame_stack > 1, common_reward=common_reward
+            )
         return ShapedBatch(envs, frame_stack, common_reward)
     except InputError:
         envs.close()
@@ -150,9 +160,9 @@ def names_outside_code(env_id: str) -> bool:
 
 
 def _env_classes() -> tuple[type, ...]:
-    from pettingzoo import ParallelEnv  # slow, and Gymnasium runs never need it
+    from pettingzoo import AECEnv, ParallelEnv  # slow, and Gymnasium runs never need it
 
-    return gymnasium.Env, ParallelEnv, EnvBatch
+    return gymnasium.Env, ParallelEnv, AECEnv, EnvBatch
 
 
 def _name_of(env: Any) -> str:
@@ -172,6 +182,12 @@ def _copies_of(
     request = request._replace(copies=copies, wraps=read_wrappers(wrappers, search))
     if not isinstance(env, str):
         return _from_factory(_name_of(env), env, options, request)
+    if env.startswith(OPEN_SPIEL):
+        require("pyspiel", "open-spiel", f"Env {env}")
+        from oarlock.envs.open_spiel import OpenSpielEnv, load_game
+
+        game = load_game(env.removeprefix(OPEN_SPIEL), options)
+        return _adapted(env, partial(OpenSpielEnv, game), request)
     source, _, name = env.rpartition(":")
     if source.partition(".")[0] == "gymnasium_robotics":
         require("gymnasium_robotics", "mamujoco", f"Env {env}")
@@ -186,6 +202,8 @@ def _copies_of(
     if (known := registered(name)) is not None:
         return _from_registry(known, options, request)
     if (factory := other_factory(name)) is not None:
+        if request.render and re.sub(r"_(?=v\d+$)", "-", name) in pettingzoo_ids():
+            options = options | {"render_mode": "rgb_array"}
         return _from_factory(name, factory, options, request)
     if not source and scenario_name(name) in mpe_modules():
         _refuse(name, "Its limit is env.kwargs.max_cycles.", time_limit=request.time_limit)
@@ -235,7 +253,7 @@ def _from_factory(name: str, factory: Any, options: dict[str, Any], request: _Re
 
 def _adapted(name: str, make: Callable[[], Any], request: _Request) -> Adapter:
     def one() -> Any:
-        env = next(singles)
+        env = in_turns(next(singles))
         if isinstance(env, EnvBatch):
             raise InputError(f"Env {name} gives an EnvBatch. Name its class, which takes `copies`.")
         if not request.terminal_at_limit:
@@ -253,6 +271,11 @@ def _adapted(name: str, make: Callable[[], Any], request: _Request) -> Adapter:
             adapter: type[Adapter] = PettingZooBatch
             if isinstance(spare[0], gymnasium.Env):
                 adapter = GymnasiumTeamBatch if is_team(spare[0], request.team) else GymnasiumBatch
+            elif takes_turns(spare[0]):
+                _refuse(
+                    name, "Its agents take turns, and have no central critic.", state=request.state
+                )
+                adapter = TurnBatch
         except InputError:
             raise
         except (Exception, SystemExit) as error:

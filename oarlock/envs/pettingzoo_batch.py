@@ -21,36 +21,14 @@ class PettingZooBatch(Adapter):
     _acting: np.ndarray  # [copies, agents] bool: who must act in the next step
 
     def _read_spaces(self, env: Any) -> Codec:
-        from pettingzoo import AECEnv, ParallelEnv  # slow, and Gymnasium runs never need it
+        from pettingzoo import ParallelEnv  # slow, and Gymnasium runs never need it
 
-        keys = list(getattr(env, "possible_agents", ()))
-        if isinstance(env, AECEnv):
-            raise InputError(
-                f"its agents ({', '.join(map(str, keys))}) take turns (an AECEnv), which is not "
-                "supported. Use a ParallelEnv: the env's `parallel_env`, or "
-                "`pettingzoo.utils.aec_to_parallel` if its state changes only once a round."
-            )
         if not isinstance(env, ParallelEnv):
             raise InputError(
-                f"a {type(env).__name__} is neither a gymnasium.Env nor a pettingzoo.ParallelEnv. "
-                "It needs reset(), step(), `observation_space` and `action_space`."
+                f"a {type(env).__name__} is neither a gymnasium.Env nor a pettingzoo.ParallelEnv "
+                "or AECEnv. It needs reset(), step(), `observation_space` and `action_space`."
             )
-        if not keys:
-            raise InputError("it must list every agent that can appear in `possible_agents`.")
-        keys = [key.item() if isinstance(key, np.generic) else key for key in keys]
-        named = all(isinstance(key, str | int) for key in keys)
-        if not named or len(set(map(str, keys))) < len(keys):
-            raise InputError(f"`possible_agents` must be distinct strings or integers, not {keys}.")
-        for name in ("observation_space", "action_space"):
-            inherited = getattr(type(env), name, None) is getattr(ParallelEnv, name)
-            missing = inherited and name not in vars(env) and not hasattr(env, f"{name}s")
-            if missing or not callable(getattr(env, name)):
-                raise InputError(f"it must have a method {name}(agent).")
-        agents = {
-            key: (as_space(env.observation_space(key)), as_space(env.action_space(key)))
-            for key in keys
-        }
-        return Codec(agents, by_name=True)
+        return Codec(spaces_by_agent(env), by_name=True)
 
     def _reset(self) -> Observation:
         values = np.zeros((self.copies, self.team.obs_size), np.float32)
@@ -175,6 +153,27 @@ class PettingZooBatch(Adapter):
         for key in listed:
             self.codec.index(key)  # raises on an unknown agent
         return listed
+
+
+def spaces_by_agent(env: Any) -> dict[Any, tuple[Any, Any]]:
+    """Each possible agent's observation space and action space."""
+    from pettingzoo import AECEnv, ParallelEnv
+
+    keys = list(getattr(env, "possible_agents", ()))
+    if not keys:
+        raise InputError("it must list every agent that can appear in `possible_agents`.")
+    keys = [key.item() if isinstance(key, np.generic) else key for key in keys]
+    named = all(isinstance(key, str | int) for key in keys)
+    if not named or len(set(map(str, keys))) < len(keys):
+        raise InputError(f"`possible_agents` must be distinct strings or integers, not {keys}.")
+    for name in ("observation_space", "action_space"):
+        inherited = getattr(type(env), name, None) in (vars(ParallelEnv)[name], vars(AECEnv)[name])
+        missing = inherited and name not in vars(env) and not hasattr(env, f"{name}s")
+        if missing or not callable(getattr(env, name)):
+            raise InputError(f"it must have a method {name}(agent).")
+    return {
+        key: (as_space(env.observation_space(key)), as_space(env.action_space(key))) for key in keys
+    }
 
 
 def _info(infos: Any, key: Any) -> Any:

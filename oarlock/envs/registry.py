@@ -42,16 +42,16 @@ def import_benchmark(name: str) -> None:
 
 
 def pettingzoo_ids() -> Collection[str]:
-    """The ids of PettingZoo's parallel envs. Older releases have no registry."""
+    """The ids of PettingZoo's envs. Older releases have no registry."""
     import pettingzoo  # slow, and Gymnasium runs never need it
 
-    return getattr(pettingzoo, "parallel_registry", ())
+    return {*getattr(pettingzoo, "parallel_registry", ()), *getattr(pettingzoo, "aec_registry", ())}
 
 
 def other_factory(name: str) -> Callable[..., Any] | None:
     """What makes an env that is registered with PettingZoo, or with gym."""
     if (known := re.sub(r"_(?=v\d+$)", "-", name)) in pettingzoo_ids():
-        return partial(_make_parallel, known)
+        return partial(_make_pettingzoo, known)
     gym = sys.modules.get("gym")
     registry = getattr(getattr(gym, "envs", None), "registry", {})
     if gym is None or name not in getattr(registry, "env_specs", registry):
@@ -60,11 +60,12 @@ def other_factory(name: str) -> Callable[..., Any] | None:
     return partial(gym.make, name, **({"disable_env_checker": True} if has_checker else {}))
 
 
-def _make_parallel(env_id: str, /, **options: Any) -> Any:
+def _make_pettingzoo(env_id: str, /, **options: Any) -> Any:
     import pettingzoo
 
+    kind = "parallel" if env_id in pettingzoo.parallel_registry else "aec"
     try:
-        return pettingzoo.make("parallel", env_id, **options)
+        return pettingzoo.make(kind, env_id, **options)
     except Exception as error:
         if isinstance(error.__cause__, ImportError):
             raise InputError(

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from fnmatch import fnmatchcase
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 
@@ -12,6 +12,10 @@ from oarlock.envs.steps import Observation
 from oarlock.envs.team import Team
 from oarlock.errors import InputError, suggest
 
+#: In a game of turns, each player has a network, or one plays every seat. If "marked", that one's
+#: observations end with a flag for each seat.
+Seating = Literal["apart", "shared", "marked"]
+EVERY_SEAT = "every seat"  # the name of that one
 MOST_SIDES = 4  # with more roles than this, names are not roles, and all agents are one side
 # mpe2 tasks in which agents with different roles are on the same side.
 _ALLIES = {
@@ -67,8 +71,59 @@ def learning_team(whole: Team, patterns: Iterable[str]) -> Team:
     fixed = fixed_agents(whole.names, patterns)
     if not fixed.any():
         return whole
+    if whole.seats:
+        return subteam(whole, ~fixed)
     size = sum(map(len, columns_in_state(whole, fixed)))
     return replace(subteam(whole, ~fixed), state_size=whole.state_size + size, fixed_size=size)
+
+
+def are_alike(team: Team) -> bool:
+    """Whether one network can play all of these agents."""
+    return len({_spaces_of(team, agent) for agent in range(len(team))}) == 1
+
+
+def seated_team(team: Team, seating: Seating) -> Team:
+    """The team that an agent is built for, from those of a game's players that learn."""
+    if seating == "apart":
+        return team
+    size = team.obs_sizes[0] + len(team.seats) * (seating == "marked")
+    first = subteam(team, np.arange(len(team)) == 0)
+    return replace(first, names=(EVERY_SEAT,), obs_sizes=(size,))
+
+
+def members_of(team: Team, whole: Team) -> dict[int, int]:
+    """For each seat of a game that ``team`` can play, the agent of ``team`` that does."""
+    if team.names != (EVERY_SEAT,):
+        return {seat: team.names.index(x) for seat, x in enumerate(whole.names) if x in team.names}
+    size, *rest = _spaces_of(team, 0)
+    sizes = size, size - len(team.seats)
+    each = enumerate(_spaces_of(whole, seat) for seat in range(len(whole)))
+    return {seat: 0 for seat, (own, *others) in each if own in sizes and others == rest}
+
+
+def stand_ins(team: Team, whole: Team, chosen: np.ndarray) -> list[tuple[np.ndarray, Team]]:
+    """How ``team`` can play the ``chosen`` agents of ``whole``: some of those, and it renamed.
+
+    Each is played by an agent of ``team`` that has its spaces.
+    """
+    own = members_of(team, whole)
+    parts = [(chosen & np.isin(np.arange(len(whole)), [*own]), team)]
+    left = [agent for agent in np.flatnonzero(chosen).tolist() if agent not in own]
+    while left:
+        names, played = list(team.names), np.zeros(len(whole), bool)
+        for member in range(len(team)):
+            if like := [x for x in left if _spaces_of(whole, x) == _spaces_of(team, member)]:
+                names[member], played[like[0]] = whole.names[like[0]], True
+                left.remove(like[0])
+        if not played.any():
+            raise InputError(f"no agent that learns has the spaces of {whole.names[left[0]]}.")
+        parts.append((played, replace(team, names=tuple(names))))
+    return [part for part in parts if part[0].any()]
+
+
+def _spaces_of(team: Team, agent: int) -> tuple[Any, ...]:
+    bounds = team.action_bounds[agent] if team.action_bounds else ()
+    return team.obs_sizes[agent], team.actions[agent], bounds
 
 
 def subteam(whole: Team, chosen: np.ndarray) -> Team:

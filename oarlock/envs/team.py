@@ -63,6 +63,8 @@ class Team(Opaque):
 
     ``action_bounds`` holds each agent's Box bounds, to which -1 and 1 map. A Codec fills it in. It
     does not affect the rows.
+
+    In a game of turns, ``seats`` names all of the game's agents. Otherwise it is empty.
     """
 
     names: tuple[str, ...]
@@ -73,6 +75,7 @@ class Team(Opaque):
     images: tuple[Image, ...] = ()
     action_bounds: tuple[tuple[float, ...], ...] = field(default=(), compare=False, repr=False)
     fixed_size: int = 0
+    seats: tuple[str, ...] = field(default=(), repr=False)
 
     def __post_init__(self) -> None:
         for name in ("names", "obs_sizes", "actions", "frame_shape"):  # lists would compare unequal

@@ -97,4 +97,7 @@ def _run_parts(path: Path, config: Config, choice: Choice, seed: int, place: int
     parts = [(np.ones(len(team), bool), policy.player(team, stream))]
     if best and path == run.path:
         parts += best_sides(run, config, sample, seed, place)
-    return parts + stored_opponents(run, config).parts(np.random.default_rng([seed, place, 1]))
+    rng, own = np.random.default_rng([seed, place, 1]), policy.as_past(stream.spawn(1)[0])
+    # A network that has learned every seat keeps those that its past, or a pool, had in training.
+    is_own = np.isin(team.names, policy.trained)
+    return parts + [(x & ~is_own, act) for x, act in stored_opponents(run, config).parts(rng, own)]

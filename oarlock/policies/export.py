@@ -57,7 +57,11 @@ def export(policies: Policy | Sequence[Policy], kind: str, out: Path) -> list[st
     team = policies[0]._codec.team
     files: list[tuple[str, int | None, Policy]]
     files = list(zip(_file_names(team.names), range(len(team)), policies, strict=True))
-    if len(team) > 1 and any(communicates(each.agent, team) for each in set(policies)):
+    if (
+        len(team) > 1
+        and not team.seats
+        and any(communicates(each.agent, team) for each in set(policies))
+    ):
         if len(set(policies)) > 1:
             raise InputError(
                 "A team that communicates is one model, so it has no --best for a side."
@@ -95,7 +99,9 @@ def _convert(
 ) -> dict[str, Any]:
     """Writes an agent's model, or the team's, as ``folder/model``. Checks it, and describes it."""
     convert, samples = _as_onnx if kind == "onnx" else _as_paddle, policy._acting.sample
-    graph_that = partial(ActorGraph, policy.agent, policy._codec, policy._acting, index)
+    graph_that = partial(
+        ActorGraph, policy.agent, policy._codec, policy._acting, index, team=policy._team
+    )
     graph = graph_that(samples=False)
     action = check.best_actions(convert(graph, folder / ("best" if samples else "model")), graph)
     if samples:

@@ -11,7 +11,7 @@ from gymnasium import spaces
 from oarlock.envs.actions import BoxActions, CompositeActions
 from oarlock.envs.observations import MASK_KEY
 from oarlock.errors import InputError
-from oarlock.policies.export_graph import ActorGraph, as_output
+from oarlock.policies.export_graph import ActorGraph, as_output, own_columns
 from oarlock.policies.policy import Policy
 
 CHECKED_ROWS = 64
@@ -27,7 +27,9 @@ class Check:
     def __init__(self, policy: Policy) -> None:
         self._policy, self._codec = policy, policy._codec
         self._observations, self._masks = _observations(policy), _masks(policy)
-        self._best = Policy(policy.agent, policy._codec, policy._acting._replace(sample=False))
+        self._best = Policy(
+            policy.agent, policy._codec, policy._acting._replace(sample=False), None, policy._team
+        )
         self._actions = []
         for count in range(CHECKED_ROWS):
             if count % STEPS == 0:
@@ -153,7 +155,8 @@ def _observations(policy: Policy) -> list[dict[Any, Any]]:
     """Random observations by agent. Float Boxes follow the run's normaliser statistics, if any."""
     codec, rng, normaliser = policy._codec, np.random.default_rng(0), policy.agent.normaliser
     rows: list[dict[Any, Any]] = [{} for _ in range(CHECKED_ROWS)]
-    for index, (key, columns) in enumerate(zip(codec.keys, codec.team.obs_slices, strict=True)):
+    for index, key in enumerate(codec.keys):
+        columns = own_columns(policy._team, codec.team, index)
         space = copy.deepcopy(codec.spaces[key][0])
         space.seed(0)
         for row in rows:

@@ -15,7 +15,8 @@ from oarlock.agents.normalisers import CLIP
 from oarlock.envs.actions import BoxActions, CompositeActions
 from oarlock.envs.codec import Codec
 from oarlock.envs.observations import MASK_KEY
-from oarlock.envs.team import FORBIDDEN
+from oarlock.envs.sides import members_of
+from oarlock.envs.team import FORBIDDEN, Team
 from oarlock.models import adapted
 from oarlock.models.actions import joined, split
 from oarlock.policies.export_actor import actor_of
@@ -75,16 +76,24 @@ class ActorGraph(paddle.nn.Layer):
 
     A recurrent model also takes and returns a state [batch, state_size], which is zeros at the
     start of an episode. Action masks that are not part of the observation are a separate input. A
-    team whose agents come and go also takes ``alive`` flags.
+    team whose agents come and go also takes ``alive`` flags. ``team`` is the one that the agent was
+    built for, if that is not the codec's.
     """
 
     def __init__(
-        self, agent: Agent, codec: Codec, acting: Acting, index: int | None, samples: bool
+        self,
+        agent: Agent,
+        codec: Codec,
+        acting: Acting,
+        index: int | None,
+        samples: bool,
+        team: Team | None = None,
     ) -> None:
         super().__init__()
-        indices = range(len(codec.team)) if index is None else [index]
-        self.agents = [AgentEnds(agent, codec, acting, each) for each in indices]
-        self.actor, self.samples = actor_of(agent, codec.team, index, samples), samples
+        indices, team = range(len(codec.team)) if index is None else [index], team or codec.team
+        self.agents = [AgentEnds(agent, codec, acting, each, team) for each in indices]
+        member = None if index is None else members_of(team, codec.team)[index]
+        self.actor, self.samples = actor_of(agent, team, member, samples), samples
         self.model = self.actor.model  # as a sublayer, so that its weights are saved
         self.state_size = self.actor.initial[self.actor.state].size
         self.is_team, first = index is None, self.agents[0].raw
@@ -129,20 +138,30 @@ class ActorGraph(paddle.nn.Layer):
         return action, (state - initial)[:, actor.state]
 
 
+def own_columns(team: Team, whole: Team, index: int) -> slice:
+    """Where an agent of ``whole`` has its observation in the rows of ``team``."""
+    start = team.obs_slices[members_of(team, whole)[index]].start
+    return slice(start, start + whole.obs_sizes[index])
+
+
 class AgentEnds:
     """One agent's pre- and postprocessing: raw observation to model row, and scores to action."""
 
-    def __init__(self, agent: Agent, codec: Codec, acting: Acting, index: int) -> None:
-        team = codec.team
-        self.name, self.key = team.names[index], codec.keys[index]
+    def __init__(self, agent: Agent, codec: Codec, acting: Acting, index: int, team: Team) -> None:
+        self.name, self.key = codec.team.names[index], codec.keys[index]
         self.raw, self.actions = RawInput(codec, index), codec._actions[index]
         takes_mask = self.name in acting.masked and not self.raw.mask_size
         self.mask_size = sum(self.actions.shape.choices) if takes_mask else 0
         self.statistics = None
+        # One network for every seat is told which it has.
+        member, size = members_of(team, codec.team)[index], codec.team.obs_sizes[index]
+        self.seat_marks = (
+            np.array(team.seats) == self.name if team.obs_sizes[member] > size else None
+        )
         if (normaliser := agent.normaliser) is not None:
             scaled = np.ones(team.obs_size, bool) if normaliser.raw is None else ~normaliser.raw
             each = (normaliser.mean, normaliser.scale, scaled)
-            self.statistics = [values[team.obs_slices[index]] for values in each]
+            self.statistics = [values[team.obs_slices[member]] for values in each]
 
     def action(self, scores: Tensor, mask: Tensor | None) -> Tensor:
         if mask is not None:
@@ -161,6 +180,8 @@ class AgentEnds:
             row = row.index_select(paddle.assign(self.raw.sources), axis=1)
             hit = (row == _constant(np.nan_to_num(self.raw.matches))).astype("float32")
             row = hit * _constant(one_hot) + row * _constant(~one_hot)
+        if self.seat_marks is not None:
+            row = paddle.concat([row, row[:, :1] * 0 + _constant(self.seat_marks)], axis=1)
         if self.statistics is not None and self.statistics[2].any():
             mean, scale, scaled = self.statistics
             # Subtract the mean as two float32 parts, to keep precision when it is large and the

@@ -11,7 +11,7 @@ import numpy as np
 from oarlock.backend import device
 from oarlock.config import Config, files
 from oarlock.config.building_envs import build_envs, is_env_object
-from oarlock.config.fixed import is_frozen
+from oarlock.config.fixed import entries, is_frozen
 from oarlock.config.stored_arrays import with_arrays_stored
 from oarlock.envs.sides import matching
 from oarlock.errors import InputError
@@ -55,8 +55,8 @@ def _copy(run: Run, was: Config, config: Config, folder: Path) -> tuple[Run, Con
     search, frozen = code_folders(run), stored_opponents(run, was).frozen
     with global_seed(0), closing(build_envs(config, 1, search, reference=True)) as envs:
         codec, unstacked = envs.codec, unstacked_codec(envs)
-    for pattern in filter(lambda each: is_frozen(config.fixed[each]), config.fixed):
-        require_fit(frozen[pattern], codec, matching(codec.team.names, [pattern], "fixed"))
+    for key, pattern, _ in filter(lambda entry: is_frozen(entry[2]), entries(config.fixed)):
+        require_fit(frozen[key], codec, matching(codec.team.names, [pattern], "fixed"))
     Opponents(config.fixed, frozen, codec, unstacked, search).write(folder)
     storage.write_json(folder / "run.json", run._about | {"spaces": codec.to_json()})
     storage.write_whole(folder / "config.yaml", files.dump(config.model_dump()).encode())

@@ -3,8 +3,9 @@
 import os
 import sys
 import threading
-from collections.abc import Collection, Mapping, Sequence
-from contextlib import AbstractContextManager, nullcontext
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager, contextmanager, nullcontext
+from copy import copy
 from pathlib import Path
 from typing import Any
 
@@ -13,10 +14,12 @@ import numpy as np
 from oarlock.agents import Agent
 from oarlock.backend import device as devices
 from oarlock.config import Config
-from oarlock.envs import Team
+from oarlock.config.fixed import has_past
+from oarlock.envs import Observation, Team
 from oarlock.envs.codec import Codec
-from oarlock.envs.sides import learning_team
+from oarlock.envs.sides import members_of
 from oarlock.errors import InputError
+from oarlock.policies.chances import Chances
 from oarlock.policies.cross_play import best_sides
 from oarlock.policies.other_env import with_env_kwargs
 from oarlock.runs import migrate, storage
@@ -24,11 +27,13 @@ from oarlock.runs.acting import Acting
 from oarlock.runs.best import BestPolicies
 from oarlock.runs.opponents import stored_opponents
 from oarlock.runs.run import Run, code_folders, policy_file, read_codec
-from oarlock.runs.scoring import PAST_ALL_SCHEDULES
+from oarlock.runs.scoring import PAST_ALL_SCHEDULES, trained_agents
 from oarlock.runs.stored_config import read_config
+from oarlock.runs.stored_policy import read_policy
 from oarlock.sampling.experience import mask_absent
-from oarlock.sampling.joint_policy import Part, players_in, together, within
-from oarlock.sampling.player import Player, start_episodes
+from oarlock.sampling.joint_policy import Part, together, within
+from oarlock.sampling.player import Act, Player, start_episodes
+from oarlock.sampling.pool import players_in
 
 # Acting sets a model's mode and the process's device for a moment, so threads take turns.
 _ACTING = threading.RLock()
@@ -51,10 +56,11 @@ class Policy:
     ) -> None:
         self.agent = agent
         self._codec, self._acting, self._device = codec, acting, device
-        self._player, team = Player(agent, explore=acting.sample), codec.team
+        team, self._team = codec.team, learners or codec.team  # the second is the agent's
         needing = acting.masked if acting.always_masked else ()
         self._need_masks = [index for index, name in enumerate(team.names) if name in needing]
-        own = within(team, learners or team, self._player)
+        own = within(team, self._team, Player(agent, explore=acting.sample))
+        self._memories: dict[int, list[Any]] = {}  # of agents that are asked one at a time
         self._act = together(team, [(np.ones(len(team), bool), own), *others])
 
     def _memory(self) -> np.ndarray | None:
@@ -75,9 +81,20 @@ class Policy:
                     f"given, not {ended.tolist()!r:.80}."
                 )
         start_episodes(self._act, ended)
+        self._memories = {}
 
-    def predict(self, obs: Any, info: Any = None, agents: Collection[Any] | None = None) -> Any:
+    def predict(
+        self,
+        obs: Any,
+        info: Any = None,
+        agents: Collection[Any] | None = None,
+        *,
+        agent: Any = None,
+    ) -> Any:
         """The action for an observation as the env gives it: for PettingZoo, dicts by agent.
+
+        With ``agent``, the observation, the info and the action are that one agent's own, as in a
+        game of turns.
 
         Pass ``info`` too if the env puts its action masks there, or ``{"action_mask": mask}`` if it
         gives them in another way. A policy that always had masks refuses to act without them.
@@ -91,8 +108,70 @@ class Policy:
 
         Any number of threads may call it at once.
         """
-        if agents is not None:
-            obs = {agent: obs[agent] for agent in agents}
+        codec = self._codec
+        if agent is not None and codec.by_name:
+            index = self._index(agent)
+            rows = self._rows_of_one(index, obs, info)
+            with _ACTING, _on(self._device), self._memory_of(index):
+                return codec.decode_agent(index, codec.pack(self._act(rows)))[0]
+        rows = self._rows(obs if agents is None else {key: obs[key] for key in agents}, info)
+        with _ACTING, _on(self._device):
+            action = self._act(mask_absent(codec.team, rows))
+        return (
+            codec.decode_rows(action) if codec.is_batch(obs) else codec.decode(action, rows.alive)
+        )
+
+    def probabilities(self, obs: Any, info: Any = None, *, agent: Any = None) -> np.ndarray:
+        """The chance of each of an agent's discrete choices, which is 0 where it is masked.
+
+        It takes one agent's own observation, and leaves any memory as it is. A policy that is not
+        stochastic, such as DQN's, gives 1 for its best choice.
+        """
+        team, index = self._codec.team, self._index(agent)
+        if not team.actions[index].choices or index not in members_of(self._team, team):
+            raise InputError(
+                f"{team.names[index]} has no discrete choices that this policy learned."
+            )
+        rows = self._rows_of_one(index, obs, info) if self._codec.by_name else self._rows(obs, info)
+        with _ACTING, _on(self._device), self._memory_of(index), _giving_chances(self._act):
+            chances = self._act(rows)[:, team.action_slices[index]][
+                :, team.actions[index].continuous :
+            ]
+        groups = np.split(
+            chances.astype(np.float64), np.cumsum(team.actions[index].choices)[:-1], 1
+        )
+        chances = np.hstack([group / group.sum(axis=1, keepdims=True) for group in groups])
+        return chances if self._codec.is_batch(obs) else chances[0]
+
+    def _index(self, agent: Any) -> int:
+        names = self._codec.team.names
+        if agent is None and len(names) > 1:
+            raise InputError(f"Say whose observation it is, as in agent={names[0]!r}.")
+        return (
+            0
+            if agent is None
+            else names.index(agent)
+            if agent in names
+            else self._codec.index(agent)
+        )
+
+    def _rows_of_one(self, index: int, obs: Any, info: Any) -> Observation:
+        key = self._codec.keys[index]
+        return mask_absent(self._codec.team, self._rows({key: obs}, {key: info}))
+
+    @contextmanager
+    def _memory_of(self, index: int) -> Iterator[None]:
+        """An agent that is left out of a step would lose its memory, except in a game of turns."""
+        players = [] if self._codec.team.seats or not self._codec.by_name else players_in(self._act)
+        kept = [player.hidden_state for player in players]
+        for player, own in zip(players, self._memories.get(index, kept), strict=True):
+            player.hidden_state = own
+        yield
+        self._memories[index] = [player.hidden_state for player in players]
+        for player, state in zip(players, kept, strict=True):
+            player.hidden_state = state
+
+    def _rows(self, obs: Any, info: Any) -> Observation:
         rows = self._codec.encode(obs, info)
         for index in self._need_masks:
             if (rows.alive is None or rows.alive[0, index]) and self._codec.lacks_mask(index, info):
@@ -103,11 +182,19 @@ class Policy:
                 f"This policy remembers {len(memory)} episodes, one for each row, and was given "
                 f"{len(rows.values)} observations. Call reset() before changing their number."
             )
-        with _ACTING, _on(self._device):
-            action = self._act(mask_absent(self._codec.team, rows))
-        if self._codec.is_batch(obs):
-            return self._codec.decode_rows(action)
-        return self._codec.decode(action, rows.alive)
+        return rows
+
+
+@contextmanager
+def _giving_chances(act: Act) -> Iterator[None]:
+    players = [(x, x.agent, copy(x.hidden_state)) for x in players_in(act)]
+    try:
+        for player, agent, _ in players:
+            player.agent = Chances(agent)  # type: ignore[assignment, arg-type]
+        yield
+    finally:
+        for player, agent, state in players:
+            player.agent, player.hidden_state = agent, state
 
 
 def _no_mask(codec: Codec, index: int) -> str:
@@ -146,8 +233,18 @@ def load(
         with _on(device):
             agent, acting = _trained_agent(run, config, policy_file(run, best), sample, seed)
             others = best_sides(run, config, sample, seed) if best else []
-            others += stored_opponents(run, config).parts(np.random.default_rng(seed))
-        return Policy(agent, codec, acting, device, learning_team(codec.team, config.fixed), others)
+            past = (
+                read_policy(run.path, config, acting.sample, best).as_past(
+                    np.random.SeedSequence(seed)
+                )
+                if has_past(config.fixed)
+                else None
+            )
+            fixed, is_own = stored_opponents(run, config), trained_agents(config, codec.team)
+            others += [
+                (x & ~is_own, act) for x, act in fixed.parts(np.random.default_rng(seed), past)
+            ]
+        return Policy(agent, codec, acting, device, config.agent_team(codec.team), others)
 
 
 def choose_device(run: Run, config: Config, device: str) -> str:
@@ -163,16 +260,17 @@ def choose_device(run: Run, config: Config, device: str) -> str:
 def learned_policies(run: Run, config: Config, best: bool, sample: bool | None) -> list[Policy]:
     """One policy per learning agent, with that agent's weights. Fixed agents are left out."""
     codec = read_codec(run)
+    team = config.agent_team(codec.team) if codec.team.seats else None
     if config.fixed:
-        names = learning_team(codec.team, config.fixed).names
+        names = np.array(codec.team.names)[trained_agents(config, codec.team)].tolist()
         spaces = dict(zip(codec.team.names, codec.spaces.values(), strict=True))
-        codec = Codec({name: spaces[name] for name in names}, by_name=True)
+        codec = Codec({name: spaces[name] for name in names}, True, takes_turns=team is not None)
     chosen = dict.fromkeys(codec.team.names, policy_file(run, best))
     for agents, file in BestPolicies(run, config).of_sides() if best else ():
         chosen |= dict.fromkeys(agents, file)
     agents_of = {x: _trained_agent(run, config, x, sample, config.seed) for x in {*chosen.values()}}
     policies = {
-        file: Policy(agent, codec, migrate.with_masks(acting, run, codec.team))
+        file: Policy(agent, codec, migrate.with_masks(acting, run, codec.team), None, team)
         for file, (agent, acting) in agents_of.items()
     }
     return [policies[file] for file in chosen.values()]
@@ -193,7 +291,7 @@ def _trained_agent(
 
 
 def _new_agent(run: Run, config: Config, seed: int) -> Agent:
-    team = learning_team(read_codec(run).team, config.fixed)
+    team = config.agent_team(read_codec(run).team)
     return config.new_agent(team, np.random.SeedSequence(seed), code_folders(run))
 
 

@@ -46,6 +46,8 @@ def with_noise(act: Act, team: Team, noise: float, rng: np.random.Generator) -> 
 
 def record(act: Act, envs: EnvBatch, steps: int, seed: int, path: Path) -> list[float]:
     """``envs`` is one copy. Gives the return of each episode that ended."""
+    if envs.team.seats:
+        raise InputError("A game of turns cannot be recorded: the key data takes none.")
     codec = unstacked_codec(envs)
     row_bytes = 2 * codec.team.obs_size * codec.team.obs_dtype.itemsize + 4 * codec.team.action_size
     require_memory(3 * steps * row_bytes, f"{steps:,} steps", "--steps")

@@ -14,6 +14,7 @@ from pydantic import ValidationError
 from oarlock.backend import device as devices
 from oarlock.config import Config
 from oarlock.config.building_envs import env_code
+from oarlock.config.fixed import is_self_play
 from oarlock.config.sections import NO_ENV
 from oarlock.data.layout import Layout
 from oarlock.envs import EnvBatch, Observation
@@ -25,10 +26,12 @@ from oarlock.policies.policy import choose_device
 from oarlock.runs import trust as trusting
 from oarlock.runs.opponents import unstacked_codec
 from oarlock.runs.run import Run, code_folders, read_codec, require_same_team
-from oarlock.runs.scoring import score_of, scoring_envs
+from oarlock.runs.scoring import contest_sides, score_of, scored_sides, scoring_envs, trained_agents
 from oarlock.runs.stored_config import read_config
 from oarlock.runs.stored_policy import read_policy
 from oarlock.sampling import evaluation
+from oarlock.sampling.contest import adds_to_a_constant, contest_score, is_zero_sum, versus
+from oarlock.sampling.joint_policy import at_random
 from oarlock.sampling.player import Act, Wrapped
 from oarlock.training.given_env import with_env_of
 
@@ -39,9 +42,19 @@ class Match(NamedTuple):
     envs: EnvBatch
     seed: int
     sampled: bool
+    has_guests: bool = False
 
     def score(self) -> dict[str, Any]:
-        return score_of(self.play(), self.config, self.sampled)
+        """A zero-sum game is scored against random play, unless other players have joined."""
+        config, envs, episodes = self.config, self.envs, self.play()
+        may_be_contest = is_self_play(config.fixed) and adds_to_a_constant(episodes.returns)
+        limits = config.eval.episodes, self.seed, config.eval.max_steps
+        if self.has_guests or not (may_be_contest and is_zero_sum(envs, *limits[1:])):
+            return score_of(episodes, config, self.sampled)
+        names, taken = envs.team.names, trained_agents(config, envs.team)
+        sides, random = contest_sides(config, names), at_random(envs.team, self.seed)
+        results = versus(self.act, random, envs, sides, taken, limits)
+        return contest_score(results, taken, scored_sides(config, names), self.sampled)
 
     def play(self) -> evaluation.Episodes:
         keys = self.config.eval
@@ -110,7 +123,7 @@ def open_match(
         if config.env.id == NO_ENV:  # its actions were scaled by the data's bounds
             act = _for_other_actions(act, read_codec(run), envs.codec)
         sampled = read_policy(run.path, config, choice.sample, choice.best).sample
-        yield Match(config, act, envs, seed, sampled)
+        yield Match(config, act, envs, seed, sampled, bool(guests))
 
 
 @contextmanager

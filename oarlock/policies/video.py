@@ -54,9 +54,13 @@ def _play(
     fewest_frames: float,
 ) -> Iterator[np.ndarray]:
     obs, frames, ended = envs.reset(seed), 0, 0
+    last: list[np.ndarray] = []
+    envs.before_reset = lambda: last.extend([envs.render()] * 2)  # long enough to see who won
     while True:
         yield envs.render()
         step = envs.step(act(mask_absent(envs.team, obs)))
+        yield from last
+        last.clear()
         start_episodes(act, step.ended)
         obs, frames, ended = step.obs, frames + 1, ended + step.ended[0]
         if step.ended[0] and (ended >= episodes if episodes else frames >= fewest_frames):

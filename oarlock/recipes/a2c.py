@@ -14,6 +14,8 @@ from oarlock.config.shared_keys import (
     ClipRange,
     Epochs,
     FrameScale,
+    Magnet,
+    MagnetTau,
     Minibatches,
     NormaliseFeatures,
 )
@@ -95,15 +97,20 @@ class A2CConfig(OnPolicyConfig):
 
 class PPOConfig(A2CConfig):
     allows_overlap = True  # its ratio is to the policy that acted
+    turns = "shared"
     may_change = ("clip_range", "epochs", "minibatches")
 
     rollout_steps: Count = Field(256, ge=1)
     clip_range: ClipRange = 0.2
     epochs: Epochs = 8
     minibatches: Minibatches = 4
+    magnet: Magnet = 0.0
+    magnet_tau: MagnetTau = 0.001
 
     def usual_keys(self, task: "Task") -> dict[str, Any]:
         keys = {"optimizer": "adam", "entropy_bonus": {"start": 0.01, "end": 0.0}}
+        if task.game is not None:
+            return keys | self.usual_self_play(task)
         if task.has_large_frames:
             rate = {"start": 5e-4, "end": 0.0}
             return keys | self.usual_rollout(task, 1024) | {"learning_rate": rate, "epochs": 3}
@@ -112,4 +119,9 @@ class PPOConfig(A2CConfig):
     def build_algorithm(self, model: "Model", team: "Team", seed: SeedSequence) -> "Algorithm":
         from oarlock.algorithms import PPO
 
-        return PPO(model, self.value_weight, self.clip_range, **self.optimizer_options())
+        return PPO(
+            model,
+            self.value_weight,
+            self.clip_range,
+            **self.optimizer_options() | self.magnet_options(),
+        )

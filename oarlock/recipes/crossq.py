@@ -48,7 +48,7 @@ class CrossQConfig(SACConfig):
         from oarlock.algorithms import CrossQ
 
         options = self.algorithm_options(-team.action_size / 2, seed)
-        return CrossQ(model, policy_freq=self.policy_freq, **options)  # type: ignore[arg-type]
+        return CrossQ(model, policy_freq=self.policy_freq, **options)
 
     def unused_keys(self, team: "Team | None") -> Iterator[Unused]:
         yield True, "share_actor convolutions", "in crossq"

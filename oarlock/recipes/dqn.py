@@ -34,6 +34,7 @@ if TYPE_CHECKING:
 class DQNConfig(OffPolicyConfig):
     n_step_in_sequences = learns_offline = True
     action_kind = "discrete"
+    turns: ClassVar[Any] = "shared"
     may_change: ClassVar[tuple[str, ...]] = (
         *("learning_rate", "epsilon", "tau", "target_every", "double", "critic_loss"),
         *("max_grad_norm", "conservative"),
@@ -171,6 +172,7 @@ class DQNConfig(OffPolicyConfig):
 
 class IQLConfig(DQNConfig):
     for_teams = True
+    turns: ClassVar[Any] = "apart"
 
     gamma: Gamma = 0.95
     hold_steps: Count = Field(1, ge=1)
@@ -193,7 +195,7 @@ class IQLConfig(DQNConfig):
 
 
 class VDNConfig(IQLConfig):
-    learns_team_value = True
+    learns_team_value, turns = True, None
 
     def build_algorithm(self, model: "Model", team: "Team", seed: SeedSequence) -> "Algorithm":
         from oarlock.algorithms import VDN
@@ -203,6 +205,7 @@ class VDNConfig(IQLConfig):
 
 class QMIXConfig(IQLConfig):
     learns_team_value = reads_state = True
+    turns = None
 
     mixer_width: Count = Field(32, ge=1, le=4096)
     """the width of the mixing layer"""

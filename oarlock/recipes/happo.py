@@ -14,7 +14,7 @@ if TYPE_CHECKING:
 
 
 class HAPPOConfig(IPPOConfig):
-    reads_state = True
+    reads_state, turns = True, None
 
     @model_validator(mode="after")
     def _agents_are_apart(self) -> Self:

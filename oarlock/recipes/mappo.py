@@ -1,7 +1,7 @@
 """The keys of IPPO and MAPPO, and how each is put together from them."""
 
 from collections.abc import Iterator
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 from numpy.random import SeedSequence
 from pydantic import Field, model_validator
@@ -14,6 +14,8 @@ from oarlock.config.shared_keys import (
     CriticKind,
     Epochs,
     Gamma,
+    Magnet,
+    MagnetTau,
     Minibatches,
     ShareActor,
 )
@@ -28,6 +30,7 @@ if TYPE_CHECKING:
 class IPPOConfig(OnPolicyConfig):
     for_teams = True
     allows_overlap = True  # its ratio is to the policy that acted
+    turns: ClassVar[Any] = "apart"
     may_change = ("clip_range", "value_clip", "epochs", "minibatches")
 
     critic_hidden: CriticHidden = None
@@ -41,8 +44,12 @@ class IPPOConfig(OnPolicyConfig):
     """PPO's value clipping: how far from its old value a value is clipped; `null` for none"""
     epochs: Epochs = 8
     minibatches: Minibatches = 4
+    magnet: Magnet = 0.0
+    magnet_tau: MagnetTau = 0.001
 
     def usual_keys(self, task: "Task") -> dict[str, Any]:
+        if task.game is not None:
+            return self.usual_self_play(task)
         keys = self.usual_rollout(task) | task.team_keys(one_value=False)
         return keys | {"epochs": 4 if task.is_batched else 8}
 
@@ -61,7 +68,9 @@ class IPPOConfig(OnPolicyConfig):
         from oarlock.algorithms import IPPO
 
         clips = (self.clip_range, self.value_clip)
-        return IPPO(model, self.value_weight, *clips, **self.optimizer_options())
+        return IPPO(
+            model, self.value_weight, *clips, **self.optimizer_options() | self.magnet_options()
+        )
 
     def unused_keys(self, team: "Team | None") -> Iterator[Unused]:
         yield self.flatten_images, "convolutions", "with flatten_images"
@@ -69,7 +78,7 @@ class IPPOConfig(OnPolicyConfig):
 
 
 class MAPPOConfig(IPPOConfig):
-    reads_state = True
+    reads_state, turns = True, None
 
     critic: CriticKind = "joint"
 
@@ -82,4 +91,6 @@ class MAPPOConfig(IPPOConfig):
         from oarlock.algorithms import MAPPO
 
         clips = (self.clip_range, self.value_clip)
-        return MAPPO(model, self.value_weight, *clips, **self.optimizer_options())
+        return MAPPO(
+            model, self.value_weight, *clips, **self.optimizer_options() | self.magnet_options()
+        )

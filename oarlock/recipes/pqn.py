@@ -21,6 +21,7 @@ if TYPE_CHECKING:
 
 class PQNConfig(RolloutConfig):
     for_teams = learns_team_value = allows_overlap = True
+    turns = "shared"
     may_change = ("learning_rate", "epsilon", "td_lambda", "epochs", "minibatches", "max_grad_norm")
 
     hidden: Widths | None = None

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from oarlock.envs import Observation, Team
+from oarlock.envs.sides import members_of
 
 
 class Acting(NamedTuple):
@@ -25,8 +26,13 @@ class Acting(NamedTuple):
 class MaskWatch:
     """Finds out which agents have masks, whether they always do, and whether any is ever absent."""
 
-    def __init__(self, team: Team) -> None:
-        self._names = np.array(team.names)
+    def __init__(self, team: Team, whole: Team | None = None) -> None:
+        """In a game of turns, ``whole`` has the seats that ``team`` plays."""
+        self._members = {name: index for index, name in enumerate(team.names)}
+        if whole is not None and whole.seats:
+            self._members = {
+                whole.names[x]: member for x, member in members_of(team, whole).items()
+            }
         self._starts = [columns.start for columns in team.action_slices]
         self._chooses = np.array([bool(action.choices) for action in team.actions])
         self._is_alone = len(team) == 1 and not team.fixed_size
@@ -45,10 +51,11 @@ class MaskWatch:
 
     def hear_of(self, masked: Collection[str]) -> None:
         """Records that these agents get masks, even if no mask has forbidden an action yet."""
-        self.unmasked &= ~np.isin(self._names, [*masked])
+        self.unmasked[[self._members[name] for name in masked if name in self._members]] = False
 
     def acting(self, sample: bool) -> Acting:
-        masked = self._names[self._chooses & ~self.unmasked].tolist()
+        has_masks = self._chooses & ~self.unmasked
+        masked = [name for name, member in self._members.items() if has_masks[member]]
         return Acting(sample, masked, self.always and bool(masked), self.absences)
 
     def state_dict(self) -> dict[str, Any]:

@@ -43,6 +43,11 @@ class BestPolicies:
         write: Callable[..., None],
     ) -> None:
         """Calls ``write(path, **notes)`` for each of ``metrics`` that is the highest so far."""
+        if "eval/best_step" in metrics:  # of a zero-sum game, where no one score ranks policies
+            if metrics["eval/best_step"] == step > self._notes["eval/return"].get("step", -1):
+                self._notes["eval/return"] = {"score": metrics["eval/return"], "step": step}
+                write(self._files["eval/return"].path, **self._notes["eval/return"])
+            return
         for metric, kept in self._files.items():
             if metrics.get(metric, -np.inf) > self._notes[metric].get("score", -np.inf):
                 notes: dict[str, Any] = {"score": metrics[metric], "step": step}

@@ -108,6 +108,7 @@ def new_run(
             "by_rule": sorted(by_rule),
             **more,
         }
+        about |= {"seating": config.seating()} if codec.team.seats else {}
         if opponents:
             opponents.write(folder)
         storage.write_json(folder / "run.json", about)

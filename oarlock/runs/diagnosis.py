@@ -41,9 +41,13 @@ def _hints(lines: Lines, keys: Collection[str], is_offline: bool) -> Iterator[st
             "It can only be as good as its data allows. Check that each reward is in the row of "
             "the action that earned it, and compare with bc, which scores as the log does."
         )
-    elif not returns.size:
+    elif not last["episodes"]:
         yield "No training episode ended. Raise total_steps, or set env.time_limit."
-    elif last["episodes"] > 1 and np.allclose(returns, last["eval/random_return"], 1e-6, 0):
+    elif (
+        last["episodes"] > 1
+        and returns.size
+        and np.allclose(returns, last["eval/random_return"], 1e-6, 0)
+    ):
         yield (
             f"No reward was ever seen to vary: training always scored {readable(returns[0])}. Pay "
             "a reward for progress, start some episodes nearer the goal, or try dqn or sac, whose "

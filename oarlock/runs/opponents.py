@@ -1,17 +1,18 @@
 """The players of a run's ``fixed`` agents: finding them, saving a copy, and adding them to envs."""
 
 from collections.abc import Mapping, Sequence
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from oarlock.config import Config, files
-from oarlock.config.fixed import RANDOM, is_frozen, is_script
+from oarlock.config.fixed import PAST, RANDOM, entries, has_past, is_frozen, is_script
 from oarlock.envs import EnvBatch
 from oarlock.envs.codec import Codec
 from oarlock.envs.shaping import ShapedBatch
-from oarlock.envs.sides import fixed_agents, matching
+from oarlock.envs.sides import fixed_agents, matching, stand_ins
 from oarlock.errors import InputError
 from oarlock.runs import storage
 from oarlock.runs.migrate import as_written
@@ -20,8 +21,9 @@ from oarlock.runs.stored_config import read_config, read_fixed
 from oarlock.runs.stored_policy import StoredPolicy, read_policy, run_of
 from oarlock.runs.trust import UntrustedRunError
 from oarlock.sampling.fixed import FixedBatch
-from oarlock.sampling.joint_policy import Part, at_random, together
+from oarlock.sampling.joint_policy import Part, at_random, stand_in, together
 from oarlock.sampling.player import Act
+from oarlock.sampling.pool import Own, Pool
 from oarlock.sampling.script import Script, import_script
 
 if TYPE_CHECKING:
@@ -46,13 +48,24 @@ class Opponents:
         self.team, self._unstacked = codec.team, unstacked
         self._agents: dict[str, Agent] = {}  # cache of greedy agents, which players can share
 
-    def parts(self, rng: np.random.Generator) -> list[Part]:
-        """New players with fresh hidden states. ``rng`` seeds all their randomness."""
-        parts = []
-        for pattern, player in self.players.items():
-            chosen = matching(self.team.names, [pattern], "fixed")
-            act = self._frozen(pattern, rng) if is_frozen(player) else self.act(player, chosen, rng)
-            parts.append((chosen, act))
+    def parts(self, rng: np.random.Generator, own: Own | None = None) -> list[Part]:
+        """New players with fresh hidden states. ``rng`` seeds all their randomness.
+
+        ``own`` plays for ``past``. Without it, random play does.
+        """
+        parts: list[Part] = []
+        for pattern, given in self.players.items():
+            chosen, members = matching(self.team.names, [pattern], "fixed"), []
+            for key, _, player in entries({pattern: given}):
+                if is_frozen(player):
+                    members.append(self._frozen(key, rng))
+                elif player != PAST or own is None:
+                    members.append(self.act(RANDOM if player == PAST else player, chosen, rng))
+            if own is not None and has_past({pattern: given}):
+                of_agent = partial(stand_in, self.team, own.team, chosen, explore=own.sample)
+                parts.append((chosen, Pool(chosen, members, rng, own.past, of_agent)))
+            else:
+                parts.append((chosen, Pool(chosen, members, rng) if members[1:] else members[0]))
         return parts
 
     def act(self, player: str, chosen: np.ndarray, rng: np.random.Generator) -> Act:
@@ -68,11 +81,11 @@ class Opponents:
             self._agents[pattern] = policy.agent(seed)
         return policy.player(self.team, seed, self._agents.get(pattern))
 
-    def within(self, envs: EnvBatch, common_reward: str | None) -> EnvBatch:
-        """``envs`` as the agents that learn see it."""
-        if not self.players:
+    def within(self, envs: EnvBatch, common_reward: str | None, own: Own | None = None) -> EnvBatch:
+        """``envs`` as the agents that learn see it. A game's worker plays its fixed seats."""
+        if not self.players or envs.team.seats:
             return envs
-        envs = FixedBatch(envs, self.players, lambda rng: together(self.team, self.parts(rng)))
+        envs = FixedBatch(envs, self.players, lambda rng: together(self.team, self.parts(rng, own)))
         return ShapedBatch(envs, 1, common_reward) if common_reward else envs
 
     def write(self, folder: Path) -> None:
@@ -97,13 +110,17 @@ def find_opponents(config: Config, envs: EnvBatch, search: Sequence[Path]) -> Op
     """Those of a new run, checked against its env."""
     names, frozen = envs.team.names, {}
     fixed_agents(names, config.fixed)
-    for pattern, player in config.fixed.items():
+    for key, pattern, player in entries(config.fixed):
         try:
-            if is_script(player):
+            if player == PAST:
+                stand_ins(
+                    config.agent_team(envs.team), envs.team, matching(names, [pattern], "fixed")
+                )
+            elif is_script(player):
                 import_script(player, search)
             elif is_frozen(player):
-                frozen[pattern] = _find_run(player, config, search)
-                require_fit(frozen[pattern], envs.codec, matching(names, [pattern], "fixed"))
+                frozen[key] = _find_run(player, config, search)
+                require_fit(frozen[key], envs.codec, matching(names, [pattern], "fixed"))
         except InputError as error:
             who = player["run"] if isinstance(player, dict) else player
             raise InputError(f"fixed: {who} cannot play {pattern}: {error}") from None
@@ -131,9 +148,9 @@ def require_fit(policy: StoredPolicy, codec: Codec, chosen: np.ndarray) -> None:
     theirs = policy.codec
     for index in np.flatnonzero(chosen).tolist():
         name = codec.team.names[index]
-        if name not in policy.team.names:
+        if name not in policy.trained:
             cause = "was fixed in that run" if name in theirs.team.names else "is not in that run"
-            raise InputError(f"{name} {cause}, which trained {', '.join(policy.team.names)}.")
+            raise InputError(f"{name} {cause}, which trained {', '.join(policy.trained)}.")
         there, here = _spaces(theirs, theirs.team.names.index(name)), _spaces(codec, index)
         for kind in here:
             if there[kind][0] != here[kind][0]:

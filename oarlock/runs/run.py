@@ -12,7 +12,7 @@ from oarlock.config import Config, files
 from oarlock.config.checking import respelled
 from oarlock.envs import Team
 from oarlock.envs.codec import Codec
-from oarlock.envs.sides import learning_team
+from oarlock.envs.sides import learning_team, seated_team
 from oarlock.errors import InputError
 from oarlock.runs import liveness, storage
 
@@ -91,7 +91,8 @@ def codec_in(about: Mapping[str, Any]) -> Codec:
 def read_learners(run: Run) -> Team:
     """The team that the run's weights are for."""
     patterns = respelled(Config, files.read(run.path / "config.yaml")).get("fixed", ())
-    return learning_team(read_codec(run).team, map(str, patterns))
+    team = learning_team(read_codec(run).team, map(str, patterns))
+    return seated_team(team, run._about["seating"]) if team.seats else team
 
 
 def as_the_run_saw(run: Run, team: Team) -> Team:

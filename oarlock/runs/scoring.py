@@ -9,8 +9,10 @@ import numpy as np
 from oarlock.backend.threads import core_count
 from oarlock.config import Config, files
 from oarlock.config.building_envs import build_envs
+from oarlock.config.fixed import is_self_play
 from oarlock.envs import EnvBatch, Team
-from oarlock.envs.sides import disjoint, fixed_agents, sides_of
+from oarlock.envs.sides import are_alike, disjoint, fixed_agents, sides_of
+from oarlock.sampling.contest import rivals
 from oarlock.sampling.evaluation import Episodes, standard_error
 from oarlock.sampling.global_seed import global_seed
 from oarlock.sampling.player import Player
@@ -42,6 +44,18 @@ def end_curriculum(config: Config, envs: EnvBatch) -> None:
         envs.set_attributes({k: v for k, v in last.items() if k not in config.eval.kwargs})
 
 
+def spare_agent(
+    config: Config, team: Team, seed: np.random.SeedSequence, search: Sequence[Path]
+) -> Any:
+    """A new agent, which explores as training does at its end. It moves no global generator."""
+    from oarlock.backend import device
+
+    with device.seeded(0), global_seed(0):
+        agent = config.new_agent(team, seed, search)
+    agent.steps = PAST_ALL_SCHEDULES
+    return agent
+
+
 def sampling_policy(
     config: Config,
     team: Team,
@@ -49,14 +63,21 @@ def sampling_policy(
     seed: np.random.SeedSequence,
     search: Sequence[Path],
 ) -> Player:
-    """A new agent with its own RNGs, which explores as training does at its end.
-
-    An agent may also use Paddle's RNG, so build and run it within ``device.seeded``.
-    """
-    agent = config.new_agent(team, seed, search)
+    """A player with its own generators. It may use Paddle's too: run it in ``device.seeded``."""
+    agent = spare_agent(config, team, seed, search)
     agent.set_weights(weights)
-    agent.steps = PAST_ALL_SCHEDULES
     return Player(agent, explore=True)
+
+
+def trained_agents(config: Config, whole: Team) -> np.ndarray:
+    """[agents] bool. One network that plays against its own past has learned every seat."""
+    learners = ~fixed_agents(whole.names, config.fixed)
+    swaps = whole.seats and config.turns == "shared" and is_self_play(config.fixed)
+    return learners | bool(swaps and are_alike(whole))
+
+
+def contest_sides(config: Config, names: Sequence[str]) -> list[np.ndarray]:
+    return rivals(scored_sides(config, names), len(names))
 
 
 def scored_sides(config: Config, names: Sequence[str]) -> dict[str, np.ndarray]:

@@ -9,6 +9,7 @@ from typing import Any
 from oarlock.config import Config, files
 from oarlock.config.checking import respelled
 from oarlock.config.composing import Source, compose, is_stored
+from oarlock.config.fixed import entries
 from oarlock.config.stored import check_stored
 from oarlock.config.stored_arrays import with_arrays_stored
 from oarlock.envs.make import is_env_id, known_envs
@@ -72,7 +73,9 @@ def require_trust(source: Source, config: Config, trusted: Trust) -> None:
         obeyed = sending_keys(config, source.given)
         # The run's folders are searched, so any code that the config names could come from them.
         code = own_code.named(config, also_given=False) if _names_code(run) else []
-        vouched = [x["run"] for x in config.fixed.values() if type(x) is dict and x.get("trust")]
+        vouched = [
+            x["run"] for *_, x in entries(config.fixed) if type(x) is dict and x.get("trust")
+        ]
         trust.require(run, [*code, *(vouched if keys.get("fixed") else []), *obeyed], trusted)
 
 

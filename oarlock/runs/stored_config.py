@@ -9,7 +9,7 @@ from oarlock import secrets
 from oarlock.config import Config, files
 from oarlock.config.building_envs import env_code
 from oarlock.config.checking import respelled
-from oarlock.config.fixed import is_frozen
+from oarlock.config.fixed import entries, is_frozen
 from oarlock.config.stored import check_stored
 from oarlock.config.stored_arrays import stored_arrays
 from oarlock.envs.make import names_outside_code
@@ -73,7 +73,7 @@ def read_fixed(run: Run, config: Config) -> tuple[dict[str, np.ndarray], dict[st
     """The arrays and the notes of a run that has ``fixed`` agents."""
     path = run.path / FIXED_FILE
     arrays, notes = storage.read_arrays_and_notes(path)
-    for pattern, player in config.fixed.items():
-        if is_frozen(player) and pattern not in notes.get("frozen", ()):
+    for key, pattern, player in entries(config.fixed):
+        if is_frozen(player) and key not in notes.get("frozen", ()):
             raise storage.DamagedError(path, f"it has no policy for {pattern}")
     return arrays, notes

@@ -7,17 +7,18 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 
 from oarlock.config import Config
+from oarlock.config.fixed import has_past
 from oarlock.config.stored import check_stored
 from oarlock.envs import Team
 from oarlock.envs.codec import Codec
-from oarlock.envs.sides import learning_team
 from oarlock.runs import migrate, storage
 from oarlock.runs.acting import Acting
 from oarlock.runs.run import Run, code_folders, codec_in, policy_file
-from oarlock.runs.scoring import PAST_ALL_SCHEDULES
+from oarlock.runs.scoring import PAST_ALL_SCHEDULES, spare_agent, trained_agents
 from oarlock.sampling.global_seed import global_seed
 from oarlock.sampling.joint_policy import within
 from oarlock.sampling.player import Act, Player
+from oarlock.sampling.pool import Own, Past
 
 if TYPE_CHECKING:
     from oarlock.agents import Agent
@@ -38,8 +39,22 @@ class StoredPolicy(NamedTuple):
 
     @property
     def team(self) -> Team:
-        """The agents that learned."""
-        return learning_team(self.codec.team, self.keys.get("fixed", ()))
+        """The one that its agent is built for."""
+        return self.config.agent_team(self.codec.team)
+
+    @property
+    def trained(self) -> list[str]:
+        """The names of the agents that it learned to play."""
+        team = self.codec.team
+        return np.array(team.names)[trained_agents(self.config, team)].tolist()
+
+    def as_past(self, seed: np.random.SeedSequence) -> Own | None:
+        """Where its run has ``past``, the policy itself plays those agents."""
+        if not has_past(self.keys.get("fixed", {})):
+            return None
+        past = Past(lambda _: spare_agent(self.config, self.team, seed, self.search), 1, 1)
+        past.add(self.weights, 0)
+        return Own(self.team, past, self.sample)
 
     @property
     def config(self) -> Config:

@@ -14,8 +14,8 @@ import numpy as np
 from oarlock.envs import EnvBatch, Observation, Step
 from oarlock.envs.sides import SharedAgents, columns_in_state, fixed_agents, learning_team
 from oarlock.sampling.experience import mask_absent
-from oarlock.sampling.joint_policy import players_in
-from oarlock.sampling.player import Act, Actor, Player, start_episodes
+from oarlock.sampling.player import Act, start_episodes
+from oarlock.sampling.pool import hear_results, load_players, players_in, players_state
 
 
 class FixedBatch(EnvBatch):
@@ -41,7 +41,7 @@ class FixedBatch(EnvBatch):
     def reset(self, seed: int) -> Observation:
         self._rng = np.random.default_rng([seed, 1])  # a different stream from the env's
         self._act = self._players(self._rng)
-        obs = self.whole.reset(seed)
+        obs, self._returns = self.whole.reset(seed), np.zeros((self.copies, len(self._fixed)))
         self._action = self._choose(obs)
         return self._shown(obs, self._action)
 
@@ -54,7 +54,10 @@ class FixedBatch(EnvBatch):
         # Where an episode or agent ended, bootstrapping needs the fixed agents' actions at `final`.
         differs = step.ended | (self._alive(step.obs) != self._alive(step.final)).any(axis=1)
         followed = self._foresee(step.final, differs & ~terminated.all(axis=1))
+        self._returns = self._returns + step.points
         if step.ended.any():
+            hear_results(self._act, step.ended, self._returns, ~self._fixed)
+            self._returns[step.ended] = 0
             start_episodes(self._act, step.ended)
         self._action = self._choose(step.obs)
         obs = final = self._shown(step.obs, self._action)
@@ -73,17 +76,15 @@ class FixedBatch(EnvBatch):
             "envs": self.whole.state_dict(),
             "action": self._action,
             "rng": self._rng.bit_generator.state,
-            "players": [_state_of(player) for player in players_in(self._act)],
+            "players": players_state(self._act),
+            "returns": self._returns,
         }
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
         self.whole.load_state_dict(state["envs"])
         self._action, self._rng.bit_generator.state = state["action"], state["rng"]
-        for player, saved in zip(players_in(self._act), state["players"], strict=True):
-            player.hidden_state = copy(saved["memory"])
-            if "agent" in saved:
-                networks = player.agent.state_dict()["alg"] | saved["agent"]["alg"]
-                player.agent.load_state_dict(saved["agent"] | {"alg": networks})
+        self._returns = state.get("returns", self._returns).copy()
+        load_players(self._act, state["players"])
 
     def close(self) -> None:
         self.whole.close()
@@ -120,19 +121,3 @@ class FixedBatch(EnvBatch):
 def _ends(choices: tuple[int, ...], stop: int) -> list[tuple[int, int]]:
     """(size, end column) of each one-hot group, where the last group ends at ``stop``."""
     return [(count, stop - sum(choices[index + 1 :])) for index, count in enumerate(choices)]
-
-
-def _state_of(player: Player) -> dict[str, Any]:
-    """The player's hidden state and, if it samples actions, its agent's state without networks."""
-    if not player.explores:
-        return {"memory": player.hidden_state}
-    return {"memory": player.hidden_state, "agent": without_networks(player.agent)}
-
-
-def without_networks(agent: Actor) -> dict[str, Any]:
-    """The agent's state, keeping only the random generators from its algorithm's state."""
-    state = agent.state_dict()
-    drawing = {
-        k: v for k, v in state["alg"].items() if isinstance(v, dict) and "bit_generator" in v
-    }
-    return state | {"alg": drawing}

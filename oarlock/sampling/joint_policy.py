@@ -1,12 +1,13 @@
 """Combines several policies into one for a team. Each takes the whole team's observations."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 
 import numpy as np
 
 from oarlock.envs import Observation, Team
-from oarlock.envs.sides import SharedAgents, action_columns
-from oarlock.sampling.player import Act, Player, Wrapped
+from oarlock.envs.sides import SharedAgents, action_columns, stand_ins
+from oarlock.sampling.player import Act, Actor, Player, Wrapped
+from oarlock.sampling.seats import Seats
 
 Part = tuple[np.ndarray, Act]  # ([agents] bool, the policy that plays those agents)
 
@@ -16,22 +17,26 @@ def together(team: Team, parts: Sequence[Part]) -> Act:
     playing, free = [], np.ones(len(team), bool)
     for chosen, act in reversed(parts):
         if (chosen & free).any():
-            playing.append((action_columns(team, chosen & free), act))
+            playing.append((action_columns(team, chosen & free), chosen & free, act))
         free = free & ~chosen
     if len(playing) == 1 and not free.any():
-        return playing[0][1]
+        return playing[0][2]
 
     def joint(obs: Observation) -> np.ndarray:
         action = np.zeros((len(obs.values), team.action_size), np.float32)
-        for columns, act in playing:
-            np.copyto(action, act(obs), where=columns)
+        for columns, own, act in playing:
+            has_turns = team.seats and obs.alive is not None  # then the others need no action
+            seen = obs._replace(alive=obs.alive & own) if has_turns else obs
+            np.copyto(action, act(seen), where=columns)
         return action
 
-    return Wrapped(joint, *(act for _, act in playing))
+    return Wrapped(joint, *(act for *_, act in playing))
 
 
 def within(whole: Team, team: Team, player: Act) -> Act:
     """Adapts a ``player`` built for ``team`` to the observations and actions of ``whole``."""
+    if whole.seats and isinstance(player, Player):
+        return Seats(whole, team, player.agent, player.explores)
     if team == whole:
         return player
     shared, known = SharedAgents(team, whole), team.state_size - team.fixed_size
@@ -46,11 +51,12 @@ def within(whole: Team, team: Team, player: Act) -> Act:
     return Wrapped(act, player)
 
 
-def players_in(act: Act) -> Iterator[Player]:
-    if isinstance(act, Player):
-        yield act
-    for inner in act.inner if isinstance(act, Wrapped) else ():
-        yield from players_in(inner)
+def stand_in(whole: Team, team: Team, chosen: np.ndarray, agent: Actor, explore: bool) -> Act:
+    """An agent that was built for ``team`` plays the ``chosen`` agents, which may be others."""
+    parts = stand_ins(team, whole, chosen)
+    if whole.seats and len(parts) == 1:  # one network for every seat may be moved to another
+        return within(whole, parts[0][1], Player(agent, explore))
+    return together(whole, [(x, within(whole, as_x, Player(agent, explore))) for x, as_x in parts])
 
 
 def at_random(team: Team, seed: int | np.random.Generator) -> Act:

@@ -15,6 +15,7 @@ class Actor(Protocol):
     """What playing needs of an Agent."""
 
     steps: int
+    memory_owners: np.ndarray
 
     def initial_state(self, copies: int) -> np.ndarray | None: ...
     def act(
@@ -58,10 +59,14 @@ class Wrapped:
     """A policy built on ``inner`` ones, exposed so that they can be reset between episodes."""
 
     def __init__(self, act: Act, *inner: Act) -> None:
-        self._act, self.inner = act, inner
+        self._act, self.inner = act, list(inner)
 
     def __call__(self, obs: Observation) -> np.ndarray:
         return self._act(obs)
+
+    def start_episodes(self, ended: np.ndarray | None) -> None:
+        for inner in self.inner:
+            start_episodes(inner, ended)
 
 
 def start_episodes(act: Act, ended: np.ndarray | None = None) -> None:
@@ -69,5 +74,4 @@ def start_episodes(act: Act, ended: np.ndarray | None = None) -> None:
     if isinstance(act, Player):
         act.reset(ended)
     elif isinstance(act, Wrapped):
-        for inner in act.inner:
-            start_episodes(inner, ended)
+        act.start_episodes(ended)

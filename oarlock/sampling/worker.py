@@ -10,6 +10,7 @@ from oarlock.errors import InputError, note_raised_in_env
 from oarlock.sampling.curriculum import Curriculum
 from oarlock.sampling.experience import Experience, mask_absent
 from oarlock.sampling.player import Actor, Player
+from oarlock.sampling.pool import Past
 
 MOST_WAITING = 64  # steps of rewards buffered before they are added to the returns
 
@@ -18,11 +19,17 @@ class Worker:
     check_stop: Callable[[], None]  # unused here; for remote workers, which can block
 
     def __init__(
-        self, envs: EnvBatch, agent: Actor, seed: int, curriculum: Curriculum | None = None
+        self,
+        envs: EnvBatch,
+        agent: Actor,
+        seed: int,
+        curriculum: Curriculum | None = None,
+        past: Past | None = None,
     ) -> None:
         self.envs, self.agent, self.copies = envs, agent, envs.copies
-        self._curriculum = curriculum
-        self._follow_curriculum()
+        self.team = envs.team  # that of the steps that it gives
+        self._curriculum, self._past = curriculum, past
+        self._prepare()
         self.player = Player(agent, explore=True)
         self.obs = mask_absent(envs.team, envs.reset(seed))
         self.returns = np.zeros((envs.copies, len(envs.team)))  # of the episodes under way
@@ -32,8 +39,7 @@ class Worker:
         """``steps`` steps of every copy, and the returns [agents] of each episode that ended."""
         rollout, finished, team = [], [], self.envs.team
         player, began = self.player, self.agent.steps
-        if self._curriculum:
-            self._follow_curriculum()
+        self._prepare()
         for count in range(1, steps + 1):
             action, notes = player.act(self.obs)
             try:
@@ -58,9 +64,12 @@ class Worker:
                 player.reset(step.ended)
         return rollout, finished
 
-    def _follow_curriculum(self, again: bool = False) -> None:
+    def _prepare(self) -> None:
+        """Brings the curriculum and the pool of past policies up to the agent's step."""
+        if self._past:
+            self._past.follow(self.agent, self.agent.steps)
         if self._curriculum:
-            self._curriculum.follow(self.envs, self.agent.steps, again)
+            self._curriculum.follow(self.envs, self.agent.steps)
 
     def _add_points(self) -> None:
         for points in self._points:
@@ -74,7 +83,7 @@ class Worker:
             envs: dict[str, Any] | str = self.envs.state_dict()
         except TypeError as error:
             envs = str(error).rstrip(".")
-        return {
+        return ({"past": self._past.state_dict()} if self._past else {}) | {
             "envs": envs,
             "obs": list(self.obs[:3]),
             "state": self.obs.state,
@@ -85,7 +94,10 @@ class Worker:
     def resume(self, state: dict[str, Any], seed: int) -> str | None:
         """Continues the saved episodes. If it cannot, starts new ones and returns the reason."""
         self._add_points()
-        self._follow_curriculum(again=True)
+        if self._past and "past" in state:
+            self._past.load_state_dict(state["past"])
+        if self._curriculum:
+            self._curriculum.follow(self.envs, self.agent.steps, again=True)
         reason = state.get("envs", "they were on a cluster's workers")
         if not isinstance(reason, str):
             try:

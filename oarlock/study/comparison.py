@@ -146,7 +146,7 @@ def _build(config: Config, envs: EnvBatch, search: Sequence[Path]) -> None:
     from oarlock.training.trainer import build_learner
     from oarlock.training.transfer import start_from
 
-    team = envs.team
+    team = config.agent_team(envs.team) if envs.team.seats else envs.team
     with memory_budget():
         if ":" in config.algorithm:
             dry_run(config.algorithm, team, lambda: build_learner(config, team, search))

@@ -1,6 +1,7 @@
 """A round robin: each player of one side meets each player of the other, on the same episodes."""
 
 import os
+from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from itertools import product
 from pathlib import Path
@@ -10,16 +11,17 @@ import numpy as np
 
 from oarlock.config import Config
 from oarlock.config.fixed import RANDOM, is_script
-from oarlock.envs import EnvBatch
-from oarlock.envs.sides import fixed_agents, matching
+from oarlock.envs import EnvBatch, Observation, Team
+from oarlock.envs.sides import matching
 from oarlock.errors import InputError
 from oarlock.runs import checkpoints
 from oarlock.runs.opponents import unstacked_codec
 from oarlock.runs.run import Run
-from oarlock.runs.scoring import scored_sides
+from oarlock.runs.scoring import scored_sides, trained_agents
 from oarlock.runs.stored_policy import run_of
 from oarlock.sampling.evaluation import Episodes, play, standard_error
-from oarlock.sampling.joint_policy import together
+from oarlock.sampling.joint_policy import at_random, together
+from oarlock.sampling.player import Act, Wrapped
 from oarlock.study.table import as_csv, as_markdown, as_text
 
 if TYPE_CHECKING:
@@ -92,12 +94,13 @@ def find_entrants(arguments: Sequence[str]) -> list[Entrant]:
 
 def two_sides(
     config: Config,
-    names: Sequence[str],
+    team: Team,
     rows: str | None,
     entrants: Sequence[Entrant],
     read: Callable[[Run], Config],
 ) -> tuple[Side, Side]:
     """Splits agents into ``rows`` (by default the first side or first agent) and the rest."""
+    names = team.names
     sides = scored_sides(config, names)
     first = next(iter(sides.values())) if len(sides) > 1 else np.arange(len(names)) == 0
     if rows is not None:
@@ -107,7 +110,7 @@ def two_sides(
 
     def plays(entrant: Entrant) -> np.ndarray:
         if entrant.is_stored:
-            return ~fixed_agents(names, read(run_of(Path(entrant.player))).fixed)
+            return trained_agents(read(run_of(Path(entrant.player))), team)
         chosen = matching(names, [entrant.agents or "*"], entrant.player)
         if any((chosen & own).any() and (own & ~chosen).any() for own in (first, ~first)):
             listed = ", ".join(np.array(names)[first])
@@ -139,8 +142,12 @@ def round_robin(
     read: Callable[[Run], Config],
     choice: "Choice",
     seed: int,
+    openings: int = 0,
 ) -> Iterator[Episodes]:
-    """The games, row by row. Every player is checked before the first."""
+    """The games, row by row. Every player is checked before the first.
+
+    The first ``openings`` moves of each are random, and the same for every pairing.
+    """
     from oarlock.policies.cross_play import guest
 
     shared = (read, choice, seed)
@@ -153,7 +160,31 @@ def round_robin(
     ]
     for row, column in product(*players):
         act = together(envs.team, row + column)
+        act = _Opened(act, envs.team, openings, seed) if openings else act
         yield play(act, envs, config.eval.episodes, seed, config.eval.max_steps)
+
+
+class _Opened(Wrapped):
+    def __init__(self, act: Act, team: Team, moves: int, seed: int) -> None:
+        super().__init__(act, act)
+        self._team, self._moves, self._seed = team, moves, seed
+        self._made: dict[int, int] = {}  # the moves of each copy's game
+        self._games: Counter[int] = Counter()
+
+    def __call__(self, obs: Observation) -> np.ndarray:
+        action = super().__call__(obs)
+        for copy in range(len(action)):
+            made = self._made[copy] = self._made.get(copy, -1) + 1
+            if made < self._moves:
+                rng = np.random.default_rng([self._seed, copy, self._games[copy], made])
+                action[copy] = at_random(self._team, rng)(obs)[copy]
+        return action
+
+    def start_episodes(self, ended: np.ndarray | None) -> None:
+        super().start_episodes(ended)
+        for copy in list(self._made) if ended is None else np.flatnonzero(ended).tolist():
+            self._games[copy] += 1
+            self._made.pop(copy, None)
 
 
 def as_tables(results: Results) -> str:

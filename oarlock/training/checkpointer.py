@@ -10,7 +10,6 @@ import numpy as np
 
 from oarlock.agents import Learner
 from oarlock.config import Config, files
-from oarlock.envs import Team
 from oarlock.errors import InputError
 from oarlock.replay import ReplayBuffer
 from oarlock.runs import migrate, storage
@@ -24,13 +23,21 @@ from oarlock.sampling.global_seed import generators, restore_generators
 from oarlock.state.changes import Settings, parts
 from oarlock.training import value_statistics
 from oarlock.training.metrics import MetricsLog
+from oarlock.training.scorer import Scorer
 
 
 class Checkpointer:
     """Keeps a run on disk: its checkpoints, its latest policy and its best."""
 
     def __init__(
-        self, run: Run, config: Config, learner: Learner, worker: Any, log: MetricsLog, team: Team
+        self,
+        run: Run,
+        config: Config,
+        learner: Learner,
+        worker: Any,
+        log: MetricsLog,
+        masks: MaskWatch,
+        scorer: Scorer,
     ) -> None:
         self.run, self.config, self.log = run, config, log
         self.agent, self.learner, self.worker = learner.agent, learner, worker
@@ -41,7 +48,8 @@ class Checkpointer:
         self.checkpoints = Checkpoints(
             folder, config.checkpoint.keep, Journal(folder / "replay", replay)
         )
-        self.best, self.masks = BestPolicies(run, config), MaskWatch(team)
+        self.best, self.masks = BestPolicies(run, config), masks
+        self._scorer = scorer
         self._policy, self._sample = run.path / "policy.safetensors", bool(config.eval.sample)
 
     def checkpoint(self, episodes_lost: str | None = None) -> None:
@@ -63,7 +71,7 @@ class Checkpointer:
             "generators": generators(),
             "log": self.log.state_dict(),
             "masks": self.masks.state_dict(),
-        }
+        } | self._scorer.state_dict()
         self.log.sync()  # the metrics must reach the disk before the checkpoint does
         self.checkpoints.add(step, state)
         self.write_policy(self._policy)
@@ -115,6 +123,7 @@ class Checkpointer:
         restore_generators(state["generators"])  # last: replaying episodes draws from them
         self.checkpoints.go_on_from(checkpoint.step)
         self.masks.load_state_dict(state.get("masks", {}))
+        self._scorer.load_state_dict(state)
         self._restore_policy()
 
     def _restore_policy(self) -> None:

@@ -26,6 +26,8 @@ def draw_curve(lines: list[dict[str, Any]], title: str, steps: str, path: Path) 
             series = {f"{name}, ": f"{kind}/{name}" for name in names}
             break
 
+    if is_zero_sum := "eval/random/wins" in lines[-1]:
+        series = {"against random play, ": "return", "against its past, ": "past/return"}
     has_training = any("train/return" in line for line in lines)
     with rc_context({"text.parse_math": False}):  # a $ in a user's name stays a $
         figure = Figure(figsize=(7, 4), layout="constrained")
@@ -33,7 +35,8 @@ def draw_curve(lines: list[dict[str, Any]], title: str, steps: str, path: Path) 
         for index, (label, key) in enumerate(series.items()):
             colour = f"C{index}"
             explored = "training, with exploration" if has_training and not label else None
-            axes.plot(*_points(lines, f"train/{key}"), color=colour, alpha=0.35, label=explored)
+            if not is_zero_sum:
+                axes.plot(*_points(lines, f"train/{key}"), color=colour, alpha=0.35, label=explored)
             axes.plot(
                 *_points(lines, f"eval/{key}"), "o-", color=colour, label=f"{label}evaluation"
             )
@@ -41,11 +44,14 @@ def draw_curve(lines: list[dict[str, Any]], title: str, steps: str, path: Path) 
             axes.axhline(lines[-1]["eval/random_return"], color="grey", ls=":", label="random play")
         ylabel = "return, mean over agents" if names and "" in series else "return"
         ylabel = ylabel if "eval/return" in lines[-1] else "held-out error, which is no score"
+        ylabel = "return, mean over its seats" if is_zero_sum else ylabel
         axes.set(title=title, xlabel=steps, ylabel=ylabel, xlim=(0, None))
         axes.xaxis.set_major_formatter(EngFormatter(sep=""))
         axes.spines[["top", "right"]].set_visible(False)
         axes.grid(alpha=0.25)
-        axes.legend(frameon=False, title=None if "" in series else "pale lines: training")
+        axes.legend(
+            frameon=False, title=None if "" in series or is_zero_sum else "pale lines: training"
+        )
         figure.savefig(picture := io.BytesIO(), format="png", dpi=130)
     write_whole(path, picture.getvalue())
 

@@ -31,7 +31,7 @@ class MetricsLog(Stateful):
     )
     not_saved: Names = (
         *("run", "names", "progress", "sides", "recent"),
-        *("_started", "_last_line", "_line_time", "_trackers"),
+        *("_started", "_last_line", "_line_time", "_trackers", "is_zero_sum"),
     )
 
     def __init__(
@@ -47,6 +47,7 @@ class MetricsLog(Stateful):
         self.recent: deque[np.ndarray] = deque(maxlen=RECENT_EPISODES)
         self._started, self._last_line = time.perf_counter(), dict[str, Any]()
         self._trackers = Trackers()
+        self.is_zero_sum = False  # then the mean return in training says nothing, and is not shown
         self._start_interval()
 
     def open(self, trackers: Trackers) -> None:
@@ -112,14 +113,22 @@ class MetricsLog(Stateful):
         part = {HELD_OUT_ERROR: score["held_out_error"]} if "held_out_error" in score else {}
         if "return" not in score:
             return part
-        self.progress.evaluated(score["return"], score.get("random_return"))
+        self.progress.evaluated(
+            score["return"], score.get("random_return"), score.get("against_random")
+        )
         part |= self._returns("eval", score["per_agent"], score.get("per_side", {}))
+        if "against_random" in score:  # it may have played more seats than it trains in
+            part |= {"eval/return": score["return"], "eval/team_return": score["team_return"]}
         part["eval/episode_length"] = score["episode_length"]
         if score["sampled"]:
             part["eval/sampled"] = 1
         for name in ("standard_error", "random_return", "gain_standard_error"):
             if score.get(name) is not None:
                 part[f"eval/{name}"] = score[name]
+        for rival in ("random", "past"):
+            part |= {f"eval/{rival}/{k}": x for k, x in score.get(f"against_{rival}", {}).items()}
+        if "best_step" in score:
+            part["eval/best_step"], self.is_zero_sum = score["best_step"], True
         return part | {f"eval/measure/{name}": x for name, x in score["measures"].items()}
 
     def write(self, line: dict[str, Any]) -> None:
@@ -160,7 +169,7 @@ class MetricsLog(Stateful):
         self._last_line = lines[-1] if lines else {}
 
     def _recent_return(self) -> float | None:
-        return float(np.mean(self.recent)) if self.recent else None
+        return float(np.mean(self.recent)) if self.recent and not self.is_zero_sum else None
 
     def _returns(
         self, kind: str, per_agent: dict[str, float], sides: dict[str, float]

@@ -5,13 +5,14 @@ import importlib
 import sys
 import time
 from collections import deque
+from collections.abc import Mapping
 from contextlib import suppress
 from datetime import timedelta
 
 import rich.console
 import rich.progress
 
-from oarlock.errors import readable
+from oarlock.errors import readable, wins_and_losses
 
 RATE_SECONDS = 10.0  # the displayed speed averages over about this window
 # Show the time left only after one of these is reached: compilation skews early estimates.
@@ -85,6 +86,7 @@ class Progress:
         self.shown = shown and sys.stderr is not None
         self.score: float | None = None
         self.random: float | None = None  # the score of random play
+        self.games: Mapping[str, float] | None = None  # in a zero-sum game, against random play
         self.limit: str | None = None  # on a cluster, the bottleneck: the learner or the workers
         self.marks = deque([(time.monotonic(), 0)])  # (time, step)
         self.began, self.first_step = self.marks[0]
@@ -108,8 +110,10 @@ class Progress:
     def wants_update(self) -> bool:
         return self.shown and time.monotonic() - self.marks[-1][0] >= self.display.seconds
 
-    def evaluated(self, score: float, random: float | None = None) -> None:
-        self.score, self.random = score, random
+    def evaluated(
+        self, score: float, random: float | None = None, games: Mapping[str, float] | None = None
+    ) -> None:
+        self.score, self.random, self.games = score, random, games
 
     def update(self, step: int, recent_return: float | None) -> None:
         now = time.monotonic()
@@ -123,8 +127,11 @@ class Progress:
         if share >= SETTLED_SHARE or now - self.began >= SETTLED_SECONDS:
             parts.append(f"{left} left")
         parts += [] if recent_return is None else [f"return {readable(recent_return)}"]
-        parts += [] if self.score is None else [f"eval {readable(self.score)}"]
-        parts += [] if self.random is None else [f"random {readable(self.random)}"]
+        if self.games is not None:
+            parts.append(f"against random play: {wins_and_losses(self.games)}")
+        else:
+            parts += [] if self.score is None else [f"eval {readable(self.score)}"]
+            parts += [] if self.random is None else [f"random {readable(self.random)}"]
         parts += [] if self.limit is None else [f"limit: {self.limit}"]
         with _harmless():
             self.display.show(step, parts)

@@ -20,6 +20,7 @@ from oarlock.runs.scoring import scoring_envs
 from oarlock.sampling.curriculum import Curriculum
 from oarlock.sampling.experience import Experience
 from oarlock.sampling.global_seed import global_seed
+from oarlock.sampling.pool import Past
 from oarlock.sampling.worker import Worker
 
 if TYPE_CHECKING:
@@ -65,9 +66,14 @@ class SingleInstanceWorker(Worker):
     """Lends its env to evaluation, then restores its episode the way a resumed run does."""
 
     def __init__(
-        self, envs: EnvBatch, learner: "Learner", seed: int, curriculum: Curriculum | None = None
+        self,
+        envs: EnvBatch,
+        learner: "Learner",
+        seed: int,
+        curriculum: Curriculum | None = None,
+        past: Past | None = None,
     ) -> None:
-        super().__init__(envs, learner.agent, seed, curriculum)
+        super().__init__(envs, learner.agent, seed, curriculum, past)
         self._learner, self._seed = learner, seed
         self._paused: dict[str, Any] | None = None  # the state while the env is lent
         self._repeats = True

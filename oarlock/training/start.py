@@ -87,6 +87,7 @@ def train(
         name = source.name or checked.algorithm.rpartition(":")[2]
         for warning in unused_keys(checked, source.given, envs.team):
             _log.warning("%s", warning)
+        checked.agent_team(envs.team)  # refuses a game that the algorithm cannot play
         opponents = find_opponents(checked, envs, search)
         for text in filter(None, [None if log is None else log.summary(), choice]):
             Progress(checked.total_steps, progress).say(text)

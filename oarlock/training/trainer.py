@@ -14,13 +14,16 @@ from oarlock.config import Config
 from oarlock.data.dataset import Dataset
 from oarlock.envs import EnvBatch, Team
 from oarlock.envs.shaping import ShapedBatch
+from oarlock.envs.sides import learning_team
 from oarlock.errors import InputError
+from oarlock.runs.acting import MaskWatch
 from oarlock.runs.checkpoints import Checkpoint
 from oarlock.runs.diagnosis import diagnosis
 from oarlock.runs.opponents import Opponents
 from oarlock.runs.run import Run
 from oarlock.runs.scoring import end_curriculum, learning_sides
-from oarlock.sampling.worker import Worker
+from oarlock.runs.workers import new_worker, own_past
+from oarlock.sampling.pool import Own
 from oarlock.state.changes import with_new_settings
 from oarlock.training.callbacks import Callback, Report
 from oarlock.training.checkpointer import Checkpointer
@@ -54,9 +57,11 @@ def train_on(
     ``whole`` is the env with all its agents. ``opponents`` play those that do not learn.
     ``open_run`` is called after everything else is built, so bad input leaves no files behind.
     """
-    envs = opponents.within(whole, config.env.common_reward)
+    team = config.agent_team(whole.team)
+    own = own_past(config, team, seed_of(config, ENV), search)
+    envs = opponents.within(whole, config.env.common_reward, own)
     chosen, reason = device.choose(
-        config.device, lambda: _build_agent(config, envs.team, search).alg.model
+        config.device, lambda: _build_agent(config, team, search).alg.model
     )
     config = config.model_copy(update={"device": chosen})
     with ExitStack() as stack:
@@ -65,10 +70,10 @@ def train_on(
         )
         stack.enter_context(memory_budget())
         if ":" in config.algorithm:
-            dry_run(config.algorithm, envs.team, lambda: build_learner(config, envs.team, search))
-        learner = build_learner(config, envs.team, search)
+            dry_run(config.algorithm, team, lambda: build_learner(config, team, search))
+        learner = build_learner(config, team, search)
         learner.attach(envs, data)
-        if not (saved or config.is_offline):
+        if not (saved or config.is_offline or team.seats):
             config.check_envs(envs)
         if config.init.policy and not saved:
             start_from(learner, envs, config, search)
@@ -76,7 +81,8 @@ def train_on(
         if eval_envs is None:
             env = config.env.model_copy(update={"single_instance": True})
             config = config.model_copy(update={"env": env})
-        worker = _build_worker(envs, opponents, config, learner, search, stack)
+            config.agent_team(whole.team)  # a game of turns refuses that
+        worker = _build_worker(envs, opponents, own, config, learner, team, search, stack)
         run = open_run(config)
 
         progress = Progress(config.total_steps, show_progress)
@@ -87,19 +93,19 @@ def train_on(
         if config.cluster.workers:
             callbacks = [_cluster_reporter(worker, progress, stack), *callbacks]
         sides = learning_sides(config, whole.team.names)
-        log = stack.enter_context(closing(MetricsLog(run, envs.team.names, progress, sides)))
-        checkpointer = Checkpointer(run, config, learner, worker, log, envs.team)
+        learners = learning_team(whole.team, config.fixed).names
+        log = stack.enter_context(closing(MetricsLog(run, learners, progress, sides)))
+        played, masks = eval_envs or whole, MaskWatch(team, whole.team)
+        scorer = Scorer(learner.agent, played, opponents, config, search)
+        checkpointer = Checkpointer(run, config, learner, worker, log, masks, scorer)
         stack.callback(checkpointer.checkpoints.journal.close)
         if data is not None and data.has_masks:
             checkpointer.masks.see([data.observed(data.training[:1000])])
         if saved:
-            _restore(checkpointer, *saved, envs.team, search)
+            _restore(checkpointer, *saved, team, search)
         log.open(Trackers.of(run, config))
         stop = stack.enter_context(stop_requests())
-        worker.check_stop = stop.check
-
-        played = eval_envs or whole
-        scorer = Scorer(learner.agent, played, opponents, config, search, stop)
+        worker.check_stop = scorer.check_stop = stop.check
 
         def score() -> dict[str, Any]:
             result = {}
@@ -110,11 +116,13 @@ def train_on(
             if eval_envs is None:
                 worker.pause()
                 end_curriculum(config, whole)
-            result |= scorer()
+            result |= scorer(log.step)
             plain = played.unwrapped if isinstance(played, ShapedBatch) else played
             checkpointer.hear_of_masks(plain.codec.given_masks)
             return result
 
+        if log.is_written(scored=True) and "eval/best_step" in run.metrics[-1]:
+            log.scores(score())  # the checkpoint came before this, which chose the best policy
         run_loop(checkpointer, score, stop, callbacks)
     lines = run.metrics
     task = config.env.id if config.has_env else config.data.source
@@ -151,22 +159,23 @@ def _require_kind(config: Config, method: str, built: object, kind: type) -> Non
 def _build_worker(
     envs: EnvBatch,
     opponents: Opponents,
+    own: Own | None,
     config: Config,
     learner: Learner,
+    team: Team,
     search: Sequence[Path],
     stack: ExitStack,
 ) -> Any:
     if config.is_offline:
         return NoWorker()
     if config.env.single_instance:
-        return SingleInstanceWorker(envs, learner, seed_of(config, ENV), config.curriculum())
+        past = None if own is None else own.past
+        return SingleInstanceWorker(envs, learner, seed_of(config, ENV), config.curriculum(), past)
     if not config.cluster.workers:
-        return Worker(envs, learner.agent, seed_of(config, ENV), config.curriculum())
+        return new_worker(config, envs, opponents, own, learner.agent, team, seed_of(config, ENV))
     from oarlock.cluster.remote import RemoteWorkers  # needs PARL
 
-    workers = RemoteWorkers(
-        config, learner, envs.team, seed_of(config, ENV), search, opponents.frozen
-    )
+    workers = RemoteWorkers(config, learner, team, seed_of(config, ENV), search, opponents.frozen)
     return stack.enter_context(closing(workers))
 
 

@@ -46,7 +46,12 @@ def start_from(learner: Learner, envs: EnvBatch, config: Config, search: Sequenc
         if is_run(folder) and is_imitated(Run(folder), config, envs):
             imitate(agent, envs, config, path)
         else:
-            _take_weights(learner, envs.team, config.init, path)
+            _take_weights(
+                learner,
+                config.agent_team(envs.team) if envs.team.seats else envs.team,
+                config.init,
+                path,
+            )
     except InputError as error:
         raise InputError(f"init.policy={config.init.policy}: {error}") from None
     for source, copy in copies:

@@ -21,8 +21,8 @@ ROOT = Path(__file__).parents[2]
 PAGES = {path.stem: path for path in (ROOT / "README.md", *sorted(ROOT.glob("docs/**/*.md")))}
 SHORT = {"total_steps": 100, "checkpoint.every": 50, "eval.every": 0, "eval.episodes": 1}
 FEWER = {"--seeds": "1", "--trials": "1", "--episodes": "2"}
-# These need other hosts, PARL's scripts or a display. Their arguments are only parsed.
-ELSEWHERE = re.compile(r"^oarlock (cluster|run) |cluster\.(workers|address)|--show")
+# These need other hosts, PARL's scripts, a display or a person. Their arguments are only parsed.
+ELSEWHERE = re.compile(r"^oarlock (cluster|run|play) |cluster\.(workers|address)|--show")
 # These envs are not installed for the tests. Their configs are only checked.
 OTHER_PACKAGES = re.compile(r"id: (MiniGrid-|sisl/)")
 # The runs that a page takes for granted, by folder.
@@ -37,6 +37,7 @@ GIVEN = {
 # What each tutorial ends in.
 TUTORIALS = {
     "env": "plates.gif",
+    "game": "runs/ladder/ratings.csv",
     "log": "policy/agent.json",
     "study": "returns.png",
     "algorithm": "runs/mdqn/policy.safetensors",
