@@ -36,6 +36,7 @@ DEPENDENCIES = [
     "numpy>=1.26",
     "pettingzoo>=1.25",
     "pillow>=10.4",
+    "platformdirs>=3",
     "psutil>=5.9.4",
     "pydantic>=2.7",
     "rich>=13",

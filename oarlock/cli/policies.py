@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from contextlib import ExitStack, closing, contextmanager, redirect_stdout
 from enum import StrEnum
 from functools import partial
+from itertools import compress
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -165,6 +166,11 @@ def tournament(
         )
         results = games.Results(sides, list(bar))
     returns = np.concatenate([game.returns for game in results.games])
+    is_repeated = all(
+        len({*x.lengths}) == 1 and (x.returns == x.returns[0]).all() for x in results.games
+    )
+    if is_repeated and episodes > 1 and envs.team.seats:
+        print("Each pairing's games may be one game. --openings varies them.", file=sys.stderr)
     rated = ratings.standings(results) if adds_to_a_constant(returns) else []
     print(table := games.as_tables(results) + (f"\n{ratings.as_table(rated)}" if rated else ""))
     title = f"{config.env.id}, {episodes:,} episodes a pairing"
@@ -252,6 +258,9 @@ def export(
     from oarlock.policies.policy import learned_policies
 
     exporting.require_format(kind)
+    from oarlock.runs.run import read_codec
+    from oarlock.runs.scoring import trained_agents
+
     with (
         device.configured("cpu", 1, config.kernels, config.compile),
         image_padding(config.pad_images),
@@ -261,8 +270,9 @@ def export(
     print(f"Checked against predict on {CHECKED_ROWS} observations.")
     if any(policy._acting.sample for policy in policies):
         print("It samples its actions. With --no-sample it would take the best.")
-    if config.fixed:
-        print(f"Fixed agents are left out: {', '.join(config.fixed)}.")
+    team = read_codec(stored).team
+    if left_out := [*compress(team.names, ~trained_agents(config, team))]:
+        print(f"Fixed agents are left out: {', '.join(left_out)}.")
     opener = "onnxruntime.InferenceSession" if kind == Format.onnx else "paddle.jit.load"
     print(f"To run a model, give its path above to {opener}().")
 

@@ -53,6 +53,15 @@ class Task:
         return self._envs.is_batched
 
     @property
+    def vector_size(self) -> int | None:
+        """For a vector env of a fixed size, that size."""
+        return self._envs.vector_size
+
+    @property
+    def has_shaped_rewards(self) -> bool:
+        return self._envs.has_shaped_rewards
+
+    @property
     def has_large_frames(self) -> bool:
         """Whether a lone agent sees only a picture of 64x64 or more, as on Atari."""
         return _is_large(self.team.frame_shape)

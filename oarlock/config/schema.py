@@ -275,6 +275,9 @@ class Config(Section):
 
         A key that the config gives keeps its value. The run stores the rest, so a rule may change.
         """
+        if task.has_shaped_rewards:
+            fade = {"start": 1.0, "end": 0.0, "steps": max(self.total_steps // 2, 1)}
+            return {"env.schedule.shaping": fade}
         if task.game is None:
             return {}
         mixes = {"eval.sample": task.game.is_uncertain} if self.stochastic else {}
@@ -284,6 +287,8 @@ class Config(Section):
         """For ``usual_keys``: ``env.copies`` if it is given, or a power of two up to ``most``."""
         if "copies" in self.env.model_fields_set or not task.allows_copies or self.is_offline:
             return self.env.copies
+        if task.vector_size:
+            return task.vector_size
         if task.team.seats:  # a move costs little beside a call of the networks
             most *= 4
         elif not task.is_batched:  # each copy of a large team is a large simulation

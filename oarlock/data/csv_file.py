@@ -11,7 +11,7 @@ import numpy as np
 
 from oarlock.config.sections import DataSection
 from oarlock.data.log import Columns, Log
-from oarlock.data.names import FLAGS, Found, fields_in, find_fields
+from oarlock.data.names import ENDS, FLAGS, Found, fields_in, find_fields
 from oarlock.data.numbers import CellError, as_floats, mark_shown_by
 from oarlock.errors import InputError
 
@@ -78,6 +78,7 @@ class _Reader:
         self._places = {name: place for place, name in enumerate(header.names)}
         self._width = max(place for place, name in enumerate(header.names) if name) + 1
         self._parts: dict[str, list[np.ndarray]] = defaultdict(list)
+        self._has_read_points = False  # before any number showed what the decimal mark is
         self._episodes: dict[tuple[str, ...], int] = {}
 
     def read(self, rows: Iterator[tuple[int, list[str]]]) -> Log:
@@ -108,6 +109,12 @@ class _Reader:
         if self._mark is None:
             distinct = {cell for own in cells.values() for each in own.values() for cell in each}
             self._mark = mark_shown_by(sorted(distinct))
+            if self._mark == "," and self._has_read_points:
+                raise InputError(
+                    f"{self._name} has decimal commas from about row {numbers[0]}, and points "
+                    "above that, which is ambiguous. Say which is its mark, as data.decimal."
+                )
+            self._has_read_points |= "." in "".join(distinct)
         # Where commas separate the cells, a point is no separator of thousands.
         has_points = self._mark is None and self._header.separator != ";"
         for field, own in cells.items():
@@ -116,7 +123,7 @@ class _Reader:
                 mark = "." if has_points and "," not in "".join(column) else self._mark
                 try:
                     with np.errstate(over="ignore"):  # an infinity is refused later
-                        values[:, place] = as_floats(column, mark, 0 if field in FLAGS else np.nan)
+                        values[:, place] = as_floats(column, mark, 0 if field in ENDS else np.nan)
                 except CellError as error:
                     where = f"{self._name}, row {numbers[error.index]}, column {name!r}"
                     raise InputError(f"{where}: {error}.") from None

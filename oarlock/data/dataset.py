@@ -46,9 +46,12 @@ class Dataset:
             if self._next_obs is None:  # a step that was cut short then leads nowhere
                 absent = False if self._alive is None else ~self._alive
                 usable &= self._goes_on | (self._terminal | absent).all(axis=1)
-            else:
-                self._break_where_rows_do_not_follow(self._next_obs)
-        self._stack, self._starts = config.env.frame_stack, np.append(0, np.flatnonzero(ends) + 1)
+        self._stack, later = config.env.frame_stack, self._next_obs
+        if self._stack > 1 and not config.needs_rewards:
+            later = checked.in_space("next_observations", self._seen)
+        if later is not None:
+            self._break_where_rows_do_not_follow(later)
+        self._starts = np.append(0, np.flatnonzero(~self._goes_on) + 1)
         self._stacked_columns = stacked(codec, self._stack)[1] if self._stack > 1 else None
 
         share = config.data.held_out or (0 if config.has_env else HELD_OUT)

@@ -52,6 +52,15 @@ class Log:
     def fault(self, row: int, column: str, problem: str) -> InputError:
         return InputError(f"{self.name}, {self.row_name(row)}, column {column}: {problem}.")
 
+    def line_up_next_observations(self) -> None:
+        """Puts their columns in the order of the observations' own, where both have names."""
+        now, later = (self.fields.get(x) for x in ("observations", "next_observations"))
+        if now and later and now.parts and later.parts and len(now.parts) == len(later.parts):
+            lined_up = self.in_order(
+                "next_observations", [" ".join(x) for x in now.parts], needs_names=True
+            )
+            self.fields["next_observations"] = lined_up._replace(parts=now.parts)
+
     def in_order(self, field: str, wanted: Sequence[str], needs_names: bool) -> Columns:
         """The field, with its columns in the order of ``wanted``, by name if their names match.
 
@@ -73,7 +82,7 @@ class Log:
         if needs_names and not all(word.isdigit() for part in columns.parts for word in part):
             raise InputError(
                 f"{self.name}: the names of its {field} ({listed(columns.names)}) are not the "
-                f"env's. List them as data.{field}, in this order: {listed(wanted)}."
+                f"expected ones. List them as data.{field}, in this order: {listed(wanted)}."
             )
         return columns
 

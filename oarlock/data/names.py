@@ -14,17 +14,18 @@ Found = dict[str, dict[str, Words | None]]
 _SEEN = ("observations", "observation", "obs", "states", "state")
 #: What a field's columns begin with. Of each field's names, the first that is found counts.
 USUAL = {
-    "next_observations": (*(f"next {x}" for x in _SEEN), *(f"{x} next" for x in _SEEN)),
+    "next_observations": tuple(f"next {x}" for x in _SEEN),
     "observations": _SEEN,
     "actions": ("actions", "action", "act"),
     "rewards": ("rewards", "reward"),
     "terminals": ("terminals", "terminal", "terminated", "terminations", "termination"),
     "timeouts": ("timeouts", "timeout", "truncated", "truncations", "truncation"),
     "dones": ("dones", "done"),
-    "episodes": ("episodes", "episode id", "episode"),
+    "episodes": ("episodes", "episode", *(f"episode {x}" for x in ("id", "no", "number", "index"))),
     "alive": ("alive",),
 }
 FLAGS = ("terminals", "timeouts", "dones", "alive", "action_masks", "next_action_masks")
+ENDS = ("terminals", "timeouts", "dones")  # an empty cell of these is false
 NEEDED = ("observations", "actions")
 
 
@@ -56,11 +57,11 @@ def fields_in(names: Sequence[str], keys: DataSection) -> Found:
         for field, patterns in told.items()
     }
     if "observations" in told and "next_observations" not in told:
-        by_words = {words(name): name for name in names}
+        by_words = {_next_first(words(name)): name for name in names}
         later = [by_words.get(("next", *words(name))) for name in found["observations"]]
         found["next_observations"] = dict.fromkeys(filter(None, later)) if all(later) else {}
     taken = {name for own in found.values() for name in own}
-    free = {name: words(name) for name in names if name not in taken}
+    free = {name: _next_first(words(name)) for name in names if name not in taken}
     for name, own in list(free.items()):
         if {("action", "mask"), ("action", "masks")} & set(pairwise(own)):
             found.setdefault("next_" * ("next" in own) + "action_masks", {})[name] = None
@@ -71,6 +72,12 @@ def fields_in(names: Sequence[str], keys: DataSection) -> Found:
             found[field] = next(filter(None, options), {})
             free = {name: own for name, own in free.items() if name not in found[field]}
     return {field: own for field, own in found.items() if own}
+
+
+def _next_first(own: Words) -> Words:
+    """``obs_0_next`` and ``obs_next_0`` mean ``next_obs_0``."""
+    is_moved = own[-1:] == ("next",) or (own[1:2] == ("next",) and own[0] in _SEEN)
+    return ("next", *(word for word in own if word != "next")) if is_moved else own
 
 
 def _told(keys: DataSection) -> dict[str, list[str]]:

@@ -9,6 +9,7 @@ from oarlock.config import Config
 from oarlock.data.csv_file import read_csv
 from oarlock.data.log import Log
 from oarlock.data.minari_dataset import read_minari
+from oarlock.data.names import NEEDED
 from oarlock.data.npz_file import read_npz
 from oarlock.errors import InputError, command_line, suggest
 from oarlock.runs import storage
@@ -35,6 +36,7 @@ def read_log(config: Config, search: Sequence[Path], path: Path | None = None) -
         except OSError as error:
             raise InputError(f"data: {name} cannot be read: {error.strerror}.") from None
         log.path = path.resolve()
+    log.line_up_next_observations()
     log.digest = f"{storage.checksum({k: x.values for k, x in log.fields.items()}):08x}"
     return log
 
@@ -61,4 +63,7 @@ def about(log: Log | None, config: Config) -> dict[str, Any]:
     if log is None:
         return {}
     path = None if log.path is None else str(log.path)
-    return {"data": {"path": path, "digest": log.digest, "alone": config.is_offline}}
+    facts: dict[str, Any] = {"path": path, "digest": log.digest, "alone": config.is_offline}
+    if not config.has_env:  # an env that it is later tried in must have them in the same order
+        facts["columns"] = {field: log.fields[field].parts for field in NEEDED}
+    return {"data": facts}

@@ -7,6 +7,7 @@ from gymnasium import spaces
 
 from oarlock.config import Config
 from oarlock.data.log import Log, listed
+from oarlock.data.names import NEEDED
 from oarlock.envs import EnvBatch
 from oarlock.envs.codec import Codec
 from oarlock.envs.gymnasium_batch import AGENT
@@ -42,24 +43,44 @@ def stand_in_for_env(log: Log, config: Config) -> EnvBatch:
 
 
 def _codec(log: Log, config: Config) -> Codec:
-    """Rewards in several columns are a team's, whose agents share the other columns evenly."""
-    seen, actions = (log.fields[field].values for field in ("observations", "actions"))
-    rewards = log.fields["rewards"].names if "rewards" in log.fields else [""]
-    agents = len(rewards)
-    if seen.shape[1] % agents or actions.shape[1] % agents:
-        raise InputError(
-            f"{log.name} has {agents} columns of rewards ({listed(rewards)}), but its observations "
-            f"and actions cannot be shared among {agents} agents. Name the one reward as "
-            "data.rewards, or the team's env as env.id."
-        )
-    shape = log.obs_shape if log.obs_shape and agents == 1 else (seen.shape[1] // agents,)
-    observed: spaces.Space = spaces.Box(0, 255, shape, np.uint8)
-    if seen.dtype != np.uint8 or not is_image(observed):
-        observed = spaces.Box(-np.inf, np.inf, shape, np.float32)
-    each = zip(*(np.split(x, agents) for x in _action_ranges(log, config)), strict=True)
-    pairs = [(observed, _action_space(*own)) for own in each]
+    """Rewards in several columns are a team's."""
+    seen, rewards = log.fields["observations"].values, log.fields.get("rewards")
+    agents = len(rewards.names) if rewards else 1
     names = [f"agent_{index}" for index in range(agents)] if agents > 1 else [AGENT]
+    owners = [_owners(log, field) for field in NEEDED]
+    if rewards and rewards.parts and all(owners):
+        names = ["_".join(part) for part in rewards.parts]
+        widths, counts = (np.bincount(each, minlength=agents) for each in owners)
+    else:
+        (width, rest), (count, more) = (divmod(len(log.fields[x].names), agents) for x in NEEDED)
+        if rewards and (rest or more):
+            raise InputError(
+                f"{log.name} has {agents} columns of rewards ({listed(rewards.names)}), but its "
+                f"observations and actions cannot be shared evenly among {agents} agents. Name the "
+                "one reward as data.rewards, or the team's env as env.id."
+            )
+        widths, counts = np.full(agents, width), np.full(agents, count)
+
+    def observed(width: int) -> spaces.Space:
+        shape = log.obs_shape if log.obs_shape and agents == 1 else (int(width),)
+        if seen.dtype == np.uint8 and is_image(frames := spaces.Box(0, 255, shape, np.uint8)):
+            return frames
+        return spaces.Box(-np.inf, np.inf, shape, np.float32)
+
+    ranges = (np.split(x, counts.cumsum()[:-1]) for x in _action_ranges(log, config))
+    pairs = [(observed(x), _action_space(*own)) for x, *own in zip(widths, *ranges, strict=True)]
     return Codec(dict(zip(names, pairs, strict=True)), by_name=agents > 1)
+
+
+def _owners(log: Log, field: str) -> list[int]:
+    """Each column's agent, if the columns are named after those of the rewards, in their order."""
+    agents = log.fields["rewards"].parts or () if "rewards" in log.fields else ()
+    owners = [
+        next((index for index, name in enumerate(agents) if part[: len(name)] == name), -1)
+        for part in log.fields[field].parts or ()
+    ]
+    is_named = len(agents) > 1 and not any(name[0].isdigit() for name in agents if name)
+    return owners if is_named and [*dict.fromkeys(owners)] == [*range(len(agents))] else []
 
 
 def _action_ranges(log: Log, config: Config) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
@@ -71,7 +92,10 @@ def _action_ranges(log: Log, config: Config) -> tuple[np.ndarray, np.ndarray, np
             raise InputError(f"data.{key} needs one number, or one for each of {listed(names)}.")
         return np.broadcast_to(np.array(given, float), len(names))
 
-    if keys.choices is not None:
+    masks = log.fields.get("action_masks")
+    if keys.choices is None and masks and len(names) == 1 and values.max() < len(masks.names):
+        low, high, is_choice = np.zeros(1), np.full(1, len(masks.names) - 1.0), True
+    elif keys.choices is not None:
         low, high, is_choice = told("choices", 0), told("choices", keys.choices) - 1, True
     else:
         finite = np.isfinite(values)  # the others are refused later, with their rows

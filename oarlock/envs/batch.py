@@ -32,7 +32,10 @@ class EnvBatch(Stateful, ABC):
     is_batched: bool = True  # whether many copies step in about the time of one
     #: A game of turns calls this as its first copy ends, while the last position can still be seen.
     before_reset: Callable[[], None] | None = None
+    hides_information: bool | None = None  # for a game of turns that says whether it does
     has_goals: bool = False  # whether it is a goal env, which can `judge_goals`
+    has_shaped_rewards: bool = False  # whether `env.schedule.shaping` weighs a hint for learning
+    vector_size: int | None = None  # how many copies it steps at once, however few are wanted
     episode_limit: int | None = None  # the maximum episode length; evaluation waits that long
 
     @cached_property

@@ -10,7 +10,7 @@ from oarlock.envs.attributes import set_attributes
 from oarlock.envs.batch import EnvBatch
 from oarlock.envs.steps import Observation, Step
 from oarlock.envs.team import Team
-from oarlock.envs.values import as_bytes, as_reward
+from oarlock.envs.values import as_bytes
 from oarlock.errors import InputError
 
 
@@ -31,6 +31,15 @@ def check_action(action: np.ndarray, envs: EnvBatch) -> None:
         raise ValueError(f"The actions have shape {action.shape}, not {expected}.")
     if 1 in np.isnan(action).tobytes():
         raise FloatingPointError("The actions hold NaN: the policy has diverged.")
+
+
+def check_rewards(reward: np.ndarray, team: Team, env_name: str) -> None:
+    """Refuses a NaN or an infinity in ``reward``, [copies, agents]."""
+    if 0 in np.isfinite(reward).tobytes():
+        copy, agent = np.argwhere(~np.isfinite(reward))[0]
+        raise InputError(
+            f"Env {env_name}: agent {team.names[agent]!r}: reward is {reward[copy, agent]}."
+        )
 
 
 def as_picture(frame: Any, env_name: str) -> np.ndarray:
@@ -71,9 +80,11 @@ class CheckedBatch(EnvBatch):
         check_action(action, self)
         step = self.unwrapped.step(action)
         try:
-            return self._step(step)
+            step = self._step(step)
         except InputError as error:
             raise blame(self.name, error) from None
+        check_rewards(step.reward, self.team, self.name)
+        return step
 
     def render(self) -> np.ndarray:
         return as_picture(self.unwrapped.render(), self.name)
@@ -98,8 +109,6 @@ class CheckedBatch(EnvBatch):
             raise InputError(f"step() must return a Step, not a {type(step).__name__}.")
         agents = len(self.team)
         reward = self._array(step.reward, "reward", np.float32, agents)
-        for copy, index in np.argwhere(~np.isfinite(reward)):
-            as_reward(reward[copy, index], self.team.names[index])
         obs = self._observation(step.obs, "obs")
         return Step(
             obs,

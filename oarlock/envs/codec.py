@@ -7,10 +7,11 @@ import numpy as np
 from gymnasium import spaces
 
 from oarlock.envs.actions import Packer, actions_for, bounds_of
-from oarlock.envs.observations import ObservationLayout, is_image, mask_in
+from oarlock.envs.observations import MASK_KEY, ObservationLayout, is_image, mask_in
 from oarlock.envs.space_json import space_from_json, space_to_json
 from oarlock.envs.steps import Observation
 from oarlock.envs.team import ActionShape, Image, Team
+from oarlock.envs.values import as_numbers
 from oarlock.errors import InputError, suggest
 
 AgentKey = str | int
@@ -196,6 +197,44 @@ class Codec:
                     mask[row, self.team.action_slices[index]] = actions.allowed(given, must_act)
         except InputError as error:
             raise InputError(f"Agent {self.keys[index]!r}: {error}.") from None
+        return mask
+
+    def stacked_rows(self, stacks: Sequence[Any], only: Any = True) -> np.ndarray:
+        """The rows for a stack of each agent's observations, as a vector env gives them.
+
+        With ``only``, [rows] bool, the other rows are not read.
+        """
+        dtype, columns = self.team.obs_dtype, []
+        for key, layout, stack in zip(self.keys, self._layouts, stacks, strict=True):
+            try:
+                columns += [field.rows(stack, dtype, only) for field in layout.fields]
+            except InputError as error:
+                raise InputError(f"Agent {key!r}: {error}.") from None
+        values = np.empty((len(columns[0]), self.team.obs_size), dtype)
+        np.concatenate(columns, axis=1, out=values, casting="unsafe")
+        self.check_finite(values)
+        return values
+
+    def stacked_masks(self, stack: Any, info: Any, must_act: Any) -> np.ndarray | None:
+        """A lone agent's masks in a vector env. ``must_act`` is a flag, or one for each row."""
+        actions = self._actions[0]
+        try:
+            given = self._layouts[0].find_mask(stack, info) if actions.shape.choices else None
+            if given is None:
+                return None
+            self.given_masks.add(self.team.names[0])
+            rows = list(zip(*given, strict=True)) if isinstance(given, tuple) else given
+            mask = np.ones((len(rows), actions.shape.size), bool)
+            is_given = True if self._layouts[0].has_mask else info.get(f"_{MASK_KEY}", True)
+            unchecked = np.broadcast_to(is_given, len(rows))
+            flags = as_numbers(rows) if len(actions.shape.choices) == 1 else None
+            if flags is not None and flags.shape == mask.shape:  # the common case, all at once
+                is_plain = unchecked & flags.any(axis=1) & ((flags == 0) | (flags == 1)).all(axis=1)
+                mask[is_plain], unchecked = flags[is_plain], unchecked & ~is_plain
+            for row in np.flatnonzero(unchecked):
+                mask[row] = actions.allowed(rows[row], np.broadcast_to(must_act, len(rows))[row])
+        except InputError as error:
+            raise InputError(f"Agent {self.keys[0]!r}: {error}.") from None
         return mask
 
     def only(

@@ -1,25 +1,27 @@
 """From an env's id, class, function or object to a batch of its copies."""
 
-import logging
 import re
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import closing, suppress
 from copy import deepcopy
-from functools import cache, partial
+from functools import partial, reduce
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import gymnasium
+from gymnasium.vector import AsyncVectorEnv, SyncVectorEnv, VectorEnv
 
 from oarlock.envs.adapter import Adapter
 from oarlock.envs.atari import atari_names, is_atari, make_atari, needs_plain_atari, plain_atari
 from oarlock.envs.batch import EnvBatch
+from oarlock.envs.batched import PACKAGES, make_batched
+from oarlock.envs.batched.vector import VectorBatch
 from oarlock.envs.checks import CheckedBatch, check_copies
 from oarlock.envs.grids import grid_factory, has_grid_world, make_grid, truncated_at_limit
 from oarlock.envs.gymnasium_batch import GymnasiumBatch
 from oarlock.envs.gymnasium_team import GymnasiumTeamBatch, is_team
 from oarlock.envs.mpe import make_mpe, mpe_modules, scenario_name
-from oarlock.envs.options import check_options, construct, takes_option
+from oarlock.envs.options import check_options, construct, names_option, takes_option
 from oarlock.envs.pettingzoo_batch import PettingZooBatch
 from oarlock.envs.processes import in_processes
 from oarlock.envs.registry import (
@@ -30,8 +32,8 @@ from oarlock.envs.registry import (
     registry_factory,
 )
 from oarlock.envs.shaping import ShapedBatch
+from oarlock.envs.singles import single_envs
 from oarlock.envs.turn_batch import TurnBatch, in_turns, takes_turns
-from oarlock.envs.vectors import single_envs
 from oarlock.envs.wrappers import Wrap, layers, made_ready, read_wrappers
 from oarlock.errors import InputError, env_fault, suggest
 from oarlock.extras import require
@@ -45,7 +47,7 @@ _OWN_FACTORY = re.compile(
     r"mpe2\.\w+_v\d+:parallel_env"
     r"|gymnasium\.wrappers:(?!RecordVideo)[A-Z]\w*|lbforaging:Foraging-[\w-]+|rware:rware-[\w-]+"
     r"|gymnasium_robotics\.mamujoco_v1:parallel_env"
-    r"|open_spiel:\w+"
+    r"|open_spiel:\w+|(gymnax|jaxmarl|vmas):[\w|-]+"
 )
 
 
@@ -87,9 +89,9 @@ def make_envs(
 
     ``env_id`` may also be the factory itself, or an env to copy. ``kwargs`` go to the env. With
     ``reference`` a task runs on mpe2, lbforaging or rware itself, never on a batched world. Files
-    and modules are looked for in ``search``, then the working directory. Only Atari uses more
-    ``threads`` than one. ``render`` makes them ready to be drawn. The rest are the config's keys
-    under ``env``.
+    and modules are looked for in ``search``, then the working directory. Only Atari, JAX and VMAS
+    use more ``threads`` than one. ``render`` makes them ready to be drawn. The rest are the
+    config's keys under ``env``.
     """
     check_copies(copies)
     for key, value in (("frame_stack", frame_stack), ("time_limit", time_limit)):
@@ -108,7 +110,12 @@ def make_envs(
         options = implied | options
     request = _Request(copies, [], time_limit, terminal_at_limit, team, state, reference, render)
     make = partial(_copies_of, env_id, options, wrappers, search, request)
-    if processes and not render:
+    if isinstance(env_id, str) and env_id.partition(":")[0] in PACKAGES and ":" in env_id:
+        _refuse(env_id, "It steps its copies in one call.", wrappers=wrappers, processes=processes)
+        envs = make_batched(
+            env_id, copies, options, threads=threads, time_limit=time_limit, state=state
+        )
+    elif processes and not render:
         envs = in_processes(make, _name_of(env_id), copies, processes)
     else:
         envs = make(copies)
@@ -184,10 +191,12 @@ def _copies_of(
         return _from_factory(_name_of(env), env, options, request)
     if env.startswith(OPEN_SPIEL):
         require("pyspiel", "open-spiel", f"Env {env}")
-        from oarlock.envs.open_spiel import OpenSpielEnv, load_game
+        from oarlock.envs.open_spiel import OpenSpielBatch, OpenSpielEnv, load_game
 
         game = load_game(env.removeprefix(OPEN_SPIEL), options)
-        return _adapted(env, partial(OpenSpielEnv, game), request)
+        if request.wraps or request.time_limit or request.state:
+            return _adapted(env, partial(OpenSpielEnv, game), request)
+        return OpenSpielBatch(partial(OpenSpielEnv, game), copies, env)
     source, _, name = env.rpartition(":")
     if source.partition(".")[0] == "gymnasium_robotics":
         require("gymnasium_robotics", "mamujoco", f"Env {env}")
@@ -217,6 +226,8 @@ def _copies_of(
 
 
 def _from_registry(name: str, options: dict[str, Any], request: _Request) -> EnvBatch:
+    if gymnasium.registry[name].entry_point is None:  # it is only a vector
+        return _from_factory(name, partial(gymnasium.make_vec, name), options, request)
     if not has_grid_world(name):
         return _adapted(name, registry_factory(name, options, request.render), request)
     make, request = grid_factory(name, options, request.render), request._replace(team=True)
@@ -240,15 +251,49 @@ def _from_factory(name: str, factory: Any, options: dict[str, Any], request: _Re
         options = {"copies": request.copies, **options}
     elif not isinstance(factory, type) and hasattr(factory, "step") and hasattr(factory, "reset"):
         _refuse(name, "It is an env that is already made.", kwargs=options)
-        return _adapted(name, partial(_copy_of, factory, name), request)
+        return _of_any_kind(name, partial(_copy_of, factory, name), request)
     if not callable(factory):
         raise InputError(f"Env {name} must be a class or a function that makes a new env.")
     if request.render and takes_option(factory, "render_mode"):
         options["render_mode"] = "rgb_array"
+    is_resized = names_option(factory, "num_envs") and "num_envs" not in options
+    if is_resized:
+        options = options | {"num_envs": request.copies}
     make = partial(construct, name, factory, factory, check_options(name, factory, options))
     if isinstance(factory, type) and issubclass(factory, EnvBatch):
         return CheckedBatch(make(), name, request.state)
-    return _adapted(name, make, request)
+    return _of_any_kind(name, make, request, is_resized)
+
+
+def _of_any_kind(
+    name: str, make: Callable[[], Any], request: _Request, is_resized: bool = False
+) -> EnvBatch:
+    """A vector env steps as a batch, unless it is a plain loop or an option needs its envs."""
+    try:
+        first = make()
+    except InputError:
+        raise
+    except (Exception, SystemExit) as error:
+        raise env_fault(error, name)  # noqa: B904
+    needs_singles = request.wraps or request.state or request.time_limit or request.team
+    if (
+        not isinstance(first, VectorEnv)
+        or type(first) is SyncVectorEnv
+        or (type(first) is AsyncVectorEnv and needs_singles)
+    ):
+        spare = [first]
+        return _adapted(name, lambda: spare.pop() if spare else make(), request)
+
+    def wrapped(vector: Any) -> Any:
+        return reduce(lambda inner, wrap: wrap(inner), request.wraps, vector)
+
+    try:
+        _refuse(name, "It is a vector env.", state=request.state, time_limit=request.time_limit)
+        first = wrapped(first)
+    except BaseException:
+        first.close()
+        raise
+    return VectorBatch(first, lambda: wrapped(make()), request.copies, name, not is_resized)
 
 
 def _adapted(name: str, make: Callable[[], Any], request: _Request) -> Adapter:
@@ -262,9 +307,7 @@ def _adapted(name: str, make: Callable[[], Any], request: _Request) -> Adapter:
             env = wrap(env)
         return env
 
-    tell = logging.getLogger("oarlock").log
-    level = logging.DEBUG if request.reference else logging.WARNING  # training already warned
-    with closing(single_envs(make, name, cache(partial(tell, level)))) as singles:
+    with closing(single_envs(make, name)) as singles:
         # Make one env to choose the adapter, then reuse it as the first copy.
         try:
             spare = [made_ready(one())]

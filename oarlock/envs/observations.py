@@ -41,11 +41,8 @@ class Field:
 
     def write(self, obs: Any, row: np.ndarray) -> None:
         """Copies this field of ``obs`` into its columns of ``row``, which are zero."""
-        try:
-            for key in self.keys:
-                obs = obs[key]
-        except (LookupError, TypeError):
-            raise InputError(f"{self.name} is missing") from None
+        if self.keys:
+            obs = self._within(obs)
         if self._range and isinstance(obs, (int, np.integer)) and int(obs) in self._range:
             row[self.columns.start + int(obs) - self._range.start] = 1
             return
@@ -64,6 +61,33 @@ class Field:
         if not ((index >= 0) & (index < self.counts) & (index == np.floor(index))).all():
             raise InputError(f"{self.name} is {value}, which is not in {self.space}")
         row[self.groups + index.astype(np.int64)] = 1
+
+    def rows(self, stack: Any, dtype: np.dtype, only: Any = True) -> np.ndarray:
+        """This field's columns for a stack of observations. Rows outside ``only`` may hold junk."""
+        given = as_numbers(self._within(stack))
+        if given is None or not given.ndim or given[0].squeeze().shape != self._squeezed:
+            found = "something else" if given is None else f"shape {given.shape}"
+            raise InputError(f"{self.name} must be a stack of shape {self.shape}, not {found}")
+        given = given.reshape(len(given), -1)
+        if only is not True:
+            given = np.where(only[:, None], given, given[only][:1])
+        if self.counts is None:
+            return as_bytes(given, self.name, self) if dtype.itemsize == 1 else given
+        index = given - self.starts
+        fits = ((index >= 0) & (index < self.counts) & (index == np.floor(index))).all(axis=1)
+        if not fits.all():
+            raise InputError(f"{self.name} is {given[~fits][0]}, which is not in {self.space}")
+        rows = np.zeros((len(given), self.counts.sum()), dtype)
+        np.put_along_axis(rows, self.groups - self.columns.start + index.astype(np.int64), 1, 1)
+        return rows
+
+    def _within(self, obs: Any) -> Any:
+        try:
+            for key in self.keys:
+                obs = obs[key]
+        except (LookupError, TypeError):
+            raise InputError(f"{self.name} is missing") from None
+        return obs
 
 
 class ObservationLayout:

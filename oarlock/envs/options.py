@@ -91,6 +91,10 @@ def takes_option(factory: Callable[..., Any], name: str) -> bool:
     return name in parameters or takes_any
 
 
+def names_option(factory: Callable[..., Any], name: str) -> bool:
+    return name in _parameters(factory)[0]
+
+
 def construct(
     name: str, make: Callable[..., Any], factory: Callable[..., Any], options: Mapping[str, Any]
 ) -> Any:

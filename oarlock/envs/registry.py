@@ -15,7 +15,6 @@ from oarlock.envs.old_gym import FromGym
 from oarlock.envs.options import as_kind, check_options, construct, takes_option
 from oarlock.errors import InputError
 from oarlock.extras import missing
-from oarlock.flags import with_words_as
 
 _EXTRAS = ("box2d", "mujoco")
 # How the ids of well-known benchmarks begin, and the package that registers them.
@@ -93,9 +92,6 @@ def registry_factory(env_id: str, options: dict[str, Any], render: bool) -> Call
             raise InputError(f"Env {env_id} cannot be loaded: {error}") from error
 
     creator: Any = loading(load_env_creator, entry) if isinstance(entry, str) else entry
-    if creator is None:
-        make_vector = partial(gymnasium.make_vec, env_id)
-        return partial(construct, env_id, make_vector, dict, with_words_as(bool, options))
     if render and takes_option(creator, "render_mode"):
         options["render_mode"] = "rgb_array"
     options = check_options(

@@ -24,7 +24,8 @@ class ShapedBatch(EnvBatch):
         self.unwrapped, self.frame_stack, self.common_reward = envs, frame_stack, common_reward
         self.copies, self.frames_per_second = envs.copies, envs.frames_per_second
         self.codec, self.team, self.episode_limit = envs.codec, envs.team, envs.episode_limit
-        self.is_batched = envs.is_batched
+        self.is_batched, self.vector_size = envs.is_batched, envs.vector_size
+        self.has_shaped_rewards = envs.has_shaped_rewards
         self.has_goals = envs.has_goals and frame_stack == 1
         if frame_stack > 1:
             size = 16 * envs.copies * frame_stack * envs.team.obs_size
@@ -87,7 +88,7 @@ class ShapedBatch(EnvBatch):
         """The stacks with ``obs`` appended. An agent's stack is reset when it joins or leaves."""
         newest = obs.values[:, None]
         frames = np.concatenate([self._frames[:, 1:], newest], axis=1)
-        for alive in (self._alive, obs.alive) if len(self.team) > 1 else ():
+        for alive in (self._alive, obs.alive) if len(self.team) > 1 else (self._alive,):
             if alive is not None:
                 stays = alive.repeat(self.unwrapped.team.obs_sizes, axis=1)
                 frames = np.where(stays[:, None], frames, newest)

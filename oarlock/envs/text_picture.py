@@ -11,6 +11,9 @@ MOST_COLUMNS = 60
 
 def text_picture(text: str) -> np.ndarray:
     """Each character has a cell of its own, so that a board's rows line up."""
+    from matplotlib.font_manager import findfont  # slow, and only videos need it
+
+    font_file = findfont("DejaVu Sans Mono")  # it has the lines that boards are drawn with
     lines = [
         part
         for line in text.rstrip().splitlines()
@@ -22,7 +25,7 @@ def text_picture(text: str) -> np.ndarray:
     size = min((WIDTH - 2 * MARGIN) / (aspect * columns), (HEIGHT - 2 * MARGIN) / len(lines))
     left, top = (WIDTH - aspect * size * columns) / 2, (HEIGHT - size * len(lines)) / 2
     picture = Image.new("RGB", (WIDTH, HEIGHT), "white")
-    draw, font = ImageDraw.Draw(picture), ImageFont.load_default(max(0.8 * size, 1))
+    draw, font = ImageDraw.Draw(picture), ImageFont.truetype(font_file, max(0.8 * size, 1))
     for row, line in enumerate(lines):
         for column, character in enumerate(line):
             centre = left + (column + 0.5) * aspect * size, top + (row + 0.5) * size

@@ -47,6 +47,7 @@ class TurnBatch(Adapter):
 
     def _read_spaces(self, env: Any) -> Codec:
         self._games: list[_Game] = []
+        self.hides_information = getattr(env, "metadata", {}).get("hides_information")
         return Codec(spaces_by_agent(env), by_name=True, takes_turns=True)
 
     def _reset(self) -> Observation:

@@ -117,7 +117,9 @@ def info_value(info: Any, key: str) -> float | None:
 
 def success_in(infos: Iterable[Any]) -> dict[str, float]:
     """The fraction of true ``is_success`` flags in the infos of an episode's last step."""
-    given = [as_number(info.get("is_success")) for info in infos if isinstance(info, Mapping)]
+    given = [
+        as_number(info.get("is_success")) for info in infos if isinstance(info, Mapping) and info
+    ]
     flags = [value > 0 for value in given if value is not None]
     return {"success_rate": sum(flags) / len(flags)} if flags else {}
 

@@ -101,4 +101,6 @@ def play_against(
     each = ", ".join(f"{name} {readable(x)}" for name, x in zip(team.names, returns, strict=True))
     lead = returns[agent] - returns[~is_person].max(initial=-np.inf)
     verdict = "You win." if lead > 0 else "You lose." if lead < 0 else "It is a draw."
+    if len(set(returns)) == 1 and returns[0]:  # the players were paid as a team
+        verdict = "The game is over."
     print(f"\n{verdict} Returns: {each}" if len(team) > 1 else f"\nReturn: {readable(returns[0])}")

@@ -17,6 +17,7 @@ from oarlock.config.building_envs import env_code
 from oarlock.config.fixed import is_self_play
 from oarlock.config.sections import NO_ENV
 from oarlock.data.layout import Layout
+from oarlock.data.log import listed, words
 from oarlock.envs import EnvBatch, Observation
 from oarlock.envs.codec import Codec
 from oarlock.errors import InputError
@@ -138,8 +139,22 @@ def open_envs(
             team = envs.team
             if config.env.id == NO_ENV and len(trained := read_codec(run).team) == len(team):
                 team = replace(team, names=trained.names, actions=trained.actions)
+                _require_same_order(run, unstacked_codec(envs))
             require_same_team(run, config, team)
             yield envs
+
+
+def _require_same_order(run: Run, codec: Codec) -> None:
+    """For a run with no env, whose log's columns may have the names of this env's parts."""
+    layouts = {"observations": Layout.of_observations(codec), "actions": Layout.of_actions(codec)}
+    for field, parts in run._about.get("data", {}).get("columns", {}).items():
+        logged, wanted = [*map(tuple, parts or ())], [*map(words, layouts[field].names)]
+        if logged != wanted and sorted(logged) == sorted(wanted):
+            raise InputError(
+                f"The run's log has its {field} in another order than this env, which has "
+                f"{listed(layouts[field].names)}. Train with env.id, or list the columns in that "
+                f"order as data.{field}."
+            )
 
 
 def _for_other_actions(act: Act, trained: Codec, given: Codec) -> Act:

@@ -105,7 +105,8 @@ def _play(
             step = _in_env(envs.step, act(mask_absent(envs.team, obs)))
             if step.ended.any():
                 start_episodes(act, step.ended)
-            obs, total, length = step.obs, total + step.points, length + 1
+            length = length + (1 if obs.alive is None else obs.alive.any(axis=1))
+            obs, total = step.obs, total + step.points
             for name, values in (step.measures or {}).items():
                 measures[name] = measures.get(name, 0) + values[playing].sum()
             cut = playing & ~step.ended & (length >= max_steps)

@@ -29,11 +29,16 @@ def mask_absent(team: Team, obs: Observation) -> Observation:
     """Folds ``alive`` into ``mask``, so that an absent agent's action is zero everywhere."""
     if obs.alive is None:
         return obs
-    # An agent alone in its env is absent only after its episode ends, so it needs no mask.
-    if (len(team) == 1 and not team.fixed_size) or obs.alive.all():
+    if obs.alive.all():
         return obs._replace(alive=None)
     present = obs.alive.repeat([action.size for action in team.actions], axis=1)
     return obs._replace(mask=present if obs.mask is None else present & obs.mask)
+
+
+def mask_absent_in_team(team: Team, obs: Observation) -> Observation:
+    """``mask_absent``, for rows where a lone agent's absence says nothing: terminal or padding."""
+    is_alone = len(team) == 1 and not team.fixed_size
+    return obs._replace(alive=None) if is_alone else mask_absent(team, obs)
 
 
 def over_time(rollout: Sequence[Experience]) -> dict[str, np.ndarray]:

@@ -41,7 +41,9 @@ def game_facts(envs: EnvBatch, most_moves: int = MOVES) -> GameFacts:
         longest = max(longest, int(lengths.max()) + 1)
         lengths, obs = (lengths + 1) * ~step.ended, step.obs
     is_short = longest <= SHORT and not was_cut and lengths.max() < longest
-    return GameFacts(is_uncertain or (len(starts) > 1 and not has_repeated), bool(is_short))
+    is_uncertain |= len(starts) > 1 and not has_repeated
+    told = envs.hides_information
+    return GameFacts(is_uncertain if told is None else told, bool(is_short))
 
 
 def _positions(values: np.ndarray, movers: np.ndarray | None) -> list[int]:

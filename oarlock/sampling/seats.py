@@ -7,7 +7,7 @@ import numpy as np
 
 from oarlock.envs import Observation, Team
 from oarlock.envs.sides import members_of
-from oarlock.sampling.experience import mask_absent
+from oarlock.sampling.experience import mask_absent_in_team
 from oarlock.sampling.player import Actor, Notes, Player
 
 
@@ -91,7 +91,7 @@ class Seats(Player):
             alive[rows, member] = True
             if mask is not None and obs.mask is not None:
                 mask[rows, team.action_slices[member]] = obs.mask[copies, whole.action_slices[seat]]
-        return mask_absent(team, Observation(values, alive, mask))
+        return mask_absent_in_team(team, Observation(values, alive, mask))
 
     def state_of(self, movers: list[Movers], copies: int, rows: int) -> np.ndarray | None:
         """The hidden state that goes with those rows."""

@@ -11,11 +11,11 @@ from typing import Any
 import numpy as np
 
 from oarlock.envs import Observation, Step, Team
-from oarlock.sampling.experience import Experience, mask_absent
+from oarlock.sampling.experience import Experience, mask_absent_in_team
 from oarlock.sampling.seats import Moves, Seats
 
 LONGEST = 200  # steps of a game that wait for its end, after which they are dealt as if cut short
-_NOTE = "note "
+_NOTE, _SUM, _COUNT = "note ", "sum ", "count "
 
 
 class TurnSteps:
@@ -41,6 +41,7 @@ class TurnSteps:
         return min(map(len, self._queues))
 
     def add_moves(self, moves: Moves) -> None:
+        self._moved = np.full(self._copies, -1)  # the slot of each copy's move, if a learner's
         for seat, member, copies, rows in moves.movers:
             slots, before = self._next_slots(copies, seat), self._last[copies, seat]
             seen, done = self._team.obs_slices[member], self._team.action_slices[member]
@@ -55,6 +56,7 @@ class TurnSteps:
                     field[slots[:, None], own] = values[rows][:, own]
             self._of_members("reward", np.float32)[slots, member] = self._early[copies, seat]
             self._early[copies, seat], self._last[copies, seat] = 0, slots
+            self._moved[copies] = slots
 
             before, slots = before[before >= 0], slots[before >= 0]
             for name, columns in (("obs", seen), ("mask", done), ("alive", member)):
@@ -74,6 +76,10 @@ class TurnSteps:
             self._of_members("terminated")[last[has_moved & step.terminated[:, seat]], member] = (
                 True
             )
+        for name, values in (step.measures or {}).items():
+            given = (self._moved >= 0) & np.isfinite(values)
+            self._field(_SUM + name, values)[self._moved[given]] += values[given]
+            self._field(_COUNT + name, values)[self._moved[given]] += 1
         assert step.final.alive is not None
         if (cut := step.final.alive & (self._last >= 0)).any():
             final = step.final._replace(alive=cut)
@@ -116,12 +122,17 @@ class TurnSteps:
             mask = row.get(f"{prefix}mask")
             if mask is not None and not self._is_shared:
                 mask = mask & alive.repeat([action.size for action in self._team.actions], axis=1)
-            return mask_absent(self._team, Observation(row[f"{prefix}obs"], alive, mask))
+            return mask_absent_in_team(self._team, Observation(row[f"{prefix}obs"], alive, mask))
 
         final = following = observation("next_", row["next_alive"])
         if not self._is_shared:
             following = observation("next_", row["stays"] | row["ended"])
-        step = Step(following, row["reward"], row["terminated"], row["ended"][:, 0], final)
+        measures = {
+            name: row[_SUM + name] / np.where(row[_COUNT + name], row[_COUNT + name], np.nan)
+            for name in (key.removeprefix(_SUM) for key in row if key.startswith(_SUM))
+        }
+        outcome = row["reward"], row["terminated"], row["ended"][:, 0]
+        step = Step(following, *outcome, final, measures=measures or None)
         notes = {k.removeprefix(_NOTE): x for k, x in row.items() if k.startswith(_NOTE)}
         return Experience(observation("", row["alive"]), row["action"], step, notes)
 

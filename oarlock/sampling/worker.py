@@ -8,7 +8,7 @@ import numpy as np
 from oarlock.envs import EnvBatch, Observation
 from oarlock.errors import InputError, note_raised_in_env
 from oarlock.sampling.curriculum import Curriculum
-from oarlock.sampling.experience import Experience, mask_absent
+from oarlock.sampling.experience import Experience, mask_absent, mask_absent_in_team
 from oarlock.sampling.player import Actor, Player
 from oarlock.sampling.pool import Past
 
@@ -50,7 +50,7 @@ class Worker:
                 note_raised_in_env(error)
                 raise
             if step.obs.alive is not None or step.final.alive is not None:
-                obs, final = mask_absent(team, step.obs), mask_absent(team, step.final)
+                obs, final = mask_absent(team, step.obs), mask_absent_in_team(team, step.final)
                 step = step._replace(obs=obs, final=final)
             rollout.append(Experience(self.obs, action, step, notes))
             self.obs = step.obs

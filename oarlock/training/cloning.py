@@ -36,8 +36,9 @@ SLIPS = 0.1  # the share of its first choices that are random
 def is_imitated(run: Run, config: Config, envs: EnvBatch) -> bool:
     """Whether ``run`` learned from data alone, and its weights would mean something else here."""
     is_alike = read_keys(run)[0].get("algorithm") == config.algorithm
-    same_bounds = read_codec(run).team.action_bounds == envs.team.action_bounds
-    return learned_offline(run) and not (is_alike and same_bounds)
+    then, now = read_codec(run).team, envs.team
+    same_actions = (then.actions, then.action_bounds) == (now.actions, now.action_bounds)
+    return learned_offline(run) and not (is_alike and same_actions)
 
 
 def imitate(agent: Agent, envs: EnvBatch, config: Config, path: Path) -> None:

@@ -3,6 +3,7 @@
 import shutil
 from pathlib import Path
 
+import gymnasium
 import numpy as np
 import paddle
 import pytest
@@ -208,3 +209,15 @@ def test_td3bcs_losses_by_hand():
     targets = [1 + 0.5 * (2 - 4 * 0.25), 1 + 0.5 * 2]
     assert metrics["td_error"].numpy().ravel() == pytest.approx(2.5 - np.array(targets))
     assert metrics["actor_loss"].item() == pytest.approx(3 * 0.25 - 1)
+
+
+def test_an_env_with_the_logs_columns_in_another_order_is_refused(tmp_path):
+    class Tank(gymnasium.Env):
+        action_space = gymnasium.spaces.Box(0, 1, (1,))
+        observation_space = gymnasium.spaces.Dict(dict.fromkeys(["flow", "level"], action_space))
+
+    (tmp_path / "log.csv").write_text("obs.level,obs.flow,action,terminal\n" + "1,2,0.5,1\n" * 20)
+    keys = {"algorithm": "bc", "data": str(tmp_path / "log.csv"), "total_steps": 2}
+    run = oarlock.train(keys, out=tmp_path / "run", progress=False)
+    with pytest.raises(oarlock.InputError, match=r"another order.*flow, level"):
+        oarlock.evaluate(run, 1, env=Tank)

@@ -132,6 +132,11 @@ ARRAYS = {
         (CLEAN.replace("obs_1", "obs_0"), {}, "two columns called 'obs_0'"),
         (CLEAN.replace("obs_1", "x"), {}, "1 columns of observations.*needs 2"),
         (CLEAN.encode("utf-16").decode("latin-1"), {}, "Save it as CSV UTF-8"),
+        (
+            "obs_0\tobs_1\taction\tterminal\n" + "1.200\t0\t1\t0\n" * 5000 + "1.200\t7,5\t1\t1\n",
+            {},
+            "ambiguous.*data.decimal",
+        ),
         (HEADER, {}, "no rows under its header"),
         ("obs_0,obs_1,action,episode\n1,1,1,a\n1,1,1,b\n1,1,1,a", {}, "row 4.*Sort the rows"),
         (ARRAYS | {"rewards": np.zeros(4)}, {}, r"log.npz: rewards is shaped \[4\]"),
@@ -156,6 +161,27 @@ def test_a_time_limit_with_its_next_observation_is_learned_from(written):
 def test_a_change_of_episode_is_a_time_limit(written):
     rows = steps(written(ARRAYS | {"episode": np.array([*"aabbb"])}))
     assert (np.ravel(rows["reward"]).tolist(), np.any(rows["terminal"])) == ([0, 2, 3], False)
+
+
+@pytest.mark.parametrize("later", ["next_obs_flow,next_obs_level", "obs_flow_next,obs_level_next"])
+def test_next_observations_are_matched_by_name(written, later):
+    text = f"obs_level,obs_flow,action,reward,Episode No,{later}\n1,100,1,0,1,200,2\n"
+    rows = steps(written(text))
+    assert (rows["obs"], rows["next_obs"]) == ([[1, 100]], [[2, 200]])
+
+
+def test_a_stack_of_frames_has_only_rows_that_follow_each_other(written):
+    later = {"next_observations": ARRAYS["observations"] + 50}
+    rows = steps(written(ARRAYS | later), env_keys={"frame_stack": 2})
+    assert rows["obs"][1] == [2, 3, 2, 3]
+
+
+def test_with_no_env_a_team_and_its_choices_follow_from_the_names(written):
+    header = "obs.a.0,obs.b.0,obs.b.1,obs.b.2,action.a,action.b,reward.a,reward.b,terminal\n"
+    team = dataset(written(header + "1,2,3,4,0,1,0,0,1\n" * 20), env=None, algorithm="bc").team
+    assert (team.names, team.obs_sizes) == (("a", "b"), (1, 3))
+    text = "obs,action,action_mask_0,action_mask_1,action_mask_2,terminal\n" + "1,1,1,1,1,1\n" * 20
+    assert dataset(written(text), env=None, algorithm="bc").team.actions[0].choices == (3,)
 
 
 def test_a_stack_of_frames_stays_within_its_episode(written):

@@ -144,18 +144,10 @@ def test_an_old_time_limit_is_a_truncation():
 
 
 @pytest.mark.parametrize("mode", [AutoresetMode.NEXT_STEP, AutoresetMode.SAME_STEP])
-@pytest.mark.parametrize("wrap", [lambda envs: envs, gymnasium.vector.VectorWrapper])
-def test_a_vector_plays_as_its_envs_do_alone(mode, wrap, caplog):
-    envs = make_envs(lambda: wrap(SyncVectorEnv([Tick] * 2, autoreset_mode=mode)), 3)
+def test_a_sync_vector_plays_as_its_envs_do_alone(mode):
+    envs = make_envs(lambda: SyncVectorEnv([Tick] * 2, autoreset_mode=mode), 3)
     for step, alone in zip(play(envs, 7), play(make_envs(Tick, 3), 7), strict=True):
         np.testing.assert_equal(tuple(step), tuple(alone))
-    assert caplog.text.count("env.copies decides") == 1
-
-
-def test_a_native_vector_never_shows_the_step_that_resets_it():
-    steps = play(make_envs(partial(gymnasium.make_vec, "CartPole-v1", 3), 2), 30)
-    assert sum(step.terminated.sum() for step in steps) >= 4
-    assert all((step.reward == 1).all() for step in steps)
 
 
 def test_nested_actions_by_hand():

@@ -140,10 +140,10 @@ def test_pettingzoos_converter_gives_the_game_itself():
         ("open_spiel:connect_four", False),
         ("open_spiel:kuhn_poker", True),
         ("open_spiel:matrix_rps", True),
-        ("open_spiel:phantom_ttt", True),
+        ("open_spiel:pentago", False),
     ],
 )
-def test_random_play_tells_whether_a_game_hides_anything(env, is_uncertain):
+def test_it_is_known_whether_a_game_hides_anything(env, is_uncertain):
     assert game_facts(make_envs(env), 2000) == (is_uncertain, True)
 
 
@@ -169,3 +169,39 @@ def test_an_openspiel_game_is_the_packages_own(name):
     for move in ended[0]:
         state.apply_action(move)
     assert total.tolist() == state.returns() and step.terminated.all()
+
+
+@pytest.mark.parametrize("name", ["kuhn_poker", "matrix_rps", "phantom_ttt"])
+def test_random_play_finds_what_a_game_does_not_say_that_it_hides(name):
+    envs = make_envs(f"open_spiel:{name}")
+    envs.hides_information = None
+    assert game_facts(envs, 2000).is_uncertain
+
+
+def test_a_game_with_its_own_generator_follows_the_seed():
+    envs = make_envs("open_spiel:negotiation", 4)
+    first, other, again = (envs.reset(seed).values for seed in (0, 1, 0))
+    assert len(np.unique([*first, *other], axis=0)) == 8
+    np.testing.assert_equal(first, again)
+
+
+def test_a_movers_info_is_logged(tmp_path):
+    class Telling(Nim):
+        def step(self, action):
+            self.infos[self.agent_selection] = {"took": 3}
+            super().step(action)
+
+    keys = {"algorithm": "ppo", "total_steps": 64, "log.info": ["took"], "eval.episodes": 1}
+    run = oarlock.train(keys, env=Telling, out=tmp_path, progress=False)
+    assert {line["info/took"] for line in run.metrics if "info/took" in line} == {3}
+
+
+@pytest.mark.parametrize("name", ["leduc_poker", "pig(winscore=9)", "matrix_rps", "2048"])
+def test_the_quick_way_gives_the_steps_of_the_pettingzoo_env(name):
+    quick, plain = (make_envs(f"open_spiel:{name}", 3, time_limit=x) for x in (None, 10**6))
+    act, obs = at_random(quick.team, 0), quick.reset(1)
+    np.testing.assert_equal(tuple(obs), tuple(plain.reset(1)))
+    for _ in range(60):
+        step = quick.step(action := act(obs))
+        np.testing.assert_equal(tuple(step), tuple(plain.step(action)))
+        obs = step.obs

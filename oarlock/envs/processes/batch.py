@@ -90,7 +90,7 @@ class ProcessBatch(EnvBatch):
             raise InputError(f"Env {self.name}: its copies differ in their agents or spaces.")
         self.name, self.codec = first["name"], Codec.from_json(first["spaces"])
         self.team, self.episode_limit = self.codec.team, first["limit"]
-        self.has_goals = first["has_goals"]
+        self.has_goals, self.hides_information = first["has_goals"], first["hides_information"]
         return True
 
     def reset(self, seed: int) -> Observation:

@@ -64,6 +64,7 @@ class Server:
         for env in envs.envs:
             _give_own_globals(env)
         about = {"name": envs.name, "limit": envs.episode_limit, "has_goals": envs.has_goals}
+        about["hides_information"] = envs.hides_information
         return about | {"spaces": envs.codec.to_json()}
 
     def __getattr__(self, method: str) -> Any:
