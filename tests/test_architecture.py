@@ -14,7 +14,7 @@ ROOT = Path(__file__).parents[1]
 LINKED = ("agents", "algorithms", "configs", "models")
 # A part may import from earlier lines and from itself, and from nothing else of Oarlock's.
 LEVELS = [
-    {"errors", "flags", "schedules", "secrets", "configs"},
+    {"errors", "flags", "fonts", "schedules", "secrets", "configs"},
     {"backend", "bridge", "imports", "extras"},
     {"state"},
     {"kernels", "envs"},

@@ -19,11 +19,6 @@ class Axis(StrEnum):
     time = "time"
 
 
-class Score(StrEnum):
-    sum = "sum"
-    mean = "mean"
-
-
 Jobs = Annotated[int | None, typer.Option(min=1, help="Runs at once. [default: cores]")]
 SEEDS_HELP = "A count (5), a range (3-7) or a list (0,4)."
 
@@ -135,7 +130,10 @@ def compare(
     episodes: Annotated[
         int | None, typer.Option(min=1, max=10**6, help="For each final score. [default: 100]")
     ] = None,
-    score: Annotated[Score | None, typer.Option(help="Over agents. [default: sum]")] = None,
+    score: Annotated[
+        str | None,
+        typer.Option(help="sum or mean of agents' returns, or a measure. [default: sum]"),
+    ] = None,
     train: Annotated[bool, typer.Option(help="Or only check, and report what is finished.")] = True,
     jobs: Jobs = None,
     out: Annotated[Path | None, typer.Option(help="[default: runs/STUDY, runs/comparison]")] = None,
@@ -152,7 +150,7 @@ def compare(
     file = next((Path(name).expanduser() for name in names if is_study_file(name)), None)
     if not names or (file and (task or len(names) > 1)):
         raise InputError("Give algorithms and --task, or a study file, which names its own.")
-    given = {"tasks": task, "seeds": seeds, "episodes": episodes, "score": score and score.value}
+    given = {"tasks": task, "seeds": seeds, "episodes": episodes, "score": score}
     options = {key: value for key, value in given.items() if value is not None}
     study = read_study(file or {"algorithms": names}, options, overrides)
     out = out or Path("runs", file.stem if file else "comparison")
@@ -161,7 +159,7 @@ def compare(
         failed = finish(jobs_of(cells), jobs or core_count())
         cells = after_training(cells, failed)
     if table := write_report(cells, study.episodes, out):
-        print(f"{table}\nIn {out}: table.md, table.csv, and curves and curves-by-time (.png, .pdf)")
+        print(f"{table}\nIn {out}: the tables, the figures and marl-eval.json")
     if not train:
         left = sum(not job.is_done for cell in cells for job in cell.jobs.values())
         print(f"All is checked. Runs to finish: {left:,}.")
@@ -187,7 +185,7 @@ def status(
 def plot(
     runs: Annotated[list[Path], typer.Argument(help="Runs, or folders with runs under them.")],
     out: Annotated[Path | None, typer.Option(help="The figure: .png, .svg or .pdf.")] = None,
-    table: Annotated[Path | None, typer.Option(help="The final scores: .md or .csv.")] = None,
+    table: Annotated[Path | None, typer.Option(help="The final scores: .md, .csv or .tex.")] = None,
     x: Annotated[Axis, typer.Option("--x", help="The horizontal axis.")] = Axis.steps,
     metric: Annotated[
         list[str] | None,
@@ -205,12 +203,12 @@ def plot(
     kind = out.suffix.lower()[1:] if out else None
     if out and kind not in FIGURE_KINDS:
         raise InputError(f"--out must end in .png, .svg or .pdf, not {out.name!r}.")
-    if table and table.suffix.lower() not in (".md", ".csv"):
-        raise InputError(f"--table must end in .md or .csv, not {table.name!r}.")
+    if table and table.suffix.lower() not in (".md", ".csv", ".tex"):
+        raise InputError(f"--table must end in .md, .csv or .tex, not {table.name!r}.")
     from oarlock.runs.outputs import write_output
     from oarlock.study import figure
     from oarlock.study.groups import find_groups
-    from oarlock.study.table import as_csv, as_markdown, final_scores
+    from oarlock.study.table import as_csv, as_latex, as_markdown, final_scores
 
     groups = find_groups(runs, label or [], mix_envs)
     drawn = figure.choose_metrics(groups, metric or [], agents)
@@ -221,9 +219,8 @@ def plot(
     if out and kind:
         write_output(out, figure.draw(groups, drawn, x is Axis.time, title, kind, smooth))
     if table:
-        write_output(
-            table, (as_csv if table.suffix.lower() == ".csv" else as_markdown)(rows).encode()
-        )
+        written = {".md": as_markdown, ".csv": as_csv, ".tex": as_latex}[table.suffix.lower()]
+        write_output(table, written(rows).encode())
     print(as_markdown(rows), end="")
 
 

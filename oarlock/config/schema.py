@@ -24,7 +24,6 @@ from oarlock.config.sections import (
     WandbSection,
 )
 from oarlock.config.values import Count, levels_of, power_of_two
-from oarlock.envs.sides import Seating, are_alike, learning_team, seated_team
 from oarlock.errors import InputError
 from oarlock.schedules import Piecewise, Schedule, as_schedule
 
@@ -37,6 +36,7 @@ if TYPE_CHECKING:
     from oarlock.agents import Agent, Learner
     from oarlock.config.rules import Task
     from oarlock.envs import EnvBatch, Team
+    from oarlock.envs.sides import Seating
     from oarlock.sampling.curriculum import Curriculum
 
 LEAST_STEPS_OF_A_COPY = 2000  # so that long episodes can end
@@ -222,12 +222,14 @@ class Config(Section):
         one_by_one = self.corrects_lag and not self.in_lockstep()
         return self.cluster.batch or (1 if one_by_one else max(self.cluster.workers, 1))
 
-    def seating(self) -> Seating:
+    def seating(self) -> "Seating":
         """How it plays a game of turns. A model of the user's own is not told its seat."""
         return "apart" if self.turns == "apart" else "shared" if self.outside_code() else "marked"
 
     def agent_team(self, whole: "Team") -> "Team":
         """The team for which ``build_agent`` is called, from all of the env's agents."""
+        from oarlock.envs.sides import are_alike, learning_team, seated_team
+
         team, names = learning_team(whole, self.fixed), ", ".join(whole.names)
         if not whole.seats:
             return team

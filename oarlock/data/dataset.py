@@ -78,7 +78,8 @@ class Dataset:
         rows = {"obs": obs.values, "action": action, "alive": obs.alive, "mask": obs.mask}
         if self._reward is not None:
             goes_on = self._goes_on[at]
-            after, terminal = at + goes_on, self._terminal[at]
+            is_last = self._padding[np.minimum(at + 1, len(self._padding) - 1)]
+            after, terminal = at + (goes_on | is_last), self._terminal[at]
             led_to = self._led_to(at, after)
             if obs.alive is not None and led_to.alive is not None:
                 terminal = terminal | (obs.alive & ~led_to.alive)

@@ -13,19 +13,20 @@ from oarlock.config.changes import is_bookkeeping
 from oarlock.config.composing import Source, warnings_of
 from oarlock.config.names import flattened
 from oarlock.envs import EnvBatch
-from oarlock.errors import InputError
+from oarlock.errors import InputError, suggest
 from oarlock.runs import storage
 from oarlock.runs.opponents import find_opponents
 from oarlock.runs.run import Run
 from oarlock.runs.scoring import scoring_envs
 from oarlock.secrets import has_secret
 from oarlock.study.jobs import Job, plan
-from oarlock.study.scores import stored_score
-from oarlock.study.study_file import Study, Task
+from oarlock.study.scores import play_at_random, stored_score
+from oarlock.study.study_file import OVER_AGENTS, Study, Task
 from oarlock.study.sweep import MOST_RUNS, folder_name
 from oarlock.training.defaults import prepared, with_every_default
 
 KEYS_FILE = "keys.yaml"
+TRIAL_EPISODES = 10
 
 
 class Cell(NamedTuple):
@@ -75,6 +76,10 @@ def plan_cells(study: Study, seeds: Sequence[int], out: Path) -> list[Cell]:
         able = {name for name, cell in zip(names, cells, strict=True) if cell.jobs}
         if lost := [cell for name, cell in zip(names, cells, strict=True) if name not in able]:
             raise InputError("\n".join(map(_cannot_run, lost)))
+    for task in study.tasks:
+        own = [cell for cell in cells if cell.task is task]
+        if task.measure and any(not job.is_done for cell in own for job in cell.jobs.values()):
+            _require_measure(own[0])
     log = logging.getLogger("oarlock")
     for cell in cells:
         if cell.obstacle:
@@ -138,6 +143,14 @@ def _tried(cell: Cell) -> Cell:
     except InputError as error:
         return cell._replace(jobs={}, obstacle=str(error))
     return cell
+
+
+def _require_measure(cell: Cell) -> None:
+    task = cell.task
+    known = play_at_random(cell.config, cell.source.search, 0, TRIAL_EPISODES)["measures"]
+    if task.score not in known:
+        hint = suggest(task.score, [*OVER_AGENTS, *known])
+        raise InputError(f"{task.name} gave no measure {task.score!r} in random play. {hint}")
 
 
 def _build(config: Config, envs: EnvBatch, search: Sequence[Path]) -> None:

@@ -3,7 +3,7 @@
 import io
 import logging
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -14,13 +14,25 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import FuncFormatter, LogLocator, NullFormatter
 
 from oarlock.errors import InputError, suggest
+from oarlock.fonts import add_fonts
 from oarlock.runs.liveness import HELD_OUT_ERROR
 from oarlock.study.groups import Group
 from oarlock.study.table import interval
 
 # Okabe and Ito's colours, which stay apart for the colour-blind; dashes keep them apart in grey.
 COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000")
-DASHES = ("-", "--", "-.", ":")
+DASHES = (
+    "-",
+    "--",
+    "-.",
+    ":",
+    (0, (7, 1.5)),
+    (0, (4, 1, 1, 1, 1, 1)),
+    (0, (2, 3)),
+    (0, (7, 3, 1, 3)),
+)
+KINDS = ("png", "pdf")
+COLUMN = 3.4  # inches: the width of a column in a paper
 MOST_POINTS = 200
 LOG_RATIO = 4  # use a log x-axis if the longest curve is over this many times the shortest
 STYLE: Any = {
@@ -44,6 +56,10 @@ class Panel(NamedTuple):
     unit: str
     groups: list[Group]
     random: float  # the score of random play
+
+
+#: The x of each point, and [3, points]: a value and the ends of its interval.
+Band = tuple[np.ndarray, np.ndarray]
 
 
 class Metric(NamedTuple):
@@ -95,7 +111,7 @@ def draw(
     columns = len(metrics) if len(metrics) <= 3 else math.ceil(math.sqrt(len(metrics)))
     rows = math.ceil(len(metrics) / columns)
     with rc_context(STYLE):
-        size = (5.0, 3.3) if len(metrics) == 1 else (3.3 * columns, 2.5 * rows + 0.5)
+        size = (4.0, 2.8) if len(metrics) == 1 else (3.3 * columns, 2.5 * rows + 0.5)
         figure = Figure(
             figsize=(size[0], size[1] + 0.17 + 0.17 * len(groups) * (len(groups) > 4)),
             layout="constrained",
@@ -124,15 +140,16 @@ def draw(
         return _saved(figure, kind)
 
 
-def draw_panels(
-    panels: Sequence[Panel], labels: Sequence[str], by_time: bool, kinds: Sequence[str]
-) -> dict[str, bytes]:
-    """The figure in each format of ``kinds``. A group's index in ``labels`` sets its colour."""
+def draw_panels(panels: Sequence[Panel], labels: Sequence[str], by_time: bool) -> dict[str, bytes]:
+    """The figure in each format. A group's index in ``labels`` sets its colour."""
     columns = len(panels) if len(panels) <= 3 else math.ceil(math.sqrt(len(panels)))
-    rows, width = math.ceil(len(panels) / columns), max(3.4 * columns, 5.0)
+    rows, width = (
+        math.ceil(len(panels) / columns),
+        4.0 if columns == 1 else max(2 * COLUMN, 2.2 * columns),
+    )
     across = max(1, int(width / (0.55 + 0.065 * max(map(len, [*labels, "random play"])))))
     with rc_context(STYLE):
-        height = 2.7 * rows + 0.3 + 0.17 * math.ceil((len(labels) + 1) / across)
+        height = 2.2 * rows + 0.3 + 0.17 * math.ceil((len(labels) + 1) / across)
         figure, drawn = Figure(figsize=(width, height), layout="constrained"), {}
         for place, panel in enumerate(panels):
             axes = figure.add_subplot(rows, columns, place + 1)
@@ -147,7 +164,52 @@ def draw_panels(
         names = [[*labels, "random play"][index] for index in sorted(drawn)]
         handles = [drawn[index] for index in sorted(drawn)]
         _add_legend(figure, handles, names, across, caption)
-        return {kind: _saved(figure, kind) for kind in kinds}
+        return {kind: _saved(figure, kind) for kind in KINDS}
+
+
+def bands(
+    curves: Mapping[str, Band], labels: Sequence[str], x_label: str, y_label: str
+) -> dict[str, bytes]:
+    across = 3 if max(map(len, curves)) < 8 else 2 if max(map(len, curves)) < 18 else 1
+    with rc_context(STYLE):
+        height = 2.3 + 0.17 * math.ceil(len(curves) / across)
+        figure = Figure(figsize=(COLUMN, height), layout="constrained")
+        axes, lines = figure.add_subplot(xlabel=x_label, ylabel=y_label), []
+        for name, (x, (value, low, high)) in curves.items():
+            style = _style(labels.index(name))
+            axes.fill_between(x, low, high, color=style["color"], alpha=0.18, linewidth=0)
+            lines += axes.plot(x, value, linewidth=1.5, marker="o" * (len(x) == 1), **style)
+        axes.xaxis.set_major_formatter(FuncFormatter(_short))
+        axes.grid(alpha=0.25, linewidth=0.6)
+        _add_legend(
+            figure, lines, list(curves), across, "Bands: 95% stratified bootstrap interval."
+        )
+        return {kind: _saved(figure, kind) for kind in KINDS}
+
+
+def intervals(
+    estimates: Mapping[str, Mapping[str, Sequence[Any]]], labels: Sequence[str]
+) -> dict[str, bytes]:
+    """A panel for each statistic, with each algorithm's value and the ends of its interval."""
+    names = list(next(iter(estimates.values())))
+    with rc_context(STYLE):
+        figure = Figure(figsize=(COLUMN, 0.7 + 0.22 * len(names)), layout="constrained")
+        panels = figure.subplots(1, len(estimates), sharey=True, squeeze=False)[0]
+        for axes, (title, own) in zip(panels, estimates.items(), strict=True):
+            for row, (name, (value, low, high)) in enumerate(own.items()):
+                if low is not None:
+                    colour = _style(labels.index(name))["color"]
+                    axes.barh(row, high - low, 0.6, low, color=colour, alpha=0.5)
+                axes.vlines(value, row - 0.3, row + 0.3, color="black")
+            axes.use_sticky_edges = False
+            axes.set(title=title, ylim=(len(names) - 0.5, -0.5))
+            axes.set_yticks(range(len(names)), names)
+            axes.grid(axis="x", alpha=0.25, linewidth=0.6)
+        return {kind: _saved(figure, kind) for kind in KINDS}
+
+
+def _style(index: int) -> dict[str, Any]:
+    return {"color": COLOURS[index % len(COLOURS)], "ls": DASHES[index % len(DASHES)]}
 
 
 def _caption(groups: Sequence[Group], smooth: int = 1) -> str:
@@ -192,9 +254,9 @@ def _add_legend(
 def _saved(figure: Figure, kind: str) -> bytes:
     # Paddle sets the root logger to INFO, at which embedding a PDF's fonts logs hundreds of lines.
     logging.getLogger("fontTools").setLevel(logging.WARNING)
-    undated = {"pdf": {"CreationDate": None}, "svg": {"Date": None}}.get(
-        kind
-    )  # so equal figures are equal files
+    add_fonts(figure)
+    # With no date in them, equal figures are equal files.
+    undated = {"pdf": {"CreationDate": None}, "svg": {"Date": None}}.get(kind)
     figure.savefig(
         picture := io.BytesIO(), format=kind, dpi=300, bbox_inches="tight", metadata=undated
     )
@@ -204,7 +266,7 @@ def _saved(figure: Figure, kind: str) -> bytes:
 def _draw_group(
     axes: Any, group: Group, metric: str, by_time: bool, index: int, smooth: int = 1
 ) -> Any:
-    style = {"color": COLOURS[index % len(COLOURS)], "ls": DASHES[index % len(DASHES)]}
+    style = _style(index)
     curves = [run.select("seconds" if by_time else "step", metric) for run in group.runs]
     if not (whole := group.unfailed(curves)):
         return None

@@ -18,6 +18,8 @@ def draw_heat_map(results: Results, title: str) -> bytes:
     from matplotlib import rc_context
     from matplotlib.figure import Figure
 
+    from oarlock.fonts import add_fonts
+
     rows, columns = results.sides
     most = max(len(rows.entrants), len(columns.entrants))
     cell = CELL_INCHES if most <= MOST_WITH_NUMBERS else 0.2
@@ -42,5 +44,6 @@ def draw_heat_map(results: Results, title: str) -> bytes:
         panels[0].set_yticks(range(len(rows.entrants)), rows.labels)
         panels[0].set_ylabel(f"plays {rows.name}")
         figure.suptitle(title)
+        add_fonts(figure)
         figure.savefig(picture := io.BytesIO(), format="png", dpi=130)
     return picture.getvalue()

@@ -12,15 +12,16 @@ from oarlock.runs.outputs import write_outputs
 from oarlock.runs.run import Run, read_metrics
 from oarlock.secrets import withheld
 from oarlock.study import figure
+from oarlock.study.across_tasks import Outcome, TaskRuns, summarise
 from oarlock.study.columns import Columns
 from oarlock.study.comparison import Cell, task_folder
 from oarlock.study.groups import Group, describe, failure_note, has_failed, making_of
+from oarlock.study.marl_eval import as_marl_eval
 from oarlock.study.scores import random_score, stored_score
-from oarlock.study.study_file import Task
-from oarlock.study.table import as_csv, as_markdown, as_text, centre_and_interval
+from oarlock.study.study_file import OVER_AGENTS, Task
+from oarlock.study.table import as_csv, as_latex, as_markdown, as_text, centre_and_interval
 
 RANDOM = "random play"
-METRICS = {"sum": "team_return", "mean": "return"}
 
 
 class Line(NamedTuple):
@@ -52,6 +53,7 @@ class Result(NamedTuple):
     lines: list[Line]
     notes: dict[str, str]  # by algorithm
     panel: figure.Panel
+    runs: TaskRuns
 
 
 def write_report(cells: Sequence[Cell], episodes: int, out: Path) -> str | None:
@@ -65,10 +67,9 @@ def write_report(cells: Sequence[Cell], episodes: int, out: Path) -> str | None:
     if not results:
         return None
     markdown = "\n".join(map(_section, results)) + (
-        f"\nA score is the last policy's return over {episodes:,} fresh episodes of the env itself,"
+        f"\nA score is the last policy's, over {episodes:,} fresh episodes of the env itself,"
         " as a mean over seeds, with Student's 95% interval. Seconds are a run's, on average.\n"
     )
-    contents = {"table.md": markdown.encode()}
     rows = [
         (
             *(each.task.name, *line, _sources(each.task, line.algorithm)),
@@ -78,26 +79,44 @@ def write_report(cells: Sequence[Cell], episodes: int, out: Path) -> str | None:
         for line in each.lines
     ]
     # Without a byte order mark, Excel decodes a published "±" with the system's code page.
-    contents["table.csv"] = as_csv(rows, CSV_HEADER).encode("utf-8-sig")
+    contents = {"table.csv": as_csv(rows, CSV_HEADER).encode("utf-8-sig")}
     panels = [each.panel for each in results]
     labels = list(
         dict.fromkeys([*results[0].task.pairs, *(x.label for p in panels for x in p.groups)])
     )
     for name, by_time in (("curves", False), ("curves-by-time", True)):
-        for kind, picture in figure.draw_panels(panels, labels, by_time, ("png", "pdf")).items():
+        for kind, picture in figure.draw_panels(panels, labels, by_time).items():
             contents[f"{name}.{kind}"] = picture
-    write_outputs(out, contents)
-    return markdown
+    runs = [each.runs for each in results]
+    summary, files = summarise(runs, labels)
+    contents |= {"table.md": (markdown + summary).encode(), "table.tex": _for_a_paper(results)}
+    write_outputs(out, contents | files | {"marl-eval.json": as_marl_eval(runs)})
+    return markdown + summary
+
+
+def _for_a_paper(results: Sequence[Result]) -> bytes:
+    """A row for each task, with each algorithm's mean and the half-width of its interval."""
+    cells = [
+        {
+            line.algorithm: (line.score, None if line.high is None else line.high - line.score)
+            for line in each.lines
+            if line.score is not None
+        }
+        for each in results
+    ]
+    names = sorted(dict.fromkeys(name for own in cells for name in own), key=RANDOM.__eq__)
+    rows = [(x.task.name, *map(own.get, names)) for x, own in zip(results, cells, strict=True)]
+    return as_latex(rows, ("task", *names)).encode()
 
 
 def _result(task: Task, cells: list[Cell], episodes: int, out: Path) -> Result | None:
-    metric, lines, groups, notes = METRICS[task.score], [], [], {}
+    lines, groups, notes, outcomes = [], [], {}, {}
     scores: list[dict[str, Any]] = []
     seeds: set[int] = set()
     for cell in cells:
         variants = _variants(cell)
         for label, runs in variants.items():
-            line, group, own = _scored(label, cell, runs, metric, episodes)
+            line, group, own, outcomes[label] = _scored(label, cell, runs, episodes)
             lines.append(line)
             groups += [group] if own else []
             notes[label], scores, seeds = group.note, scores + own, seeds | runs.keys()
@@ -112,17 +131,29 @@ def _result(task: Task, cells: list[Cell], episodes: int, out: Path) -> Result |
         return None
     config, search, folder = cells[0].config, cells[0].source.search, task_folder(out, task)
     chance = [
-        random_score(config, search, seed, episodes, folder / f"random-seed{seed}.json")[metric]
+        task.score_in(
+            random_score(config, search, seed, episodes, folder / f"random-seed{seed}.json")
+        )
         for seed in sorted(seeds)
     ]
     agents = int(np.sum(~fixed_agents(list(scores[0]["per_agent"]), config.fixed)))
     convention = "return" if agents == 1 else f"{task.score} of {agents} agents' returns"
-    curve = "eval/return" if agents == 1 else f"eval/{metric}"
-    panel = figure.Panel(task.name, curve, convention, groups, float(np.mean(chance)))
+    convention, random = task.measure or convention, float(np.mean(chance))
+    panel = figure.Panel(
+        task.name, _curve_name(task, groups[0].runs[0]), convention, groups, random
+    )
     lines = _with_published(task, lines)
     lines.append(Line(RANDOM, len(chance), None, *centre_and_interval(chance)))
     package = "; ".join(sorted({score["package"] for score in scores}))
-    return Result(task, _described(config.env), package, convention, lines, notes, panel)
+    counted = TaskRuns(task, random, {label: own for label, own in outcomes.items() if own})
+    return Result(task, _described(config.env), package, convention, lines, notes, panel, counted)
+
+
+def _curve_name(task: Task, metrics: Columns) -> str:
+    if task.measure:
+        return f"eval/measure/{task.measure}"
+    name = f"eval/{OVER_AGENTS[task.score]}"
+    return name if name in metrics.names else "eval/return"  # a lone agent logs no team's return
 
 
 def _variants(cell: Cell) -> dict[str, dict[int, Run]]:
@@ -138,35 +169,38 @@ def _variants(cell: Cell) -> dict[str, dict[int, Run]]:
 
 
 def _scored(
-    label: str, cell: Cell, runs: dict[int, Run], metric: str, episodes: int
-) -> tuple[Line, Group, list[dict[str, Any]]]:
-    """The line and the curves of these runs, and the fresh scores of those that are done."""
+    label: str, cell: Cell, runs: dict[int, Run], episodes: int
+) -> tuple[Line, Group, list[dict[str, Any]], dict[int, Outcome]]:
+    """These runs' line and curves, the fresh scores of those that are done, and outcomes."""
+    outcomes = {}
     values, curves, failed, notes, scores = [], list[Columns](), [], [], []
     for seed, run in runs.items():
         curve = Columns(read_metrics(run))
+        logged = curve.select("step", _curve_name(cell.task, curve))
         if cell.jobs[seed].is_done and (score := stored_score(run, episodes)):
             scores.append(score)
-            values.append(score[metric])
+            values.append(cell.task.score_in(score))
         else:
             notes.append(failure_note(seed, curve))
-            name = f"eval/{metric}" if f"eval/{metric}" in curve.names else "eval/return"
-            if not len(logged := curve.select(name)):
+            if not len(logged):
                 continue
             failed.append(len(curves))
-            values.append(logged[-1, 0])
+            values.append(logged[-1, 1])
         curves.append(curve)
+        last = np.array([[curve.last_line["step"], values[-1]]])
+        outcomes[seed] = Outcome(float(values[-1]), logged if len(logged) else last)
     if sampled := sum(bool(score.get("sampled")) for score in scores):
         who = "It is" if sampled == len(scores) else f"{sampled} of its seeds are"
         notes.append(f"{who} scored on sampled actions.")
     group = Group(label, cell.task.name, curves, failed, " ".join(notes))
     if not values:
-        return Line(label, 0), group, scores
+        return Line(label, 0), group, scores, outcomes
     ends = group.unfailed([each.select("step", "seconds") for each in curves])
     steps, seconds = np.transpose([each[-1] for each in ends])
     common = cell.config.env.common_reward
     reward = f"common {common}" if common else "own reward"
     counts, centre = (len(values), int(steps.min())), centre_and_interval(values)
-    return Line(label, *counts, *centre, round(seconds.mean()), reward), group, scores
+    return Line(label, *counts, *centre, round(seconds.mean()), reward), group, scores, outcomes
 
 
 def _note(cell: Cell, counted: int) -> str:

@@ -53,13 +53,19 @@ def random_score(
         hashlib.sha256(files.dump(played).encode()).hexdigest(),
     ]
     if (result := _kept(path, terms)) is None:
-        with closing(scoring_envs(config, episodes, search)) as envs:
-            team, rng = envs.team, np.random.default_rng([seed, 1])
-            fixed = find_opponents(config, envs, search).parts(rng)
-            act = together(team, [(np.ones(len(team), bool), at_random(team, seed)), *fixed])
-            result = score_of(play(act, envs, episodes, seed, config.eval.max_steps), config)
+        result = play_at_random(config, search, seed, episodes)
         storage.write_json(path, result | {"terms": terms})
     return result
+
+
+def play_at_random(
+    config: Config, search: Sequence[Path], seed: int, episodes: int
+) -> dict[str, Any]:
+    with closing(scoring_envs(config, episodes, search)) as envs:
+        team, rng = envs.team, np.random.default_rng([seed, 1])
+        fixed = find_opponents(config, envs, search).parts(rng)
+        act = together(team, [(np.ones(len(team), bool), at_random(team, seed)), *fixed])
+        return score_of(play(act, envs, episodes, seed, config.eval.max_steps), config)
 
 
 def package_of(env_id: str) -> str:

@@ -5,7 +5,7 @@ import logging
 from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
-from typing import Annotated, Any, Literal, NamedTuple, TypeVar
+from typing import Annotated, Any, NamedTuple, TypeVar
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, TypeAdapter, ValidationError
 
@@ -20,7 +20,8 @@ from oarlock.study.sweep import folder_name
 
 DEFAULT_STEPS = 100_000
 TASK_KEYS = ("id", *ENV_OPTIONS)  # the env keys that define a task
-Score = Literal["sum", "mean"]  # over agents
+OVER_AGENTS = {"sum": "team_return", "mean": "return"}  # any other score is a measure
+SUCCESS_RATE = "success_rate"
 _log = logging.getLogger("oarlock")
 
 
@@ -69,7 +70,9 @@ class _Algorithm(_Pair):
 
 
 class _Task(_Part):
-    score: Score | None = None
+    score: str | None = None
+    reference: Number | None = None
+    suite: str = "oarlock"
     pairs: Named = Field(default_factory=dict)
     published: Annotated[
         list[Published], BeforeValidator(lambda given: [given] if type(given) is dict else given)
@@ -81,14 +84,26 @@ class _Study(_Pair):
     tasks: Named = Field(default_factory=dict)
     seeds: str | list[Annotated[Count, Field(ge=0)]] = "3"
     episodes: Count = Field(100, ge=1, le=10**6)
-    score: Score = "sum"
+    score: str = "sum"
 
 
 class Task(NamedTuple):
     name: str
-    score: Score
+    score: str
     published: list[Published]
     pairs: dict[str, Source | None]  # by algorithm; None: the file skips it
+    reference: float | None  # the score that counts as 1 when it is normalised
+    suite: str  # marl-eval's "environment"
+
+    @property
+    def measure(self) -> str | None:
+        return None if self.score in OVER_AGENTS else self.score
+
+    def score_in(self, result: Mapping[str, Any]) -> float:
+        """``result`` is an evaluation's. A measure that no episode gave is 0."""
+        if self.measure:
+            return result["measures"].get(self.measure, 0.0)
+        return result[OVER_AGENTS[self.score]]
 
 
 class Study(NamedTuple):
@@ -135,7 +150,8 @@ def read_study(
                 pair = _checked(_Pair, entry or {}, f"tasks.{name}.pairs.{label}.")
                 parts = (study, algorithm, task, pair)
                 pairs[label] = _composed(f"{label} on {name}", *parts, overrides, folder)
-        tasks.append(Task(name, task.score or study.score, task.published, pairs))
+        score = task.score or study.score
+        tasks.append(Task(name, score, task.published, pairs, task.reference, task.suite))
     seeds = study.seeds if isinstance(study.seeds, str) else "".join(f"{s}," for s in study.seeds)
     return Study(tasks, seeds, study.episodes)
 

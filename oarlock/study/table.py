@@ -1,4 +1,4 @@
-"""Final scores over seeds, as Markdown or CSV."""
+"""Final scores over seeds, as Markdown, CSV or LaTeX."""
 
 import csv
 import io
@@ -9,10 +9,17 @@ from typing import Any
 import numpy as np
 from scipy.special import stdtrit  # scipy.stats would take longer to import than all the drawing
 
+from oarlock.study.aggregates import interquartile_mean
 from oarlock.study.groups import Group
 
 HEADER = ("config", "metric", "seeds", "steps", "mean", "IQM", "95% low", "95% high", "note")
 Row = tuple[Any, ...]
+_IN_LATEX = str.maketrans(
+    {character: f"\\{character}" for character in "#$%&_{}"}
+    | {"\\": r"\textbackslash{}", "^": r"\textasciicircum{}", "~": r"\textasciitilde{}"}
+    | {"<": r"\textless{}", ">": r"\textgreater{}", "|": r"\textbar{}", "±": r"$\pm$"}
+    | {"-": "{-}", "[": "{[}", "*": "{*}"}  # no dashes from hyphens, and no arguments to a \\
+)
 
 
 def interval(samples: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -28,11 +35,6 @@ def centre_and_interval(scores: Any) -> tuple[float, float | None, float | None]
     return float(np.mean(scores)), low, high
 
 
-def interquartile_mean(scores: np.ndarray) -> float:
-    cut = len(scores) // 4
-    return float(np.sort(scores)[cut : len(scores) - cut].mean())
-
-
 def final_scores(groups: list[Group], metrics: list[str]) -> list[Row]:
     """The rows end with a note only if some group has one."""
     rows, has_notes = [], any(group.note for group in groups)
@@ -42,10 +44,16 @@ def final_scores(groups: list[Group], metrics: list[str]) -> list[Row]:
             if scores := [curve[-1, 1] for curve in curves if len(curve)]:
                 steps = min(curve[-1, 0] for curve in group.unfailed(curves))
                 mean, *ends = centre_and_interval(scores)
-                centres = mean, interquartile_mean(np.array(scores))
+                centres = mean, float(interquartile_mean(np.array([scores])))
                 row = (group.label, metric, len(scores), int(steps), *centres, *ends)
                 rows.append((*row, group.note) if has_notes else row)
     return rows
+
+
+def as_number(value: float | None) -> str:
+    if isinstance(value, float):
+        return f"{value:,.2f}" if abs(value) >= 1 else f"{value:.3g}"
+    return "" if value is None else f"{value:,}"
 
 
 def as_text(text: str) -> str:
@@ -55,11 +63,7 @@ def as_text(text: str) -> str:
 
 def as_markdown(rows: Sequence[Row], header: Row = HEADER, aligned: bool = False) -> str:
     def cell(value: Any) -> str:
-        if isinstance(value, str):
-            return as_text(value)
-        if isinstance(value, float):
-            return f"{value:,.2f}" if abs(value) >= 1 else f"{value:.3g}"
-        return "" if value is None else f"{value:,}"
+        return as_text(value) if isinstance(value, str) else as_number(value)
 
     columns, header = [], header[: len(rows[0])] if rows else header
     for name, *values in zip(header, *rows, strict=True):
@@ -68,6 +72,25 @@ def as_markdown(rows: Sequence[Row], header: Row = HEADER, aligned: bool = False
         texts = [text.ljust(width) if is_text else text.rjust(width) for text in texts]
         columns.append([texts[0], ("---" if is_text else "---:").rjust(width, "-"), *texts[1:]])
     return "".join(f"| {' | '.join(line)} |\n" for line in zip(*columns, strict=True))
+
+
+def as_latex(rows: Sequence[Row], header: Row = HEADER) -> str:
+    """A ``tabular`` that needs no package. A cell may be a pair: a mean, and its margin or None."""
+
+    def cell(value: Any) -> str:
+        if isinstance(value, tuple):
+            return r" $\pm$ ".join(cell(part) for part in value if part is not None)
+        if isinstance(value, str):
+            return " ".join(value.split()).translate(_IN_LATEX)
+        return as_number(value).replace("-", "$-$")
+
+    header = header[: len(rows[0])] if rows else header
+    sides = "".join(
+        "l" if str in map(type, own) else "r" for _, *own in zip(header, *rows, strict=True)
+    )
+    first, *others = (" & ".join(map(cell, row)) + r" \\" for row in (header, *rows))
+    lines = [rf"\begin{{tabular}}{{{sides}}}", r"\hline", first, r"\hline", *others, r"\hline"]
+    return "\n".join([*lines, r"\end{tabular}", ""])
 
 
 def as_csv(rows: Sequence[Row], header: Row = HEADER) -> str:

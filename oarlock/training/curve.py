@@ -18,6 +18,8 @@ def draw_curve(lines: list[dict[str, Any]], title: str, steps: str, path: Path) 
     from matplotlib.figure import Figure
     from matplotlib.ticker import EngFormatter
 
+    from oarlock.fonts import add_fonts
+
     series = {"": "return" if "eval/return" in lines[-1] else "held_out_error"}
     for kind in ("side", "return"):
         prefix = f"eval/{kind}/"
@@ -52,6 +54,7 @@ def draw_curve(lines: list[dict[str, Any]], title: str, steps: str, path: Path) 
         axes.legend(
             frameon=False, title=None if "" in series or is_zero_sum else "pale lines: training"
         )
+        add_fonts(figure)
         figure.savefig(picture := io.BytesIO(), format="png", dpi=130)
     write_whole(path, picture.getvalue())
 

@@ -177,7 +177,7 @@ def test_a_stack_of_frames_has_only_rows_that_follow_each_other(written):
 
 
 def test_with_no_env_a_team_and_its_choices_follow_from_the_names(written):
-    header = "obs.a.0,obs.b.0,obs.b.1,obs.b.2,action.a,action.b,reward.a,reward.b,terminal\n"
+    header = "obs.a,obs.b.0,obs.b.1,obs.b.2,action.a,action.b,reward.a,reward.b,terminal\n"
     team = dataset(written(header + "1,2,3,4,0,1,0,0,1\n" * 20), env=None, algorithm="bc").team
     assert (team.names, team.obs_sizes) == (("a", "b"), (1, 3))
     text = "obs,action,action_mask_0,action_mask_1,action_mask_2,terminal\n" + "1,1,1,1,1,1\n" * 20

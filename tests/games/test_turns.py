@@ -193,7 +193,7 @@ def test_a_movers_info_is_logged(tmp_path):
 
     keys = {"algorithm": "ppo", "total_steps": 64, "log.info": ["took"], "eval.episodes": 1}
     run = oarlock.train(keys, env=Telling, out=tmp_path, progress=False)
-    assert {line["info/took"] for line in run.metrics if "info/took" in line} == {3}
+    assert {line["train/info/took"] for line in run.metrics} == {3}
 
 
 @pytest.mark.parametrize("name", ["leduc_poker", "pig(winscore=9)", "matrix_rps", "2048"])

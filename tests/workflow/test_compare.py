@@ -112,7 +112,7 @@ def test_configs_alone_play_their_own_env_and_algorithms_alone_have_default_step
         ("tasks: [simple]", "algorithms: Field required"),
         ("algorithms: [maddpg-spread, maddpg-spread-paper]", "with different env keys"),
         ("algorithms: [iql]\ntasks: [simple]\nseed: 1", "not with seed"),
-        ("algorithms: [iql]\ntasks: {simple: {score: max}}", "tasks.simple.score: should be 'sum'"),
+        ("algorithms: [iql]\ntasks: {simple: {score: max}}", "no measure 'max'"),
         ("algorithms: [iql]\ntasks: {simple: {pairs: {vdn: skip}}}", "the study has no 'vdn'"),
         ("algorithms: [iql]\ntasks: {simple: {published: {scores: {}}}}", "source: Field required"),
         ("algorithms: {iql: {tau: 1}}\ntasks: {simple: {tau: 0.5}}", "tau=1, and the task 0.5"),
@@ -189,7 +189,7 @@ def test_an_algorithm_has_one_colour_in_every_panel(monkeypatch):
         figure.Panel("b", "eval/return", "return", [group("B", 1)], 0.0),
     ]
     monkeypatch.setattr(figure, "_saved", lambda drawn, kind: drawn)
-    drawn = figure.draw_panels(panels, ["A", "B"], False, ["png"])["png"]
+    drawn = figure.draw_panels(panels, ["A", "B"], False)["png"]
     left, right = drawn.axes
     assert left.lines[0].get_color() != left.lines[1].get_color() == right.lines[0].get_color()
     assert (left.get_xscale(), right.get_xscale()) == ("log", "linear")
