@@ -34,6 +34,7 @@ nav:
       - defaults.md
       - configs.md
       - envs.md
+      - batched.md
       - data.md
       - checking.md
       - runs.md

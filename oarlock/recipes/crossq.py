@@ -25,6 +25,7 @@ class CrossQConfig(SACConfig):
 
     critic_hidden: CriticHidden = Field([256, 256], min_length=1)
     batch_size: Count = Field(256, ge=1)
+    hold_steps: Count = Field(1, ge=1)
     policy_freq: PolicyFreq = 2
 
     @model_validator(mode="after")
@@ -34,7 +35,7 @@ class CrossQConfig(SACConfig):
         return self
 
     def usual_keys(self, task: "Task") -> dict[str, Any]:
-        return {"env.copies": self.usual_copies(task, 1)}
+        return {"env.copies": self.usual_copies(task, 1), "replay.n_step": 1}
 
     def build_model(self, team: "Team", seed: SeedSequence) -> "Model":
         from oarlock.models import CrossQModel

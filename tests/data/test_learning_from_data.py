@@ -1,6 +1,7 @@
 """Runs that learn from a log: alone, on their way into an env, and from a clone."""
 
 import shutil
+from copy import deepcopy
 from pathlib import Path
 
 import gymnasium
@@ -13,12 +14,12 @@ from resuming import TESTS, cut, outcome, train
 
 import oarlock
 from oarlock.agents import OffPolicyAgent, ReplayLearner
-from oarlock.algorithms import BC, DQN, TD3BC, Batch
+from oarlock.algorithms import BC, DQN, TD3BC, Batch, CrossQ
 from oarlock.config.checking import check
 from oarlock.data.dataset import Dataset
 from oarlock.data.reading import read_log
 from oarlock.envs import ActionShape, Team, make_envs
-from oarlock.models import ActorModel, DQNModel, MADDPGModel
+from oarlock.models import ActorModel, CrossQModel, DQNModel, MADDPGModel
 from oarlock.replay import ReplayBuffer
 from oarlock.sampling.worker import Worker
 from oarlock.training import cloning
@@ -209,6 +210,20 @@ def test_td3bcs_losses_by_hand():
     targets = [1 + 0.5 * (2 - 4 * 0.25), 1 + 0.5 * 2]
     assert metrics["td_error"].numpy().ravel() == pytest.approx(2.5 - np.array(targets))
     assert metrics["actor_loss"].item() == pytest.approx(3 * 0.25 - 1)
+
+
+def test_crossqs_critics_see_the_present_and_the_next_steps_as_one_batch():
+    model = CrossQModel(Team(["a"], [2], [ActionShape(1)]), [4], [4], seed=0)
+    options = {"gamma": 0.5, "alpha": 0.25, "critic_lr": 0, "actor_lr": 0, "seed": 0}
+    algorithm, rng = CrossQ(model, **options), np.random.default_rng(0)
+    obs, action, reward, later = (tensor(rng.uniform(-1, 1, (3, x))) for x in (2, 1, 1, 2))
+    chosen, log_pi = algorithm.distribution(later).soft_sample(deepcopy(algorithm.rng))
+    both = paddle.concat([obs, later]), paddle.concat([action, chosen])
+    q = deepcopy(model).critic(*both, of_batch=True).numpy()
+    soft = q[3:].min(axis=1) - 0.25 * log_pi.numpy().ravel()
+    wanted = q[:3, 0] - (reward.numpy().ravel() + 0.5 * soft * [1, 0, 1])
+    metrics = algorithm.update(Batch.of(obs, action, reward, later, tensor([[0], [1], [0]])))
+    assert metrics["td_error"].numpy().ravel() == pytest.approx(wanted, abs=1e-5)
 
 
 def test_an_env_with_the_logs_columns_in_another_order_is_refused(tmp_path):

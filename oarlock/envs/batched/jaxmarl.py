@@ -1,11 +1,12 @@
 """JaxMARL's envs. Its interface leaves out time limits and wins, so each family gives its own."""
 
 import io
+import sys
 import warnings
 from collections.abc import Mapping
-from contextlib import redirect_stdout
 from functools import cached_property, partial
 from typing import Any
+from unittest.mock import patch
 
 import jax
 import jax.numpy as jnp
@@ -16,7 +17,8 @@ from oarlock.envs.batched.jax_batch import JaxEnv, Outcome, View
 from oarlock.envs.options import check_options, construct
 from oarlock.errors import InputError, suggest
 
-with redirect_stdout(io.StringIO()):  # it prints as it is imported, which would spoil --json
+# As it is imported, it puts back Python's first streams, and then prints, which would spoil --json.
+with patch.multiple(sys, stdout=io.StringIO(), __stdout__=io.StringIO(), stderr=sys.stderr):
     import jaxmarl
     from jaxmarl import environments
     from jaxmarl.environments import spaces as their_spaces
