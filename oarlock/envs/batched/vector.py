@@ -4,6 +4,7 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
+from gymnasium.spaces import Box
 from gymnasium.vector import AsyncVectorEnv, AutoresetMode, VectorEnv, VectorWrapper
 from gymnasium.wrappers.vector import NormalizeObservation, NormalizeReward
 
@@ -49,6 +50,8 @@ class VectorBatch(EnvBatch):
             self._mode = (
                 AutoresetMode.DISABLED
             )  # it can reset some envs alone, which wastes no step
+        is_plain = isinstance(both[0], Box) and len(both[0].shape) == 1
+        self._plain_shape = (self._size, self.team.obs_size) if is_plain else None
         self._info_keys: Sequence[str] = ()
         self._obs: list[Observation] = []  # each vector's
 
@@ -104,11 +107,13 @@ class VectorBatch(EnvBatch):
         terminated = self._column(terminated, "terminated", bool)
         ended = (terminated | self._column(truncated, "truncated", bool))[:, 0]
         if before.alive is not None:
-            was_paid = "autoreset_mode" not in vector.metadata and reward[~before.alive].any()
-            if was_paid or ended[~before.alive[:, 0]].any():
+            idle = (~before.alive[:, 0]).nonzero()[0]
+            if "autoreset_mode" not in vector.metadata and (
+                reward[idle].any() or ended[idle].any()
+            ):
                 raise InputError(_UNDECLARED_MODE)
-            reward[~before.alive] = 0  # a wrapper may have shifted it
-        if not ended.any():
+            reward[:, 0][idle] = 0  # a wrapper may have shifted it
+        if not (over := ended.nonzero()[0]).size:
             obs = self._observation(seen, info)
             return Step(obs, reward, terminated, ended, obs, None, self._measures(info, ended))
         if self._mode is AutoresetMode.SAME_STEP:
@@ -118,19 +123,25 @@ class VectorBatch(EnvBatch):
             for name, x in self._measures(info.get("final_info"), ended).items():
                 measures[name] = np.where(ended, x, measures.get(name, 0))
             return Step(obs, reward, terminated, ended, final, None, measures)
-        final, measures = self._observation(seen, info, ~ended), self._measures(info, ended)
+        goes_on = ~ended
+        final, measures = self._observation(seen, info, goes_on), self._measures(info, ended)
         if self._mode is AutoresetMode.DISABLED:
             new = self._observation(*self._call(vector.reset, options={"reset_mask": ended.copy()}))
             obs = _replaced(final, new, ended)
-        elif isinstance(info, Mapping) and ("final_obs" in info or "final_observation" in info):
+        elif info and ("final_obs" in info or "final_observation" in info):
             raise InputError(_UNDECLARED_MODE)
         else:
-            values = final.values * ~ended[:, None]
-            mask = None if final.mask is None else final.mask & ~ended[:, None]
-            obs = Observation(values, ~ended[:, None], mask)
+            values = final.values.copy()
+            values[over] = 0
+            mask = None if final.mask is None else final.mask & goes_on[:, None]
+            obs = Observation(values, goes_on[:, None], mask)
         return Step(obs, reward, terminated, ended, final, None, measures)
 
     def _observation(self, seen: Any, info: Any, must_act: Any = True) -> Observation:
+        if type(seen) is np.ndarray and seen.shape == self._plain_shape and not info:
+            values = seen.astype(np.float32, order="C")  # the common case, with fewer calls
+            self.codec.check_finite(values)
+            return Observation(values)
         values = self.codec.stacked_rows([seen])
         if len(values) != self._size:
             raise InputError(f"it has {self._size} envs, and gave {len(values)} observations.")
@@ -153,7 +164,7 @@ class VectorBatch(EnvBatch):
         return Observation(values, None, mask)
 
     def _measures(self, info: Any, ended: np.ndarray) -> dict[str, np.ndarray]:
-        if not isinstance(info, Mapping) or not (info or self._info_keys):
+        if not (info or self._info_keys) or not isinstance(info, Mapping):
             return {}
         measures = {f"info/{key}": self._numbers(info, key, np.nan) for key in self._info_keys}
         if isinstance(own := info.get("measures"), Mapping):
