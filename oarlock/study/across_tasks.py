@@ -79,7 +79,7 @@ def summarise(
         return value, *(ends if all(len(seeds[name]) > 1 for name in names) else (None, None))
 
     iqm, gap = aggregates.interquartile_mean, aggregates.optimality_gap
-    rows = [(x, len(seeds[x]), *estimate(iqm, x), *estimate(gap, x)) for x in scores]
+    rows: list[Row] = [(x, len(seeds[x]), *estimate(iqm, x), *estimate(gap, x)) for x in scores]
     rows.sort(key=lambda row: -row[2])
     pairs = [
         (*names, *estimate(aggregates.probability_of_improvement, *names))
@@ -130,7 +130,7 @@ def _curves(
             [np.interp(shares * end, *run.curve.T) for run, end in zip(row, ends, strict=True)]
             for row in own
         ]
-        normalised = (np.moveaxis(points, -1, 0) - low) / (high - low)
+        normalised = (np.moveaxis(np.array(points), -1, 0) - low) / (high - low)
         band = aggregates.bootstrap(aggregates.interquartile_mean, normalised)
         curves[name] = (shares * (ends.mean() if by_steps else 1), band)
     return "environment steps" if by_steps else "share of each task's steps", curves

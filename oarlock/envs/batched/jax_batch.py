@@ -3,6 +3,7 @@
 import os
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
+from functools import partial
 from typing import Any, NamedTuple
 
 import jax
@@ -212,7 +213,7 @@ class JaxBatch(EnvBatch):
         )
 
     def _advance(self, copies: _Copy, action: Any, keys: Sequence[str]) -> tuple[Any, ...]:
-        after, outcome = jax.vmap(lambda *one: self._move(*one, keys))(copies.now, action)
+        after, outcome = jax.vmap(partial(self._move, keys=keys))(copies.now, action)
         ended = outcome.ended
         # A reset costs as much for one copy as for all. So every copy's next start is made when
         # the first of them is needed.

@@ -43,7 +43,7 @@ class VectorBatch(EnvBatch):
         self.is_batched = not isinstance(first.unwrapped, AsyncVectorEnv) and (
             not fixed or self._size >= MANY
         )
-        self.episode_limit = first.spec and first.spec.max_episode_steps
+        self.episode_limit = first.spec.max_episode_steps if first.spec else None
         self.frames_per_second = first.metadata.get("render_fps") or 30
         self._mode = AutoresetMode(first.metadata.get("autoreset_mode", AutoresetMode.NEXT_STEP))
         if type(first) is AsyncVectorEnv and self._mode is AutoresetMode.NEXT_STEP:
