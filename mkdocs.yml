@@ -24,6 +24,8 @@ plugins:
 nav:
   - index.md
   - install.md
+  - choosing.md
+  - switching.md
   - Tutorials:
       - tutorials/env.md
       - tutorials/log.md
