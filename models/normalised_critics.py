@@ -45,6 +45,9 @@ class NormalisedCritics(Model):
             layers.append(StackedMLP([2 * before], halves, [], [after] * 2, seed=rng))
         self.layers = paddle.nn.LayerList(layers)
         self.norms = paddle.nn.LayerList(map(BatchNorm, [inputs, *(2 * x for x in hidden)]))
+        # The next normalisation undoes these, so Adam would move them by rounding errors alone.
+        for bias in (self.norms[0].bias, *(layer.bias_0 for layer in layers[:-1])):
+            bias.stop_gradient = True
         self.normalise_weights()
 
     def forward(self, obs: Tensor, action: Tensor, of_batch: bool = False) -> Tensor:

@@ -195,11 +195,12 @@ class OnPolicyConfig(RolloutConfig):
     def usual_self_play(self, task: "Task") -> dict[str, Any]:
         """For PPO's ``usual_keys``, in a game of turns."""
         assert task.game is not None
-        keys = self.usual_rollout(task) | {"hidden": [128, 128], "epochs": 4, "gae_lambda": 0.95}
+        keys = self.usual_rollout(task) | {"hidden": [128, 128], "epochs": 4, "gae_lambda": 0.8}
         keys |= {"gamma": 1.0 if task.game.is_short else 0.99}
         keys |= {"learning_rate": {"start": 1e-3, "end": 0.0}}
         if task.game.is_uncertain:
-            return keys | {"entropy_bonus": {"start": 0.05, "end": 0.0}, "magnet": 0.2}
+            mixing = {"entropy_bonus": {"start": 0.15, "end": 0.03}, "magnet": 0.5}
+            return keys | mixing
         return keys | {"entropy_bonus": {"start": 0.2, "end": 0.02}}
 
     def magnet_options(self) -> dict[str, Any]:

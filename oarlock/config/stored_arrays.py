@@ -12,11 +12,9 @@ from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 from typing import Any, Self
 
-import numpy as np
-
 from oarlock.errors import InputError
 
-Arrays = dict[str, np.ndarray]
+Arrays = dict[str, Any]  # NumPy is imported only where it is used, to keep quick commands quick
 
 
 class StoredArray(str):
@@ -41,6 +39,8 @@ class StoredArray(str):
         return self.content
 
     def value(self) -> Any:
+        import numpy as np
+
         with np.load(io.BytesIO(self.read()), allow_pickle=False) as file:
             return file["array"] if "array" in file else _table(dict(file))
 
@@ -73,9 +73,10 @@ def _mapped(value: Any, change: Callable[[Any, str], Any], key: str = "") -> Any
 
 
 def _stored(value: Any, key: str) -> Any:
-    pandas = sys.modules.get("pandas")  # without it, nothing can be a table
+    numpy, pandas = map(sys.modules.get, ("numpy", "pandas"))  # if not imported, they made nothing
+    is_array = numpy is not None and type(value) is numpy.ndarray and value.ndim
     is_table = pandas is not None and isinstance(value, pandas.DataFrame | pandas.Series)
-    if "kwargs" not in key.lower() or not (is_table or (type(value) is np.ndarray and value.ndim)):
+    if "kwargs" not in key.lower() or not (is_table or is_array):
         return value
     try:
         content = _as_file(_arrays_of(value) if is_table else {"array": value})
@@ -97,6 +98,8 @@ def _name_for(content: bytes) -> str:
 
 def _as_file(arrays: Arrays) -> bytes:
     """As ``np.savez`` does, but with no dates, so that equal arrays give equal files."""
+    import numpy as np
+
     with zipfile.ZipFile(content := io.BytesIO(), "w") as archive:
         for name, array in arrays.items():
             entry = zipfile.ZipInfo(f"{name}.npy")
@@ -108,6 +111,8 @@ def _as_file(arrays: Arrays) -> bytes:
 
 def _arrays_of(table: Any) -> Arrays:
     """An array for each level of the index and each column, and their names and types."""
+    import numpy as np
+
     frame = table if table.ndim == 2 else table.to_frame()
     levels = [frame.index.get_level_values(level) for level in range(frame.index.nlevels)]
     arrays, types = {}, []

@@ -72,7 +72,7 @@ def find_entrants(arguments: Sequence[str]) -> list[Entrant]:
         else:
             inside = sorted(file.parent for file in path.rglob("run.json")) if path.is_dir() else []
             paths += inside or [path]
-    labels = [each.label for each in others]
+    labels = [label for label, _ in {(each.label, each.player) for each in others}]
     others = [x._replace(label=x.player) if labels.count(x.label) > 1 else x for x in others]
     paths = list({path.resolve(): path for path in paths}.values())
     runs = [run_of(path) for path in paths]

@@ -108,7 +108,7 @@ def test_every_value_of_every_choice_builds_and_learns(algorithm):
     base |= {"rollout_steps": 2, "epochs": 1, "minibatches": 1, "sequence_steps": 2}
     base = {key: value for key, value in base.items() if key in fields}
     is_teams = config_class(algorithm).for_teams or algorithm == "impala"
-    envs = make_envs(Cars, team=is_teams)
+    envs = make_envs("Pendulum-v1" if algorithm == "crossq" else Cars, team=is_teams)
     frames = make_envs(lambda: gymnasium.wrappers.TransformObservation(
         Cars(), lambda _: np.eye(10, dtype=np.uint8), spaces.Box(0, 255, (10, 10), np.uint8)
     ))  # fmt: skip

@@ -2,7 +2,6 @@
 
 from pathlib import Path
 
-import numpy as np
 import pytest
 from two_cars import Cars, config_of
 
@@ -49,10 +48,10 @@ def test_an_override_comes_back_as_it_was(value):
     }
 
 
-def test_data_among_the_options_is_refused_by_name():
-    keys = {"algorithm": "a2c", "total_steps": 1, "env.kwargs": {"market": {"prices": np.ones(3)}}}
+def test_an_object_among_the_options_is_refused_by_name():
+    keys = {"algorithm": "a2c", "total_steps": 1, "env.kwargs": {"market": {"prices": object()}}}
     with pytest.raises(
-        oarlock.InputError, match=r"env\.kwargs\.market\.prices is of the type ndarray.*env="
+        oarlock.InputError, match=r"env\.kwargs\.market\.prices is of the type object.*env="
     ):
         oarlock.train(keys, env=Cars)
 

@@ -188,9 +188,9 @@ def test_rewards_that_random_play_never_met_are_not_pooled():
     assert keys["env.common_reward"] is None
 
 
-def test_a_zero_sum_game_gets_no_verdict(tmp_path):
+def test_a_zero_sum_game_is_judged_against_random_play(tmp_path):
     run = oarlock.train({"total_steps": 8}, env=Pennies, out=tmp_path / "run", progress=False)
-    assert "eval/random_return" not in run.metrics[-1]
+    assert {"eval/random_return", "eval/random/wins"} <= run.metrics[-1].keys()
 
 
 def test_a_simulator_is_made_once_to_choose_an_algorithm_and_to_train(tmp_path):

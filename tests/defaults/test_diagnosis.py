@@ -16,7 +16,7 @@ def lines_of(score=0.0, error=1.0, **series):
     series = {"return": NOISE, "entropy": np.ones(20), "value_loss": np.ones(20)} | series
     lines = [{f"train/{name}": x[i] for name, x in series.items() if len(x)} for i in range(20)]
     last = {"eval/return": score, "eval/random_return": 0.0, "eval/gain_standard_error": error}
-    return [*lines[:-1], lines[-1] | last | {"updates": 9, "episodes": 50}]
+    return [*lines[:-1], lines[-1] | last | {"updates": 9, "episodes": len(series["return"])}]
 
 
 @pytest.mark.parametrize(

@@ -32,6 +32,7 @@ def outcome(tmp_path_factory):
     )
     # Paddle has no fallback to the CPU for its kernels on strided views.
     settings = {"CUSTOM_DEVICE_ROOT": str(plugins), "FLAGS_use_stride_kernel": "0"}
+    settings["PYTHONPATH"] = str(HERE.parent)
     done = subprocess.run(
         [sys.executable, HERE / "on_opaque_device.py", runs],
         env=os.environ | settings,

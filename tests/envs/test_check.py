@@ -28,7 +28,7 @@ def test_a_sound_env():
     assert found["Repeats"].startswith("yes, from its seed")
     assert found["Problems"] == "none found"
     assert float(found["Random play"].split()[0]) == pytest.approx(4.5 / 3, abs=0.3)
-    assert found["Algorithms"].endswith("Start with dqn.")
+    assert "Start with dqn. not crossq" in found["Algorithms"]
 
 
 def test_a_configs_team():

@@ -14,6 +14,7 @@ import oarlock
 from oarlock import cli
 from oarlock.config import files
 from oarlock.config.checking import check, config_class
+from oarlock.config.composing import overridden
 from oarlock.runs.sources import read_source
 from oarlock.training.defaults import with_algorithm_and_length
 
@@ -22,7 +23,10 @@ PAGES = {path.stem: path for path in (ROOT / "README.md", *sorted(ROOT.glob("doc
 SHORT = {"total_steps": 100, "checkpoint.every": 50, "eval.every": 0, "eval.episodes": 1}
 FEWER = {"--seeds": "1", "--trials": "1", "--episodes": "2"}
 # These need other hosts, PARL's scripts, a display or a person. Their arguments are only parsed.
-ELSEWHERE = re.compile(r"^oarlock (cluster|run|play) |cluster\.(workers|address)|--show")
+# These are only parsed. JAX is slow to compile, and the tests of the shipped configs train on it.
+ELSEWHERE = re.compile(
+    r"^oarlock (cluster|run|play) |cluster\.(workers|address)|--show|-smax|-overcooked"
+)
 # These envs are not installed for the tests. Their configs are only checked.
 OTHER_PACKAGES = re.compile(r"id: (MiniGrid-|sisl/)")
 # The runs that a page takes for granted, by folder.
@@ -44,8 +48,8 @@ TUTORIALS = {
 }
 
 
-def small_keys(config):
-    source = with_algorithm_and_length(read_source(config))
+def small_keys(config, keys):
+    source = with_algorithm_and_length(overridden(read_source(config), keys))
     has_replay = (
         "warmup_steps" in config_class(source.keys["algorithm"], source.search).model_fields
     )
@@ -57,9 +61,9 @@ def small(words):
     words = [word.replace("=maddpg,matd3,", "=") for word in words]  # a process for each value
     if words[0] in ("train", "sweep"):
         varied = " ".join(words).replace("total_steps=", "")
-        words += [
-            f"{key}={x}" for key, x in small_keys(words[1]).items() if f"{key}=" not in varied
-        ]
+        named = [word for word in words if re.fullmatch(r"(algorithm|env.id)=[\w.:-]+", word)]
+        keys = small_keys(words[1], files.parse_overrides(named))
+        words += [f"{key}={x}" for key, x in keys.items() if f"{key}=" not in varied]
     if words[0] == "sweep" and "--seeds" not in words:
         words += ["--seeds", "1"]
     if words[0] == "compare":
@@ -99,7 +103,7 @@ def test_a_pages_commands_and_snippets_run(page, tmp_path, monkeypatch):
     train = oarlock.train
 
     def train_briefly(config, keys=None, **options):
-        smaller = small_keys(config) if isinstance(config, str) else {}
+        smaller = small_keys(config, keys) if isinstance(config, str) else {}
         return train(config, (keys or {}) | smaller, **options)
 
     monkeypatch.setattr(oarlock, "train", train_briefly)

@@ -25,6 +25,7 @@ BUILT_IN = {
         for name in ("ddpg", "td3", "iddpg", "maddpg", "matd3")
     },
     "sac": {**QUICK, "tau": 0.05, "actor_lr": 0.01, "critic_lr": 0.01, "updates_per_step": 1.5},
+    "crossq": {**QUICK, "critic_hidden": [32], "tau": 0.05, "actor_lr": 0.01, "critic_lr": 0.01},
     "a2c": {**ON_POLICY, "rollout_steps": 2},
     **{
         name: {**ON_POLICY, "rollout_steps": 8, "epochs": 2, "minibatches": 2}
@@ -59,7 +60,7 @@ def sac(folder, old="", new="", source=SOURCE):
 @pytest.mark.parametrize("name", ONLINE)
 def test_the_built_in_algorithms_pass(name):
     checks = [*CHECKS, testing.check_independence] if name in EACH_FOR_ITSELF else CHECKS
-    if name in ("pqn", "happo", "qplex"):  # other tests resume and compile the rest
+    if name in ("pqn", "happo", "qplex", "crossq"):  # other tests resume and compile the rest
         checks = [*checks, testing.check_resume, testing.check_compiled]
     for check in checks:
         check({"algorithm": name, **BUILT_IN[name]}, discrete=name in DISCRETE)

@@ -57,7 +57,7 @@ def test_a_run_is_seen_running_and_then_as_it_ended(tmp_path):
     assert state(run) == ("stopped", "by Ctrl-C or a signal")
     assert seen == [(("running", ""), True)] * 2
     oarlock.resume(run, progress=False, callbacks=[lambda report: report.stop()])
-    assert state(run) == ("stopped", "by a callback")
+    assert state(run) == ("stopped", "by a callback or eval.stop_at")
     assert not (run / liveness.FILE).exists()
     (run / "config.yaml").write_text(f"total_steps: {statuses([run])[0].step}\n")
     assert state(run) == ("done", "")
