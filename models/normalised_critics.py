@@ -48,6 +48,7 @@ class NormalisedCritics(Model):
         # The next normalisation undoes these, so Adam would move them by rounding errors alone.
         for bias in (self.norms[0].bias, *(layer.bias_0 for layer in layers[:-1])):
             bias.stop_gradient = True
+        self.norms[0].gain.stop_gradient = True  # the first layer can scale each input itself
         self.normalise_weights()
 
     def forward(self, obs: Tensor, action: Tensor, of_batch: bool = False) -> Tensor:
