@@ -47,7 +47,7 @@ def main() -> None:
         for seed in flags.seeds:
             with tempfile.TemporaryDirectory() as folder:
                 scores["controller"].append(record(name, seed, log := Path(folder, "log.npz")))
-                keys = {"env": f"{operations.__file__}:{name}", "data": str(log), "seed": seed}
+                keys = {"env.id": f"{operations.__file__}:{name}", "data": str(log), "seed": seed}
                 for algorithm in ("bc", "td3bc"):
                     own = keys | {"algorithm": algorithm, "threads": 1, "eval.every": 0}
                     run = oarlock.train(own, out=Path(folder, algorithm), progress=False)

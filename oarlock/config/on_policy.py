@@ -197,11 +197,15 @@ class OnPolicyConfig(RolloutConfig):
         assert task.game is not None
         keys = self.usual_rollout(task) | {"hidden": [128, 128], "epochs": 4, "gae_lambda": 0.8}
         keys |= {"gamma": 1.0 if task.game.is_short else 0.99}
-        keys |= {"learning_rate": {"start": 1e-3, "end": 0.0}}
-        if task.game.is_uncertain:
-            mixing = {"entropy_bonus": {"start": 0.15, "end": 0.03}, "magnet": 0.5}
-            return keys | mixing
-        return keys | {"entropy_bonus": {"start": 0.2, "end": 0.02}}
+        if not task.game.is_uncertain:
+            keys |= {"learning_rate": {"start": 1e-3, "end": 0.0}}
+            return keys | {"entropy_bonus": {"start": 0.2, "end": 0.02}}
+        # A slower magnet leaves the policy too random. With a faster one, or a lower rate, play
+        # circles in the positions that are seldom reached.
+        updates = 16 * self.total_steps / (keys["env.copies"] * keys["rollout_steps"])
+        keys |= {"magnet": 0.5, "magnet_tau": min(float(f"{15 / updates:.1g}"), 0.1)}
+        keys |= {"learning_rate": {"start": 3e-3, "end": 0.0}}
+        return keys | {"entropy_bonus": {"start": 0.06, "end": 0.02}}
 
     def magnet_options(self) -> dict[str, Any]:
         """For ``build_algorithm``: the keyword arguments of a ``PPO`` that has a magnet."""
