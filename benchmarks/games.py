@@ -91,7 +91,7 @@ def main() -> None:
     parser.add_argument("words", nargs="+", metavar="GAME | KEY=VALUE", help=", ".join(JUDGES))
     parser.add_argument("--seeds", type=int, nargs="+", default=[0, 1, 2])
     parser.add_argument("--plain", action="store_true")
-    flags = parser.parse_args()
+    flags = parser.parse_intermixed_args()
     keys = (PLAIN if flags.plain else {}) | parse_overrides([x for x in flags.words if "=" in x])
     for name in (word for word in flags.words if "=" not in word):
         judge, results = JUDGES[name], []
