@@ -147,13 +147,16 @@ def _play(envs: EnvBatch, seed: int, seconds: float) -> tuple[list[Episode], int
     act, obs, episodes = at_random(envs.team, seed), envs.reset(seed), list[Episode]()
     returns, lengths = np.zeros((envs.copies, len(envs.team))), np.zeros(envs.copies, int)
     steps, busy, deadline = 0, 0.0, time.perf_counter() + seconds
-    while not steps or time.perf_counter() < deadline:
+    while steps < 2 or time.perf_counter() < deadline:
         action, began = act(mask_absent(envs.team, obs)), time.perf_counter()
         try:
             step = envs.step(action)
         except InputError as error:
             raise InputError(f"At step {steps + 1:,}. {error}") from None
-        busy += time.perf_counter() - began
+        if steps:
+            busy += time.perf_counter() - began
+        else:  # the first step may compile the env, so it is not timed
+            deadline += time.perf_counter() - began
         obs, returns, lengths, steps = step.obs, returns + step.points, lengths + 1, steps + 1
         for copy in np.flatnonzero(step.ended):
             terminated = bool(step.terminated[copy].all())
@@ -161,7 +164,7 @@ def _play(envs: EnvBatch, seed: int, seconds: float) -> tuple[list[Episode], int
             returns[copy], lengths[copy] = 0, 0
         if steps >= ENOUGH_STEPS and len(episodes) >= ENOUGH_EPISODES * envs.copies:
             break
-    return episodes, steps, steps * envs.copies / busy
+    return episodes, steps, (steps - 1) * envs.copies / busy
 
 
 def _repeats(

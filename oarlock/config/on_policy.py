@@ -195,7 +195,8 @@ class OnPolicyConfig(RolloutConfig):
     def usual_self_play(self, task: "Task") -> dict[str, Any]:
         """For PPO's ``usual_keys``, in a game of turns."""
         assert task.game is not None
-        keys = self.usual_rollout(task) | {"hidden": [128, 128], "epochs": 4, "gae_lambda": 0.8}
+        keys = self.usual_rollout(task)
+        keys |= {"hidden": [128, 128], "epochs": 4, "gae_lambda": 0.8}
         keys |= {"gamma": 1.0 if task.game.is_short else 0.99}
         if not task.game.is_uncertain:
             keys |= {"learning_rate": {"start": 1e-3, "end": 0.0}}
