@@ -6,6 +6,7 @@ import numpy as np
 
 from oarlock.agents.base import Agent
 from oarlock.agents.batching import Arrays, as_rows
+from oarlock.envs.steps import filled_in
 from oarlock.sampling.experience import Experience
 
 
@@ -71,9 +72,8 @@ def _values_after(
         ]
     given = {}
     for name, arrays in fields.items():
-        if (example := next((x for x in arrays if x is not None), None)) is not None:
-            filled = np.array([np.ones_like(example) if x is None else x for x in arrays])
-            given[name] = filled[wanted[times]]
+        if filled := filled_in(arrays):
+            given[name] = np.array(filled)[wanted[times]]
     if "next_memory" in steps:
         given["memory"] = steps["next_memory"][wanted]
     # The batches have one size, so that they are compiled once.

@@ -111,7 +111,7 @@ def tournament(
     ] = None,
     openings: Annotated[
         int | None,
-        typer.Option(min=0, help="Random first moves. [default: 2 in a game with no chance]"),
+        typer.Option(min=0, help="Random first moves. [default: 2 in a game that hides nothing]"),
     ] = None,
     seed: Seed = 0,
     best: Best = False,

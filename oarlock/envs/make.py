@@ -26,6 +26,7 @@ from oarlock.envs.pettingzoo_batch import PettingZooBatch
 from oarlock.envs.processes import in_processes
 from oarlock.envs.registry import (
     import_benchmark,
+    in_pettingzoo,
     other_factory,
     pettingzoo_ids,
     registered,
@@ -211,7 +212,7 @@ def _copies_of(
     if (known := registered(name)) is not None:
         return _from_registry(known, options, request)
     if (factory := other_factory(name)) is not None:
-        if request.render and re.sub(r"_(?=v\d+$)", "-", name) in pettingzoo_ids():
+        if request.render and in_pettingzoo(name):
             options = options | {"render_mode": "rgb_array"}
         return _from_factory(name, factory, options, request)
     if not source and scenario_name(name) in mpe_modules():

@@ -47,9 +47,15 @@ def pettingzoo_ids() -> Collection[str]:
     return {*getattr(pettingzoo, "parallel_registry", ()), *getattr(pettingzoo, "aec_registry", ())}
 
 
+def in_pettingzoo(name: str) -> str | None:
+    """The id in PettingZoo's registry, which may be written with ``_`` before its version."""
+    known = re.sub(r"_(?=v\d+$)", "-", name)
+    return known if known in pettingzoo_ids() else None
+
+
 def other_factory(name: str) -> Callable[..., Any] | None:
     """What makes an env that is registered with PettingZoo, or with gym."""
-    if (known := re.sub(r"_(?=v\d+$)", "-", name)) in pettingzoo_ids():
+    if known := in_pettingzoo(name):
         return partial(_make_pettingzoo, known)
     gym = sys.modules.get("gym")
     registry = getattr(getattr(gym, "envs", None), "registry", {})

@@ -1,5 +1,6 @@
 """What a batch of envs gives: observations, and the outcome of a step."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -29,3 +30,9 @@ class Step(NamedTuple):
     def points(self) -> np.ndarray:
         """[copies, agents] what this step adds to the reported return."""
         return self.reward if self.score is None else self.score
+
+
+def filled_in(parts: Sequence[np.ndarray | None]) -> list[np.ndarray]:
+    """The parts, with all ones for each None, as ``alive`` and ``mask`` mean it. [] if all are."""
+    like = next((x for x in parts if x is not None), None)
+    return [] if like is None else [np.ones_like(like) if x is None else x for x in parts]

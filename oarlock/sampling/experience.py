@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from oarlock.envs import Observation, Step, Team
+from oarlock.envs.steps import filled_in
 
 
 class Experience(NamedTuple):
@@ -59,8 +60,4 @@ def over_time(rollout: Sequence[Experience]) -> dict[str, np.ndarray]:
         "next_alive": [step.final.alive for step in steps],
         **{name: [each[name] for each in notes] for name in notes[0]},
     }
-    arrays = {}
-    for name, rows in columns.items():
-        if (example := next((row for row in rows if row is not None), None)) is not None:
-            arrays[name] = np.array([np.ones_like(example) if x is None else x for x in rows])
-    return arrays
+    return {name: np.array(rows) for name, x in columns.items() if (rows := filled_in(x))}

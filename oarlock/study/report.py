@@ -172,27 +172,27 @@ def _scored(
     label: str, cell: Cell, runs: dict[int, Run], episodes: int
 ) -> tuple[Line, Group, list[dict[str, Any]], dict[int, Outcome]]:
     """These runs' line and curves, the fresh scores of those that are done, and outcomes."""
-    outcomes = {}
-    values, curves, failed, notes, scores = [], list[Columns](), [], [], []
+    outcomes, curves, failed, notes, scores = {}, list[Columns](), [], [], []
     for seed, run in runs.items():
         curve = Columns(read_metrics(run))
         logged = curve.select("step", _curve_name(cell.task, curve))
         if cell.jobs[seed].is_done and (score := stored_score(run, episodes)):
             scores.append(score)
-            values.append(cell.task.score_in(score))
+            value = cell.task.score_in(score)
         else:
             notes.append(failure_note(seed, curve))
             if not len(logged):
                 continue
             failed.append(len(curves))
-            values.append(logged[-1, 1])
+            value = logged[-1, 1]
         curves.append(curve)
-        last = np.array([[curve.last_line["step"], values[-1]]])
-        outcomes[seed] = Outcome(float(values[-1]), logged if len(logged) else last)
+        last = np.array([[curve.last_line["step"], value]])
+        outcomes[seed] = Outcome(float(value), logged if len(logged) else last)
     if sampled := sum(bool(score.get("sampled")) for score in scores):
         who = "It is" if sampled == len(scores) else f"{sampled} of its seeds are"
         notes.append(f"{who} scored on sampled actions.")
     group = Group(label, cell.task.name, curves, failed, " ".join(notes))
+    values = [each.score for each in outcomes.values()]
     if not values:
         return Line(label, 0), group, scores, outcomes
     ends = group.unfailed([each.select("step", "seconds") for each in curves])

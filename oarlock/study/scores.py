@@ -14,7 +14,7 @@ import numpy as np
 from oarlock.config import Config, files
 from oarlock.envs.atari import is_atari
 from oarlock.envs.mpe import mpe_modules, scenario_name
-from oarlock.envs.registry import pettingzoo_ids, registered
+from oarlock.envs.registry import in_pettingzoo, registered
 from oarlock.runs import own_code, storage
 from oarlock.runs.opponents import find_opponents
 from oarlock.runs.run import Run
@@ -80,7 +80,7 @@ def package_of(env_id: str) -> str:
         modules = [path, *["mujoco"] * ("mujoco" in path), *["Box2D"] * ("box2d" in path)]
     elif not source and scenario_name(name) in mpe_modules():
         modules = ["mpe2"]
-    elif not source and re.sub(r"_(?=v\d+$)", "-", name) in pettingzoo_ids():
+    elif not source and in_pettingzoo(name):
         modules = ["pettingzoo"]
     owners = metadata.packages_distributions()
     found = [each for path in modules for each in owners.get(re.split("[.:]", path)[0], [])]

@@ -12,7 +12,7 @@ from oarlock.envs.batch import EnvBatch
 from oarlock.envs.checks import as_picture, blame, check_action, check_rewards
 from oarlock.envs.codec import Codec
 from oarlock.envs.gymnasium_batch import AGENT
-from oarlock.envs.steps import Observation, Step
+from oarlock.envs.steps import Observation, Step, filled_in
 from oarlock.envs.values import warn_once
 from oarlock.errors import InputError, env_fault
 
@@ -207,12 +207,7 @@ class VectorBatch(EnvBatch):
         return Observation._make(self._first_rows(parts) for parts in zip(*each, strict=True))
 
     def _first_rows(self, parts: Sequence[np.ndarray | None]) -> Any:
-        """None stands for all true."""
-        if (like := next((x for x in parts if x is not None), None)) is None:
-            return None
-        return np.concatenate([np.ones_like(like) if x is None else x for x in parts])[
-            : self.copies
-        ]
+        return np.concatenate(filled)[: self.copies] if (filled := filled_in(parts)) else None
 
     def _call(self, function: Callable[..., Any], *arguments: Any, **options: Any) -> Any:
         try:
