@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from oarlock.algorithms import Algorithm
     from oarlock.backend.device import configure, tensor
     from oarlock.compiler import compile, eager
+    from oarlock.envs.compiled import CompiledEnv, CompiledGame
     from oarlock.models import Model
     from oarlock.policies.policy import Policy, load
     from oarlock.policies.scoring import evaluate
@@ -24,6 +25,8 @@ __all__ = [
     "Agent",
     "Algorithm",
     "ClusterError",
+    "CompiledEnv",
+    "CompiledGame",
     "InputError",
     "Model",
     "Policy",
@@ -43,6 +46,8 @@ __all__ = [
 _HOMES = {
     "Agent": "agents",
     "Algorithm": "algorithms",
+    "CompiledEnv": "envs.compiled",
+    "CompiledGame": "envs.compiled",
     "Model": "models",
     "Policy": "policies.policy",
     "Report": "training.callbacks",

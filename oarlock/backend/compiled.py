@@ -21,7 +21,7 @@ _BACKEND = Path(__file__).parent
 
 
 @cache
-def _digest(folder: Path) -> str:
+def source_digest(folder: Path) -> str:
     """Hash of the sources its functions may include: ``folder``, backend/ and kernels/."""
     folders = (folder, _BACKEND, _BACKEND.with_name("kernels"))
     files = (path for each in folders for path in sorted(each.glob("*.py")))
@@ -41,7 +41,10 @@ def compiled(function: Callable[..., Any], **options: Any) -> Callable[..., Any]
         # numba invalidates its cache only when the function's own file changes, but kernels also
         # include code from other files.
         index = cached._cache._cache_file
-        index._source_stamp = (index._source_stamp, _digest(Path(inspect.getfile(function)).parent))
+        index._source_stamp = (
+            index._source_stamp,
+            source_digest(Path(inspect.getfile(function)).parent),
+        )
         index._load_index = _or_if_damaged(index._load_index, {})
         cached._cache.load_overload = _or_if_damaged(cached._cache.load_overload, None)
         cached._cache.save_overload = _or_if_damaged(cached._cache.save_overload, None)

@@ -65,6 +65,7 @@ def build_envs(
         render=render,
         team=True if env.team is None and wants_a_team else env.team,
         processes=0 if borrowed else env.processes,
+        compile=env.compile and not env.single_instance,
         **shaping,
     )
     if borrowed:  # the user's own object is theirs to close

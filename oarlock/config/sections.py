@@ -40,6 +40,9 @@ class EnvSection(Section):
     """envs stepped side by side; by default, [by a rule](defaults.md)"""
     processes: Count = Field(0, ge=0, le=1024)
     """[processes](checking.md#envprocesses) that share the copies; 0 steps them in the learner's"""
+    compile: bool = True
+    """`false` runs a [compiled env](compiled-envs.md) as plain Python, and Foraging or the
+    warehouse on its own package"""
     single_instance: bool = False
     """never more than one env is alive: see
     [Policies](policies.md#a-simulator-that-allows-one-instance)"""

@@ -190,6 +190,8 @@ class Adapter(EnvBatch):
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
         """Replays each copy's episode, and checks that it reaches the saved observation."""
+        if "history" not in state:
+            raise ValueError(f"{self.name} was compiled when they were saved.")
         self._history.load_state_dict(state["history"])
         self._episode_attributes = list(state.get("attributes", self._episode_attributes))
         alone = [self._replay(copy, seed) for copy, seed in enumerate(state["seeds"])]

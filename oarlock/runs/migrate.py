@@ -102,6 +102,8 @@ def in_todays_layout(
     """Migrates a checkpoint. ``agent`` and ``learner`` are fresh state dicts of the same config."""
     new = {"agent": agent, "learner": learner}
     state = checkpoint | {part: _with_whole_observations(checkpoint[part]) for part in new}
+    if isinstance(envs := state.get("worker", {}).get("envs"), dict):
+        _name_grid_attributes(envs.get("envs", envs))
     if rewards := state["agent"].get("reward_normaliser"):
         state["agent"]["reward_normaliser"] = OLD_REWARD_STATISTICS | rewards
     for (part, name), homes in _MOVED_SETTINGS.items():
@@ -115,6 +117,19 @@ def in_todays_layout(
                 inner[setting] = state[part].pop(name)
                 break
     return state
+
+
+def _name_grid_attributes(envs: dict[str, Any]) -> None:
+    """Foraging and the warehouse once saved tables, where a compiled env saves its attributes."""
+    if "world" not in envs or "generators" in envs:
+        return
+    world = envs["world"]
+    is_foraging, (steps, other) = "foods" in world, world.pop("episodes").T
+    world |= {"stream": world.pop("streams"), "steps": steps}
+    world |= (
+        {"spawned": other} if is_foraging else {"idle_steps": other, "floor": world.pop("floors")}
+    )
+    envs |= {"generators": [], "acting": True}
 
 
 def _shared_with_agent(holder: dict[str, Any], state: dict[str, Any]) -> dict[str, Any]:

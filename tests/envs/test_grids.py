@@ -14,14 +14,15 @@ from oarlock import InputError
 from oarlock.envs import grids, make_envs
 from oarlock.envs.grids import foraging, warehouse
 from oarlock.envs.grids.batch import GridBatch
-from oarlock.envs.grids.draws import below
+from oarlock.envs.grids.world import World
 from oarlock.envs.grids.traffic import _put_in_set_order, scratch_shape
 from oarlock.envs.make import names_outside_code
 from oarlock.envs.options import say_once
 
 FORAGING, WAREHOUSE = "Foraging-8x8-2p-2f-coop-v3", "rware-tiny-2ag-v2"
 SEEDS = st.integers(0, 2**31)
-pytestmark = pytest.mark.filterwarnings("ignore:.*precision lowered")  # rware's own spaces
+# rware's own spaces lose precision, and the random stream overflows by design.
+pytestmark = pytest.mark.filterwarnings("ignore:.*precision lowered", "ignore:overflow")
 
 
 def both(env_id, kwargs, copies=1, **keys):
@@ -47,7 +48,7 @@ def assert_same_outcome(one, other):
 
 def lay_out_field(ours, theirs, copy):
     """Puts a copy of lbforaging where ours is, and gives what it then observes."""
-    state, env = ours.world.state, theirs.envs[copy].unwrapped
+    state, env = ours.storage.state, theirs.envs[copy].unwrapped
     env.field[:] = 0
     for row, column, level in state["foods"][copy]:
         env.field[row, column] += level
@@ -94,7 +95,7 @@ def test_foraging_steps_as_lbforaging_does():
             for copy in np.flatnonzero(step.ended):
                 start = lay_out_field(ours, theirs, copy)
                 np.testing.assert_array_equal(step.obs.values[copy], start)
-            places = ours.world.state["players"][0, :, : foraging.LEVEL]
+            places = ours.storage.state["players"][0, :, : foraging.LEVEL]
             seen["one cell for two"] += len(np.unique(places, axis=0)) < len(places)
             seen["shared food"] += ((step.reward > 0).sum(axis=1) > 1).any()
             seen["penalty"] += (step.reward < 0).any()
@@ -105,12 +106,16 @@ def test_foraging_steps_as_lbforaging_does():
     assert min(seen.values()) >= 3, seen
 
 
+def plan_of(ours):
+    return ours._program.layout.new.plan
+
+
 def lay_out_floor(ours, env):
     """Puts rware where our first copy is, and gives what it then observes."""
     from rware.warehouse import Direction
 
-    state, places = ours.world.state, ours.world._plan[[warehouse.X, warehouse.Y]].T
-    shelves = state["floors"][0, warehouse.SHELF]
+    state, places = ours.storage.state, plan_of(ours)[[warehouse.X, warehouse.Y]].T
+    shelves = state["floor"][0, warehouse.SHELF]
     by_cell = dict(zip(np.flatnonzero(shelves), env.shelfs, strict=True))
     for cell, shelf in by_cell.items():
         shelf.x, shelf.y = places[cell]
@@ -120,12 +125,12 @@ def lay_out_floor(ours, env):
         (agent.x, agent.y), agent.dir, agent.has_delivered = places[cell], Direction(facing), paid
         agent.carrying_shelf = by_cell[cell] if loaded else None
     env._recalc_grid()
-    streams = state["streams"].copy()
+    world = SimpleNamespace(stream=state["stream"][0])
 
     def our_request(candidates):
         """rware chooses among its own candidates, by the cells that our stream draws."""
         by_place = {(shelf.x, shelf.y): shelf for shelf in candidates}
-        while (place := tuple(places[below(len(places), streams, 0)])) not in by_place:
+        while (place := tuple(places[World.below(world, len(places))])) not in by_place:
             pass
         return by_place[place]
 
@@ -135,7 +140,7 @@ def lay_out_floor(ours, env):
 
 def head_start(ours):
     """Random play seldom delivers, so robots lift the requested shelves that they start under."""
-    team, shelves = ours.world.state["robots"][0], ours.world.state["floors"][0, warehouse.SHELF]
+    team, shelves = ours.storage.state["robots"][0], ours.storage.state["floor"][0, warehouse.SHELF]
     team[:, warehouse.LOADED] = shelves[team[:, warehouse.CELL]] == warehouse.REQUESTED
 
 
@@ -166,7 +171,6 @@ def test_the_warehouse_steps_as_rware_does(reward_type):
         np.testing.assert_array_equal(obs.values[0], lay_out_floor(ours, theirs.envs[0].unwrapped))
         head_start(ours)
         lay_out_floor(ours, theirs.envs[0].unwrapped)
-        ours.world.restart = lambda *_: None  # so that its last requests can be read
         for _ in range(30):
             action = scores(rng, ours, [0.02, 0.48, 0.15, 0.15, 0.2])
             step = ours.step(action)
@@ -189,11 +193,11 @@ def test_crowded_robots_give_way_as_in_rware(robots, side):
     theirs.reset(0)
     for seed in range(40):
         ours.reset(seed)
-        team = ours.world.state["robots"][0]
-        on_rack = ours.world.state["floors"][0, warehouse.SHELF, team[:, warehouse.CELL]] > 0
+        team = ours.storage.state["robots"][0]
+        on_rack = ours.storage.state["floor"][0, warehouse.SHELF, team[:, warehouse.CELL]] > 0
         team[:, warehouse.LOADED] = on_rack & (rng.random(robots) < seed % 3 / 2)
         if seed % 4 == 0:  # those in the first four cells face clockwise round them
-            x, y = ours.world._plan[[warehouse.X, warehouse.Y]][:, team[:, warehouse.CELL]]
+            x, y = plan_of(ours)[[warehouse.X, warehouse.Y]][:, team[:, warehouse.CELL]]
             inside = (x < 2) & (y < 2)
             team[inside, warehouse.FACING] = np.array([[3, 1], [0, 2]])[y[inside], x[inside]]
         lay_out_floor(ours, env)

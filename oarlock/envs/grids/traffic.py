@@ -6,8 +6,6 @@ lead to one free cell, only the longest moves. Any other robot stays.
 
 import numpy as np
 
-from oarlock.backend.borrowing import borrowing, inner
-
 STUCK, RING = -1, -2  # special values of `exits`, which is otherwise a queue's free cell
 
 
@@ -16,7 +14,6 @@ def scratch_shape(robots: int) -> tuple[int, int]:
     return 6, 8 * (robots + 1)
 
 
-@inner
 def give_way(
     cells: np.ndarray,
     targets: np.ndarray,
@@ -64,7 +61,6 @@ def give_way(
             targets[robot] = cells[robot]
 
 
-@inner
 def _wins_tie(
     one: int,
     other: int,
@@ -107,7 +103,6 @@ def _wins_tie(
     return False
 
 
-@inner
 def _add(items: np.ndarray, count: int, item: int) -> int:
     """Appends ``item`` to ``items[:count]`` unless it is already there. Returns the new count."""
     for index in range(count):
@@ -117,7 +112,6 @@ def _add(items: np.ndarray, count: int, item: int) -> int:
     return count + 1
 
 
-@borrowing
 def _put_in_set_order(
     cells: np.ndarray, hashes: np.ndarray, table: np.ndarray, spare: np.ndarray
 ) -> None:
@@ -136,7 +130,6 @@ def _put_in_set_order(
     _empty_into(cells, table)
 
 
-@inner
 def _empty_into(cells: np.ndarray, table: np.ndarray) -> None:
     count = 0
     for slot in range(len(table)):
@@ -145,10 +138,9 @@ def _empty_into(cells: np.ndarray, table: np.ndarray) -> None:
             count += 1
 
 
-@inner
 def _insert(table: np.ndarray, size: int, cell: int, hashes: np.ndarray) -> None:
     """CPython's set probing: ten adjacent slots if they fit, then a jump by the high hash bits."""
-    bits = hashes[cell]
+    bits = int(hashes[cell])
     start = bits & (size - 1)
     while True:
         for slot in range(start, start + (10 if start + 10 <= size else 1)):

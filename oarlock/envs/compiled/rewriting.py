@@ -1,0 +1,345 @@
+"""Rewrites one function of an env in the Python that numba compiles."""
+
+import ast
+from collections.abc import Iterator, Mapping, Sequence
+from types import FunctionType
+from typing import Any
+
+import numpy as np
+
+from oarlock.envs.compiled.constants import Constants
+from oarlock.envs.compiled.source import CannotCompile, Place, parsed
+from oarlock.envs.compiled.translation import Translation, field_for
+
+_UNSUPPORTED = {
+    ast.Try: "`try`",
+    ast.With: "`with`",
+    ast.Global: "`global`: keep the value in an attribute",
+    ast.Import: "`import`: move it to the top of the file",
+    ast.ImportFrom: "`import`: move it to the top of the file",
+    ast.Yield: "`yield`",
+    ast.Delete: "`del`",
+    ast.ClassDef: "`class`",
+    ast.DictComp: "a dict comprehension: write out its keys",
+}
+_MAY_RAISE = (ast.Subscript, ast.Call, ast.BinOp, ast.Raise, ast.Assert, ast.AugAssign)
+_DTYPES = {int: "_np.int64", float: "_np.float64", bool: "_np.bool_"}
+_TAKE_A_TUPLE = (np.concatenate, np.stack, np.hstack, np.vstack)
+
+
+def rewritten(whole: Translation, function: FunctionType, owner: type | None) -> ast.FunctionDef:
+    """A method, which has an ``owner``, takes the record and the ``_variables`` first."""
+    tree = parsed(function)
+    given, absent = tree.args, set[str]()
+    named = [each.arg for each in (*given.posonlyargs, *given.args, *given.kwonlyargs)]
+    own = named.pop(0) if owner else ""
+    if owner and function.__name__ == "reset":  # as Gymnasium calls it after the first time
+        absent, named = {*named, *(x.arg for x in (given.vararg, given.kwarg) if x)}, []
+    elif given.vararg or given.kwarg:
+        raise CannotCompile(f"{function.__qualname__} takes *args or **kwargs.")
+    positional = [each.arg for each in (*given.posonlyargs, *given.args)]
+    defaults = dict(zip(positional[::-1], (function.__defaults__ or ())[::-1], strict=False))
+    defaults |= function.__kwdefaults__ or {}
+    parts = [f"{x}={whole.value(defaults[x])}" if x in defaults else x for x in named]
+    parts = ["self", "_variables"] * bool(owner) + sorted(parts, key=lambda part: "=" in part)
+    new = _statement(f"def f({', '.join(parts)}): pass")
+    new.body = tree.body
+    constants = Constants(function, new, whole.layout, own, absent)
+    rewriter = _Rewriter(whole, constants, function.__code__.co_filename, owner, own)
+    body = rewriter.block(tree.body)
+    new.body = [*(_statement(f"{name} = {view}") for name, view in rewriter.views.items()), *body]
+    for node in new.body[: len(rewriter.views)]:
+        node.lineno = tree.lineno
+    new.lineno = tree.lineno
+    return new
+
+
+def _statement(source: str, **parts: ast.expr) -> Any:
+    """The tree of ``source``, with each of ``parts`` in place of its name."""
+
+    class Filling(ast.NodeTransformer):
+        def visit_Name(self, node: ast.Name) -> ast.expr:
+            return parts.get(node.id, node)
+
+    return Filling().visit(ast.parse(source).body[0])
+
+
+def _expression(source: str, **parts: ast.expr) -> ast.expr:
+    return _statement(source, **parts).value
+
+
+class _Rewriter(ast.NodeTransformer):
+    def __init__(
+        self, whole: Translation, constants: Constants, file: str, owner: type | None, own: str
+    ) -> None:
+        self.whole, self.constants, self.layout = whole, constants, whole.layout
+        self.file, self.owner, self.own = file, owner, own
+        self.views: dict[str, str] = {}  # of the arrays that stay in place, made once at the top
+        self._temporaries = 0
+
+    # Statements.
+
+    def block(self, statements: Sequence[ast.stmt]) -> list[ast.stmt]:
+        result: list[ast.stmt] = []
+        for statement in statements:
+            place = Place(self.file, statement.lineno)
+            try:
+                result += self._with_place(statement, place)
+            except CannotCompile as error:
+                error.place = error.place or place
+                raise
+            if result and isinstance(result[-1], ast.Return | ast.Raise):
+                break
+        return result or [ast.Pass(lineno=statements[0].lineno)]
+
+    def _with_place(self, node: ast.stmt, place: Place) -> list[ast.stmt]:
+        if isinstance(node, ast.If) and (holds := self.constants.truth(node.test)) is not None:
+            taken = node.body if holds else node.orelse
+            return self.block(taken) if taken else []
+        heads = [x for x in ast.iter_child_nodes(node) if not isinstance(x, ast.stmt)]
+        parts = [node, *(part for head in heads for part in ast.walk(head))]
+        made = [*self._statements(node)]
+        if made and self.owner and any(isinstance(part, _MAY_RAISE) for part in parts):
+            made.insert(0, _statement(f"self.place = {self.whole.place(place)}"))
+        for each in made:
+            each.lineno = place.line
+        return made
+
+    def _statements(self, node: Any) -> Iterator[ast.stmt]:
+        match node:
+            case ast.Expr(ast.Constant()) | ast.AnnAssign(value=None):
+                pass
+            case ast.Assign([ast.Name() as target], value):
+                yield ast.Assign([target], self.visit(value))
+            case ast.Assign(targets, value):
+                yield from self._assignments(targets, self.visit(value))
+            case ast.AnnAssign(target, value=value) if value:
+                yield from self._assignments([target], self.visit(value))
+            case ast.AugAssign(target, operator, value) if name := self.constants.of_self(target):
+                if self.layout.state(name).form in ("number", "tuple"):
+                    total = ast.BinOp(self._state(name), operator, self.visit(value))
+                    yield from self._assignments([target], total)
+                else:
+                    yield _statement("_whole = X", X=self._state(name))
+                    yield ast.AugAssign(ast.Name("_whole"), operator, self.visit(value))
+            case ast.Raise(error):
+                yield _statement(f"raise RuntimeError({ast.unparse(error or node)!r})")
+            case ast.Assert(test):
+                yield ast.Assert(self._test(test), ast.Constant("the assertion is false"))
+            case ast.If() | ast.While() | ast.For() | ast.FunctionDef():
+                yield self._compound(node)
+            case _:
+                yield self.visit(node)
+
+    def _compound(self, node: Any) -> ast.stmt:
+        if isinstance(node, ast.FunctionDef):
+            node.args, node.returns = self.visit(node.args), None
+        elif isinstance(node, ast.For):
+            if any(isinstance(x, ast.Attribute) for x in ast.walk(node.target)):
+                raise CannotCompile("A loop's variable must be a plain name.")
+            node.iter = self.visit(node.iter)
+        else:
+            node.test = self._test(node.test)
+        node.body = self.block(node.body)
+        if not isinstance(node, ast.FunctionDef) and node.orelse:
+            node.orelse = self.block(node.orelse)
+        return node
+
+    def _assignments(self, targets: Sequence[ast.expr], value: ast.expr) -> Iterator[ast.stmt]:
+        if len(targets) > 1:
+            yield ast.Assign([temporary := self._temporary()], value)
+            value = temporary
+        for target in targets:
+            if isinstance(target, ast.Tuple | ast.List):
+                if any(isinstance(each, ast.Starred) for each in target.elts):
+                    raise CannotCompile("It unpacks into a name with a star. Use a slice.")
+                parts = [self._temporary() for _ in target.elts]
+                yield ast.Assign([ast.Tuple([*parts])], value)
+                for each, part in zip(target.elts, parts, strict=True):
+                    yield from self._assignments([each], part)
+            elif name := self.constants.of_self(target):
+                fitted = f"OLD = _o.fitted(OLD, NEW, {name!r})"
+                yield _statement(fitted, OLD=self._state(name), NEW=value)
+            elif isinstance(target, ast.Attribute):
+                raise CannotCompile("It changes another object. Keep all state directly in self.")
+            elif isinstance(target, ast.Subscript) and (key := self._word(target.slice)):
+                noted = f"_o.noted(INFO, {self.whole.info_column(key)}, VALUE)"
+                yield _statement(noted, INFO=self.visit(target.value), VALUE=value)
+            else:
+                yield ast.Assign([self.visit(target)], value)
+
+    def _temporary(self) -> ast.Name:
+        self._temporaries += 1
+        return ast.Name(f"_part{self._temporaries}")
+
+    # Expressions.
+
+    def visit(self, node: ast.AST) -> Any:
+        if type(node) in _UNSUPPORTED:
+            raise CannotCompile(f"Compiled code cannot have {_UNSUPPORTED[type(node)]}.")
+        is_read = isinstance(node, ast.Name | ast.Attribute | ast.Subscript)
+        if is_read and type(node.ctx) is ast.Load and (known := self.constants.known(node)):  # type: ignore[attr-defined]
+            return _expression(self.whole.value(*known))
+        return super().visit(node)
+
+    def visit_arg(self, node: ast.arg) -> ast.arg:
+        return ast.arg(node.arg)
+
+    def visit_Name(self, node: ast.Name) -> ast.expr:
+        if node.id == self.own:
+            raise CannotCompile("It passes on `self`. Pass its attributes, or call a method.")
+        return node
+
+    def visit_Attribute(self, node: ast.Attribute) -> ast.AST:
+        if (name := self.constants.of_self(node)) is None:
+            return self.generic_visit(node)
+        if name == "np_random" or self.layout.is_state(name):
+            return self._state(name)
+        if not isinstance(getattr(type(self.layout.new), name), property):
+            raise CannotCompile(f"It passes on the method {name}, which can only be called.")
+        return _expression(f"{self.whole.method(name)}(self, _variables)")
+
+    def _state(self, name: str) -> ast.expr:
+        if name == "np_random":
+            if self.layout.is_state(name):
+                raise CannotCompile("It replaces self.np_random, which Oarlock seeds and saves.")
+            return _expression("_o.generator_at(self.generator)")
+        if isinstance(getattr(type(self.layout.new), name, None), property):
+            raise CannotCompile(f"It sets the property {name}. Set a plain attribute.")
+        slot = self.layout.state(name)
+        if slot.is_variable or slot.form == "number":
+            return _expression(f"{'_variables' if slot.is_variable else 'self'}.{slot.field}")
+        self.views[f"_{slot.field}"] = slot.view()
+        return ast.Name(f"_{slot.field}")
+
+    def visit_Subscript(self, node: ast.Subscript) -> ast.expr:
+        if key := self._word(node.slice):
+            if not any(key in keys for keys in self.whole.dicts):
+                raise CannotCompile(f"It reads {key!r} from a dict that is no space's.")
+            return ast.Attribute(self.visit(node.value), field_for(key))
+        table = self.constants.known(node.value)
+        if table and isinstance(table.value, Mapping) and {*table.value} == {*range(len(table[0]))}:
+            rows = [table.value[index] for index in range(len(table.value))]
+            array = _expression(self.whole.value(rows))
+        else:
+            array = self.visit(node.value)
+        indices = node.slice.elts if isinstance(node.slice, ast.Tuple) else [node.slice]
+        checked = [self._index(array, x, axis) for axis, x in enumerate(indices)]
+        index = ast.Tuple(checked) if isinstance(node.slice, ast.Tuple) else checked[0]
+        return ast.Subscript(array, index, node.ctx)
+
+    def _index(self, array: ast.expr, index: ast.expr, axis: int) -> ast.expr:
+        """numba checks an index that is a number, but not one that is an array."""
+        index = self.visit(index)
+        is_plain = all(not isinstance(x, ast.Name) for x in ast.walk(index))
+        if is_plain or isinstance(index, ast.Slice):
+            return index
+        if any(
+            isinstance(x, ast.Call) and "_o." not in ast.unparse(x.func) for x in ast.walk(array)
+        ):
+            return index  # it would be made twice
+        return _expression(f"_o.within(ARRAY, {axis}, INDEX)", ARRAY=array, INDEX=index)
+
+    def visit_Call(self, node: ast.Call) -> ast.expr:
+        match node.func:
+            case ast.Attribute(ast.Call(ast.Name("super")), name) if self.owner:
+                return self._method_call(name, node, self.owner)
+            case function if (name := self.constants.of_self(function) or "") and (
+                self.constants.known(function) is None and self.whole.has_method(name)
+            ):
+                return self._method_call(name, node, None)
+        known = self.constants.known(node.func)
+        called = known.value if known else None
+        if called is dict and not node.args and all(each.arg for each in node.keywords):
+            keys: Any = [ast.Constant(each.arg) for each in node.keywords]
+            return self.visit_Dict(ast.Dict(keys, [each.value for each in node.keywords]))
+        if any(called is x for x in _TAKE_A_TUPLE) and type(node.args[0]) in (ast.List, ast.Tuple):
+            parts = [_expression("_np.asarray(X)", X=self.visit(x)) for x in node.args[0].elts]  # type: ignore[attr-defined]
+            rest = [self.visit(x) for x in node.args[1:]]
+            return ast.Call(self.visit(node.func), [ast.Tuple([*parts]), *rest], self._named(node))
+        arguments = [self._argument(x) for x in node.args]
+        if isinstance(called, type) and issubclass(called, np.number) and len(arguments) == 1:
+            return _expression(f"_o.cast(X, _np.{called.__name__})", X=arguments[0])
+        return ast.Call(self.visit(node.func), arguments, self._named(node))
+
+    def _named(self, call: ast.Call) -> list[ast.keyword]:
+        return [ast.keyword(each.arg, self._argument(each.value)) for each in call.keywords]
+
+    def _argument(self, node: ast.expr) -> ast.expr:
+        known = self.constants.known(node) if isinstance(node, ast.Name) else None
+        if known and isinstance(known.value, type) and known.value in _DTYPES:
+            return _expression(_DTYPES[known.value])
+        return self.visit(node)
+
+    def _method_call(self, name: str, node: ast.Call, after: type | None) -> ast.expr:
+        function = self.whole.method(name, after)
+        if function is None and name != "reset":
+            raise CannotCompile(f"No class of the env's own has a method {name}.")
+        call: Any = _expression(f"{function}(self, _variables)" if function else "None")
+        if name != "reset":
+            call.args += map(self._argument, node.args)
+            call.keywords = self._named(node)
+        return call
+
+    def visit_Dict(self, node: ast.Dict) -> ast.expr:
+        """One with the keys of a ``Dict`` space becomes a named tuple, and any other an info."""
+        keys = [self.constants.known(key) if key else None for key in node.keys]
+        items = {key.value: value for key, value in zip(keys, node.values, strict=True) if key}
+        for index, wanted in enumerate(self.whole.dicts):
+            if len(items) == len(keys) and {*wanted} == {*items}:
+                values = [self.visit(items[key]) for key in wanted]
+                return ast.Call(ast.Name(f"_Dict{index}"), values, [])
+        info = _expression("_o.new_info(_INFO_SIZE)")
+        for key, value in self._info_items(node, ""):
+            noted = f"_o.noted(INFO, {self.whole.info_column(key)}, VALUE)"
+            info = _expression(noted, INFO=info, VALUE=self.visit(value))
+        return info
+
+    def _info_items(self, node: ast.Dict, prefix: str) -> Iterator[tuple[str, ast.expr]]:
+        for key, value in zip(node.keys, node.values, strict=True):
+            if not (word := self._word(key) if key else ""):
+                raise CannotCompile("A dict is only for an info or a Dict space, with fixed keys.")
+            if isinstance(value, ast.Dict):
+                yield from self._info_items(value, f"{prefix}{word}.")
+            elif word == "measures" and not prefix:
+                raise CannotCompile("Write the measures out as a dict within the info.")
+            elif not isinstance(value, ast.JoinedStr):
+                yield prefix + word, value
+
+    def _word(self, node: ast.expr) -> str:
+        known = self.constants.known(node)
+        return known.value if known and isinstance(known.value, str) else ""
+
+    def visit_List(self, node: ast.List | ast.Tuple) -> ast.AST:
+        if not any(isinstance(each, ast.Starred) for each in node.elts):
+            return self.generic_visit(node)
+        parts = [self.visit(x.value if isinstance(x, ast.Starred) else x) for x in node.elts]
+        return _expression("_o.joined(PARTS)", PARTS=ast.Tuple(parts))
+
+    visit_Tuple = visit_List
+
+    def visit_GeneratorExp(self, node: ast.GeneratorExp) -> ast.AST:
+        return self.generic_visit(ast.ListComp(node.elt, node.generators))
+
+    def visit_IfExp(self, node: ast.IfExp) -> ast.AST:
+        if (holds := self.constants.truth(node.test)) is not None:
+            return self.visit(node.body if holds else node.orelse)
+        return ast.IfExp(self._test(node.test), self.visit(node.body), self.visit(node.orelse))
+
+    def visit_Compare(self, node: ast.Compare) -> ast.AST:
+        holds = self.constants.truth(node)
+        return self.generic_visit(node) if holds is None else ast.Constant(holds)
+
+    def _test(self, node: ast.expr) -> ast.expr:
+        """A condition, less the parts that cannot be reached."""
+        if (holds := self.constants.truth(node)) is not None:
+            return ast.Constant(holds)
+        if isinstance(node, ast.BoolOp):
+            parts = []
+            for part in node.values:
+                decides = self.constants.truth(part) is isinstance(node.op, ast.Or)
+                parts.append(self._test(part))
+                if decides:
+                    break
+            return ast.BoolOp(node.op, parts)
+        return self.visit(node)

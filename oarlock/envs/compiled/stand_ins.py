@@ -1,0 +1,103 @@
+"""Functions that envs often call, and that numba lacks or has for arrays alone."""
+
+from typing import Any
+
+import numpy as np
+from numba import types
+from numba.extending import overload_method, register_jitable
+
+from oarlock.envs.compiled.runtime import SCALARS, SEQUENCES, by_types
+
+
+@by_types
+def _clip(a: Any, a_min: Any, a_max: Any) -> Any:
+    if isinstance(a, SEQUENCES):
+        return lambda a, a_min, a_max: _clip(np.array(a), a_min, a_max)
+    if a_min == types.none:
+        return lambda a, a_min, a_max: np.minimum(a, a_max)
+    if a_max == types.none:
+        return lambda a, a_min, a_max: np.maximum(a, a_min)
+    return lambda a, a_min, a_max: np.minimum(np.maximum(a, a_min), a_max)
+
+
+@register_jitable
+def _any(items: Any) -> bool:
+    for item in items:  # noqa: SIM110
+        if item:
+            return True
+    return False
+
+
+@register_jitable
+def _all(items: Any) -> bool:
+    for item in items:  # noqa: SIM110
+        if not item:
+            return False
+    return True
+
+
+@by_types
+def _norm(x: Any, ord: Any = None) -> Any:
+    """NumPy's takes whole numbers too."""
+    if ord is None or isinstance(ord, types.NoneType | types.Omitted):
+        return lambda x, ord=None: np.sqrt(np.square(np.asarray(x) * 1.0).sum())
+    return lambda x, ord=None: np.linalg.norm(np.asarray(x).astype(np.float64), ord)
+
+
+STAND_INS: dict[Any, Any] = {np.clip: _clip, np.linalg.norm: _norm, any: _any, all: _all}
+
+
+@register_jitable
+def _by_chance(rng: np.random.Generator, count: int, p: Any) -> int:
+    total, last = np.asarray(p).cumsum(), count - 1
+    if len(total) != count or abs(total[last] - 1) > 1e-6:
+        raise ValueError("p must have a chance for each choice, and they must sum to 1")
+    drawn = rng.random()
+    for index in range(last):
+        if drawn < total[index] / total[last]:
+            return index
+    return last
+
+
+@register_jitable
+def _distinct(rng: np.random.Generator, count: int, size: int) -> np.ndarray:
+    """Floyd's sampling and then a shuffle, which gives NumPy's numbers for up to 10,000 choices."""
+    if size > count:
+        raise ValueError("it draws more distinct choices than there are")
+    chosen = np.empty(size, np.int64)
+    for at in range(size):
+        top = count - size + at
+        chosen[at] = rng.integers(0, top + 1)
+        for earlier in range(at):
+            if chosen[earlier] == chosen[at]:
+                chosen[at] = top
+    for at in range(size - 1, 0, -1):
+        other = rng.integers(0, at + 1)
+        chosen[at], chosen[other] = chosen[other], chosen[at]
+    return chosen
+
+
+@by_types
+def _pool(a: Any) -> Any:
+    return (lambda a: np.arange(a)) if isinstance(a, SCALARS) else lambda a: np.asarray(a)
+
+
+@overload_method(types.NumPyRandomGeneratorType, "choice")
+def _choice(rng, a, size=None, replace=True, p=None):  # type: ignore[no-untyped-def]
+    def one(rng, a, size=None, replace=True, p=None):  # type: ignore[no-untyped-def]
+        pool = _pool(a)
+        if p is None:
+            return pool[rng.integers(0, len(pool))]
+        return pool[_by_chance(rng, len(pool), p)]
+
+    def several(rng, a, size=None, replace=True, p=None):  # type: ignore[no-untyped-def]
+        pool = _pool(a)
+        if p is None:
+            if replace:
+                return pool[rng.integers(0, len(pool), size)]
+            return pool[_distinct(rng, len(pool), size)]
+        if not replace:
+            raise ValueError("compiled code cannot draw with both p and replace=False")
+        return pool[np.array([_by_chance(rng, len(pool), p) for _ in range(size)])]
+
+    return one if size is None or isinstance(size, types.NoneType | types.Omitted) else several
