@@ -15,6 +15,7 @@ from oarlock.compiler import compile
 from oarlock.envs import ActionShape, Observation
 from oarlock.errors import InputError
 from oarlock.models.protocols import ParlModel
+from oarlock.sampling.planned import PlannedActing
 from oarlock.schedules import Schedule, as_schedule
 from oarlock.state import Names
 
@@ -89,10 +90,19 @@ class A2CAgent(ExploringAgent):
         arrays = {name: np.asarray(x) for name, x in (fields | optional).items() if x is not None}
         return super().learn(obs, **arrays)
 
-    def update(self, *inputs: Any, **fields: Any) -> Any:
+    def planned_acting(self, seen: Observation) -> PlannedActing | None:
+        from oarlock.agents.planned import Acting  # which imports this module
+
+        return Acting.of(self, seen)
+
+    def scheduled(self) -> dict[str, float]:
+        """What the algorithm's ``learn`` is told of the schedules."""
         began = self._rollout_start()
         rate, bonus = float(self.learning_rate(began)), float(self.entropy_bonus(began))
-        result = super().update(*inputs, learning_rate=rate, entropy_coeff=-bonus, **fields)
+        return {"learning_rate": rate, "entropy_coeff": -bonus}
+
+    def update(self, *inputs: Any, **fields: Any) -> Any:
+        result = super().update(*inputs, **self.scheduled(), **fields)
         if type(result) is not tuple:
             return result
         names = self.alg.loss_names  # a subclass's own `learn` gave them as PARL's does

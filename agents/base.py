@@ -98,6 +98,10 @@ class Agent(bases.Agent, Stateful):
         """
         return compiler.call(method, args, named, self._model_compiles)
 
+    def programs(self, method: Callable[..., Any], *args: Any, **named: Any) -> list[Any]:
+        """The compiled forms that such a ``call`` has had so far, for a plan to repeat."""
+        return compiler.programs(method, args, named, self._model_compiles)
+
     def initial_state(self, copies: int) -> np.ndarray | None:
         """The hidden state [copies, size] at an episode's start; None with no memory."""
         return None

@@ -22,16 +22,24 @@ class Passes(Stateful):
         self.epochs, self.minibatches, self.rng = epochs, minibatches, rng
 
     def __call__(self, rows: Arrays) -> Iterator[Arrays]:
-        count = rows["valid"].shape[1] if "valid" in rows else len(rows.get("memory", rows["obs"]))
-        first_rows = count * np.arange(len(rows["obs"]) // count)[:, None]  # of each step
-        parts = np.array_split(np.arange(count), min(self.minibatches, count))
+        return (minibatch(rows, chosen) for chosen in self.choices(rows))
+
+    def choices(self, rows: Arrays) -> Iterator[np.ndarray]:
+        """The indices of each minibatch's rows, or of its sequences."""
+        count = _sequences(rows)
         for _ in range(self.epochs):
-            order = self.rng.permutation(count)
-            for part in parts:
-                chosen = order[part]
-                taken = (first_rows + chosen).ravel()
-                by_sequence = {"memory": (chosen, 0), "valid": (chosen, 1)}
-                yield {name: x.take(*by_sequence.get(name, (taken, 0))) for name, x in rows.items()}
+            yield from np.array_split(self.rng.permutation(count), min(self.minibatches, count))
+
+
+def minibatch(rows: Arrays, chosen: np.ndarray) -> Arrays:
+    count = _sequences(rows)
+    taken = (count * np.arange(len(rows["obs"]) // count)[:, None] + chosen).ravel()
+    by_sequence = {"memory": (chosen, 0), "valid": (chosen, 1)}
+    return {name: x.take(*by_sequence.get(name, (taken, 0))) for name, x in rows.items()}
+
+
+def _sequences(rows: Arrays) -> int:
+    return rows["valid"].shape[1] if "valid" in rows else len(rows.get("memory", rows["obs"]))
 
 
 def as_rows(steps: Arrays) -> Arrays:

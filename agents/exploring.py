@@ -12,6 +12,7 @@ from oarlock.agents.frames import Trunks
 from oarlock.agents.noise import Holding
 from oarlock.agents.normalisers import Normaliser
 from oarlock.algorithms import Algorithm, Losses
+from oarlock.compiler.shortcut import Shortcut
 from oarlock.envs import ActionShape, Observation, Team
 from oarlock.errors import InputError
 from oarlock.models import ActionHead
@@ -34,7 +35,7 @@ class ExploringAgent(Agent):
 
     saved_fields: Names = ("rng", "holding")
     setting_fields: Names = ("exploration", "warmup_steps", "frame_shape")
-    not_saved: Names = ("team", "trunks", "_rates", "_head", "_notes")
+    not_saved: Names = ("team", "trunks", "_rates", "_head", "_notes", "_shortcut")
 
     def __init__(
         self,
@@ -61,6 +62,7 @@ class ExploringAgent(Agent):
         if self._head is None and self.team is not None:
             self._head = ActionHead(self.team.actions)
         self._notes = Notes()  # what the exploration noted in the last `sample`
+        self._shortcut = Shortcut()
 
     # Acting.
 
@@ -142,8 +144,11 @@ class ExploringAgent(Agent):
 
     def run(self, method: Callable[..., Any], *arrays: Any) -> Any:
         """``call``, as when ``acting``."""
+        if (output := self._shortcut(method, arrays)) is not None:
+            return output
         with self.acting():
             output = self.call(method, *arrays)
+            self._shortcut.learn(method, arrays, self.programs)
         if self._head is None and isinstance(output, np.ndarray) and output.ndim == 2:
             self._head = self._networks.head_for(self.usual_action(output.shape[1]))
         return output
@@ -209,9 +214,7 @@ class ExploringAgent(Agent):
 
     def update(self, *inputs: Any, **fields: Any) -> Any:
         """Sets the learning rates, and calls the algorithm's ``learn`` on the model's inputs."""
-        began = self._rollout_start()
-        for optimizer, rate in self._rates:
-            optimizer.learning_rate = rate(began)
+        self.set_rates()
         result = self.call(self.alg.learn, *inputs, **fields)
         if not isinstance(result, Losses):
             return result
@@ -220,6 +223,11 @@ class ExploringAgent(Agent):
             for name, x in result.metrics.items()
         }
         return Losses(metrics, result.names)
+
+    def set_rates(self) -> None:
+        began = self._rollout_start()
+        for optimizer, rate in self._rates:
+            optimizer.learning_rate = rate(began)
 
     def value(self, obs: np.ndarray, **optional: np.ndarray) -> np.ndarray:
         """The algorithm's ``state_values``. Rows may have alive, mask, state and memory."""

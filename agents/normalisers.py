@@ -3,9 +3,12 @@
 No constant here has a unit, so the results are the same in any units.
 """
 
+from typing import Any
+
 import numpy as np
 
 from oarlock.backend.compiled import compiled
+from oarlock.backend.plan import Plan
 from oarlock.state import Names, Stateful
 
 CLIP = 10.0  # in standard deviations
@@ -58,17 +61,20 @@ def _standardise(
     count: np.ndarray,
     mean: np.ndarray,
     variance: np.ndarray,
-    epsilon: float,
-) -> np.ndarray:
-    result, limit = np.empty(obs.shape, np.float32), np.full(mean.size, np.inf)
-    scale = _scales(columns, count, mean, variance, epsilon)  # a raw column's mean stays 0
+    epsilon: np.ndarray,
+    result: np.ndarray,
+    first_column: int,
+) -> None:
+    limit = np.full(mean.size, np.inf)
+    scale = _scales(columns, count, mean, variance, epsilon[0])  # a raw column's mean stays 0
     for column in columns:
         limit[column] = CLIP
     for row in range(len(obs)):
         for column in range(mean.size):
             value, most = (obs[row, column] - mean[column]) * scale[column], limit[column]
-            result[row, column] = most if value > most else -most if value < -most else value
-    return result
+            result[row, first_column + column] = (
+                most if value > most else -most if value < -most else value
+            )
 
 
 class Normaliser(Stateful):
@@ -92,16 +98,28 @@ class Normaliser(Stateful):
         present = _EVERYONE if present is None else np.ascontiguousarray(present, bool)
         if present.size and present.shape != rows.shape:
             raise ValueError(f"present is shaped {present.shape}, not {rows.shape}.")
-        _update(rows, present, self._columns, self.count, self.mean, self.variance)
+        _update(rows, present, *self._statistics())
 
     def __call__(self, obs: np.ndarray) -> np.ndarray:
-        statistics = self._columns, self.count, self.mean, self.variance, self.epsilon
-        return _standardise(self._rows(obs), *statistics)
+        result = np.empty((rows := self._rows(obs)).shape, np.float32)
+        _standardise(rows, *self._statistics(), np.array([self.epsilon]), result, 0)
+        return result
+
+    def add_to(self, plan: Plan, obs: Any, result: np.ndarray, first_column: int) -> None:
+        """A call, as a step of a plan."""
+        epsilon = np.array([self.epsilon])
+        plan.add(_standardise, obs, *self._statistics(), epsilon, result, first_column)
+
+    def add_update_to(self, plan: Plan, obs: np.ndarray) -> None:
+        plan.add(_update, obs, _EVERYONE, *self._statistics())
+
+    def _statistics(self) -> tuple[np.ndarray, ...]:
+        return self._columns, self.count, self.mean, self.variance
 
     @property
     def scale(self) -> np.ndarray:
         """What each column is multiplied by, once its mean is taken off."""
-        return _scales(self._columns, self.count, self.mean, self.variance, self.epsilon)
+        return _scales(*self._statistics(), self.epsilon)
 
     def _rows(self, obs: np.ndarray) -> np.ndarray:
         rows = np.ascontiguousarray(obs, np.float32)

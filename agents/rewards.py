@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from oarlock.backend.compiled import compiled
+from oarlock.backend.plan import Plan
 from oarlock.state import Names, Stateful
 
 LARGEST_REWARD = 10.0  # once it is scaled
@@ -27,12 +28,13 @@ def _normalised(
     terminal: np.ndarray,
     counted: np.ndarray,
     horizon: np.ndarray,
-    gamma: float,
-    is_centred: bool,
+    settings: np.ndarray,
     sums: np.ndarray,
     end_sums: np.ndarray,
     largest: np.ndarray,
-) -> np.ndarray:
+    result: np.ndarray,
+) -> None:
+    gamma, is_centred, spread_wanted = settings[0], settings[1] > 0, np.float32(settings[2])
     (rows, agents), size = reward.shape, largest.size
     steps = np.ones(rows)  # the discounts of the rewards that a row sums
     for row in range(len(horizon)):
@@ -70,12 +72,11 @@ def _normalised(
         spread = max(np.sqrt(max(squares, 0) / count), farthest / LARGEST_REWARD)
         scales[own] = max(spread, 1e-6 * largest[own] + 1e-30)
 
-    result = np.empty((rows, agents), np.float32)
     for row in range(rows):
         for agent in range(agents):
             paid, own = forever if terminal[row, agent] else steps[row], agent % size
-            result[row, agent] = (reward[row, agent] - centres[own] * paid) / scales[own]
-    return result
+            scaled = np.float32((reward[row, agent] - centres[own] * paid) / scales[own])
+            result[row, agent] = scaled * spread_wanted
 
 
 class RewardNormaliser(Stateful):
@@ -112,8 +113,24 @@ class RewardNormaliser(Stateful):
         if self.end_sums is None:
             self.end_sums = np.zeros_like(self.sums)
         self.terminates = self.terminates or (self.gamma == 1 and bool(terminal.any()))
-        options = float(self.gamma), not self.terminates, self.sums, self.end_sums, self.largest
-        return _normalised(reward, terminal, counted, horizon, *options) * np.float32(self.spread)
+        result = np.empty(reward.shape, np.float32)
+        _normalised(reward, terminal, counted, horizon, *self._statistics(), result)
+        return result
+
+    @property
+    def can_be_planned(self) -> bool:
+        return self.gamma < 1 and self.end_sums is not None
+
+    def add_to(
+        self, plan: Plan, reward: np.ndarray, terminal: np.ndarray, horizon: np.ndarray | None
+    ) -> None:
+        """A call, as a step of a plan, which overwrites ``reward``."""
+        fields = reward, terminal, _NONE, _NONE if horizon is None else horizon
+        plan.add(_normalised, *fields, *self._statistics(), reward)
+
+    def _statistics(self) -> tuple[Any, ...]:
+        settings = np.array([self.gamma, not self.terminates, self.spread], np.float64)
+        return settings, self.sums, self.end_sums, self.largest
 
 
 def _columns(x: np.ndarray, rows: int) -> np.ndarray:

@@ -44,6 +44,12 @@ def on_policy(widths: Sequence[int], epochs: int) -> float:
     )
 
 
+def q_learning(widths: Sequence[int], rows: int) -> float:
+    """For double DQN: three forward passes and one backward, on ``rows`` rows for each step."""
+    first, *rest = (a * b for a, b in pairwise(widths))
+    return multiplications_a_second() / (rows * (5 * (first + sum(rest)) - first))
+
+
 def emulator(threads: int, copies: int = 16, steps: int = 200) -> float:
     """ale-py's own speed on Pong, with random actions and no network."""
     from ale_py.vector_env import AtariVectorEnv

@@ -1,6 +1,6 @@
 """A battery that trades power, as an env that Oarlock compiles.
 
-    oarlock train examples/battery.py:Battery algorithm=ppo total_steps=1e6
+oarlock train examples/battery.py:Battery algorithm=ppo total_steps=1e6
 """
 
 import numpy as np

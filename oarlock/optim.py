@@ -74,6 +74,7 @@ class Adam(Stateful):
                 np.array(self._sizes, np.int64),
                 *(self.moments.data_ptr(), self.moments.shape[1], float(np.float32(limit))),
                 np.array(self._advance(), np.float32),
+                update_cpu.WHOLE,
             )
         else:
             self._stock_step(grads, *self._advance())
@@ -243,7 +244,9 @@ class TargetUpdate:
             fused.blend(tracer, targets, sources, tau)
         elif tau < 1 and can_take(sources + targets):
             sizes = np.array(self._sizes, np.int64)
-            update_cpu.blend(addresses(targets), addresses(sources), sizes, float(tau))
+            update_cpu.blend(
+                addresses(targets), addresses(sources), sizes, float(tau), update_cpu.WHOLE
+            )
         else:
             with paddle.no_grad():
                 for new, old in self._pairs:

@@ -87,7 +87,7 @@ class Room(oarlock.CompiledEnv):
         self.last = before
         self.start = (self.start[1], int(before[0]))
         if self.render_mode == "human":
-            print(f"at {self.at}", file=open("log"))  # noqa: SIM115
+            print(f"at {self.at!r:>9}", end="")
         info = {}
         info["is_success"] = arrived = self.distance == 0
         reward = manhattan(before, self.goal) - self.distance + 0.1 * sum(self.start)

@@ -104,7 +104,7 @@ def metrics_of(result: object) -> Mapping[str, Any]:
 
 
 def _number(name: str, value: Any) -> float:
-    array = np.asarray(value)
+    array = value if type(value) is np.ndarray else np.asarray(value)
     if array.size != 1:
         raise ValueError(f"The metric {name!r} must be one number, not shaped {list(array.shape)}.")
     return float(array.item())

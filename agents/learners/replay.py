@@ -10,6 +10,8 @@ from oarlock.agents.base import Agent
 from oarlock.agents.learners.base import Learner, LoggedSteps, metrics_of
 from oarlock.agents.learners.hindsight import Hindsight
 from oarlock.agents.learners.late_rewards import Held, hold
+from oarlock.agents.off_policy import OffPolicyAgent
+from oarlock.agents.planned import ReplayUpdate, is_built_in
 from oarlock.envs import EnvBatch
 from oarlock.errors import InputError
 from oarlock.replay import NStepWindow, PrioritisedReplayBuffer, ReplayBuffer, SequenceReplayBuffer
@@ -43,6 +45,7 @@ class ReplayLearner(Learner):
         "_cutters",
         "_episodes_of",
         "data",
+        "_planned",
     )
     takes_any_length = True
 
@@ -76,6 +79,8 @@ class ReplayLearner(Learner):
         self._episodes_of: dict[int, list[Any]] = {}
         self.hindsight = hindsight
         self.data: LoggedSteps | None = None
+        self._planned = ReplayUpdate(agent) if isinstance(agent, OffPolicyAgent) else None
+        self._planned = self._planned if is_built_in(agent) else None
 
     def attach(self, envs: EnvBatch, data: LoggedSteps | None) -> None:
         if self.hindsight is not None:
@@ -174,13 +179,7 @@ class ReplayLearner(Learner):
         """Draws a batch, makes one update on it, and gives that update's metrics."""
         replay, logged = self.replay, 0 if self.data is None else self.batch_size // 2
         played = self.batch_size - logged
-        if isinstance(replay, PrioritisedReplayBuffer):
-            rows = replay.sample(played, self.beta(self.agent.steps))
-        else:
-            rows = replay.sample(played)
-        if self.data is not None and logged:
-            rows = _joined(rows, self.data.sample(logged, replay.rng))
-        result = metrics_of(self.agent.learn(**rows))
+        result = metrics_of(self._learned(played, logged))
         self.updates += 1
         metrics = self.to_log(result)
         if isinstance(replay, PrioritisedReplayBuffer):
@@ -188,6 +187,20 @@ class ReplayLearner(Learner):
                 raise ValueError("With prioritised replay, learn() must also return td_error.")
             replay.update_priorities(result["td_error"][:played] if logged else result["td_error"])
         return metrics
+
+    def _learned(self, played: int, logged: int) -> Any:
+        """It is one call, from the replay's rows to the optimiser's step, where a plan can be."""
+        replay, is_prioritised = self.replay, isinstance(self.replay, PrioritisedReplayBuffer)
+        beta = [self.beta(self.agent.steps)] if is_prioritised else []
+        if self._planned and not logged and type(replay) in (ReplayBuffer, PrioritisedReplayBuffer):
+            indices, drawn = replay._choose(played, *beta)
+            if (result := self._planned.learn(replay.fields, indices, drawn)) is not None:
+                return result
+            return self.agent.learn(**replay._rows(indices), **drawn)
+        rows = replay.sample(played, *beta)
+        if self.data is not None and logged:
+            rows = _joined(rows, self.data.sample(logged, replay.rng))
+        return self.agent.learn(**rows)
 
 
 def _joined(*batches: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:

@@ -1,11 +1,14 @@
 """Learning from each rollout once, as A2C, PPO and PQN do."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from itertools import chain
+from typing import Any
 
 import numpy as np
 
+from oarlock.agents.a2c import A2CAgent
 from oarlock.agents.base import Agent
-from oarlock.agents.batching import Arrays, Passes, as_rows, as_sequences, mean_metrics
+from oarlock.agents.batching import Arrays, Passes, as_rows, as_sequences, mean_metrics, minibatch
 from oarlock.agents.frames import Trunks
 from oarlock.agents.learners.base import Learner, metrics_of
 from oarlock.agents.learners.late_rewards import Held, with_late_rewards
@@ -13,6 +16,7 @@ from oarlock.agents.learners.next_values import acting_next, next_values_and_end
 from oarlock.agents.learners.targets import GAE, Rollout, Targets
 from oarlock.agents.normalisers import in_deviations, mean_and_deviation, power_sums
 from oarlock.agents.one_reward import require_one_reward
+from oarlock.agents.planned import Minibatches, is_built_in
 from oarlock.agents.rewards import steps_paid
 from oarlock.errors import InputError
 from oarlock.models import adapted
@@ -34,6 +38,7 @@ class RolloutLearner(Learner):
     """
 
     saved_fields: Names = ("frame_sum", "frame_count", "return_sums", "centre", "held")
+    not_saved: Names = ("_planned",)
     setting_fields: Names = (
         *("targets", "passes", "gamma", "reward_scale", "normalise_values"),
         *("sequence_steps", "whole_sequences", "centring_steps"),
@@ -65,6 +70,7 @@ class RolloutLearner(Learner):
         self.centre: np.ndarray | None = None  # of each agent's rewards, in the first rollout
         # Once the env has paid an absent agent, last actions wait here for such late rewards.
         self.held: Held | None = None
+        self._planned = Minibatches(agent) if isinstance(agent, A2CAgent) else None
 
     def update(self, rollout: Sequence[Experience]) -> list[dict[str, float]]:
         steps = over_time(rollout)
@@ -73,11 +79,31 @@ class RolloutLearner(Learner):
             return []
         rows, results = self._in_rows(self._with_targets(rollout, steps)), []
         with self.agent.learning_from(rows):
-            for batch in self.passes(rows) if self.passes else [dict(rows)]:
-                result = metrics_of(self.agent.learn(batch.pop("obs"), **batch))
+            for metrics in self._learned(rows):
                 self.updates += self.agent.updates_made
-                results.append(self.to_log(result))
+                results.append(self.to_log(metrics))
         return [mean_metrics(results)]
+
+    def _learned(self, rows: Arrays) -> Iterator[Mapping[str, Any]]:
+        """The metrics of each update. The passes are one call, where a plan can make them."""
+        passes, count = self.passes, len(rows["obs"])
+        batches: Iterable[Arrays] = [dict(rows)]
+        if (
+            type(passes) is Passes
+            and self._planned
+            and is_built_in(self.agent)
+            and "valid" not in rows
+        ):
+            choices, left = passes.choices(rows), list[np.ndarray]()
+            if count % passes.minibatches == 0:
+                sizes = passes.epochs * passes.minibatches, count // passes.minibatches
+                done, left = self._planned.learn(rows, choices, *sizes)
+                yield from done
+            batches = (minibatch(rows, chosen) for chosen in chain(left, choices))
+        elif passes:
+            batches = passes(rows)
+        for batch in batches:
+            yield metrics_of(self.agent.learn(batch.pop("obs"), **batch))
 
     def regroup(self) -> None:
         for step in self.held or ():

@@ -22,7 +22,7 @@ def main() -> None:
     import jax
     import rejax
 
-    network = {"hidden_layer_sizes": (64, 64), "activation": "relu"}
+    network = {"activation": "relu"}  # 64x64 is its default
     settings = {"env": "CartPole-v1" if flags.algorithm == "dqn" else "Pendulum-v1"}
     settings |= {"total_timesteps": flags.steps, "eval_freq": flags.steps, "num_envs": flags.copies}
     if flags.algorithm == "ppo":

@@ -21,19 +21,24 @@ _capsule_pointer = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c
 )
 
 
+def array_over(context: Any, builder: Any, kind: Any, address: Any, sides: Sequence[Any]) -> Any:
+    """Emits a contiguous array of the type ``kind``, which has no owner."""
+    array = context.make_array(kind)(context, builder)
+    strides = [_WORD(context.get_abi_sizeof(context.get_data_type(kind.dtype)))]
+    for side in sides[:0:-1]:
+        strides.insert(0, builder.mul(strides[0], side))
+    data = builder.inttoptr(address, array.data.type)
+    populate_array(array, data, sides, strides, strides[-1], meminfo=None)
+    return array._getvalue()
+
+
 def _viewing(readonly: bool) -> Any:
     def view(typing: Any, address: Any, shape: Any, dtype: Any) -> Any:
         kind = types.Array(dtype.instance_type, len(shape), "C", readonly=readonly)
 
         def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-            array = context.make_array(kind)(context, builder)
             sides = cgutils.unpack_tuple(builder, arguments[1])
-            strides = [_WORD(context.get_abi_sizeof(context.get_data_type(kind.dtype)))]
-            for side in sides[:0:-1]:
-                strides.insert(0, builder.mul(strides[0], side))
-            data = builder.inttoptr(arguments[0], array.data.type)
-            populate_array(array, data, sides, strides, strides[-1], meminfo=None)
-            return array._getvalue()
+            return array_over(context, builder, kind, arguments[0], sides)
 
         return kind(types.int64, types.UniTuple(types.int64, len(shape)), dtype), generate
 
@@ -98,3 +103,26 @@ def call_entry(typing: Any, address: Any, a: Any, b: Any, c: Any, d: Any, e: Any
         call_words(context, builder, arguments[0], arguments[1:])
 
     return types.void(*[types.int64] * 7), generate
+
+
+@intrinsic
+def call_task(typing: Any, kernel: Any, array: Any, count: Any, task: Any, worker: Any) -> Any:
+    """Calls ``kernel(a, task, worker)``, where ``a`` is the ``count`` int64 at ``array``."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        address, data, count, *rest = arguments
+        array = [_WORD(0), _WORD(0), count, _WORD(8), data, count, _WORD(8)]
+        return call_words(context, builder, address, [*array, *rest])
+
+    return types.int64(*[types.int64] * 5), generate
+
+
+def caller_with(count: int) -> Any:
+    """``call(address, words)``, which passes the ``count`` words that lie at ``words``."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        first = builder.inttoptr(arguments[1], _WORD.as_pointer())
+        words = [builder.load(builder.gep(first, [_WORD(at)])) for at in range(count)]
+        return call_words(context, builder, arguments[0], words)
+
+    return intrinsic(lambda _, address, words: (types.int64(types.int64, types.int64), generate))

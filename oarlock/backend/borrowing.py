@@ -7,6 +7,6 @@ from functools import partial
 
 from oarlock.backend.compiled import compiled
 
-borrowing = partial(compiled, _nrt=False, no_cfunc_wrapper=True)
+borrowing = partial(compiled, _nrt=False)
 #: For functions called only from compiled code. Compiles faster, but Python must never call them.
 inner = partial(borrowing, no_cpython_wrapper=True)

@@ -12,11 +12,12 @@ from typing import Any
 import numba
 from numba.core import cgutils, codegen
 
-__all__ = ["cgutils", "compiled", "has_feature", "inlined"]
+__all__ = ["cgutils", "compiled", "has_feature", "helper", "inlined"]
 
 # No "reassoc" flag, so sums keep their order. If LLVM could reorder them, a freshly compiled kernel
 # would round differently from a cached one, and a first run would not resume exactly.
 _OPTIONS = {"nogil": True, "error_model": "numpy", "fastmath": {"contract", "nsz"}}
+_OPTIONS["no_cfunc_wrapper"] = True
 _BACKEND = Path(__file__).parent
 
 
@@ -52,8 +53,10 @@ def compiled(function: Callable[..., Any], **options: Any) -> Callable[..., Any]
     return numba.njit(**_OPTIONS | options)(function)
 
 
+#: For a function that only compiled code calls. It compiles faster, but Python must never call it.
+helper = partial(compiled, no_cpython_wrapper=True)
 #: For a helper of one kernel. Without inlining, it and its callees would be compiled an extra time.
-inlined = partial(compiled, inline="always")
+inlined = partial(helper, inline="always")
 
 
 def _or_if_damaged(method: Callable[..., Any], instead: Any) -> Callable[..., Any]:

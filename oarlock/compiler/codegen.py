@@ -26,7 +26,7 @@ from oarlock.compiler import operations, trees
 from oarlock.compiler.allowed import is_constant
 from oarlock.compiler.graph import EXACT, View
 from oarlock.compiler.graph_break import NO_FIT, GraphBreak
-from oarlock.compiler.numbers import Number
+from oarlock.compiler.numbers import Number, is_number
 from oarlock.compiler.on_host import OnHost
 from oarlock.compiler.proxies import Proxies
 from oarlock.compiler.slots import Slot
@@ -55,14 +55,19 @@ class Codegen:
         self._shares_arguments = not as_arrays  # the caller still holds them
         self._names: dict[Any, str] = {}  # of the tensors that it gives or assigns
         self._made: list[str] = []  # the lines that define those names
+        self._returns_arrays_alone = as_arrays
         result = self._expression(returned, "returns", as_arrays)
+        gives_arrays = self._returns_arrays_alone
         assignments = [*map(self._assignment, written)]
-        lines = [
+        numbers = [
             "try:",
             *(f" {line}" for line in self._replay(proxies.number_slots)),
             # An attribute is gone, or these numbers would have taken another path.
             f"except (LookupError, ArithmeticError, ValueError): {self._no_fit}",
             *self._number_stores(),
+        ]
+        lines = [
+            *numbers,
             f"if not program.run(tensors): {self._no_fit}",
             *self._made,
             *assignments,
@@ -70,6 +75,13 @@ class Codegen:
             f"return {result}",
         ]
         self.call: Callable[..., Any] = self._source.function("program, tensors, numbers", lines)
+        #: Whether the Python can run apart from the loop, as ``advance`` and then ``returned``.
+        self.is_separable = gives_arrays and not (self._made or self._trace.afterwards)
+        self.is_separable &= all(is_number(x.value) or type(x.value) is Number for x in written)
+        self.is_constant = not (self._moving or written)
+        self.advance = self._source.function("numbers", [*numbers, *assignments])
+        own = result.replace("program.results", "results")
+        self.returned = self._source.function("results", [f"return {own}"])
 
     def _replay(self, slots: list[Slot]) -> list[str]:
         """Source lines that replay the tape, checking each condition as soon as it is computed."""
@@ -107,6 +119,8 @@ class Codegen:
 
     def _expression(self, x: Any, verb: str, as_array: bool = False) -> str:
         """Source that rebuilds the traced ``x`` from a run's results, with tensors or arrays."""
+        if type(x) in (Number, OnHost):
+            self._returns_arrays_alone = False
         if type(x) is Number:
             return self._number(x.index)
         if type(x) is OnHost:
@@ -118,6 +132,7 @@ class Codegen:
         if isinstance(x, Value):
             return self._tensor(x, verb, as_array)
         original = self._proxies.original(x)
+        self._returns_arrays_alone &= not is_number(x)
         if is_constant(x) or (original is not x and not as_array):
             return self._constant(original)
 

@@ -13,7 +13,7 @@ from oarlock.compiler import operations as ops
 from oarlock.compiler.graph import Call, Code, View, dense
 from oarlock.compiler.graph_break import GraphBreak
 from oarlock.compiler.trace import Trace, proving
-from oarlock.kernels import conv, loop
+from oarlock.kernels import conv, crew, loop
 from oarlock.kernels.dense import Layout
 
 
@@ -38,7 +38,9 @@ def adam(
     ) -> None:
         _in_place([*parameters, moments])
         lists = [*parameters, *(0 if x is None else ops.contiguous(x) for x in grads), *sizes]
-        ops.effect(trace.graph, Code([[loop.ADAM, moments, moments.shape[1], constants, *lists]]))
+        given = moments, moments.shape[1], constants
+        tasks = crew.parts(moments.size // 2, loop.UPDATE_WORK)
+        ops.effect(trace.graph, Code([[loop.Shared(loop.adam, tasks), *given, tasks, *lists]]))
 
     trace.step(rule, [parameters, grads, moments, trace.numbers(constants)])
 
@@ -46,7 +48,8 @@ def adam(
 def blend(trace: Trace, targets: Sequence[Value], sources: Sequence[Value], tau: Any) -> None:
     def rule(targets: list[View], sources: list[View], tau: View) -> None:
         lists = [*_in_place(targets), *map(ops.contiguous, sources), *(x.size for x in targets)]
-        ops.effect(trace.graph, Code([[loop.BLEND, tau, *lists]]))
+        tasks = crew.parts(sum(x.size for x in targets), 2 * loop.UPDATE_WORK)
+        ops.effect(trace.graph, Code([[loop.Shared(loop.blend, tasks), tau, tasks, *lists]]))
 
     trace.step(rule, [[*targets], [*sources], trace.numbers(tau)])
 
@@ -68,21 +71,14 @@ def stacked_mlp(
     operands = [*sources, *parameters]
     keep = paddle.is_grad_enabled() and not all(x.stop_gradient for x in operands)
     taped = layout.tape_size(batch, keep)
-    tables = [layout.members, layout.wires, layout.widths]
-
-    def instruction(kind: int, output: View, tape: View, weights: Any, *rest: Any) -> list[Any]:
-        work = [
-            graph.new([size]) for size in (layout.workspace, layout.scratch * (kind != loop.DENSE))
-        ]
-        fixed = [*map(len, tables), *np.concatenate(tables, axis=None).tolist()]
-        start = [kind, batch, output, tape, keep, threads.count() == 1, *work]
-        return [*start, *fixed, *map(ops.contiguous, weights), *rest, *layout.source_widths]
+    workspace = layout.workspace * (threads.count() if layout.parts(batch) > 1 else 1)
 
     def forward(*views: View) -> tuple[View, View]:
         inputs = [*map(ops.contiguous, views)]
         tape, output = graph.new([taped]), graph.new([batch, layout.out_width])
-        code = instruction(loop.DENSE, output, tape, inputs[count:], *inputs[:count])
-        output.buffer.work, tape.buffer.needs = Code([code]), output.buffer
+        places = output, tape, graph.new([workspace])
+        code = layout.forward(batch, keep, places, [*inputs[count:], *inputs[:count]])
+        output.buffer.work, tape.buffer.needs = Code(code), output.buffer
         return output, tape
 
     def gradient(results: list[Value], grads: list[Value], wanted: list[bool]) -> list[Any]:
@@ -93,10 +89,10 @@ def stacked_mlp(
             whole = graph.new([sum(_rounded(math.prod(shape)) for shape in shapes)])
             parts = iter(views := _side_by_side(whole, shapes))
             places = [next(parts) if flag else 0 for flag in wanted]
-            code = instruction(
-                loop.DENSE_GRAD, grad, tape, inputs, *places[count:], *places[:count]
-            )
-            whole.buffer.work = Code([ops.copying(whole, graph.constant(0)), code])
+            room = graph.new([layout.grads_size(batch)]), graph.new([workspace])
+            rest = [*inputs, *places[count:], *places[:count]]
+            code = layout.backward(batch, (grad, tape, *room), rest)
+            whole.buffer.work = Code([ops.copying(whole, graph.constant(0)), *code])
             return (*views,)
 
         values = iter(trace.step(backward, [results[1], grads[0], *parameters], shapes))

@@ -35,7 +35,7 @@ class Product(NamedTuple):
 
 
 class Code(NamedTuple):
-    """Instructions for ``loop.run``: each is [kind, *arguments], with views for addresses."""
+    """Instructions for ``loop.run``: each is [kernel, *arguments], with views for addresses."""
 
     instructions: list[list[Any]]
 

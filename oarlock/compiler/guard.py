@@ -4,6 +4,8 @@ import weakref
 from collections.abc import Callable, Iterable
 from typing import Any
 
+import numpy as np
+
 from oarlock.compiler.allowed import PLAIN
 from oarlock.compiler.slots import ABSENT, Reads, Slot
 from oarlock.compiler.source import Source
@@ -25,13 +27,16 @@ def _has_content(x: Any, before: Any) -> bool:
 
 
 class Guard:
-    """``holds()`` is one generated expression, with a term for each thing that the method read."""
+    """``holds()`` is one generated expression, with a term for each thing that the method read.
+
+    ``numbers_hold()`` has only the terms for numbers and flags.
+    """
 
     def __init__(self, reads: Reads, owner: Any, moving: Iterable[Slot]) -> None:
         skipped = {slot.place for slot in moving}
         self.slots = [slot for place, slot in reads.slots.items() if place not in skipped]
         source = Source()
-        name, terms = source.constant, ["True"]
+        name, terms, numbers = source.constant, ["True"], ["True"]
         for x, attributes in reads.objects:
             # The owner's programs must not keep it alive.
             known = f"{name(weakref.ref(x))}()" if x is owner else name(x)
@@ -52,9 +57,14 @@ class Guard:
                 terms.append(f"({item} is {old} or {name(same)}({item}, {old}))")
             else:
                 terms.append(f"{item} is {old}")
+            numbers += terms[-1:] * isinstance(value, int | float | np.number)
         terms += [f"{name(_has_content)}({name(x)}, {name(old)})" for x, old in reads.contents]
-        lines = [f"try: return {' and '.join(terms)}", "except LookupError: return False"]
-        self.holds: Callable[[], bool] = source.function("", lines)
+
+        def all_of(terms: list[str]) -> Callable[[], bool]:
+            lines = [f"try: return {' and '.join(terms)}", "except LookupError: return False"]
+            return source.function("", lines)
+
+        self.holds, self.numbers_hold = all_of(terms), all_of(numbers)
 
     def changed(self) -> list[Slot]:
         return [slot for slot in self.slots if not same(slot.now(), slot.value)]

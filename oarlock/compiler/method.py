@@ -19,6 +19,7 @@ from oarlock.backend.private import has_grad
 from oarlock.compiler import invocation, trees
 from oarlock.compiler.graph_break import NO_FIT, GraphBreak
 from oarlock.compiler.invocation import Invocation
+from oarlock.compiler.steady import doubt, unsteady
 from oarlock.compiler.trace import proving
 
 if TYPE_CHECKING:
@@ -66,8 +67,26 @@ def call(
     method: Callable[..., Any], args: tuple[Any, ...], named: dict[str, Any], model_compiles: bool
 ) -> Any:
     """Calls a bound method on NumPy arrays in place of tensors, and returns arrays."""
-    if type(method) is not MethodType:
+    if (compiled := _compiled_as(method, model_compiles)) is None:
         return _on_arrays(method, args, named)
+    return _call(compiled[0], compiled[1], args, named, True, compiled[2])
+
+
+def programs(
+    method: Callable[..., Any], args: tuple[Any, ...], named: dict[str, Any], model_compiles: bool
+) -> list["Program"]:
+    """Those that ``call`` has made for such arguments, and that a ``Repeated`` can take."""
+    compiled = _compiled_as(method, model_compiles)
+    if not (compiled and device.compiling and (state := _owners.get(id(compiled[1])))):
+        return []
+    shape = state.shapes.get(_signature(compiled[0], args, named, [], [], None))
+    return [program for program in shape.programs if program.can_repeat] if shape else []
+
+
+def _compiled_as(method: Callable[..., Any], model_compiles: bool) -> tuple[Any, Any, bool] | None:
+    """Its function, its owner and whether compiling is optional. None if it runs as written."""
+    if type(method) is not MethodType:
+        return None
     function: Any = method.__func__
     owner: Any = method.__self__
     mark = vars(function).get("compile_mark")
@@ -77,8 +96,8 @@ def call(
         mark = vars(type(owner).update).get("compile_mark")
     is_marked = mark is Mark.ALWAYS or (mark is Mark.IF_MODEL_COMPILES and model_compiles)
     if is_marked or (device.compiling is True and mark is not Mark.NEVER):
-        return _call(function, owner, args, named, True, mark is Mark.IF_MODEL_COMPILES)
-    return _on_arrays(method, args, named)
+        return function, owner, mark is Mark.IF_MODEL_COMPILES
+    return None
 
 
 def call_on_tensors(function: Any, owner: Any, args: Any, named: dict[str, Any]) -> Any:
@@ -125,6 +144,21 @@ def _new_owner(owner: Any) -> _Owner:
     return _owners.setdefault(id(owner), _Owner())
 
 
+def _signature(
+    function: Any, args: Any, named: dict[str, Any], arrays: Any, numbers: Any, tensors: Any
+) -> tuple[Any, ...]:
+    """Appends the arguments' values to the lists. ``tensors`` is None if arrays stand for them."""
+    as_arrays, dtype = tensors is None, paddle.get_default_dtype()
+    forms = [function, as_arrays, has_grad(), dtype, threads.limit, len(args), *named]
+    for x in (*args, *named.values()) if named else args:
+        if type(x) is np.ndarray and as_arrays:  # fast path: skips the call to `form`
+            arrays.append(x)
+            forms.append(x.shape)
+        else:
+            forms.append(invocation.form(x, arrays, numbers, tensors))
+    return tuple(forms)
+
+
 def _run(
     state: _Owner,
     function: Any,
@@ -137,15 +171,8 @@ def _run(
     arrays: list[Any] = []
     numbers: list[Any] = []
     tensors: list[Any] | None = None if as_arrays else []
-    dtype = paddle.get_default_dtype()
-    forms = [function, as_arrays, has_grad(), dtype, threads.limit, len(args), *named]
-    for x in (*args, *named.values()) if named else args:
-        if type(x) is np.ndarray and as_arrays:  # fast path: skips the call to `form`
-            arrays.append(x)
-            forms.append(x.shape)
-        else:
-            forms.append(invocation.form(x, arrays, numbers, tensors))
-    if (shape := state.shapes.get(signature := tuple(forms))) is None:
+    signature = _signature(function, args, named, arrays, numbers, tensors)
+    if (shape := state.shapes.get(signature)) is None:
         if sum(key[0] is function for key in state.shapes) >= MOST_SHAPES:
             raise GraphBreak(f"its arguments have come in over {MOST_SHAPES} shapes", "")
         shape = state.shapes[signature] = _Shape()
@@ -209,6 +236,7 @@ def _new_program(
     from oarlock.compiler import proof, tracing
     from oarlock.compiler.proxies import may_move
 
+    doubt()
     state.workspace = workspace = state.workspace or tracing.Workspace()
     cause, line = "what it reads keeps changing", ""
     for program in [*shape.programs]:
@@ -242,4 +270,5 @@ def _new_program(
 
 def _on_arrays(method: Callable[..., Any], args: Any, named: dict[str, Any]) -> Any:
     args, named = invocation.as_tensors((args, named))
-    return invocation.as_arrays(method(*args, **named))
+    with unsteady():
+        return invocation.as_arrays(method(*args, **named))

@@ -20,7 +20,7 @@ def copying(target: View, source: View, adds: bool = False) -> list[Any]:
     if axes and axes[-1][0] < SHORT:
         axes.sort(key=lambda axis: axis[0])
     axes = [[1, 0, 0]] * (2 - len(axes)) + axes
-    return [loop.COPY, target, source, adds, *(n for axis in axes for n in axis)]
+    return [loop.copy, target, source, adds, *(n for axis in axes for n in axis)]
 
 
 def call(function: Callable[..., object], shape: Sequence[int], *views: View) -> View:
@@ -127,7 +127,7 @@ def reduce(x: View, axes: Sequence[int], fold: int = vector.ADD) -> View:
     spans = (x.shape[:first], x.shape[first : last + 1], x.shape[last + 1 :])
     source, shape = padded(x), _shortened(x.shape, range(first, last + 1))
     done = _filled_by(
-        x.graph, shape, lambda out: [loop.REDUCE, fold, out, source, *map(math.prod, spans)]
+        x.graph, shape, lambda out: [loop.reduce, fold, out, source, *map(math.prod, spans)]
     )
     return reduce(done, left, fold)
 
@@ -142,19 +142,19 @@ def unbroadcast(grad: View, shape: Sequence[int]) -> View:
 
 def argmax(x: View, axis: int) -> View:
     source, shape = contiguous(x), _shortened(x.shape, [axis % len(x.shape)])
-    return _filled_by(x.graph, shape, lambda out: [loop.ARGMAX, out, source, *_along(x, axis)])
+    return _filled_by(x.graph, shape, lambda out: [loop.argmax, out, source, *_along(x, axis)])
 
 
 def cumsum(x: View, axis: int) -> View:
     source = contiguous(x)
-    return _filled_by(x.graph, x.shape, lambda out: [loop.CUMSUM, out, source, *_along(x, axis)])
+    return _filled_by(x.graph, x.shape, lambda out: [loop.cumsum, out, source, *_along(x, axis)])
 
 
 def check(x: View, low: int, high: int, fault: str) -> None:
     """Raises ValueError when the program runs, unless ``low <= x < high``."""
     values = contiguous(x.distinct())
     x.graph.faults.append(fault)
-    effect(x.graph, Code([[loop.CHECK, values, values.size, low, high, len(x.graph.faults)]]))
+    effect(x.graph, Code([[loop.check, values, values.size, low, high, len(x.graph.faults)]]))
 
 
 def _indexing(shape: Sequence[int], index: View, axis: int) -> tuple[list[int], list[Any]]:
@@ -171,14 +171,14 @@ def gather(x: View, index: View, axis: int) -> View:
     length = x.shape[axis]
     check(index, -length, length, f"An index is out of range for an axis of length {length}")
     source, (shape, (indices, *sizes)) = contiguous(x), _indexing(x.shape, index, axis)
-    return _filled_by(x.graph, shape, lambda out: [loop.GATHER, out, source, indices, 0, *sizes])
+    return _filled_by(x.graph, shape, lambda out: [loop.gather, out, source, indices, 0, *sizes])
 
 
 def scatter(grad: View, index: View, axis: int, shape: Sequence[int]) -> View:
     """The gradient of ``gather``, which has checked the index."""
     source, (_, (indices, *sizes)) = contiguous(grad), _indexing(shape, index, axis)
     zero, result = grad.graph.constant(0), grad.graph.new(shape)
-    adding = [loop.GATHER, source, result, indices, 1, *sizes]
+    adding = [loop.gather, source, result, indices, 1, *sizes]
     result.buffer.work = Code([copying(result, zero), adding])
     return result
 

@@ -35,7 +35,7 @@ def _adam(setting: Settings, decay: Any = None) -> Update:
         parts = (rate * root / (1 - power1), epsilon * root, 1 - beta1, 1 - beta2)
         constants = ops.concat([ops.reshape(x, [1]) for x in parts], 0)
         tensors = [weight, ops.contiguous(grad), mean, square, constants]
-        ops.effect(weight.graph, Code([[loop.ADAM_OF_ONE, weight.size, *tensors]]))
+        ops.effect(weight.graph, Code([[loop.adam_of_one, weight.size, *tensors]]))
         store(power1, power1 * beta1)
         store(power2, power2 * beta2)
 

@@ -12,14 +12,15 @@ from typing import Any
 import numpy as np
 import paddle
 
-from oarlock.backend import device, private
+from oarlock.backend import device, private, threads
 from oarlock.compiler.codegen import Codegen
 from oarlock.compiler.graph import Buffer, Call, Code, View, aligned_array, exact_values
 from oarlock.compiler.graph_break import GraphBreak
 from oarlock.compiler.guard import Guard
 from oarlock.compiler.proxies import Proxies
 from oarlock.compiler.schedule import schedule
-from oarlock.kernels import loop
+from oarlock.compiler.steady import doubt, stretch
+from oarlock.kernels import crew, loop
 from oarlock.kernels.native import is_plain, values_of
 
 _FLOAT32 = np.dtype(np.float32)
@@ -46,10 +47,10 @@ class Program:
         self.differentiable: list[int] = []
 
         effects = [buffer for buffer in graph.buffers if buffer.is_effect]
-        is_check = [isinstance(x.work, Code) and x.work[0][0][0] == loop.CHECK for x in effects]
+        is_check = [isinstance(x.work, Code) and x.work[0][0][0] is loop.check for x in effects]
         self.draws_from_paddle = graph.draws_from_paddle
         self.changes_tensors = sum(isinstance(x.work, Code) for x in effects) > sum(is_check)
-        self._faults = graph.faults
+        self.faults = graph.faults
         # If one of the first checks fails, nothing has changed, so the eager method can take over.
         self._early_faults = 0 if graph.draws else [*is_check, False].index(False)
 
@@ -61,18 +62,29 @@ class Program:
         self._forms = [*map(_form, self._tensors)]
         self._flags = [*map(_flag, self._tensors)] if trace.needs_flags else None
         self._checks_forms = proxies.code.has_users_code
-        self._inputs = [view.numpy() for view in inputs]
+        self.inputs = [view.numpy() for view in inputs]
         self._tensor_slots = [(x, _form(x.value), view.numpy()) for x, view in proxies.tensor_slots]
-        self._draws = [(draw, view.numpy()) for draw, view in graph.draws]
+        self.draws = [(draw, view.numpy()) for draw, view in graph.draws]
         gradients = proxies.gradients.touched.values()
         self._had_gradient = [(x.parameter, x.existed) for x in gradients if x.existed is not None]
         self._gradients = [(x.memory, x.parameter) for x in gradients if x.memory is not None]
         self.gradient_memory = {id(memory) for memory, _ in self._gradients}
+        is_shared = any(loop.is_shared(x) for x in self.steps if not isinstance(x, Call))
+        self.threads = threads.count() if is_shared else 1
+        self._stretch: object = None  # the steady one in which it last passed its full check
+
+        self.advance, self.returned = codegen.advance, codegen.returned
+        self.numbers = trace.number_memory.numpy()[: len(trace.number_places)]
+        self.is_constant = codegen.is_constant  # no number in it changes from call to call
+        in_python = self._tensor_slots or gradients or any(isinstance(x, Call) for x in self.steps)
+        self.can_repeat = codegen.is_separable and bool(self.steps) and not in_python
         self._link()
 
-    def run(self, tensors: Sequence[np.ndarray]) -> bool:
-        """Fills ``results``. Returns False, changing nothing, if the program does not fit."""
-        held = self._tensors
+    def fits(self) -> bool:
+        """Whether all that it took to be constant still is."""
+        now, held = stretch.get(), self._tensors
+        if now is self._stretch is not None:
+            return self.guard.numbers_hold()
         # Paddle counts each change in place, so a tensor whose count stands has kept its shape.
         is_as_linked = (
             [*map(_address, held)] == self._addresses
@@ -82,6 +94,16 @@ class Program:
         )
         if not (self._holds() and (is_as_linked or self._follow_tensors())):
             return False
+        # A user's code may read what their env changes.
+        self._stretch = now if self.can_repeat and not self._checks_forms else None
+        return True
+
+    def run(self, tensors: Sequence[np.ndarray]) -> bool:
+        """Fills ``results``. Returns False, changing nothing, if the program does not fit."""
+        if not self.fits():
+            return False
+        if not self.can_repeat:
+            doubt()
         for parameter, existed in self._had_gradient:
             if (parameter.grad is not None) != existed:
                 return False
@@ -94,16 +116,26 @@ class Program:
 
         for memory, parameter in self._gradients:
             private.keep_gradient_in(memory, parameter)
-        for target, source in zip(self._inputs, tensors):  # noqa: B905 (a keyword is slow)
-            target[...] = source
-        for draw, target in self._draws:
-            target[...] = draw()
-        for part in self._linked:
-            if fault := part():
-                if fault <= self._early_faults:
-                    raise GraphBreak(self._faults[fault - 1], "")
-                raise ValueError(f"{self._faults[fault - 1]}.")
+        self.execute(tensors)
         return True
+
+    @property
+    def is_steady(self) -> bool:
+        """Whether it has passed its full check in the present steady stretch."""
+        return stretch.get() is self._stretch is not None
+
+    def execute(self, tensors: Sequence[np.ndarray]) -> None:
+        """Fills ``results``, with no check."""
+        for target, source in zip(self.inputs, tensors):  # noqa: B905 (a keyword is slow)
+            target[...] = source
+        for draw, target in self.draws:
+            target[...] = draw()
+        board = crew.wake(self.threads)
+        for part in self._linked:
+            if fault := part(board):
+                if fault <= self._early_faults:
+                    raise GraphBreak(self.faults[fault - 1], "")
+                raise ValueError(f"{self.faults[fault - 1]}.")
 
     def refuse_alias(self, given: paddle.Tensor) -> None:
         """A tensor that is copied in would not see the program change the memory that it shares."""
@@ -113,13 +145,13 @@ class Program:
     def moved(self, move: Callable[[Any], Any]) -> "Program":
         """The same program, with no guard, on ``move(x)`` in place of each live object ``x``."""
         twin = copy.copy(self)
-        twin._holds, twin._had_gradient = lambda: True, []
+        twin._holds, twin._had_gradient, twin._stretch = lambda: True, [], None
         twin._tensors = [*map(move, self._tensors)]
         twin._gradients = [(move(memory), move(x)) for memory, x in self._gradients]
         twin._tensor_slots = [
             (x._replace(holder=move(x.holder)), form, to) for x, form, to in self._tensor_slots
         ]
-        twin._draws = [(x._replace(generator=move(x.generator)), to) for x, to in self._draws]
+        twin.draws = [(x._replace(generator=move(x.generator)), to) for x, to in self.draws]
         names = {name: move(x) for name, x in self.call.__globals__.items()}
         twin.call = FunctionType(self.call.__code__, names)
         twin._link()
@@ -168,18 +200,16 @@ class Program:
         def array(view: View) -> np.ndarray:
             return view.numpy(memory_of(view.buffer))
 
-        self._linked: list[Callable[[], Any]] = []
+        self._linked: list[Callable[[int], Any]] = []
         for are_calls, steps in groupby(self.steps, lambda step: isinstance(step, Call)):
             if are_calls:
                 calls = [partial(function, *map(array, views)) for function, views in steps]
                 self._linked += [partial(_without_result, call) for call in calls]
             else:
-                code = [
-                    n for kind, *rest in steps for n in (kind, len(rest) + 2, *map(number, rest))
-                ]
-                self._linked.append(partial(loop.run, np.array(code, np.int64)))
+                self.code = loop.assembled(steps, number)  # all of it, if it `can_repeat`
+                self._linked.append(partial(loop.run, self.code))
         self.results = [*map(array, self._results)]
 
 
-def _without_result(call: Callable[[], Any]) -> None:
+def _without_result(call: Callable[[], Any], board: int) -> None:
     call()

@@ -8,7 +8,7 @@ from oarlock.backend import threads
 from oarlock.compiler import operations
 from oarlock.compiler.graph import Buffer, Call, Code, Graph, Map, Product, View
 from oarlock.compiler.graph_break import GraphBreak
-from oarlock.kernels import loop, sparse, tile, vector
+from oarlock.kernels import crew, loop, sparse, tile, vector
 
 Step = list[Any] | Call  # an instruction of the loop, or a call of Python
 
@@ -148,7 +148,7 @@ def _maps(run: list[Buffer], inner: set[Buffer]) -> list[Any]:
     last_reader = {view.buffer: buffer for buffer in run for view in buffer.views()}
     tiles: dict[Buffer, View] = {}
     free: list[View] = []
-    instruction: list[Any] = [loop.MAPS, vectors]
+    instruction: list[Any] = [loop.maps, vectors]
     for buffer in run:
         assert isinstance(buffer.work, Map)
         operands: list[Any] = []
@@ -172,7 +172,7 @@ def _is_after_relu(buffer: Buffer) -> bool:
     """Whether most of it comes from a ReLU, as when a critic joins a layer and the action."""
     work = buffer.work
     if isinstance(work, Code):
-        sources = [x[2] for x in work.instructions if x[0] == loop.COPY]
+        sources = [x[2] for x in work.instructions if x[0] is loop.copy]
         return 2 * sum(x.size for x in sources if _is_after_relu(x.buffer)) > buffer.size
     if isinstance(work, Product):
         return work.finish in (tile.ADD_RELU, tile.GATE)
@@ -183,13 +183,25 @@ def _product(buffer: Buffer, work: Product) -> list[Any]:
     left, right, finish, other = work
     (batch, rows, depth), columns = left.shape, right.shape[2]
     (left_turned, left_stride), (right_turned, right_stride) = map(operations.layout, work[:2])  # type: ignore[misc]
-    workspace = buffer.graph.new([sparse.workspace_size(depth)])
+    tasks = crew.parts(batch * (rows // 16 * 16) * columns * depth, loop.PRODUCT_WORK)
+    space = sparse.workspace_size(depth)
+    workspace = buffer.graph.new([space * (threads.count() if tasks > 1 else 1)])
     out = [View(buffer, (), ()), columns, rows * columns]
     return [
-        *(loop.PRODUCT, batch, rows, columns, depth, left_turned, right_turned, finish),
-        *(_is_after_relu(left.buffer) and threads.count() == 1, workspace),
+        *(
+            loop.Shared(loop.products, tasks),
+            batch,
+            rows,
+            columns,
+            depth,
+            left_turned,
+            right_turned,
+            finish,
+        ),
+        *(_is_after_relu(left.buffer), workspace),
         *(left, left_stride, left.strides[0], right, right_stride, right.strides[0], *out),
         *(out if other is None else (other, other.strides[1], other.strides[0])),
+        *(tasks, space),
     ]
 
 

@@ -3,6 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from functools import cached_property
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -11,6 +12,9 @@ from oarlock.envs.steps import Observation, Step
 from oarlock.envs.team import Team
 from oarlock.errors import InputError
 from oarlock.state import Names, Stateful
+
+if TYPE_CHECKING:
+    from oarlock.envs.compiled.rollouts import PlannedSteps
 
 
 class EnvBatch(Stateful, ABC):
@@ -30,6 +34,7 @@ class EnvBatch(Stateful, ABC):
     copies: int
     frames_per_second: float = 30  # the playback rate for `render`
     is_batched: bool = True  # whether many copies step in about the time of one
+    is_compiled: bool = False  # whether it runs none of a user's Python
     #: A game of turns calls this as its first copy ends, while the last position can still be seen.
     before_reset: Callable[[], None] | None = None
     hides_information: bool | None = None  # for a game of turns that says whether it does
@@ -65,6 +70,10 @@ class EnvBatch(Stateful, ABC):
     def judge_goals(self, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """With ``has_goals``: the reward for arriving at each observation, and if that ends it."""
         raise NotImplementedError
+
+    def planned_steps(self, count: int) -> "PlannedSteps | None":
+        """For a compiled env whose agents all end together: its steps, as part of a plan."""
+        return None
 
     def close(self) -> None:
         """Releases what the copies hold."""

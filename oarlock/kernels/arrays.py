@@ -5,14 +5,14 @@ A reduction or a gather sees its array as [outer, length, inner], and works alon
 
 import numpy as np
 
-from oarlock.backend.compiled import compiled
+from oarlock.backend.compiled import helper, inlined
 from oarlock.kernels import vector
 from oarlock.kernels.matmul import copy_columns, transpose_into
 from oarlock.kernels.native import FLOAT_BYTES, ZERO, floats, read, write
 from oarlock.kernels.tile import SQUARE
 
 
-@compiled
+@inlined
 def copy(target: int, source: int, adds: bool, axes: np.ndarray) -> None:
     """Strided copy. ``axes`` has at least two rows of (length, target stride, source stride)."""
     rows, target_down, source_down = axes[-2, 0], axes[-2, 1], axes[-2, 2]
@@ -44,7 +44,7 @@ def copy(target: int, source: int, adds: bool, axes: np.ndarray) -> None:
                     there, here = there + target_across, here + source_across
 
 
-@compiled
+@helper
 def _fold_floats(code: int, total: np.float32, start: int, count: int) -> np.float32:
     for index in range(count):
         value = read(start, index)
@@ -57,7 +57,7 @@ def _fold_floats(code: int, total: np.float32, start: int, count: int) -> np.flo
     return total
 
 
-@compiled
+@inlined
 def reduce(code: int, out: int, source: int, outer: int, length: int, inner: int) -> None:
     """``code`` is one of ``vector.FOLDS``. Both arrays must end in a spare vector."""
     for block in range(outer):
@@ -74,7 +74,7 @@ def reduce(code: int, out: int, source: int, outer: int, length: int, inner: int
         write(to, 0, _fold_floats(code, total, start + FLOAT_BYTES * done, length - done))
 
 
-@compiled
+@inlined
 def argmax(out: int, source: int, outer: int, length: int, inner: int) -> None:
     """Ties go to the first index, and a NaN is passed over, as in Paddle."""
     for block in range(outer):
@@ -87,7 +87,7 @@ def argmax(out: int, source: int, outer: int, length: int, inner: int) -> None:
             write(out, block * inner + column, np.float32(best))
 
 
-@compiled
+@inlined
 def cumsum(out: int, source: int, outer: int, length: int, inner: int) -> None:
     for block in range(outer):
         for column in range(inner):
@@ -97,7 +97,7 @@ def cumsum(out: int, source: int, outer: int, length: int, inner: int) -> None:
                 write(out, index, total)
 
 
-@compiled
+@inlined
 def gather(picked: int, whole: int, indices: int, scatters: bool, sizes: np.ndarray) -> None:
     """``picked[o, j, i] = whole[o, indices[o, j, i], i]``; or the reverse, added to ``whole``.
 
@@ -119,7 +119,7 @@ def gather(picked: int, whole: int, indices: int, scatters: bool, sizes: np.ndar
                         write(here, each, read(there, each))
 
 
-@compiled
+@inlined
 def all_within(source: int, count: int, low: int, high: int) -> bool:
     inside = True
     for value in floats(source, count):

@@ -9,7 +9,8 @@ Runs are copied in whole vectors, so an array of images must have ``LANES`` spar
 
 import numpy as np
 
-from oarlock.backend.compiled import compiled
+from oarlock.backend.compiled import compiled, helper
+from oarlock.backend.linking import calling
 from oarlock.kernels.matmul import product, workspace_size
 from oarlock.kernels.native import ALIGNMENT, FLOAT_BYTES, ZERO, aligned, floats
 from oarlock.kernels.tile import ADD, ADD_RELU, LANES, STORE, copy_vector
@@ -29,7 +30,7 @@ def centre(frames: np.ndarray, mean: np.ndarray, scale: np.float32, out: np.ndar
             out[frame, index] = (np.float32(frames[frame, index]) - mean[index]) * scale
 
 
-@compiled
+@helper
 def _unfold(
     images: np.ndarray,
     pixels: np.ndarray,
@@ -57,7 +58,7 @@ def _unfold(
         image, pixel = (image + 1, 0) if pixel + 1 == pixels.size else (image, pixel + 1)
 
 
-@compiled
+@helper
 def _fold(
     images: np.ndarray,
     pixels: np.ndarray,
@@ -81,7 +82,7 @@ def _fold(
                 target[index] += source[index]
 
 
-@compiled
+@calling(product)
 def forward(
     images: np.ndarray,
     pixels: np.ndarray,
@@ -104,7 +105,7 @@ def forward(
         product((False, False), shape, patches, right, result, ADD_RELU, other, aligned(workspace))
 
 
-@compiled
+@calling(product)
 def backward(
     images: np.ndarray,
     pixels: np.ndarray,

@@ -11,8 +11,12 @@ from paddle.autograd import PyLayer
 from oarlock.backend import device, threads
 from oarlock.backend.opaque import Opaque
 from oarlock.backend.private import once_differentiable
-from oarlock.kernels import dense_cpu, sparse
+from oarlock.kernels import crew, dense_cpu, loop, sparse
+from oarlock.kernels.dense_cpu import BLOCK
+from oarlock.kernels.loop import Shared
 from oarlock.kernels.native import ALIGNMENT, addresses, aligned
+
+PASS_WORK = 2**19  # the multiply-adds that are worth a thread
 
 # For each member, the pieces of its input in order: (which source, which of its columns).
 Wiring = Sequence[Sequence[tuple[int, slice]]]
@@ -45,8 +49,9 @@ class Layout(Opaque):
         self.wires = np.array(wires, np.int64).reshape(-1, 5)
         self.members = np.column_stack([weight_sets, inputs, outputs, out_columns]).astype(np.int64)
         self.widths = np.array([max(inputs), *hidden, max(outputs)], np.int64)
-        self.scratch = 2 * dense_cpu.BLOCK * int(self.widths[1:].max())
-        self.workspace = sparse.workspace_size(max(dense_cpu.BLOCK, int(self.widths.max())))
+        self._taped = int(self.widths[:-1].sum())  # floats on a tape, for a row of one member
+        self._work = len(wiring) * int(self.widths[:-1] @ self.widths[1:])  # for a row of all
+        self.workspace = sparse.workspace_size(max(BLOCK, int(self.widths.max())))
         sets = max(weight_sets) + 1
         self.shapes = [
             shape
@@ -54,10 +59,41 @@ class Layout(Opaque):
             for shape in ([sets, fan_in, fan_out], [sets, fan_out])
         ]
 
+    def parts(self, batch: int) -> int:
+        """How many threads share a pass."""
+        return crew.parts(min(batch * self._work, batch // 16 * PASS_WORK), PASS_WORK)
+
     def tape_size(self, batch: int, keep: bool) -> int:
-        """Floats needed to store every layer's inputs: all rows if ``keep``, else one block."""
-        rows = len(self.members) * batch if keep else min(batch, dense_cpu.BLOCK)
-        return rows * int(self.widths[:-1].sum())
+        """Floats for every layer's inputs: of all rows if ``keep``, else of a block a thread."""
+        blocks = threads.count() if self.parts(batch) > 1 else 1
+        return self._taped * (len(self.members) * batch if keep else blocks * min(batch, BLOCK))
+
+    def grads_size(self, batch: int) -> int:
+        return self.tape_size(batch, keep=self.parts(batch) > 1)
+
+    def forward(self, batch: int, keep: bool, places: Sequence[Any], rest: Any) -> list[list[Any]]:
+        """Instructions. ``places`` are the output, the tape and the threads' workspace."""
+        (output, tape, workspace), parts = places, self.parts(batch)
+        given = self._arguments(batch, (output, tape, keep, 0, workspace), rest)
+        return [[Shared(dense_cpu.forward, parts), *given]]
+
+    def backward(self, batch: int, places: Sequence[Any], rest: Any) -> list[list[Any]]:
+        """``places`` are the output's gradient, the tape, one for gradients, and the workspace."""
+        (grad, tape, *room), parts = places, self.parts(batch)
+        tasks = [parts, parts * (len(self.widths) - 1) * self.shapes[0][0]][: 1 + (parts > 1)]
+        return [
+            [
+                Shared(dense_cpu.backward, count),
+                *self._arguments(batch, (grad, tape, keep, *room), rest),
+            ]
+            for count, keep in zip(tasks, (True, False), strict=False)
+        ]
+
+    def _arguments(self, batch: int, places: Sequence[Any], rest: Sequence[Any]) -> list[Any]:
+        tables = self.members, self.wires, self.widths
+        sizes = [self.workspace, self.parts(batch), self._taped, *map(len, tables)]
+        fixed = np.concatenate(tables, axis=None).tolist()
+        return [batch, *places, *sizes, *fixed, *rest, *self.source_widths]
 
     def check(self, parameters: Sequence[paddle.Tensor], sources: Sequence[paddle.Tensor]) -> None:
         shapes = [source.shape for source in sources]
@@ -83,17 +119,24 @@ def _floats(count: int) -> np.ndarray:
     return np.empty(count + ALIGNMENT, np.float32)
 
 
+def _workspace(layout: Layout) -> np.ndarray:
+    return _floats(layout.workspace * threads.count())
+
+
+def _run(instructions: list[list[Any]]) -> None:
+    board = crew.wake(threads.count() if any(map(loop.is_shared, instructions)) else 1)
+    loop.run(loop.assembled(instructions, int), board)
+
+
 def _forward(
     layout: Layout, tensors: Sequence[paddle.Tensor], keep: bool
 ) -> tuple[paddle.Tensor, np.ndarray]:
     """Returns the output, and the layer inputs saved for the backward pass (the tape)."""
     count, batch = len(layout.source_widths), tensors[0].shape[0]
     output = device.empty([batch, layout.out_width])
-    tape, workspace = _floats(layout.tape_size(batch, keep)), _floats(layout.workspace)
-    sources = np.array([addresses(tensors[:count]), layout.source_widths], np.int64)
-    tables = (layout.members, layout.wires, layout.widths, addresses(tensors[count:]), sources)
-    settings = (keep, threads.count() == 1, aligned(workspace))
-    dense_cpu.forward(*tables, batch, output.data_ptr(), aligned(tape), *settings)
+    tape, workspace = _floats(layout.tape_size(batch, keep)), _workspace(layout)
+    places = output.data_ptr(), aligned(tape), aligned(workspace)
+    _run(layout.forward(batch, keep, places, addresses([*tensors[count:], *tensors[:count]])))
     return output, tape
 
 
@@ -111,13 +154,9 @@ class _Tuned(PyLayer):
         layout, output_grad = context.layout, output_grad.contiguous()
         grads = tuple(shape and device.zeros(shape) for shape in context.wanted)
         where = [0 if grad is None else grad.data_ptr() for grad in grads]
-        count = len(layout.source_widths)
-        scratch, workspace = _floats(layout.scratch), _floats(layout.workspace)
-        dense_cpu.backward(
-            *(layout.members, layout.wires, layout.widths, addresses(context.parameters)),
-            np.array(where[count:], np.int64),
-            np.array([where[:count], layout.source_widths], np.int64),
-            *(output_grad.shape[0], output_grad.data_ptr(), aligned(context.tape)),
-            *(aligned(scratch), threads.count() == 1, aligned(workspace)),
-        )
+        count, batch = len(layout.source_widths), output_grad.shape[0]
+        room = _floats(layout.grads_size(batch)), _workspace(layout)
+        places = output_grad.data_ptr(), *map(aligned, (context.tape, *room))
+        rest = [*addresses(context.parameters), *where[count:], *where[:count]]
+        _run(layout.backward(batch, places, rest))
         return grads

@@ -1,14 +1,15 @@
 """Matrix products with a fused bias, ReLU or ReLU gradient.
 
-A matrix is (address, row stride), in float32. Large products use the BLAS, which can run on several
-threads. Small ones use our own tiled kernel, because the BLAS set-up and a second pass over the
-result would take half the time.
+A matrix is (address, row stride), in float32. The tiled kernel is as fast as a BLAS on large
+products and faster on small ones, and a row's result does not depend on the other rows.
 """
 
 import numpy as np
+from numba import types
 
-from oarlock.backend.compiled import compiled
-from oarlock.kernels.native import ALIGNMENT, FLOAT_BYTES, ZERO, floats, gemm
+from oarlock.backend.compiled import helper
+from oarlock.backend.linking import linked
+from oarlock.kernels.native import ALIGNMENT, FLOAT_BYTES, ZERO, floats
 from oarlock.kernels.tile import (
     ADD_RELU,
     GATE,
@@ -23,8 +24,16 @@ from oarlock.kernels.tile import (
 
 Matrix = tuple[int, int]
 
+_MATRIX, _FLAGS = types.UniTuple(types.int64, 2), types.UniTuple(types.boolean, 2)
+PRODUCT_TYPES = (
+    _FLAGS,
+    types.UniTuple(types.int64, 3),
+    *[_MATRIX] * 3,
+    types.int64,
+    _MATRIX,
+    types.int64,
+)
 PANEL = 2 * LANES
-BLAS_FROM = 192  # minimum columns and depth for a product to use the BLAS
 _wide_6, _wide_5, _wide_4, _wide_1 = (make_tile(rows, 2) for rows in (6, 5, 4, 1))
 _narrow_8 = make_tile(8, 1)
 
@@ -34,7 +43,7 @@ def workspace_size(depth: int) -> int:
     return (depth + 8) * PANEL + ALIGNMENT
 
 
-@compiled
+@helper
 def copy_columns(source: Matrix, target: Matrix, rows: int, columns: int) -> None:
     for row in range(rows):
         read = source[0] + FLOAT_BYTES * row * source[1]
@@ -48,7 +57,7 @@ def copy_columns(source: Matrix, target: Matrix, rows: int, columns: int) -> Non
                 copy_vector(read + offset, write + offset)
 
 
-@compiled
+@helper
 def transpose_into(source: Matrix, target: Matrix, rows: int, columns: int) -> None:
     """``target`` [columns, rows] from ``source`` [rows, columns]."""
     if min(rows, columns) < SQUARE:
@@ -67,7 +76,7 @@ def transpose_into(source: Matrix, target: Matrix, rows: int, columns: int) -> N
             )
 
 
-@compiled
+@helper
 def _finished(x: np.float32, y: np.float32, finish: int) -> np.float32:
     if finish == GATE:
         return x if y > ZERO else ZERO
@@ -75,7 +84,7 @@ def _finished(x: np.float32, y: np.float32, finish: int) -> np.float32:
     return ZERO if finish == ADD_RELU and value < ZERO else value
 
 
-@compiled
+@helper
 def _dots(
     rows: int, depth: int, left: Matrix, column: int, out: Matrix, finish: int, other: Matrix
 ) -> None:
@@ -90,7 +99,7 @@ def _dots(
         floats(out[0] + FLOAT_BYTES * row * out[1], 1)[0] = _finished(total, y, finish)
 
 
-@compiled
+@helper
 def _finish(sums: Matrix, out: Matrix, rows: int, columns: int, finish: int, other: Matrix) -> None:
     for row in range(rows):
         x = floats(sums[0] + FLOAT_BYTES * row * sums[1], columns)
@@ -100,22 +109,7 @@ def _finish(sums: Matrix, out: Matrix, rows: int, columns: int, finish: int, oth
             result[column] = _finished(x[column], y[column], finish)
 
 
-@compiled
-def _finish_in_place(out: Matrix, rows: int, columns: int, finish: int, other: Matrix) -> None:
-    for row in range(rows):
-        x = floats(out[0] + FLOAT_BYTES * row * out[1], columns)
-        y = floats(other[0] + FLOAT_BYTES * row * other[1], columns)
-        if finish == GATE:
-            for column in range(columns):
-                x[column] = x[column] if y[column] > ZERO else ZERO
-        else:
-            floor = ZERO if finish == ADD_RELU else np.float32(-np.inf)
-            for column in range(columns):
-                value = x[column] + y[column]
-                x[column] = floor if value < floor else value
-
-
-@compiled
+@helper
 def _pack(right: Matrix, transposed: bool, first: int, count: int, depth: int, panel: int) -> None:
     """Packs ``count`` columns of the right matrix, starting at ``first``, as [depth, PANEL]."""
     packed = floats(panel, depth * PANEL)
@@ -129,7 +123,7 @@ def _pack(right: Matrix, transposed: bool, first: int, count: int, depth: int, p
         copy_columns((right[0] + FLOAT_BYTES * first, right[1]), (panel, PANEL), depth, count)
 
 
-@compiled
+@linked(*PRODUCT_TYPES)
 def product(
     transpose: tuple[bool, bool],
     shape: tuple[int, int, int],
@@ -145,13 +139,6 @@ def product(
     For a bias, ``other`` has row stride 0; to accumulate, it is ``out``.
     """
     rows, columns, depth = shape
-    if min(columns, depth) >= BLAS_FROM and (rows >= BLAS_FROM // 2 or not transpose[0]):
-        accumulate = finish != STORE and other[0] == out[0]
-        gemm(transpose, shape, left, right, out, accumulate)
-        if not accumulate and finish != STORE:
-            _finish_in_place(out, rows, columns, finish, other)
-        return
-
     if columns == 1 and not transpose[0] and (transpose[1] or right[1] == 1):
         _dots(rows, depth, left, right[0], out, finish, other)
         return

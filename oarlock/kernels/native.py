@@ -1,19 +1,18 @@
-"""What compiled kernels use to reach a tensor's memory and the BLAS, with no copy."""
+"""What compiled kernels use to reach a tensor's memory, with no copy."""
 
 import ctypes
 import math
 from typing import Any
 
-import llvmlite.binding
-import numba
 import numpy as np
 import paddle
 from llvmlite import ir
 from numba import types
-from numba.extending import get_cython_function_address, intrinsic
+from numba.extending import intrinsic
 
 from oarlock.backend import device
-from oarlock.backend.compiled import cgutils, compiled
+from oarlock.backend.addresses import array_over
+from oarlock.backend.compiled import compiled, helper
 
 FLOAT_BYTES = 4
 ZERO = np.float32(0)
@@ -23,11 +22,6 @@ _CPU_ONLY = not (
     paddle.is_compiled_with_cuda()
     or paddle.is_compiled_with_xpu()
     or paddle.device.get_all_custom_device_type()
-)
-
-# Linked by name: an address baked into the machine code could not be cached.
-llvmlite.binding.add_symbol(
-    "oarlock_sgemm", get_cython_function_address("scipy.linalg.cython_blas", "sgemm")
 )
 
 
@@ -53,14 +47,6 @@ def addresses(tensors: Any) -> np.ndarray:
     return np.array([tensor.data_ptr() for tensor in tensors], np.int64)
 
 
-@intrinsic
-def _float_pointer(typing_context: Any, address: Any) -> Any:
-    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        return builder.inttoptr(arguments[0], ir.FloatType().as_pointer())
-
-    return types.CPointer(types.float32)(types.int64), generate
-
-
 def _element(builder: Any, address: Any, index: Any) -> Any:
     return builder.gep(builder.inttoptr(address, ir.FloatType().as_pointer()), [index])
 
@@ -83,10 +69,15 @@ def write(typing_context: Any, address: Any, index: Any, value: Any) -> Any:
     return types.void(types.int64, types.int64, types.float32), generate
 
 
-@compiled
-def floats(address: int, count: int) -> np.ndarray:
+@intrinsic
+def floats(typing_context: Any, address: Any, count: Any) -> Any:
     """A view of ``count`` float32 values. The caller keeps their owner alive."""
-    return numba.carray(_float_pointer(address), count)
+    kind = types.float32[::1]
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return array_over(context, builder, kind, arguments[0], arguments[1:])
+
+    return kind(types.int64, types.int64), generate
 
 
 @compiled
@@ -95,53 +86,8 @@ def aligned(array: np.ndarray) -> np.int64:
     return (np.int64(array.ctypes.data) + 63) // 64 * 64
 
 
-@intrinsic
-def gemm(
-    typing_context: Any,
-    transpose: Any,
-    shape: Any,
-    left: Any,
-    right: Any,
-    out: Any,
-    accumulate: Any,
-) -> Any:
-    """``out = left @ right``, or ``+=``, on row-major matrices given as (address, row stride).
-
-    ``transpose`` is a flag for each factor; ``shape`` is (rows, columns, depth) after transposing.
-    """
-    matrix = types.UniTuple(types.int64, 2)
-    signature = types.void(
-        types.UniTuple(types.boolean, 2),
-        types.UniTuple(types.int64, 3),
-        matrix,
-        matrix,
-        matrix,
-        types.boolean,
-    )
-
-    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
-        flags, (rows, columns, depth), a, b, c = (
-            cgutils.unpack_tuple(builder, packed) for packed in arguments[:5]
-        )
-        byte, real = ir.IntType(8), ir.FloatType()
-
-        def by_reference(value: Any) -> Any:
-            return builder.bitcast(cgutils.alloca_once_value(builder, value), byte.as_pointer())
-
-        def integer(value: Any) -> Any:
-            return by_reference(builder.trunc(value, ir.IntType(32)))
-
-        def letter(flag: Any) -> Any:
-            return by_reference(builder.select(flag, byte(ord("T")), byte(ord("N"))))
-
-        def strided(pair: Any) -> list[Any]:
-            return [builder.inttoptr(pair[0], byte.as_pointer()), integer(pair[1])]
-
-        # The BLAS is column-major, so it is asked for the transposed product: C' = B' A'.
-        call = [letter(flags[1]), letter(flags[0]), integer(columns), integer(rows), integer(depth)]
-        call += [by_reference(real(1)), *strided(b), *strided(a)]
-        call += [by_reference(builder.select(arguments[5], real(1), real(0))), *strided(c)]
-        kind = ir.FunctionType(ir.VoidType(), [byte.as_pointer()] * len(call))
-        builder.call(cgutils.get_or_insert_function(builder.module, kind, "oarlock_sgemm"), call)
-
-    return signature, generate
+@helper
+def part_of(total: int, part: int, parts: int) -> tuple[int, int]:
+    """The start and the size of one of nearly equal parts. Each starts at a multiple of 16."""
+    size = (total + 16 * parts - 1) // (16 * parts) * 16
+    return part * size, max(min(size, total - part * size), 0)

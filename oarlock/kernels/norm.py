@@ -8,15 +8,15 @@ from functools import partial
 
 import numpy as np
 
-from oarlock.backend.compiled import compiled
+from oarlock.backend.compiled import helper
 from oarlock.kernels.native import FLOAT_BYTES, ZERO, floats
 
 # Sums may be taken in any order, so that they use the vector unit.
-_summing = partial(compiled, fastmath={"reassoc", "contract"})
+_summing = partial(helper, fastmath={"reassoc", "contract"})
 
 
 @_summing
-def moments(a: np.ndarray) -> None:
+def moments(a: np.ndarray, task: int, worker: int) -> None:
     """``a`` is rows, columns and ``by_column``, then the addresses of x, means and variances."""
     rows, columns = a[0], a[1]
     count = columns if a[2] else rows
@@ -43,8 +43,8 @@ def moments(a: np.ndarray) -> None:
             variances[column] += (x[column] - means[column]) * (x[column] - means[column]) * share
 
 
-@compiled
-def standardise(a: np.ndarray) -> None:
+@helper
+def standardise(a: np.ndarray, task: int, worker: int) -> None:
     """After the three sizes: x, means, inverses, scales, biases and the result."""
     rows, columns = a[0], a[1]
     count = columns if a[2] else rows
@@ -63,7 +63,7 @@ def standardise(a: np.ndarray) -> None:
 
 
 @_summing
-def gradients(a: np.ndarray) -> None:
+def gradients(a: np.ndarray, task: int, worker: int) -> None:
     """After the three sizes: x, means, inverses, scales and the result's gradient.
 
     Then come the gradients to fill, of x, scales and biases. The last argument is whether the

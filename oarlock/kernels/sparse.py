@@ -11,10 +11,12 @@ from llvmlite import ir
 from numba import types
 from numba.extending import intrinsic
 
-from oarlock.backend.compiled import cgutils, compiled
+from oarlock.backend.addresses import array_at
+from oarlock.backend.compiled import cgutils, helper
+from oarlock.backend.linking import linked
 from oarlock.kernels import matmul
 from oarlock.kernels.matmul import Matrix, copy_columns, product, transpose_into
-from oarlock.kernels.native import ALIGNMENT, FLOAT_BYTES, ZERO, floats
+from oarlock.kernels.native import ALIGNMENT, FLOAT_BYTES, ZERO, floats, write
 from oarlock.kernels.tile import ADD_RELU, GATE, LANES, STORE, activate, multiply_add, spread
 
 VECTORS = 8  # independent sums, enough to hide the latency of a multiply-add
@@ -30,7 +32,7 @@ _WHOLE, _VECTOR = ir.IntType(64), ir.VectorType(ir.FloatType(), LANES)
 def workspace_size(depth: int) -> int:
     """Floats that ``sparse_product`` needs: a panel, zeros, a transposed block and its masks."""
     own = (DEPTH + 1) * WIDTH + ROWS * (DEPTH + 2) + ALIGNMENT
-    return max(own, matmul.workspace_size(depth))
+    return -(-max(own, matmul.workspace_size(depth)) // ALIGNMENT) * ALIGNMENT
 
 
 def _at(builder: Any, address: Any, index: Any, kind: Any = _VECTOR) -> Any:
@@ -112,7 +114,7 @@ def _make_row(vectors: int) -> Any:
 _row, _half_row = _make_row(VECTORS), _make_row(VECTORS // 2)
 
 
-@compiled
+@helper
 def _mark(left: Matrix, rows: int, depth: int, masks: np.ndarray) -> None:
     for row in range(rows):
         address = left[0] + FLOAT_BYTES * row * left[1]
@@ -124,16 +126,18 @@ def _mark(left: Matrix, rows: int, depth: int, masks: np.ndarray) -> None:
                 masks[row] |= np.int64(floats(address, depth)[inner] != 0) << inner
 
 
-@compiled
-def add_rows(matrix: Matrix, rows: int, columns: int, total: int, ones: np.ndarray) -> None:
+@helper
+def add_rows(matrix: Matrix, rows: int, columns: int, total: int, workspace: int) -> None:
     """Adds the sum of the rows to the floats at ``total``, by multiplying with ``DEPTH`` ones."""
     whole = columns - columns % (WIDTH // 2)
+    for index in range(DEPTH):
+        write(workspace, index, np.float32(1))
     for column in range(0, whole, WIDTH // 2):
         sums = total + FLOAT_BYTES * column
         for top in range(0, rows, DEPTH):
             mask = -1 if rows - top >= DEPTH else (1 << rows - top) - 1
             panel = (matrix[0] + FLOAT_BYTES * (top * matrix[1] + column), matrix[1])
-            _half_row(mask, np.int64(ones.ctypes.data), panel, (sums, sums, sums), STORE)
+            _half_row(mask, workspace, panel, (sums, sums, sums), STORE)
     for column in range(whole, columns):
         values, added = floats(matrix[0] + FLOAT_BYTES * column, rows * matrix[1]), ZERO
         for row in range(rows):
@@ -141,7 +145,7 @@ def add_rows(matrix: Matrix, rows: int, columns: int, total: int, ones: np.ndarr
         floats(total, columns)[column] += added
 
 
-@compiled
+@linked(*matmul.PRODUCT_TYPES, calls=(product,))
 def sparse_product(
     transpose: tuple[bool, bool],
     shape: tuple[int, int, int],
@@ -152,13 +156,14 @@ def sparse_product(
     other: Matrix,
     workspace: int,
 ) -> None:
-    """A single-threaded, sparse ``matmul.product``. Leftover columns use the dense one."""
+    """A sparse ``matmul.product``. Leftover columns use the dense one."""
     rows, columns, depth = shape
     whole = columns - columns % NARROWEST
     zeros = workspace + FLOAT_BYTES * DEPTH * WIDTH
     turned = (zeros + FLOAT_BYTES * WIDTH, DEPTH)
-    masks = floats(turned[0] + FLOAT_BYTES * ROWS * DEPTH, 2 * ROWS).view(np.int64)
-    floats(zeros, WIDTH).fill(0)
+    masks = array_at(turned[0] + FLOAT_BYTES * ROWS * DEPTH, (ROWS,), np.int64)
+    for index in range(WIDTH):
+        write(zeros, index, ZERO)
     down, across = (right[1], 1) if transpose[1] else (1, right[1])
     for top in range(0, rows if whole else 0, ROWS):
         height = min(ROWS, rows - top)

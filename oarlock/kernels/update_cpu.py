@@ -2,15 +2,16 @@
 
 import numpy as np
 
-from oarlock.backend.compiled import compiled
-from oarlock.kernels.native import FLOAT_BYTES, ZERO, floats
+from oarlock.backend.compiled import compiled, helper
+from oarlock.kernels.native import FLOAT_BYTES, ZERO, floats, part_of
 
 # A dead unit's moments decay into denormal numbers, on which a CPU is many times slower.
 TINY = np.float32(1e-30)
+WHOLE = (0, 1)  # the share of a task that is the only one
 SUMS = 128  # independent partial sums, so that the loop vectorises
 
 
-@compiled
+@helper
 def _sum_of_squares(values: np.ndarray) -> float:
     totals = np.zeros(SUMS)
     for first in range(0, values.size, SUMS):
@@ -20,7 +21,7 @@ def _sum_of_squares(values: np.ndarray) -> float:
     return totals.sum()
 
 
-@compiled
+@helper
 def adam_of_one(
     weights: np.ndarray,
     grads: np.ndarray,
@@ -40,7 +41,7 @@ def adam_of_one(
         weights[index] -= rate * mean / (np.sqrt(square) + epsilon)
 
 
-@compiled
+@helper
 def _any_gradient(grads: np.ndarray, sizes: np.ndarray, network: int) -> bool:
     for tensor, size in enumerate(sizes):
         for value in floats(
@@ -60,6 +61,7 @@ def adam(
     networks: int,
     max_norm: float,
     constants: np.ndarray,
+    share: tuple[int, int],
 ) -> None:
     """One step for each of ``networks``, which own equal, consecutive parts of every tensor.
 
@@ -67,6 +69,7 @@ def adam(
     ``moments`` is the address of [2, networks, sum of sizes]; ``constants`` are the step size,
     epsilon, 1 - beta1 and 1 - beta2, with the bias corrections folded in. A tensor whose gradient's
     address is 0 is left alone, and so is one of several networks that has no gradient at all.
+    ``share`` is (task, tasks): each task updates its part of every tensor.
     """
     total = 0
     for size in sizes:
@@ -85,12 +88,13 @@ def adam(
             scale = max_norm / max(np.sqrt(squared), max_norm)
         means = moments + FLOAT_BYTES * network * total
         for tensor, size in enumerate(sizes):
-            part = FLOAT_BYTES * network * size
+            first, count = part_of(size, share[0], share[1])
+            part, own = FLOAT_BYTES * (network * size + first), means + FLOAT_BYTES * first
             adam_of_one(
-                floats(weights[tensor] + part, size * (grads[tensor] != 0)),
-                floats(grads[tensor] + part, size),
-                floats(means, size),
-                floats(means + FLOAT_BYTES * networks * total, size),
+                floats(weights[tensor] + part, count * (grads[tensor] != 0)),
+                floats(grads[tensor] + part, count),
+                floats(own, count),
+                floats(own + FLOAT_BYTES * networks * total, count),
                 np.float32(scale),
                 constants,
             )
@@ -98,12 +102,16 @@ def adam(
 
 
 @compiled
-def blend(targets: np.ndarray, sources: np.ndarray, sizes: np.ndarray, tau: float) -> None:
+def blend(
+    targets: np.ndarray, sources: np.ndarray, sizes: np.ndarray, tau: float, share: tuple[int, int]
+) -> None:
     """``target = (1 - tau) * target + tau * source`` for each pair of addresses."""
     take = np.float32(tau)
     keep = np.float32(1) - take
     for tensor, size in enumerate(sizes):
-        target, source = floats(targets[tensor], size), floats(sources[tensor], size)
-        for index in range(size):
+        first, count = part_of(size, share[0], share[1])
+        target = floats(targets[tensor] + FLOAT_BYTES * first, count)
+        source = floats(sources[tensor] + FLOAT_BYTES * first, count)
+        for index in range(count):
             value = take * source[index] + (keep * target[index] if keep else ZERO)
             target[index] = ZERO if abs(value) < TINY else value

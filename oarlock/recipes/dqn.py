@@ -21,6 +21,7 @@ from oarlock.config.shared_keys import (
     Widths,
 )
 from oarlock.config.values import largest_value
+from oarlock.envs.sides import are_alike
 from oarlock.errors import InputError
 
 if TYPE_CHECKING:
@@ -179,13 +180,17 @@ class IQLConfig(DQNConfig):
     share_actor: ShareActor = False
 
     def usual_keys(self, task: "Task") -> dict[str, Any]:
-        keys = self.usual_replay(task, copies=8, most_updates=100_000)
-        if self.total_steps >= 2_000_000:  # each of its rare updates does more
-            steps = self.total_steps
+        steps = self.total_steps
+        is_long, is_plain = steps >= 2_000_000, not (self.replayed_steps() or self.model)
+        most_updates = 50_000 if is_long and is_plain else 100_000
+        keys = self.usual_replay(task, copies=8, most_updates=most_updates)
+        if is_long:  # each of its rare updates does more
             keys |= {"tau": 0.05, "learning_rate": {"start": 2e-3, "end": 0.0}}
-            keys |= {} if self.replayed_steps() else {"batch_size": 256}
             # With less exploring, a team that finds one reward never finds the next.
             keys["epsilon"] = [[0, 1], [steps // 10, 0.25], [steps // 2, 0.2], [steps, 0.02]]
+        if is_long and is_plain:  # without these, rare rewards are lost in the values' noise
+            keys |= {"batch_size": 256, "hidden": [128, 128], "norm": "layer", "dueling": True}
+            keys |= {"replay.capacity": 200_000, "share_actor": are_alike(task.team)}
         return keys | task.team_keys(self.learns_team_value)
 
     def build_algorithm(self, model: "Model", team: "Team", seed: SeedSequence) -> "Algorithm":

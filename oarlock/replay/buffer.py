@@ -257,9 +257,13 @@ class ReplayBuffer(Stateful):
 
     def sample(self, batch_size: int) -> Rows:
         """Rows drawn with replacement, to pass on as ``agent.learn(**rows)``."""
+        return self._rows(self._choose(batch_size)[0])
+
+    def _choose(self, batch_size: int, beta: float = 1.0) -> tuple[np.ndarray, Rows]:
+        """The indices of a batch's rows, and any fields that come of drawing them."""
         if not self.added:
             raise ValueError("The replay buffer is empty.")
-        return self._rows(self._draw(batch_size))
+        return self._draw(batch_size), {}
 
     def _draw(self, count: int) -> np.ndarray:
         """Uniform random row indices. ``rng.integers`` would take twice as long."""

@@ -1,6 +1,7 @@
 """What a worker hands to a learner."""
 
-from collections.abc import Sequence
+from abc import abstractmethod
+from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -26,6 +27,24 @@ class Experience(NamedTuple):
         return breaks
 
 
+class StackedRollout(Sequence[Experience]):
+    """A rollout that is held as arrays [steps, copies, ...], and makes its steps on demand."""
+
+    @abstractmethod
+    def arrays(self) -> dict[str, np.ndarray]:
+        """What ``over_time`` gives."""
+
+    @abstractmethod
+    def observations(self) -> Iterator[Observation]:
+        """All that was acted on, in any grouping."""
+
+
+def acted_on(rollout: Sequence[Experience]) -> Iterator[Observation]:
+    if isinstance(rollout, StackedRollout):
+        return rollout.observations()
+    return (experience.obs for experience in rollout)
+
+
 def mask_absent(team: Team, obs: Observation) -> Observation:
     """Folds ``alive`` into ``mask``, so that an absent agent's action is zero everywhere."""
     if obs.alive is None:
@@ -47,6 +66,8 @@ def over_time(rollout: Sequence[Experience]) -> dict[str, np.ndarray]:
 
     ``alive``, ``next_alive`` and ``mask`` are left out if all true, and ``state`` if there is none.
     """
+    if isinstance(rollout, StackedRollout):
+        return rollout.arrays()
     obs, actions, steps, notes = zip(*rollout, strict=True)
     columns: dict[str, Any] = {
         "obs": [each.values for each in obs],

@@ -1,7 +1,7 @@
 """Steps a batch of envs with an exploring agent."""
 
-from collections.abc import Callable
-from typing import Any
+from collections.abc import Callable, Sequence
+from typing import Any, cast
 
 import numpy as np
 
@@ -9,6 +9,7 @@ from oarlock.envs import EnvBatch, Observation
 from oarlock.errors import InputError, note_raised_in_env
 from oarlock.sampling.curriculum import Curriculum
 from oarlock.sampling.experience import Experience, mask_absent, mask_absent_in_team
+from oarlock.sampling.planned import Planner, RolloutInOneCall
 from oarlock.sampling.player import Actor, Player
 from oarlock.sampling.pool import Past
 
@@ -34,12 +35,16 @@ class Worker:
         self.obs = mask_absent(envs.team, envs.reset(seed))
         self.returns = np.zeros((envs.copies, len(envs.team)))  # of the episodes under way
         self._points: list[np.ndarray] = []  # not yet in `returns`: adding in bulk is faster
+        self._can_plan = isinstance(agent, Planner)
+        self._whole: RolloutInOneCall | None = None
 
-    def collect(self, steps: int) -> tuple[list[Experience], list[np.ndarray]]:
+    def collect(self, steps: int) -> tuple[Sequence[Experience], list[np.ndarray]]:
         """``steps`` steps of every copy, and the returns [agents] of each episode that ended."""
         rollout, finished, team = [], [], self.envs.team
         player, began = self.player, self.agent.steps
         self._prepare()
+        if self._can_plan and (whole := self._in_one_call(steps)):
+            return whole
         for count in range(1, steps + 1):
             action, notes = player.act(self.obs)
             try:
@@ -63,6 +68,22 @@ class Worker:
                 self.returns[step.ended] = 0
                 player.reset(step.ended)
         return rollout, finished
+
+    def _in_one_call(self, steps: int) -> tuple[Sequence[Experience], list[np.ndarray]] | None:
+        """The rollout, if the env and the agent can both be planned.
+
+        An agent can be planned only once it has acted, so the first rollout is stepwise.
+        """
+        agent, whole = cast(Planner, self.agent), self._whole
+        if not (whole and whole.acting and whole.length == steps):
+            planned = self.envs.planned_steps(steps)
+            whole = self._whole = planned and RolloutInOneCall(agent, planned)
+        if whole is None:
+            return None
+        self._add_points()
+        if result := whole.collect(self.obs, self.returns):
+            self.obs = result[0][-1].step.obs
+        return result
 
     def _prepare(self) -> None:
         """Brings the curriculum and the pool of past policies up to the agent's step."""

@@ -3,12 +3,18 @@
 import logging
 import time
 from collections.abc import Callable, Sequence
+from contextlib import nullcontext
 from functools import partial
 from typing import Any
 
+from oarlock.agents import ReplayLearner, RolloutLearner
+from oarlock.agents.planned import is_built_in
+from oarlock.compiler.steady import steady
 from oarlock.errors import ClusterError, Interrupted
 from oarlock.runs import own_code
+from oarlock.sampling.experience import acted_on
 from oarlock.sampling.global_seed import seed_paddle
+from oarlock.sampling.worker import Worker
 from oarlock.training.callbacks import Callback, Report
 from oarlock.training.checkpointer import Checkpointer
 from oarlock.training.rescue import Rescue
@@ -30,6 +36,10 @@ def run_loop(
     intervals = [x.every for x in (config.log, config.eval, config.checkpoint) if x.every]
     # Reseeding Paddle slows down fast steps, so do it only if user code might use its generator.
     seeds_paddle = bool(own_code.named(config) or config.fixed) or config.env._given is not None
+    if isinstance(worker, Worker) and worker.envs.is_compiled:  # such an env cannot call Paddle
+        seeds_paddle = bool({*own_code.named(config)} - {config.env.id} or config.fixed)
+    is_all_built_in = type(learner) in (ReplayLearner, RolloutLearner) and is_built_in(agent)
+    is_all_built_in &= type(worker) is Worker and not config.fixed
 
     def train(until: int, deadline: float) -> None:
         """Alternates rollouts and updates until step ``until``, the deadline or a stop request."""
@@ -45,7 +55,7 @@ def run_loop(
                     rescue.learning.acquire()
             except BaseException as error:
                 rescue.fail(error, training=True)
-            checkpointer.masks.see(experience.obs for experience in rollout)
+            checkpointer.masks.see(acted_on(rollout))
             agent.fresh_steps = len(rollout) * len(rollout[0].action) if rollout else steps
             if config.log.info:
                 log.add_info(config.log.info, rollout)
@@ -60,7 +70,8 @@ def run_loop(
         while not _report(checkpointer, evaluate, callbacks):
             stop.check()
             due = [log.step - log.step % every + every for every in intervals]
-            train(min([total_steps, *due]), time.monotonic() + CHORE_SECONDS)
+            with steady() if is_all_built_in else nullcontext():
+                train(min([total_steps, *due]), time.monotonic() + CHORE_SECONDS)
             log.show_progress()
             checkpointer.checkpoints.keep_up()
             if log.step >= total_steps or log.has_passed(config.checkpoint.every):

@@ -14,8 +14,8 @@ from oarlock import InputError
 from oarlock.envs import grids, make_envs
 from oarlock.envs.grids import foraging, warehouse
 from oarlock.envs.grids.batch import GridBatch
-from oarlock.envs.grids.world import World
 from oarlock.envs.grids.traffic import _put_in_set_order, scratch_shape
+from oarlock.envs.grids.world import World
 from oarlock.envs.make import names_outside_code
 from oarlock.envs.options import say_once
 

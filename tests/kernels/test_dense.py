@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from plain_models import unstack
 
 from oarlock.backend import device
-from oarlock.kernels import dense_cpu
+from oarlock.kernels import dense_cpu, loop
 from oarlock.models import MLP, StackedMLP
 
 # Around each edge of a tile, a panel and a block, and on both sides of the switch to the BLAS.
@@ -70,8 +70,8 @@ def test_shared_weights_get_the_sum_of_their_members_gradients(kernels):
 
 
 def test_the_setting_decides_whether_the_kernel_runs(kernels, monkeypatch):
-    calls, forward = [], dense_cpu.forward
-    monkeypatch.setattr(dense_cpu, "forward", lambda *args: calls.append(forward(*args)))
+    calls, forward = [], loop.run
+    monkeypatch.setattr(loop, "run", lambda *args: calls.append(forward(*args)))
     MLP(3, [4], 2)(paddle.ones([2, 3]))
     assert len(calls) == (kernels == "tuned")
 
@@ -96,14 +96,25 @@ def test_a_strided_gradient_and_a_second_backward_pass():
         close(ours.grad.numpy()[0], theirs.grad.numpy())
 
 
-def test_wide_layers_agree_whether_they_skip_zeros_or_use_threads():
-    network, x, results = MLP(5, [256, 256], 2, seed=0), paddle.randn([200, 5]), []
-    for threads in (1, 2):
+@pytest.mark.parametrize("shared", [False, True])
+def test_the_count_of_threads_changes_no_bit(shared):
+    wiring = [[(0, slice(20))], [(0, slice(10, 30))], [(0, slice(5, 25))]]
+    network = StackedMLP(
+        [30],
+        wiring,
+        [200, 128],
+        [1, 1, 1] if shared else [1, 7, 2],
+        weight_sets=[0, 0, 0] if shared else None,
+        seed=0,
+    )
+    x, results = paddle.randn([300, 30]), []
+    x.stop_gradient = False
+    for threads in (1, 2, 5):
         with device.configured("cpu", threads, "tuned"):
             output = network(x)
-            results.append([output, *paddle.grad(output.square().sum(), network.parameters())])
-    for sparse, dense in zip(*results, strict=True):
-        close(sparse.numpy(), dense.numpy())
+            grads = paddle.grad(output.square().sum(), [x, *network.parameters()])
+            results.append([each.numpy() for each in (output, *grads)])
+    np.testing.assert_equal(results[1:], results[:1] * 2)
 
 
 def test_compiled_kernels_are_cached():

@@ -12,7 +12,7 @@ from oarlock.kernels import loop
 
 
 def _kernel(
-    kind: int, x: View, by_column: bool, inputs: Sequence[View], shapes: Any, *last: int
+    kind: Any, x: View, by_column: bool, inputs: Sequence[View], shapes: Any, *last: int
 ) -> list[View]:
     """Runs one of ``kernels.norm`` on a matrix, and gives its results, which have ``shapes``."""
     given = [*map(ops.contiguous, (x, *inputs))]
@@ -24,7 +24,7 @@ def _kernel(
 
 
 def _moments(x: View, by_column: bool) -> list[View]:
-    return _kernel(loop.MOMENTS, x, by_column, [], [[x.shape[by_column]]] * 2)
+    return _kernel(loop.moments, x, by_column, [], [[x.shape[by_column]]] * 2)
 
 
 def _of_columns(x: View, weights: View | None, usual: float) -> View:
@@ -35,7 +35,7 @@ def _standardised(
     x: View, by_column: bool, middle: View, inverse: View, scale: View | None, bias: View | None
 ) -> View:
     inputs = [middle, inverse, _of_columns(x, scale, 1.0), _of_columns(x, bias, 0.0)]
-    return _kernel(loop.STANDARDISE, x, by_column, inputs, [x.shape])[0]
+    return _kernel(loop.standardise, x, by_column, inputs, [x.shape])[0]
 
 
 def _gradients(
@@ -43,7 +43,7 @@ def _gradients(
 ) -> list[View]:
     """Of x, the scale and the bias. With ``own``, the mean and the inverse were of x itself."""
     inputs, shapes = [*statistics, _of_columns(x, scale, 1.0), g], [x.shape, *[x.shape[1:]] * 2]
-    return _kernel(loop.NORM_GRAD, x, by_column, inputs, shapes, own)
+    return _kernel(loop.norm_gradients, x, by_column, inputs, shapes, own)
 
 
 def _layer_norm(

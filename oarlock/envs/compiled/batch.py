@@ -1,11 +1,13 @@
 """The copies of a compiled env, as an ``EnvBatch``."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from typing import Any, NoReturn
 
 import numpy as np
 
 from oarlock.backend.limits import require_memory
+from oarlock.backend.plan import Plan
 from oarlock.envs.actions import BoxActions, CompositeActions
 from oarlock.envs.adapter import Adapter
 from oarlock.envs.attributes import set_attributes
@@ -15,6 +17,7 @@ from oarlock.envs.codec import Codec
 from oarlock.envs.compiled import driver
 from oarlock.envs.compiled.driver import NEVER, Copies, Seen
 from oarlock.envs.compiled.program import Program
+from oarlock.envs.compiled.rollouts import PlannedSteps
 from oarlock.envs.compiled.storage import Storage, bytes_of_a_copy
 from oarlock.envs.steps import Observation, Step
 from oarlock.errors import InputError
@@ -27,6 +30,8 @@ class CompiledBatch(EnvBatch):
 
     ``cut`` is the limit of Gymnasium's ``TimeLimit``, at which a termination stays one.
     """
+
+    is_compiled = True
 
     def __init__(self, program: Program, sample: Adapter, copies: int, cut: int | None) -> None:
         self.copies, self.codec, self.team, self.name = (
@@ -47,18 +52,24 @@ class CompiledBatch(EnvBatch):
         settings = [begin, advance, sum(show), records.ctypes.data, records.itemsize]
         settings += [sample.time_limit or NEVER, cut or NEVER, self.codec.by_name, 0, 0]
         ends = [[0, *(part.stop for part in x)] for x in (team.obs_slices, team.action_slices)]
-        self._copies = Copies(
+        self.tables = Copies(
             np.array(settings, np.int64),
             *_decoding(self.codec),
             np.array(ends, np.int64),
-            np.zeros((0, 2), np.int64),
+            np.zeros((len(program.layout.slots), 2), np.int64),
             np.zeros(copies, np.int64),
             np.zeros((copies, len(team)), bool),
             np.zeros((copies, team.action_size)),
             np.zeros((copies, 3 * len(team) + 1 + len(program.info_keys))),
         )
+        self.tables.outcome[:, 3 * len(team)] = 1  # until a step says that its agents end together
         self._has_begun = False
+        self._action = np.zeros((1, copies, team.action_size), np.float32)
+        planned, self._plan = PlannedSteps(self, 1), Plan()
+        planned.add_to(self._plan, self._action)
+        self._obs, self._final, self._outcomes = planned.rows_of(0)
         self._asked: Sequence[str] = ()
+        self._set: set[str] = set()  # the attributes that a schedule has set
 
     def new_rows(self, *leading: int) -> Seen:
         team, shape = self.team, (*leading, self.copies)
@@ -82,10 +93,8 @@ class CompiledBatch(EnvBatch):
 
     def restart(self) -> Observation:
         """Starts an episode in every copy, from the attributes and the generators as they are."""
-        try:
-            driver.restart(self._copies, obs := self.new_rows())
-        except Exception as error:
-            self.fail(error)
+        with self.faults_named():
+            driver.restart(self.tables, obs := self.new_rows())
         self._has_begun = True
         return self.observation(obs, bool(self.team.seats))
 
@@ -94,17 +103,18 @@ class CompiledBatch(EnvBatch):
             raise RuntimeError("Call reset() before step().")
         if action.shape != (self.copies, self.team.action_size):
             check_action(action, self)
-        obs, final, outcomes = self.new_rows(), self.new_rows(), self.new_outcomes()
-        self._copies.settings[driver.HAS_ABSENT] = 0
-        rows = np.ascontiguousarray(action, np.float32)
+        self._action[0] = action
+        settings = self.tables.settings
+        settings[driver.HAS_ABSENT] = bool(self.team.seats)
         try:
-            is_refused = driver.step(self._copies, rows, obs, final, *outcomes)
+            is_refused = self._plan.run(1)
         except Exception as error:
-            self.fail(error)
+            self._fail(error)
         if is_refused:
             check_action(action, self)
-        is_plain = not (self._copies.settings[driver.HAS_ABSENT] or self.team.seats)
-        return self.as_step(obs, obs if is_plain else final, *outcomes)
+        obs = _copied(self._obs)
+        final = _copied(self._final) if settings[driver.HAS_ABSENT] else obs
+        return self.as_step(obs, final, *[x.copy() for x in self._outcomes])
 
     def as_step(self, obs: Seen, final: Seen, *outcomes: np.ndarray) -> Step:
         """``final`` is ``obs`` itself if every agent goes on."""
@@ -136,11 +146,26 @@ class CompiledBatch(EnvBatch):
                 measures[f"info/{key}"] = values
         return measures
 
-    def fail(self, error: Exception) -> NoReturn:
+    def planned_steps(self, count: int) -> PlannedSteps | None:
+        team = self.team
+        ends_apart = len(team) > 1 and self.tables.outcome[0, 3 * len(team)]
+        return None if team.seats or team.frame_shape or ends_apart else PlannedSteps(self, count)
+
+    @contextmanager
+    def faults_named(self) -> Iterator[None]:
+        """An error that arises within the env's own code is raised as ``_fail`` words it."""
+        try:
+            yield
+        except Exception as error:
+            if self.tables.settings[driver.COPY] < 0:
+                raise
+            self._fail(error)
+
+    def _fail(self, error: Exception) -> NoReturn:
         """Raises what compiled code raised, with the copy, its step and the line."""
-        self._has_begun, copy = False, self._copies.settings[driver.COPY]
+        self._has_begun, copy = False, self.tables.settings[driver.COPY]
         step, place = (
-            self._copies.age[copy],
+            self.tables.age[copy],
             self._program.places[self.storage.records["place"][copy]],
         )
         when = f"at step {step:,} of its episode" if step else "in reset()"
@@ -155,9 +180,9 @@ class CompiledBatch(EnvBatch):
             set_attributes([layout.new], values)
         except InputError as error:
             raise blame(self.name, error) from None
-        pending = []
+        pending, self._set = [], self._set | values.keys()
         for name, slot in layout.slots.items():
-            if slot.form == "number" and (name in values or not slot.is_state):
+            if slot.form == "number" and (name in self._set or not slot.is_state):
                 now = eval(f"env.{name}", {"env": layout.new})  # a setter may have changed it
                 if slot.dtype.kind != "f" and (now != int(now) or slot.dtype.kind == "b"):
                     raise InputError(
@@ -166,7 +191,7 @@ class CompiledBatch(EnvBatch):
                     )
                 bits = np.array(now, slot.dtype).view(np.int64)
                 pending.append((records.dtype.fields[slot.field][1], bits))  # type: ignore[index]
-        self._copies = self._copies._replace(pending=np.array(pending, np.int64).reshape(-1, 2))
+        self.tables.pending[: len(pending)] = np.reshape(pending, (-1, 2))
 
     def measure_info(self, keys: Sequence[str]) -> None:
         self._asked = keys
@@ -176,7 +201,7 @@ class CompiledBatch(EnvBatch):
 
     def state_dict(self) -> dict[str, Any]:
         generators = [each.bit_generator.state for each in self.storage.generators]
-        episodes = {"age": self._copies.age.copy(), "acting": self._copies.acting.copy()}
+        episodes = {"age": self.tables.age.copy(), "acting": self.tables.acting.copy()}
         return {"world": self.storage.changed(), "generators": generators} | episodes
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
@@ -185,11 +210,16 @@ class CompiledBatch(EnvBatch):
         self.storage.load(state["world"])
         for generator, saved in zip(self.storage.generators, state["generators"], strict=False):
             generator.bit_generator.state = saved
-        self._copies.age[:], self._copies.acting[:] = state["age"], state["acting"]
+        self.tables.age[:], self.tables.acting[:] = state["age"], state["acting"]
         self._has_begun = True
 
     def close(self) -> None:
         self._sample.close()
+
+
+def _copied(seen: Seen) -> Seen:
+    values, alive, mask, state = seen
+    return Seen(values.copy(), alive.copy(), mask.copy(), state.copy())
 
 
 def _decoding(codec: Codec) -> tuple[np.ndarray, np.ndarray]:

@@ -19,7 +19,7 @@ BEGIN, ADVANCE, SHOW, RECORDS, RECORD_BYTES, TIME_LIMIT, CUT, IS_TEAM, COPY, HAS
 # The columns of `packing`, which has a row for each continuous value or group of choices.
 COLUMN, CHOICES, AGENT, IS_WHOLE = range(4)
 NEVER = 2**62  # a step limit that is never reached
-BAD_ACTION = 1
+BAD_ACTION = -1
 LARGEST = np.finfo(np.float32).max
 
 
@@ -37,7 +37,7 @@ class Copies(NamedTuple):
     packing: np.ndarray
     scales: np.ndarray  # for each row of `packing`: its centre or start, half width, low and high
     ends: np.ndarray  # [2, agents + 1]: where each agent's observation and action columns start
-    pending: np.ndarray  # [count, 2]: offsets in a record, and the bits to put there at a reset
+    pending: np.ndarray  # offsets in a record, 0 for none, and the bits to put there at a reset
     age: np.ndarray  # [copies] the steps of the episode so far
     acting: np.ndarray  # [copies, agents]
     decoded: np.ndarray  # [copies, action_size]
@@ -50,7 +50,7 @@ def restart(copies: Copies, obs: Seen) -> None:
         _begin(copies, copy, obs)
 
 
-@borrowing
+@partial(inner, forceinline=False)
 def step(
     copies: Copies,
     action: np.ndarray,
@@ -81,6 +81,7 @@ def step(
             ended[copy] = _after_step(copies, copy, obs, final, terminated[copy])
         if ended[copy]:
             _begin(copies, copy, obs)
+    settings[COPY] = -1
     return 0
 
 
@@ -132,7 +133,10 @@ def _begin(copies: Copies, copy: int, obs: Seen) -> None:
     settings = copies.settings
     record = settings[RECORDS] + copy * settings[RECORD_BYTES]
     for change in range(len(copies.pending)):
-        array_at(record + copies.pending[change, 0], (1,), np.int64)[0] = copies.pending[change, 1]
+        if copies.pending[change, 0]:
+            array_at(record + copies.pending[change, 0], (1,), np.int64)[0] = copies.pending[
+                change, 1
+            ]
     copies.age[copy] = 0
     _call(copies, BEGIN, copy, obs, True)
     if settings[SHOW]:

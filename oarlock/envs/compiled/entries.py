@@ -70,6 +70,7 @@ class Entries:
                 "_o.write_for_each(outcome[:agents], reward)",
                 "_o.write_for_each(outcome[agents : 2 * agents], terminated)",
                 "_o.write_for_each(outcome[2 * agents : 3 * agents], truncated)",
+                "outcome[3 * agents] = _o.is_for_each(terminated) or _o.is_for_each(truncated)",
                 "_o.put(outcome, 3 * agents + 1, info)",
                 *shown,
             ],

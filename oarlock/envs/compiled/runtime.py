@@ -161,6 +161,12 @@ def write_for_each(row: Any, value: Any) -> Any:
     return spread if isinstance(value, SCALARS) else lambda row, value: write(row, value)
 
 
+@by_types
+def is_for_each(value: Any) -> Any:
+    answer = not isinstance(value, SCALARS)
+    return lambda value: answer
+
+
 @register_jitable
 def write_one_hot(row: np.ndarray, value: Any, starts: np.ndarray, counts: np.ndarray) -> None:
     write(row[: len(counts)], value)

@@ -9,6 +9,7 @@ import numpy as np
 from oarlock.envs.adapter import Adapter
 from oarlock.envs.compiled.batch import CompiledBatch
 from oarlock.envs.compiled.building import proven_program
+from oarlock.envs.compiled.rollouts import PlannedSteps
 from oarlock.envs.grids.world import NEVER, World
 from oarlock.envs.gymnasium_team import GymnasiumTeamBatch
 from oarlock.envs.steps import Observation, Step
@@ -42,6 +43,9 @@ class GridBatch(CompiledBatch):
 
     def step(self, action: np.ndarray) -> Step:
         return super().step(action) if self._package is None else self._package.step(action)
+
+    def planned_steps(self, count: int) -> PlannedSteps | None:
+        return super().planned_steps(count) if self._package is None else None
 
     def state_dict(self) -> dict[str, Any]:
         return super().state_dict() if self._package is None else self._package.state_dict()
