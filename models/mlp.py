@@ -55,6 +55,7 @@ class StackedMLP(Model):
     Member ``i`` reads the pieces ``wiring[i]`` of inputs whose widths are ``input_widths``, and
     writes ``outputs[i]`` columns of the result. Members with the same entry in ``weight_sets``
     share their weights. Weights are [sets, in, out], padded with zeros to the largest member.
+    ``follows_relu`` says that the inputs come from a ReLU, so that skipping their zeros pays.
     """
 
     compiles = True
@@ -68,6 +69,7 @@ class StackedMLP(Model):
         *,
         weight_sets: Sequence[int] | None = None,
         output_scale: float = 1.0,
+        follows_relu: bool = False,
         seed: Seed = None,
     ) -> None:
         super().__init__()
@@ -76,7 +78,7 @@ class StackedMLP(Model):
         weight_sets = range(len(outputs)) if weight_sets is None else weight_sets
         widest = [max(_fan_in(input_widths, pieces) for pieces in wiring), *hidden, max(outputs)]
         require_weights(len(set(weight_sets)) * sum(a * b for a, b in pairwise(widest)))
-        self.layout = Layout(input_widths, wiring, hidden, outputs, weight_sets)
+        self.layout = Layout(input_widths, wiring, hidden, outputs, weight_sets, follows_relu)
         sizes = {(s, (fan_in, *hidden, out)) for s, fan_in, out, _ in self.layout.members.tolist()}
         if len(sizes) != len(set(weight_sets)):
             raise ValueError("Members that share weights must have the same inputs and outputs.")

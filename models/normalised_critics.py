@@ -42,7 +42,9 @@ class NormalisedCritics(Model):
         layers = [StackedMLP([inputs], whole, [], [hidden[0]] * 2, seed=rng)]
         for before, after in pairwise([*hidden, 1]):
             halves = [[(0, slice(before))], [(0, slice(before, None))]]
-            layers.append(StackedMLP([2 * before], halves, [], [after] * 2, seed=rng))
+            layers.append(
+                StackedMLP([2 * before], halves, [], [after] * 2, follows_relu=True, seed=rng)
+            )
         self.layers = paddle.nn.LayerList(layers)
         self.norms = paddle.nn.LayerList(map(BatchNorm, [inputs, *(2 * x for x in hidden)]))
         # The next normalisation undoes these, so Adam would move them by rounding errors alone.

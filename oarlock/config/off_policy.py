@@ -25,7 +25,7 @@ if TYPE_CHECKING:
 
 # Multiplications per matrix product that justify a thread. With fewer, one thread that skips zeros
 # is as fast as two.
-WORK_PER_THREAD = 2**24
+WORK_PER_THREAD = 2**22
 
 
 class ReplaySection(Section):

@@ -302,7 +302,7 @@ class Config(Section):
         """May play ``envs`` before a new run is made, and raise InputError if they do not suit."""
 
     def default_threads(self, cores: int) -> int:
-        """A fixed rule, never a timing: the count of threads can change how sums are rounded."""
+        """A fixed rule, never a timing: threads can change how Paddle's own operators round."""
         return 1
 
     def outside_code(self) -> list[str]:

@@ -32,7 +32,9 @@ class Layout(Opaque):
         hidden: Sequence[int],
         outputs: Sequence[int],
         weight_sets: Sequence[int],
+        follows_relu: bool = False,
     ) -> None:
+        self.follows_relu = follows_relu
         wires: list[list[int]] = []
         inputs = [0] * len(wiring)
         for member, pieces in enumerate(wiring):
@@ -91,7 +93,13 @@ class Layout(Opaque):
 
     def _arguments(self, batch: int, places: Sequence[Any], rest: Sequence[Any]) -> list[Any]:
         tables = self.members, self.wires, self.widths
-        sizes = [self.workspace, self.parts(batch), self._taped, *map(len, tables)]
+        sizes = [
+            self.workspace,
+            self.parts(batch),
+            self._taped,
+            not self.follows_relu,
+            *map(len, tables),
+        ]
         fixed = np.concatenate(tables, axis=None).tolist()
         return [batch, *places, *sizes, *fixed, *rest, *self.source_widths]
 

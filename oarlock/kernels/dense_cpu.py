@@ -11,7 +11,7 @@ After the numbers that are named below, an instruction has tables (``dense.Layou
 
 Rows go through in blocks, so that a block's activations stay in cache from layer to layer. The
 inputs of each layer are kept on a tape, [members, layers, rows, width], and their gradients on
-another. Hidden layers use the sparse product.
+another. Layers from FIRST_SPARSE on have a ReLU's zeros in their inputs, which they skip.
 """
 
 import numpy as np
@@ -26,8 +26,8 @@ from oarlock.kernels.tile import ADD, ADD_RELU, GATE
 
 BLOCK = 256
 # OUTPUT is the output's address, or its gradient's. WORKSPACE has SPACE floats for each thread.
-BATCH, OUTPUT, TAPE, KEEP, GRADS, WORKSPACE, SPACE, PARTS, TAPED, MEMBERS, WIRES, WIDTHS = range(12)
-TABLES = 12
+BATCH, OUTPUT, TAPE, KEEP, GRADS, WORKSPACE, SPACE, PARTS, TAPED = range(9)
+FIRST_SPARSE, MEMBERS, WIRES, WIDTHS, TABLES = range(9, 14)
 PRODUCTS = product, sparse_product
 
 _kernel = calling(*PRODUCTS, no_cpython_wrapper=True)
@@ -83,7 +83,7 @@ def forward(a: np.ndarray, task: int, worker: int) -> None:
                     out = (a[OUTPUT] + FLOAT_BYTES * start, out_width)
                     columns, finish = members[member, 2], ADD
                 shape = (rows, columns, fan_in if layer else inputs)
-                if layer:
+                if layer >= a[FIRST_SPARSE]:
                     sparse_product((False, False), shape, x, weight, out, finish, bias, workspace)
                 else:
                     product((False, False), shape, x, weight, out, finish, bias, workspace)
@@ -136,7 +136,7 @@ def backward(a: np.ndarray, task: int, worker: int) -> None:
                     if fan_out == 1 and part == 0:  # as a row, which fills the SIMD lanes
                         shape = (1, fan_in if layer else inputs, rows)
                         sparse_product((True, False), shape, grad, x, out, ADD, out, workspace)
-                    elif fan_out > 1 and layer:
+                    elif fan_out > 1 and layer >= a[FIRST_SPARSE]:
                         sparse_product((True, False), shape, own, grad, out, ADD, out, workspace)
                     elif fan_out > 1:
                         product((True, False), shape, own, grad, out, ADD, out, workspace)

@@ -35,7 +35,9 @@ class CrossQConfig(SACConfig):
         return self
 
     def usual_keys(self, task: "Task") -> dict[str, Any]:
-        return {"env.copies": self.usual_copies(task, 1), "replay.n_step": 1}
+        keys = self.usual_replay(task, copies=1, most_updates=self.total_steps)
+        warmup = min(keys["warmup_steps"], 5000)
+        return keys | {"env.copies": self.usual_copies(task, 1), "warmup_steps": warmup}
 
     def build_model(self, team: "Team", seed: SeedSequence) -> "Model":
         from oarlock.models import CrossQModel
