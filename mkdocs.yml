@@ -36,6 +36,7 @@ nav:
       - defaults.md
       - configs.md
       - envs.md
+      - compiled-envs.md
       - batched.md
       - data.md
       - checking.md

@@ -66,7 +66,7 @@ class Acting:
         state = seen.state if agent.reads_state else None
         if agent.reads_state and state is None and agent.team and agent.team.state_size:
             return None
-        first = Observation(*(None if x is None else x[0] for x in seen))
+        first = Observation._make(None if x is None else x[0] for x in seen)
 
         def feed(plan: Plan, inputs: Sequence[np.ndarray]) -> None:
             _add_inputs(plan, agent.normaliser, Each(seen.values), inputs[0], 0)

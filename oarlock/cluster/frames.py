@@ -4,7 +4,7 @@ Both ends keep the last observation. Each stack is compared with it, so a frame 
 the receiver already has it.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -40,7 +40,7 @@ class Frames:
         self._last: np.ndarray | None = None
         self._newest: dict[Cut, np.ndarray] = {}
 
-    def pack(self, rollout: list[Experience]) -> list[Experience]:
+    def pack(self, rollout: Sequence[Experience]) -> list[Experience]:
         """Replaces each observation's values by a delta, or None if equal to the previous."""
         return self._walk(rollout, self._changes)
 

@@ -123,7 +123,7 @@ class OffPolicyConfig(ModelConfig):
 
     def default_threads(self, cores: int) -> int:
         layers = [*pairwise(self.hidden or ()), *pairwise(self.critic_hidden or ())]
-        work = min(self.batch_size, 256) * max((a * b for a, b in layers), default=0)
+        work = self.batch_size * max((a * b for a, b in layers), default=0)
         return max(1, min(cores, 4, work // WORK_PER_THREAD))
 
     def build_agent(self, team: "Team", seed: Seed, search: Sequence[Path] = ()) -> "Agent":

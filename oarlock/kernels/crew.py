@@ -19,7 +19,7 @@ from numba import types
 from numba.extending import intrinsic
 
 from oarlock.backend import threads
-from oarlock.backend.addresses import call_task
+from oarlock.backend.addresses import address_of, call_task
 from oarlock.backend.borrowing import borrowing, inner
 from oarlock.backend.compiled import cgutils
 
@@ -125,7 +125,7 @@ class _Crew:
             threading.Thread(target=self._help, args=(worker,), name="oarlock", daemon=True)
             for worker in range(1, self.size)
         ]
-        _serve.compile((types.int64, types.int64))
+        address_of(_serve, (types.int64, types.int64))  # compiles it here, and not in a helper
         for thread in self._threads:
             thread.start()
         atexit.register(self.close)  # before the machine code is freed

@@ -77,7 +77,7 @@ class Worker:
         agent, whole = cast(Planner, self.agent), self._whole
         if not (whole and whole.acting and whole.length == steps):
             planned = self.envs.planned_steps(steps)
-            whole = self._whole = planned and RolloutInOneCall(agent, planned)
+            whole = self._whole = None if planned is None else RolloutInOneCall(agent, planned)
         if whole is None:
             return None
         self._add_points()

@@ -85,7 +85,7 @@ class SingleInstanceWorker(Worker):
     def state_dict(self) -> dict[str, Any]:
         return self._paused or super().state_dict()
 
-    def collect(self, steps: int) -> tuple[list[Experience], list[np.ndarray]]:
+    def collect(self, steps: int) -> tuple[Sequence[Experience], list[np.ndarray]]:
         if self._paused:
             self._take_back(self._paused)
             self._paused = None

@@ -44,7 +44,7 @@ from oarlock.runs.versions import installed_versions
 from oarlock.training import given_env
 from oarlock.training.callbacks import Callback
 from oarlock.training.defaults import prepared, provisional, set_up, training_envs
-from oarlock.training.progress import Progress
+from oarlock.training.progress import Progress, compiling_announced
 
 _log = logging.getLogger("oarlock")
 
@@ -82,6 +82,7 @@ def train(
             _log.warning("%s", note)
         if checked.cluster.workers:
             check_cluster(checked)
+        stack.enter_context(compiling_announced(progress))
         checked, envs, by_rule, choice, log = set_up(source, stack, env)
         data = None if log is None else Dataset(log, unstacked_codec(envs), checked)
         name = source.name or checked.algorithm.rpartition(":")[2]
@@ -139,6 +140,7 @@ def resume(
         if config.cluster.workers:
             check_cluster(config)
         log = reading.log_of(stored, config, search, moved="data" in _groups(overrides))
+        stack.enter_context(compiling_announced(progress))
         envs = training_envs(config, search, stack, log)
         data = None if log is None else Dataset(log, unstacked_codec(envs), config)
         require_same_team(stored, config, envs.team)

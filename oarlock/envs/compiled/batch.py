@@ -190,7 +190,7 @@ class CompiledBatch(EnvBatch):
                         "float in __init__."
                     )
                 bits = np.array(now, slot.dtype).view(np.int64)
-                pending.append((records.dtype.fields[slot.field][1], bits))  # type: ignore[index]
+                pending.append((records.dtype.fields[slot.field][1], bits))
         self.tables.pending[: len(pending)] = np.reshape(pending, (-1, 2))
 
     def measure_info(self, keys: Sequence[str]) -> None:

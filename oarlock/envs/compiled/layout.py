@@ -66,8 +66,9 @@ class Layout:
 
     def is_state(self, name: str) -> bool:
         first = getattr(self.new, name, None)
-        is_small = isinstance(first, np.ndarray) and first.nbytes <= LARGEST_COPIED
-        return name in self._changed or (is_small and first.flags.writeable and first.ndim > 0)
+        if name in self._changed or not isinstance(first, np.ndarray):
+            return name in self._changed
+        return first.ndim > 0 and first.flags.writeable and first.nbytes <= LARGEST_COPIED
 
     def state(self, name: str) -> Slot:
         if name not in self.slots:

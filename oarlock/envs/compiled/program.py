@@ -27,7 +27,7 @@ from oarlock.envs.compiled.translation import Translation
 
 # As in Python: an index is checked, a division by zero raises, and no rounding is skipped.
 _AS_PYTHON = {"boundscheck": True, "error_model": "python", "fastmath": False}
-_OPTIONS = _AS_PYTHON | {"no_cpython_wrapper": True, "no_cfunc_wrapper": True}
+_OPTIONS: dict[str, Any] = _AS_PYTHON | {"no_cpython_wrapper": True, "no_cfunc_wrapper": True}
 ROWS = numba.types.UniTuple(numba.int64, 5)  # values, mask, state, outcome and action
 # What numba says, and how to say it. The first that matches is used.
 _CAUSES = {

@@ -96,7 +96,7 @@ class Trial:
     def _go_to(self, batch: CompiledBatch, at: int) -> None:
         attributes, generator = self._moments[at]
         for name, values in batch.storage.state.items():
-            if np.shape(given := attributes.get(name)) == values.shape[1:] and given is not None:
+            if (given := attributes.get(name)) is not None and np.shape(given) == values.shape[1:]:
                 values[0] = given
         batch.storage.generators[0].bit_generator.state = generator
 

@@ -98,7 +98,16 @@ class ProcessBatch(EnvBatch):
 
     def step(self, action: np.ndarray) -> Step:
         check_action(action, self)
-        steps: list[Step] = self._call("step", (action[each.rows] for each in self._handles))
+        action = np.asarray(action, np.float32)
+        for handle in self._handles:
+            handle.send(child.BARE + action[handle.rows].tobytes())
+        replies = self._replies()
+        if all(type(reply) is bytes for reply in replies):
+            return self._usual_step(replies, self._handles)
+        steps: list[Step] = [
+            self._usual_step([reply], [handle]) if type(reply) is bytes else reply
+            for reply, handle in zip(replies, self._handles, strict=True)
+        ]
         obs = self._observation([step.obs for step in steps])
         unchanged = all(step.final is step.obs for step in steps)
         scored = any(step.score is not None for step in steps)
@@ -114,6 +123,17 @@ class ProcessBatch(EnvBatch):
             {name: self._joined([each.get(name) for each in measures], 0) for name in names}
             or None,
         )
+
+    def _usual_step(self, replies: Sequence[bytes], handles: Sequence[Handle]) -> Step:
+        """From bare replies, which hold the rewards and then the observations."""
+        agents, rewards, values = len(self.team), bytearray(), bytearray()
+        for reply, handle in zip(replies, handles, strict=True):
+            split = 4 * agents * (handle.rows.stop - handle.rows.start)
+            rewards += reply[:split]
+            values += reply[split:]
+        reward = np.frombuffer(rewards, np.float32).reshape(-1, agents)
+        obs = Observation(np.frombuffer(values, self.team.obs_dtype).reshape(len(reward), -1))
+        return Step(obs, reward, np.zeros(reward.shape, bool), np.zeros(len(reward), bool), obs)
 
     def set_attributes(self, values: Mapping[str, float]) -> None:
         self._call("set_attributes", [values] * len(self._handles))
@@ -166,7 +186,10 @@ class ProcessBatch(EnvBatch):
     def _call(self, method: str, *arguments: Iterable[Any]) -> list[Any]:
         """Calls all processes at once, each with its own item of ``arguments``."""
         for handle, *own in zip(self._handles, *arguments, strict=True):
-            handle.call(method, *own)
+            handle.send((method, own))
+        return self._replies()
+
+    def _replies(self) -> list[Any]:
         replies = [handle.reply() for handle in self._handles]
         for reply in replies:
             for warning in reply.warnings:

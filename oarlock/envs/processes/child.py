@@ -22,9 +22,13 @@ from numpy.random.mtrand import get_bit_generator, set_bit_generator
 from oarlock.backend.streams import make_lenient
 from oarlock.envs.adapter import Adapter
 from oarlock.envs.batch import EnvBatch
+from oarlock.envs.steps import Step
 from oarlock.errors import InputError, env_fault
 
 CLOSING_SECONDS = 3  # time allowed for the envs to close
+# Starts a message that is a step's bare bytes, where others are pickles. Pickling the usual step
+# would cost more than the rest of it.
+BARE = b"\0"
 is_child = False
 
 
@@ -83,29 +87,44 @@ def serve(env_id: str, learner: int) -> None:
     logger.handlers, logger.propagate = [heard], False
     try:
         while call := receive(incoming):
-            result, error = None, None
+            result, error, is_bare = None, None, False
             try:
-                method, arguments = pickle.loads(call)
-                result = getattr(server, method)(*arguments)
+                if is_bare := call.startswith(BARE):
+                    result = server.step(
+                        np.frombuffer(call[1:], np.float32).reshape(server.copies, -1)
+                    )
+                else:
+                    method, arguments = pickle.loads(call)
+                    result = getattr(server, method)(*arguments)
             except (Exception, SystemExit) as raised:
                 error = _portable(raised, env_id)
             warnings = [record.getMessage() for record in heard.buffer]
             heard.flush()
             with suppress(OSError):  # the learner has gone
-                send(outgoing, Reply(result, error, warnings))
+                if is_bare and result and not warnings and _is_usual(result):
+                    send(outgoing, BARE + result.reward.tobytes() + result.obs.values.tobytes())
+                else:
+                    send(outgoing, Reply(result, error, warnings))
     finally:
         if server.envs is not None:
             server.envs.close()
 
 
+def _is_usual(step: Step) -> bool:
+    """Whether it has nothing but observations and rewards, and nobody's episode has ended."""
+    extras = *step.obs[1:], step.score, step.measures
+    is_over = 1 in step.ended.tobytes() + step.terminated.tobytes()
+    return step.final is step.obs and not is_over and all(x is None for x in extras)
+
+
 def send(pipe: IO[bytes], message: Any) -> None:
-    content = pickle.dumps(message, pickle.HIGHEST_PROTOCOL)
+    content = message if type(message) is bytes else pickle.dumps(message, pickle.HIGHEST_PROTOCOL)
     pipe.write(len(content).to_bytes(8) + content)
     pipe.flush()
 
 
 def receive(pipe: IO[bytes]) -> bytes | None:
-    """A pickled message, or None once the other side has gone."""
+    """A message, or None once the other side has gone."""
     size = int.from_bytes(pipe.read(8))
     content = pipe.read(size)
     return content if 0 < size == len(content) else None

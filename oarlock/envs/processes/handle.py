@@ -46,13 +46,14 @@ class Handle:
                 start_new_session=True,
             )
 
-    def call(self, method: str, *arguments: Any) -> None:
+    def send(self, message: Any) -> None:
         with suppress(OSError):  # `reply` reports a dead process
-            child.send(self._calls, (method, arguments))
+            child.send(self._calls, message)
 
     def reply(self) -> child.Reply:
         if content := child.receive(self._replies):
-            return pickle.loads(content)
+            is_bare = content.startswith(child.BARE)
+            return child.Reply(content[1:], None, []) if is_bare else pickle.loads(content)
         status, first, last = self.wait(), self.rows.start, self.rows.stop - 1
         copies = f"copy {first}" if first == last else f"copies {first} to {last}"
         how = f"exited with status {status}"
