@@ -39,10 +39,10 @@ def is_built_in(agent: Any) -> bool:
     )
 
 
-def _statistics(agent: Any) -> list[int]:
-    """Changes when an array that a plan has the address of is replaced."""
+def _statistics(agent: Any) -> list[Any]:
+    """Changes with a setting that a plan has copied, or an array whose address it has."""
     normalisers = (x for x in (agent.normaliser, agent.state_normaliser) if x is not None)
-    return [id(array) for x in normalisers for array in (x.count, x.mean, x.variance)]
+    return [(id(x.count), id(x.mean), id(x.variance), x.epsilon) for x in normalisers]
 
 
 def _add_inputs(plan: Plan, normaliser: Any, rows: Any, inputs: np.ndarray, column: int) -> None:
@@ -174,9 +174,9 @@ class ReplayUpdate:
         """``drawn`` are fields that came with the indices. Gives None if it has no plan."""
         agent, rewards = self._agent, self._agent.reward_normaliser
         form = [len(indices), *map(id, stored.values()), *_statistics(agent), *drawn]
-        form += (
-            [] if rewards is None else map(id, (rewards.sums, rewards.end_sums, rewards.largest))
-        )
+        if rewards is not None:
+            form += map(id, (rewards.sums, rewards.end_sums, rewards.largest))
+            form += rewards.gamma, rewards.spread, rewards.terminates
         if form != self._form:
             self._form, self._plans, self._stored = form, [], [*stored.values()]
             self._indices, self._drawn = indices.copy(), {k: x.copy() for k, x in drawn.items()}

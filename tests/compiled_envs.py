@@ -149,6 +149,36 @@ class Nim(oarlock.CompiledGame):
         return np.arange(3) < self.heap
 
 
+class Odd(oarlock.CompiledEnv):
+    """Python that numba would get wrong, or refuse. Step 45 is later than a trial lasts."""
+
+    def __init__(self):
+        self.observation_space = spaces.Box(-np.inf, np.inf, (8,))
+        self.action_space, self.rates, self.wind = spaces.Discrete(2), {"a": 2}, None
+        self.days, self.walls, self.goal = np.arange(90.0).reshape(9, 10), [(1, 1), (3, 0)], [2, 1]
+        self.days.flags.writeable = False
+
+    def reset(self, seed=None, options=None, start=3):
+        self.time, self.score, self.stock, self.at = 0, start, [0, 0], [0, 0]
+        return np.zeros(8), {}
+
+    def step(self, action):
+        assert self.action_space.contains(action)
+        self.time, pay, info = self.time + 1, [0, 0], {"measures": {"steps": 1}}
+        self.at = [self.np_random.integers(4), action]
+        match self.time:
+            case 45:
+                self.score += 0.5
+                self.stock[0] += 0.25
+                pay[1] = 0.125
+        drawn = self.days[self.np_random.integers(0, 9)][self.time % 10]
+        noise = self.np_random.uniform(low=np.zeros(2), high=np.array([1, 5]))
+        flags = self.at == self.goal, tuple(self.at) in self.walls
+        obs = [self.score, self.stock[0], drawn, *noise, *flags, self.days[tuple(self.at)]]
+        reward = pay[1] + self.rates.get("a", 0) ** action + (self.wind if self.wind else 0)
+        return obs, reward, False, self.time == 50, info
+
+
 class Faulty(oarlock.CompiledEnv):
     """Goes wrong in one way at one step, which is later than a trial lasts."""
 
@@ -160,10 +190,13 @@ class Faulty(oarlock.CompiledEnv):
         self.time = 0
         return (0.0,), {}
 
+    def one(self):
+        return self.time / self.time
+
     def step(self, action):
         self.time += 1
         fault = self.fault * (self.time == self.at)
-        self.table[3 * (fault == 1)] = 1
+        self.table[3 * (fault == 1)] = self.one()
         seen = self.table[np.array([0, 7 * (fault == 2)])].sum()
         reward = 1 / (fault != 3)
         if fault == 4:

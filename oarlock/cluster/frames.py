@@ -40,7 +40,7 @@ class Frames:
         self._last: np.ndarray | None = None
         self._newest: dict[Cut, np.ndarray] = {}
 
-    def pack(self, rollout: Sequence[Experience]) -> list[Experience]:
+    def pack(self, rollout: Sequence[Experience]) -> Sequence[Experience]:
         """Replaces each observation's values by a delta, or None if equal to the previous."""
         return self._walk(rollout, self._changes)
 

@@ -40,6 +40,14 @@ def keep_copies(folder: Path, paths: Iterable[Path]) -> None:
     logging.getLogger("oarlock").warning("%s keeps the earlier %s.", kept, ", ".join(names))
 
 
+def set_aside(folder: Path, paths: list[Path]) -> None:
+    """Moves files that are out of date, and that nothing replaces, to ``replaced/N``."""
+    if paths:
+        keep_copies(folder, paths)
+    for path in paths:
+        path.unlink()
+
+
 def first_free(folder: Path, name: str, start: int = 1) -> Path:
     """The first unused path in ``folder``, with a number in place of the ``{}`` in ``name``."""
     paths = (folder / name.replace("{}", str(number)) for number in count(start))

@@ -31,6 +31,7 @@ class Episodes(NamedTuple):
     returns: np.ndarray  # [episodes, agents], in the same order whoever plays
     lengths: list[int]
     measures: dict[str, float]  # means over episodes
+    undefined: Sequence[str] = ()  # the measures that were NaN or infinite in some episode
 
     def score(
         self, learners: np.ndarray, sides: Mapping[str, np.ndarray], sampled: bool
@@ -49,6 +50,7 @@ class Episodes(NamedTuple):
             "episode_length": float(np.mean(self.lengths)),
             "measures": self.measures,
             "sampled": sampled,
+            **({"undefined_measures": self.undefined} if self.undefined else {}),
         }
 
 
@@ -81,7 +83,8 @@ def play(act: Act, envs: EnvBatch, episodes: int, seed: int, max_steps: int | No
             "An evaluation episode was cut at eval.max_steps=%d.", max_steps
         )
     measures = {name: float(x / episodes) for name, x in sums.items() if np.isfinite(x)}
-    return Episodes(envs.team.names, np.array(returns), lengths, measures)
+    undefined = [name for name in sums if name not in measures and not name.startswith("info/")]
+    return Episodes(envs.team.names, np.array(returns), lengths, measures, undefined)
 
 
 def _play(

@@ -12,6 +12,7 @@ from oarlock.study.study_file import SUCCESS_RATE, Task
 from oarlock.study.table import Row, as_csv, as_latex, as_markdown, as_text
 
 ENOUGH_SEEDS = 5
+FILES = ("aggregates.*", "profiles.*", "aggregate-curves.*")
 POINTS = 20  # of an aggregate curve
 HEADER = (
     "algorithm",
@@ -31,6 +32,7 @@ class Outcome(NamedTuple):
 
     score: float
     curve: np.ndarray  # [evaluations, 2]: the step, and the score then
+    has_failed: bool = False
 
 
 class TaskRuns(NamedTuple):
@@ -47,6 +49,17 @@ class TaskRuns(NamedTuple):
         best = max(run.score for own in self.runs.values() for run in own.values())
         return self.random, max(best, self.random)
 
+    def why_no_scale(self) -> str | None:
+        task, (low, high) = self.task, self.scale()
+        is_higher_better = task.measure in (None, SUCCESS_RATE)
+        if task.reference is None and not is_higher_better:
+            return f"it needs a reference, which says if more {task.measure} is better or worse"
+        if task.reference is None and low == high:
+            return "no run beat random play, so it needs a reference"
+        if low == high or (is_higher_better and high < low):
+            return f"its reference is no better than random play, which scores {low:.4g}"
+        return None
+
 
 def on_every_task(tasks: Sequence[TaskRuns]) -> dict[str, list[int]]:
     """For each algorithm, the seeds that it has on all the tasks, if there are any."""
@@ -61,9 +74,13 @@ def summarise(
     every_task: Sequence[TaskRuns], labels: Sequence[str]
 ) -> tuple[str, dict[str, bytes]]:
     """The Markdown, and the files. An algorithm's index in ``labels`` sets its colour."""
-    tasks = [each for each in every_task if len({*each.scale()}) == 2]
-    if len(tasks) < 2 or not (seeds := on_every_task(tasks)):
+    tasks = [each for each in every_task if not each.why_no_scale()]
+    notes = [f"{x.task.name} is left out: {why}." for x in every_task if (why := x.why_no_scale())]
+    if len(every_task) < 2:
         return "", {}
+    if len(tasks) < 2 or not (seeds := on_every_task(tasks)):
+        notes.append("There are no aggregates: they need two tasks with a seed in common.")
+        return f"\n### Over the tasks\n\n{_as_list(notes)}", {}
     low, high = np.transpose([each.scale() for each in tasks])
     runs = {
         name: [[each.runs[name][seed] for each in tasks] for seed in own]
@@ -85,10 +102,12 @@ def summarise(
         (*names, *estimate(aggregates.probability_of_improvement, *names))
         for names in combinations([row[0] for row in rows], 2)
     ]
-    notes = _notes(every_task, tasks, seeds)
+    notes += _notes(tasks, seeds)
+    if min(x.min() for x in scores.values()) < -1:
+        notes.append("A run lies further below 0 than 1 lies above it, and may swamp the others.")
     markdown = f"\n### Over {len(tasks)} tasks\n\n{as_markdown(rows, HEADER, aligned=True)}\n"
     markdown += f"{as_markdown(pairs, PAIRS_HEADER, aligned=True)}\n" if pairs else ""
-    markdown += "".join(f"- {as_text(note)}\n" for note in notes)
+    markdown += _as_list(notes)
     files = {
         "aggregates.csv": as_csv(rows, HEADER).encode("utf-8-sig"),
         "aggregates.tex": as_latex(rows, HEADER).encode(),
@@ -136,9 +155,11 @@ def _curves(
     return "environment steps" if by_steps else "share of each task's steps", curves
 
 
-def _notes(
-    every_task: Sequence[TaskRuns], tasks: Sequence[TaskRuns], seeds: dict[str, list[int]]
-) -> list[str]:
+def _as_list(notes: Sequence[str]) -> str:
+    return "".join(f"- {as_text(note)}\n" for note in notes)
+
+
+def _notes(tasks: Sequence[TaskRuns], seeds: dict[str, list[int]]) -> list[str]:
     scales = "; ".join("{}, {:.4g} and {:.4g}".format(x.task.name, *x.scale()) for x in tasks)
     notes = [
         f"Scores are normalised. Those that count as 0 and 1 are: {scales}.",
@@ -149,9 +170,9 @@ def _notes(
             f"With {fewest} of the {ENOUGH_SEEDS} seeds that they need, intervals mean little: "
             "they are too narrow."
         )
-    counted = {each.task.name for each in tasks}
-    for name in (each.task.name for each in every_task if each.task.name not in counted):
-        notes.append(f"{name} is left out: no run beat random play, so it needs a reference.")
+    for name, own in seeds.items():
+        for seed in sorted({seed for each in tasks for seed in each.runs[name]} - {*own}):
+            notes.append(f"Seed {seed} of {name} is left out: it has no score on some task.")
     for name in dict.fromkeys(name for each in tasks for name in each.runs if name not in seeds):
         notes.append(f"{name} is left out: it has no seed on every task.")
     return notes

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from contextlib import closing
 from itertools import pairwise
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from oarlock.config import Config, files
 from oarlock.config.building_envs import build_envs
@@ -17,7 +17,7 @@ from oarlock.errors import InputError, suggest
 from oarlock.runs import storage
 from oarlock.runs.opponents import find_opponents
 from oarlock.runs.run import Run
-from oarlock.runs.scoring import scoring_envs
+from oarlock.runs.scoring import PAST_ALL_SCHEDULES, scoring_envs
 from oarlock.secrets import has_secret
 from oarlock.study.jobs import Job, plan
 from oarlock.study.scores import play_at_random, stored_score
@@ -66,11 +66,13 @@ def plan_cells(study: Study, seeds: Sequence[int], out: Path) -> list[Cell]:
     if faults:
         raise InputError("\n".join(f"{', '.join(own)}: {text}" for text, own in faults.items()))
     for one, other in pairwise(cells):
-        if one.task is other.task and one.config.fixed != other.config.fixed:
-            raise InputError(
-                f"On {one.task.name}, {one.algorithm} and {other.algorithm} have different fixed "
-                "agents, so their scores cannot be compared. Give `fixed` to the task."
-            )
+        for key, value in _terms_of_scoring(one.config).items():
+            if one.task is other.task and value != _terms_of_scoring(other.config)[key]:
+                raise InputError(
+                    f"On {one.task.name}, {one.algorithm} and {other.algorithm} have different "
+                    f"{key}{' agents' * (key == 'fixed')}, so their scores cannot be compared. "
+                    f"Give `{key}` to the task."
+                )
     cells = [_tried(cell) for cell in cells]
     for names in ([cell.algorithm for cell in cells], [cell.task.name for cell in cells]):
         able = {name for name, cell in zip(names, cells, strict=True) if cell.jobs}
@@ -88,6 +90,16 @@ def plan_cells(study: Study, seeds: Sequence[int], out: Path) -> list[Cell]:
             for warning in warnings_of(cell.source, {}, cell.config):
                 log.warning("%s: %s", _name(cell.task, cell.algorithm), warning)
     return cells
+
+
+def _terms_of_scoring(config: Config) -> dict[str, Any]:
+    """The keys, besides the env's own, that decide what a score is of."""
+    curriculum = config.curriculum()
+    terms = {
+        "fixed": config.fixed,
+        "env.schedule": curriculum and curriculum.at(PAST_ALL_SCHEDULES),
+    }
+    return terms | {"eval.kwargs": config.eval.kwargs, "eval.max_steps": config.eval.max_steps}
 
 
 def jobs_of(cells: Sequence[Cell]) -> list[Job]:

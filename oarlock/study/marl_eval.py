@@ -20,22 +20,26 @@ def _suite(tasks: Sequence[TaskRuns]) -> dict[str, Any]:
     seeds = on_every_task(tasks)
     shared = sorted(set.intersection(*map(set, seeds.values()))) if seeds else []
     runs = [each.runs[name][seed] for each in tasks for name in seeds for seed in shared]
-    count = min((len(run.curve) for run in runs), default=0)
+    count = min((len(run.curve) for run in runs if not run.has_failed), default=1)
     measures = {each.task.measure or "return" for each in tasks}
     metric = measures.pop() if len(measures) == 1 else "score"
 
-    def entry(run: Outcome) -> dict[str, Any]:
-        spread = run.curve[np.arange(1, count + 1) * len(run.curve) // count - 1].tolist()
-        steps = {
+    def entry(run: Outcome, others: dict[int, Outcome]) -> dict[str, Any]:
+        curve = run.curve
+        if run.has_failed:  # it keeps its last score, at the steps of the longest of its seeds
+            steps = max((each.curve for each in others.values()), key=len)[:, 0]
+            curve = np.column_stack([steps, np.interp(steps, *curve.T)])
+        spread = curve[(np.arange(1, count + 1) * len(curve) // count - 1).clip(0)].tolist()
+        points = {
             f"step_{number}": {"step_count": int(step), metric: [score]}
             for number, (step, score) in enumerate(spread, 1)
         }
-        return steps | {"absolute_metrics": {metric: [run.score]}}
+        return points | {"absolute_metrics": {metric: [run.score]}}
 
     return {
         each.task.name: {
             name.replace(",", ";"): {
-                f"seed_{seed}": entry(each.runs[name][seed]) for seed in shared
+                f"seed_{seed}": entry(each.runs[name][seed], each.runs[name]) for seed in shared
             }
             for name in seeds  # it refuses a comma in a name
         }

@@ -8,11 +8,11 @@ import numpy as np
 
 from oarlock.envs.sides import fixed_agents
 from oarlock.runs.claim import is_run
-from oarlock.runs.outputs import write_outputs
+from oarlock.runs.outputs import set_aside, write_outputs
 from oarlock.runs.run import Run, read_metrics
 from oarlock.secrets import withheld
 from oarlock.study import figure
-from oarlock.study.across_tasks import Outcome, TaskRuns, summarise
+from oarlock.study.across_tasks import FILES, Outcome, TaskRuns, summarise
 from oarlock.study.columns import Columns
 from oarlock.study.comparison import Cell, task_folder
 from oarlock.study.groups import Group, describe, failure_note, has_failed, making_of
@@ -90,6 +90,7 @@ def write_report(cells: Sequence[Cell], episodes: int, out: Path) -> str | None:
     runs = [each.runs for each in results]
     summary, files = summarise(runs, labels)
     contents |= {"table.md": (markdown + summary).encode(), "table.tex": _for_a_paper(results)}
+    set_aside(out, [] if files else [path for each in FILES for path in out.glob(each)])
     write_outputs(out, contents | files | {"marl-eval.json": as_marl_eval(runs)})
     return markdown + summary
 
@@ -118,7 +119,7 @@ def _result(task: Task, cells: list[Cell], episodes: int, out: Path) -> Result |
         for label, runs in variants.items():
             line, group, own, outcomes[label] = _scored(label, cell, runs, episodes)
             lines.append(line)
-            groups += [group] if own else []
+            groups += [group] if group.runs else []
             notes[label], scores, seeds = group.note, scores + own, seeds | runs.keys()
         if not variants:
             lines.append(Line(cell.algorithm, 0))
@@ -127,16 +128,15 @@ def _result(task: Task, cells: list[Cell], episodes: int, out: Path) -> Result |
             f"{_note(cell, sum(map(len, variants.values())))} {notes.get(first, '')}".strip()
         )
     notes = {label: note for label, note in notes.items() if note}
-    if not scores:
+    if not groups:
         return None
     config, search, folder = cells[0].config, cells[0].source.search, task_folder(out, task)
-    chance = [
-        task.score_in(
-            random_score(config, search, seed, episodes, folder / f"random-seed{seed}.json")
-        )
+    at_random = [
+        random_score(config, search, seed, episodes, folder / f"random-seed{seed}.json")
         for seed in sorted(seeds)
     ]
-    agents = int(np.sum(~fixed_agents(list(scores[0]["per_agent"]), config.fixed)))
+    chance = [*map(task.score_in, at_random)]
+    agents = int(np.sum(~fixed_agents(list(at_random[0]["per_agent"]), config.fixed)))
     convention = "return" if agents == 1 else f"{task.score} of {agents} agents' returns"
     convention, random = task.measure or convention, float(np.mean(chance))
     panel = figure.Panel(
@@ -147,6 +147,12 @@ def _result(task: Task, cells: list[Cell], episodes: int, out: Path) -> Result |
     package = "; ".join(sorted({score["package"] for score in scores}))
     counted = TaskRuns(task, random, {label: own for label, own in outcomes.items() if own})
     return Result(task, _described(config.env), package, convention, lines, notes, panel, counted)
+
+
+def _with_measure(line: dict[str, Any], task: Task) -> dict[str, Any]:
+    """An evaluation in which no episode gave the task's measure has 0 for it."""
+    is_measured = task.measure and "eval/return" in line
+    return {f"eval/measure/{task.measure}": 0.0} | line if is_measured else line
 
 
 def _curve_name(task: Task, metrics: Columns) -> str:
@@ -174,7 +180,7 @@ def _scored(
     """These runs' line and curves, the fresh scores of those that are done, and outcomes."""
     outcomes, curves, failed, notes, scores = {}, list[Columns](), [], [], []
     for seed, run in runs.items():
-        curve = Columns(read_metrics(run))
+        curve = Columns([_with_measure(line, cell.task) for line in read_metrics(run)])
         logged = curve.select("step", _curve_name(cell.task, curve))
         if cell.jobs[seed].is_done and (score := stored_score(run, episodes)):
             scores.append(score)
@@ -186,8 +192,9 @@ def _scored(
             failed.append(len(curves))
             value = logged[-1, 1]
         curves.append(curve)
+        is_failed = len(curves) - 1 in failed
         last = np.array([[curve.last_line["step"], value]])
-        outcomes[seed] = Outcome(float(value), logged if len(logged) else last)
+        outcomes[seed] = Outcome(float(value), logged if len(logged) else last, is_failed)
     if sampled := sum(bool(score.get("sampled")) for score in scores):
         who = "It is" if sampled == len(scores) else f"{sampled} of its seeds are"
         notes.append(f"{who} scored on sampled actions.")

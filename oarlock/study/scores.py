@@ -46,6 +46,8 @@ def random_score(
     """Random play by the agents that learn, on the episodes that this seed's runs are scored on."""
     played = config.env.model_dump(include={"id", "kwargs", "wrappers", "time_limit"})
     played |= {"fixed": config.fixed} if config.fixed else {}
+    played |= {"eval": config.eval.kwargs} if config.eval.kwargs else {}
+    played |= config.env.model_dump(include={"schedule"}) if config.env.schedule else {}
     played |= own_code.digests(config, search)
     terms = [
         episodes,

@@ -101,6 +101,8 @@ class Task(NamedTuple):
 
     def score_in(self, result: Mapping[str, Any]) -> float:
         """``result`` is an evaluation's. A measure that no episode gave is 0."""
+        if self.measure in result.get("undefined_measures", ()):
+            raise InputError(f"{self.name}: {self.measure} is NaN or infinite in some episode.")
         if self.measure:
             return result["measures"].get(self.measure, 0.0)
         return result[OVER_AGENTS[self.score]]

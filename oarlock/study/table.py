@@ -14,10 +14,16 @@ from oarlock.study.groups import Group
 
 HEADER = ("config", "metric", "seeds", "steps", "mean", "IQM", "95% low", "95% high", "note")
 Row = tuple[Any, ...]
+# What pdflatex has only in formulas.
+_SYMBOLS = "αβγδεζηθικλμνξπρστυφχψωΓΔΘΛΞΠΣΦΨΩ≤≥≈≠∞"
+_COMMANDS = """alpha beta gamma delta varepsilon zeta eta theta iota kappa lambda mu nu xi pi rho
+sigma tau upsilon phi chi psi omega Gamma Delta Theta Lambda Xi Pi Sigma Phi Psi Omega leq geq
+approx neq infty"""
 _IN_LATEX = str.maketrans(
     {character: f"\\{character}" for character in "#$%&_{}"}
     | {"\\": r"\textbackslash{}", "^": r"\textasciicircum{}", "~": r"\textasciitilde{}"}
     | {"<": r"\textless{}", ">": r"\textgreater{}", "|": r"\textbar{}", "±": r"$\pm$"}
+    | {letter: f"$\\{name}$" for letter, name in zip(_SYMBOLS, _COMMANDS.split(), strict=True)}
     | {"-": "{-}", "[": "{[}", "*": "{*}"}  # no dashes from hyphens, and no arguments to a \\
 )
 
@@ -82,7 +88,8 @@ def as_latex(rows: Sequence[Row], header: Row = HEADER) -> str:
             return r" $\pm$ ".join(cell(part) for part in value if part is not None)
         if isinstance(value, str):
             return " ".join(value.split()).translate(_IN_LATEX)
-        return as_number(value).replace("-", "$-$")
+        digits, _, power = as_number(value).partition("e")
+        return digits.replace("-", "$-$") + (rf"$\times 10^{{{int(power)}}}$" if power else "")
 
     header = header[: len(rows[0])] if rows else header
     sides = "".join(

@@ -3,7 +3,6 @@
 import json
 import math
 import os
-import time
 from collections import deque
 from collections.abc import Mapping, Sequence
 from itertools import product
@@ -18,6 +17,7 @@ from oarlock.runs.run import Run
 from oarlock.sampling.evaluation import per_side
 from oarlock.sampling.experience import Experience
 from oarlock.state import Names, Stateful
+from oarlock.training.compiling import clock
 from oarlock.training.progress import Progress
 from oarlock.training.trackers import Trackers
 
@@ -45,7 +45,7 @@ class MetricsLog(Stateful):
         self.run, self.names, self.progress, self.sides = run, names, progress, sides or {}
         self.step = self.previous_step = self.episodes = 0
         self.recent: deque[np.ndarray] = deque(maxlen=RECENT_EPISODES)
-        self._started, self._last_line = time.perf_counter(), dict[str, Any]()
+        self._started, self._last_line = clock(), dict[str, Any]()
         self._trackers = Trackers()
         self.is_zero_sum = False  # then the mean return in training says nothing, and is not shown
         self._start_interval()
@@ -98,7 +98,7 @@ class MetricsLog(Stateful):
         """The counts, and the means since the last line."""
         if self._last_line.get("step") == self.step:
             return dict(self._last_line)
-        now = time.perf_counter()
+        now = clock()
         line: dict[str, Any] = {"step": self.step, "updates": updates, "episodes": self.episodes}
         line["seconds"] = round(now - self._started, 3)
         line["steps_per_second"] = round((self.step - self.line_step) / (now - self._line_time), 1)
@@ -148,12 +148,12 @@ class MetricsLog(Stateful):
             os.fsync(file.fileno())
 
     def state_dict(self) -> dict[str, Any]:
-        now = time.perf_counter()
+        now = clock()
         clocks = {"seconds": now - self._started, "line_seconds": now - self._line_time}
         return super().state_dict() | clocks | {"recent": np.array(self.recent)}
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
-        state, now = dict(state), time.perf_counter()
+        state, now = dict(state), clock()
         self._started = now - state.pop("seconds")
         self._line_time = now - state.pop("line_seconds")
         self.recent.extend(state.pop("recent"))
@@ -182,7 +182,7 @@ class MetricsLog(Stateful):
         return {f"{kind}/return": mean, **(team if len(per_agent) > 1 or sides else {})}
 
     def _start_interval(self) -> None:
-        self.line_step, self._line_time = self.step, time.perf_counter()
+        self.line_step, self._line_time = self.step, clock()
         self.return_sum, self.return_count = np.zeros(len(self.names)), 0
         self.sums: dict[str, float] = {}
         self.counts: dict[str, int] = {}

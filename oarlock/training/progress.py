@@ -5,8 +5,8 @@ import importlib
 import sys
 import time
 from collections import deque
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager, suppress
+from collections.abc import Mapping
+from contextlib import suppress
 from datetime import timedelta
 
 import rich.console
@@ -141,26 +141,6 @@ class Progress:
             self.update(step, recent_return)
         with _harmless():
             self.display.close()
-
-
-@contextmanager
-def compiling_announced(shown: bool) -> Iterator[None]:
-    """Says once that the wait is for the compiler, if anything is not in its cache."""
-    from numba.core import event
-
-    class Announcer(event.Listener):
-        has_spoken = not shown
-
-        def on_start(self, _: object) -> None:
-            if not self.has_spoken:
-                self.has_spoken = True
-                Progress(1).say("Compiling for this machine. Later runs start at once.")
-
-        def on_end(self, _: object) -> None:
-            pass
-
-    with event.install_listener("numba:compile", Announcer()):
-        yield
 
 
 def _harmless() -> suppress:

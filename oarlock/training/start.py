@@ -43,8 +43,9 @@ from oarlock.runs.trust import require as require_trusted
 from oarlock.runs.versions import installed_versions
 from oarlock.training import given_env
 from oarlock.training.callbacks import Callback
+from oarlock.training.compiling import compiling_noticed
 from oarlock.training.defaults import prepared, provisional, set_up, training_envs
-from oarlock.training.progress import Progress, compiling_announced
+from oarlock.training.progress import Progress
 
 _log = logging.getLogger("oarlock")
 
@@ -82,7 +83,7 @@ def train(
             _log.warning("%s", note)
         if checked.cluster.workers:
             check_cluster(checked)
-        stack.enter_context(compiling_announced(progress))
+        stack.enter_context(compiling_noticed(Progress(1, progress).say))
         checked, envs, by_rule, choice, log = set_up(source, stack, env)
         data = None if log is None else Dataset(log, unstacked_codec(envs), checked)
         name = source.name or checked.algorithm.rpartition(":")[2]
@@ -140,7 +141,7 @@ def resume(
         if config.cluster.workers:
             check_cluster(config)
         log = reading.log_of(stored, config, search, moved="data" in _groups(overrides))
-        stack.enter_context(compiling_announced(progress))
+        stack.enter_context(compiling_noticed(Progress(1, progress).say))
         envs = training_envs(config, search, stack, log)
         data = None if log is None else Dataset(log, unstacked_codec(envs), config)
         require_same_team(stored, config, envs.team)

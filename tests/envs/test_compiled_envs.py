@@ -7,7 +7,7 @@ from contextlib import closing
 import gymnasium
 import numpy as np
 import pytest
-from compiled_envs import Faulty, Nim, Race, Room, Shop
+from compiled_envs import Faulty, Nim, Odd, Race, Room, Shop
 from pettingzoo.test import api_test
 
 import oarlock
@@ -20,6 +20,7 @@ from oarlock.sampling.joint_policy import at_random
 
 CASES = [
     (Shop, {}, {}),
+    (Odd, {}, {}),
     (Room, {}, {"time_limit": 9}),
     (Race, {}, {"state": True}),
     (Race, {"runners": 2}, {"state": True, "time_limit": 4}),
@@ -106,6 +107,8 @@ def test_a_schedule_applies_from_the_next_episode():
     assert sold[2] == 0
     with pytest.raises(InputError, match=r"prices.order to 0.5, so make it a float"):
         envs.set_attributes({"prices.order": 0.5})
+    with pytest.raises(InputError, match="changes wind, and in a compiled env"):
+        make_envs(Odd).set_attributes({"wind": 3.0})
 
 
 @pytest.mark.parametrize(
@@ -171,6 +174,8 @@ def written(folder, line="pass", pay="1.0"):
     ("line", "cause"),
     [
         ("self.at += np.random.rand()", "Draw from self.np_random"),
+        ("self.at.flat[action] = 1", r"does not check what .flat reads"),
+        ("self.grid = [[action], [1]]", "a sequence of sequences. Make it an np.array"),
         ("self.at += random.random()", "Draw from self.np_random"),
         ("self.log.append(action)", r"self.log has the shape \(0,\) at one time and \(1,\)"),
         ("self.winner = action or None", "self.winner holds None.*such as -1"),
@@ -196,11 +201,13 @@ def test_what_cannot_compile_gets_its_line_and_runs_in_python(tmp_path, line, ca
     ("line", "cause"),
     [
         ("self.at += self.luck", "self.luck differs from one env to the next"),
-        ("self.start += 1; self.at = self.start", "In a trial, .* two attributes are one array"),
+        (
+            "self.start += 1; self.at = self.start if action else self.at",
+            "In a trial, .* two attributes are one array",
+        ),
     ],
 )
 def test_what_would_differ_from_python_is_refused(tmp_path, line, cause):
-    line = line.replace("self.at = self.start", "self.at = self.start if action else self.at")
     with pytest.raises(InputError, match=cause):
         make_envs(written(tmp_path, line))
 

@@ -36,7 +36,7 @@ class Count(gymnasium.Env):
 
     def step(self, action):
         self.steps += 1
-        info = {"is_success": bool(action == 2), "measures": {"moves": 1.0}}
+        info = {"is_success": np.bool_(action == 2), "measures": {"moves": 1.0}}
         return self.seen(action), 1.0 + action, action == 2, self.steps == 4, info
 
 

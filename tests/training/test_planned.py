@@ -17,9 +17,9 @@ SHOP, ROOM = {"env.id": "compiled_envs:Shop"}, {"env.id": "compiled_envs:Room"}
 RACE = {"env.id": "compiled_envs:Race", "env.state": True}
 
 
-def outcome(keys, folder):
+def outcome(keys, folder, *callbacks):
     keys = {"eval.every": 0, "eval.episodes": 1, "log.every": 128} | keys
-    run = oarlock.train(keys, out=folder, progress=False)
+    run = oarlock.train(keys, out=folder, progress=False, callbacks=callbacks)
     lines = [{k: x for k, x in line.items() if "second" not in k} for line in run.metrics]
     return oarlock.load(run.path, trust=True).agent.get_weights(), lines
 
@@ -64,6 +64,17 @@ def test_the_count_of_threads_changes_no_bit(keys, tmp_path):
     keys = {"warmup_steps": 40, "batch_size": 300} | keys
     one, three = (outcome(keys | {"threads": count}, tmp_path / str(count)) for count in (1, 3))
     np.testing.assert_equal(three, one)
+
+
+def test_a_plan_follows_what_a_callback_changes(tmp_path, monkeypatch):
+    def change(report):
+        report.agent.normaliser.epsilon += 1
+        report.agent.reward_normaliser.spread = 1.0
+
+    keys = {"algorithm": "td3", "log.every": 20} | SHOP | REPLAY
+    with_plans = outcome(keys, tmp_path / "planned", change)
+    monkeypatch.setattr(planned, "_AGENTS", ())
+    np.testing.assert_equal(outcome(keys, tmp_path / "stepwise", change), with_plans)
 
 
 def test_a_long_plan_gives_python_its_turns(monkeypatch):

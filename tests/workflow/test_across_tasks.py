@@ -13,7 +13,7 @@ from hypothesis import strategies as st
 from rliable import metrics
 from scipy import stats
 
-from oarlock import fonts
+from oarlock import InputError, fonts
 from oarlock.study import aggregates, figure
 from oarlock.study.across_tasks import Outcome, TaskRuns, summarise
 from oarlock.study.marl_eval import as_marl_eval
@@ -72,6 +72,29 @@ def test_a_summary_by_hand():
     assert all(x in text for x in ("mean little", "none is left out", "C is left out"))
 
 
+def test_a_task_whose_direction_is_unclear_is_left_out_with_a_note():
+    unclear = [
+        task("low reference", -25, reference=-30, A=[-10, -10], B=[-26, -26]),
+        task("no reference", 0.5, "distance", A=[0.1, 0.1], B=[0.9, 0.9]),
+    ]
+    text, files = summarise([*TASKS, *unclear], "ABC")
+    assert files["aggregates.csv"] == summarise(TASKS, "ABC")[1]["aggregates.csv"]
+    assert "low reference is left out: its reference is no better than random" in text
+    text, files = summarise([TASKS[0], unclear[1]], "ABC")
+    assert "no reference is left out: it needs a reference" in text
+    assert not files
+
+
+def test_a_failed_run_keeps_its_last_score_and_cuts_no_other_curve():
+    own = task("far", 0, A=[8, 8])
+    own.runs["A"][1] = Outcome(3, np.array([[10, 3]]), has_failed=True)
+    whole, failed = json.loads(as_marl_eval([own]))["suite"]["far"]["A"].values()
+    assert [whole["step_1"], failed["step_2"]] == [
+        {"step_count": 50, "return": [4]},
+        {"step_count": 100, "return": [3]},
+    ]
+
+
 def test_marl_eval_reads_the_json():
     data = json.loads(as_marl_eval(TASKS))
     assert data["suite"]["far"]["B"]["seed_1"] == {
@@ -84,12 +107,13 @@ def test_marl_eval_reads_the_json():
     assert final["mean_score"]["a"].tolist() == [[0, 0.75, 0], [100, 0.75, 2]]
 
 
-NAMES = ["a_b 5% & co", r"\input{x} #$^~<|>", "[1]--*"]
+NAMES = ["a_b 5% & co", r"\input{x} #$^~<|>", "[1]--*", "Q(λ), ε ≤ 3"]
 
 
 def test_names_stay_text_in_latex(tmp_path):
-    table = as_latex([(name, (-1.5, 0.25)) for name in NAMES], ("task", "A_1"))
+    table = as_latex([(name, (-1.5, 0.25)) for name in NAMES] + [("small", -1e-5)], ("task", "A_1"))
     assert r"a\_b 5\% \& co & $-$1.50 $\pm$ 0.25 \\" in table
+    assert r"$-$1$\times 10^{-5}$" in table
     if not shutil.which("pdflatex"):
         pytest.skip("pdflatex is not installed")
     page = rf"\documentclass{{article}}\begin{{document}}{table}\end{{document}}"
@@ -130,3 +154,15 @@ def test_a_comparison_is_scored_by_a_measure_that_its_task_has(tmp_path, monkeyp
         "oarlock"
     ].values()
     assert runs["A2C"]["seed_0"]["absolute_metrics"] == {"success_rate": [1]}
+
+
+def test_algorithms_must_be_scored_on_the_same_terms(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    pairs = "{A: {algorithm: a2c}, B: {algorithm: a2c, eval.kwargs: {g: 1}}}"
+    (tmp_path / "study.yaml").write_text(f"algorithms: {pairs}\ntasks: [Pendulum-v1]\n", "utf-8")
+    assert "different eval.kwargs" in refusal("compare", "study.yaml")
+
+
+def test_a_measure_that_is_not_finite_is_no_score():
+    with pytest.raises(InputError, match="crashes is NaN or infinite"):
+        TASKS[2].task.score_in({"measures": {}, "undefined_measures": ["crashes"]})

@@ -21,8 +21,13 @@ from oarlock.errors import InputError
 
 def set_up_jax(threads: int) -> None:
     """XLA sizes its pool of threads once in a process, at JAX's first use."""
-    os.environ.setdefault("PJRT_NPROC", str(threads))
     jax.config.update("jax_cpu_enable_async_dispatch", False)
+    if "PJRT_NPROC" not in os.environ:
+        os.environ["PJRT_NPROC"] = str(threads)
+        try:
+            jax.devices()
+        finally:
+            del os.environ["PJRT_NPROC"]  # the processes that this one starts choose their own
     if jax.config.values["jax_compilation_cache_dir"] is None:
         jax.config.update("jax_compilation_cache_dir", str(user_cache_path("oarlock") / "jax"))
         jax.config.update("jax_persistent_cache_min_compile_time_secs", 0)

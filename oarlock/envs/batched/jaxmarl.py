@@ -1,5 +1,6 @@
 """JaxMARL's envs. Its interface leaves out time limits and wins, so each family gives its own."""
 
+import inspect
 import io
 import sys
 import warnings
@@ -169,6 +170,12 @@ def make_jaxmarl(name: str, given: Mapping[str, Any]) -> JaxMarlEnv:
         options = check_options(
             env_id, signature, options, also=("map_name", "enemy_shoots", "attack_mode")
         )
+        usual = inspect.signature(signature).parameters  # JAX takes no 10 in place of a 10.0
+        options |= {
+            k: float(x)
+            for k, x in options.items()
+            if k in usual and type(x) is int and type(usual[k].default) is float
+        }
     if name in _NAMED and _NAMED[name][0] in options:
         option, argument, table = _NAMED[name]
         if (entry := str(options.pop(option))) not in table:

@@ -13,7 +13,7 @@ from oarlock.envs.checks import as_picture, blame, check_action, check_rewards
 from oarlock.envs.codec import Codec
 from oarlock.envs.gymnasium_batch import AGENT
 from oarlock.envs.steps import Observation, Step, filled_in
-from oarlock.envs.values import warn_once
+from oarlock.envs.values import as_number, warn_once
 from oarlock.errors import InputError, env_fault
 
 MANY = 64  # a vector of a fixed size counts as a batched world from this many envs
@@ -113,18 +113,21 @@ class VectorBatch(EnvBatch):
             ):
                 raise InputError(_UNDECLARED_MODE)
             reward[:, 0][idle] = 0  # a wrapper may have shifted it
+        measures = self._measures(info, ended)
+        if before.alive is not None:  # the info of a reset is no step's
+            for name, values in measures.items():
+                values[idle] = np.nan if name.startswith("info/") else 0
         if not (over := ended.nonzero()[0]).size:
             obs = self._observation(seen, info)
-            return Step(obs, reward, terminated, ended, obs, None, self._measures(info, ended))
+            return Step(obs, reward, terminated, ended, obs, None, measures)
         if self._mode is AutoresetMode.SAME_STEP:
             obs = self._observation(seen, info)
             final = self._final_in(info, obs, ended)
-            measures = self._measures(info, ended)
             for name, x in self._measures(info.get("final_info"), ended).items():
                 measures[name] = np.where(ended, x, measures.get(name, 0))
             return Step(obs, reward, terminated, ended, final, None, measures)
         goes_on = ~ended
-        final, measures = self._observation(seen, info, goes_on), self._measures(info, ended)
+        final = self._observation(seen, info, goes_on)
         if self._mode is AutoresetMode.DISABLED:
             new = self._observation(*self._call(vector.reset, options={"reset_mask": ended.copy()}))
             obs = _replaced(final, new, ended)
@@ -179,6 +182,8 @@ class VectorBatch(EnvBatch):
         if key not in info and dot and isinstance(info.get(outer), Mapping):
             return self._numbers(info[outer], inner, absent)
         given = np.asarray(info.get(key, ()))
+        if given.dtype == object:  # as Gymnasium gathers NumPy's bools, with None for no value
+            given = np.array([absent if (x := as_number(y)) is None else x for y in given.flat])
         if given.shape != (self._size,) or given.dtype.kind not in "fiub":
             return np.full(self._size, absent, float)
         return np.where(info.get(f"_{key}", True), given.astype(float), absent)

@@ -16,6 +16,7 @@ from oarlock.envs.checks import blame, check_action
 from oarlock.envs.codec import Codec
 from oarlock.envs.compiled import driver
 from oarlock.envs.compiled.driver import NEVER, Copies, Seen
+from oarlock.envs.compiled.layout import is_same
 from oarlock.envs.compiled.program import Program
 from oarlock.envs.compiled.rollouts import PlannedSteps
 from oarlock.envs.compiled.storage import Storage, bytes_of_a_copy
@@ -180,6 +181,7 @@ class CompiledBatch(EnvBatch):
             set_attributes([layout.new], values)
         except InputError as error:
             raise blame(self.name, error) from None
+        self._refuse_compiled_in()
         pending, self._set = [], self._set | values.keys()
         for name, slot in layout.slots.items():
             if slot.form == "number" and (name in self._set or not slot.is_state):
@@ -192,6 +194,19 @@ class CompiledBatch(EnvBatch):
                 bits = np.array(now, slot.dtype).view(np.int64)
                 pending.append((records.dtype.fields[slot.field][1], bits))
         self.tables.pending[: len(pending)] = np.reshape(pending, (-1, 2))
+
+    def _refuse_compiled_in(self) -> None:
+        """Only a number is read as the env runs."""
+        layout = self._program.layout
+        arrays = {name: x.first for name, x in layout.slots.items() if x.is_state and x.shape}
+        for path, first in (layout.read | arrays).items():
+            is_read = path in layout.slots and layout.slots[path].form == "number"
+            is_fixed = not is_read and (first is not None or path in layout.read)
+            if is_fixed and not is_same(first, eval(f"env.{path}", {"env": layout.new})):
+                raise InputError(
+                    f"Env {self.name}: env.schedule changes {path}, and in a compiled env it can "
+                    "change only numbers. Make it a float in __init__, or set env.compile=false."
+                )
 
     def measure_info(self, keys: Sequence[str]) -> None:
         self._asked = keys

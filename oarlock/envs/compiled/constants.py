@@ -2,6 +2,7 @@
 
 import ast
 import builtins
+import copy
 import inspect
 import operator
 from collections.abc import Callable, Mapping
@@ -13,6 +14,7 @@ import numpy as np
 from oarlock.envs.compiled.layout import Layout, is_number
 from oarlock.envs.compiled.source import CannotCompile, definitions
 
+_VALUES = (int, float, str, list, tuple, np.generic, np.ndarray, type(None))
 _COMPARISONS: dict[type, Callable[[Any, Any], Any]] = {
     ast.Is: operator.is_,
     ast.IsNot: operator.is_not,
@@ -36,10 +38,15 @@ class Known(NamedTuple):
 
 
 class Constants:
-    """``own`` is the name of ``self``, if there is one. Each name in ``absent`` stands for None."""
+    """``own`` is the name of ``self``, if there is one. ``fixed`` gives some arguments' values."""
 
     def __init__(
-        self, function: FunctionType, tree: ast.AST, layout: Layout, own: str, absent: set[str]
+        self,
+        function: FunctionType,
+        tree: ast.AST,
+        layout: Layout,
+        own: str,
+        fixed: Mapping[str, Any],
     ) -> None:
         self._layout, self._own = layout, own
         nodes = [*ast.walk(tree)]
@@ -48,7 +55,7 @@ class Constants:
         self._locals |= {x.name for x in nodes[1:] if isinstance(x, ast.FunctionDef)}
         closure = inspect.getclosurevars(function).nonlocals
         self._outer = {**vars(builtins), **function.__globals__, **closure}
-        self._outer |= dict.fromkeys(absent)
+        self._outer |= fixed
 
     def of_self(self, node: ast.AST) -> str | None:
         """``x``, for ``self.x``."""
@@ -57,6 +64,12 @@ class Constants:
         return None
 
     def known(self, node: ast.AST) -> Known | None:
+        known = self._known(node)
+        if known and known.path and isinstance(known.value, _VALUES):
+            self._layout.read.setdefault(known.path, copy.copy(known.value))
+        return known
+
+    def _known(self, node: ast.AST) -> Known | None:
         if name := self.of_self(node):
             return self._attribute(name)
         match node:
@@ -75,6 +88,16 @@ class Constants:
                     return Known(getattr(base.value, name), base.path and f"{base.path}.{name}")
                 except AttributeError as error:
                     raise CannotCompile(f"{error}.") from None
+            case ast.Call(ast.Attribute(inner, "get"), [index, *rest], []) if base := self.known(
+                inner
+            ):
+                key, usual = self.known(index), self.known(rest[0]) if rest else Known(None)
+                if isinstance(base.value, Mapping) and key and not key.is_setting:
+                    return (
+                        self.known(ast.Subscript(inner, index))
+                        if key.value in base.value
+                        else usual
+                    )
             case ast.Subscript(inner, index) if base := self.known(inner):
                 key = self.known(index) if isinstance(base.value, Mapping) else None
                 if key and not key.is_setting and key.value in base.value:
@@ -91,6 +114,10 @@ class Constants:
                     if (holds := self.truth(part)) is not isinstance(kind, ast.And):
                         return holds
                 return isinstance(kind, ast.And)
+            case ast.Call(ast.Attribute(space, "contains")) if (
+                self.of_self(space) == "action_space"
+            ):
+                return True  # Oarlock gives no other action
             case ast.Compare(left, [kind], [right]) if type(kind) in _COMPARISONS:
                 return self._comparison(left, kind, right)
         known = self.known(test)
@@ -102,6 +129,11 @@ class Constants:
         if isinstance(kind, ast.Is | ast.IsNot):
             name = self.of_self(left)
             if name and not one and other and other.value is None and self._layout.is_state(name):
+                if getattr(self._layout.new, name, None) is None:
+                    raise CannotCompile(
+                        f"self.{name} is None only at first, which compiled code cannot tell. "
+                        "Give it a value in __init__, and keep a flag beside it."
+                    )
                 return isinstance(kind, ast.IsNot)
         elif not (one and other) or any(
             x.is_setting or isinstance(x.value, np.ndarray) for x in (one, other)

@@ -4,6 +4,7 @@ One copy is a record. It holds the numbers, and the address and shape of each ar
 machine code serves any sizes and any values.
 """
 
+import copy
 from collections.abc import Mapping, Sequence
 from typing import Any, Literal, NamedTuple
 
@@ -61,7 +62,10 @@ class Layout:
         floats: set[str],
     ) -> None:
         self.new, self.slots = new, dict[str, Slot]()
-        self._played, self._replaced, self._floats = played, replaced, floats
+        self._played, self._replaced, self.floats = played, replaced, floats
+        self.read: dict[
+            str, Any
+        ] = {}  # each constant of the env's that the code reads, by its path
         self._changed = replaced | changed
 
     def is_state(self, name: str) -> bool:
@@ -72,10 +76,12 @@ class Layout:
 
     def state(self, name: str) -> Slot:
         if name not in self.slots:
-            first = getattr(self.new, name, None)
+            first = copy.copy(getattr(self.new, name, None))
             values = [each[name] for each in self._played if name in each] or [first]
             form, dtype, shape = _common_form(name, values)
-            if name in self._floats:
+            if len(shape) > 1 and not all(isinstance(x, np.ndarray) for x in values):
+                raise CannotCompile(f"self.{name} is a sequence of sequences. Make it an np.array.")
+            if name in self.floats:
                 dtype = np.dtype(np.float64)
             if first is not None and _form(first)[2] != shape:
                 first = None  # a placeholder, such as an empty list
@@ -106,6 +112,13 @@ class Layout:
 
 def is_number(value: Any) -> bool:
     return isinstance(value, _NUMBERS) or (isinstance(value, np.ndarray) and not value.ndim)
+
+
+def is_same(one: Any, other: Any) -> bool:
+    try:
+        return np.array_equal(one, other, equal_nan=_form(one)[0] is not None)
+    except (TypeError, ValueError):
+        return one is other or (type(one) is type(other) and repr(one) == repr(other))
 
 
 def _form(value: Any) -> tuple[Any, Any, tuple[int, ...] | None]:

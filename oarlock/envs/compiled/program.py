@@ -18,7 +18,7 @@ from platformdirs import user_cache_path
 from oarlock.backend.addresses import address_of
 from oarlock.backend.compiled import compiled, source_digest
 from oarlock.envs.codec import Codec
-from oarlock.envs.compiled import runtime
+from oarlock.envs.compiled import runtime, stand_ins
 from oarlock.envs.compiled.bases import CompiledGame
 from oarlock.envs.compiled.entries import METHODS, Entries, dicts_in
 from oarlock.envs.compiled.layout import Layout, Snapshot
@@ -32,7 +32,7 @@ ROWS = numba.types.UniTuple(numba.int64, 5)  # values, mask, state, outcome and 
 # What numba says, and how to say it. The first that matches is used.
 _CAUSES = {
     r"(It gives .*)": "{}",
-    r"readonly array": "It changes an array that the copies share. Write self.name[...] = value.",
+    r"setitem\(readonly array": "It changes a shared array. Write self.name[...] = value.",
     r"Unknown attribute '(\w+)' of type (.*)": "numba has no `{}` for {}.",
     r"Untyped global name '_g_\w*?_?([A-Za-z0-9]+)'": "numba cannot compile `{}`.",
     r"Cannot unify (.*?) and (.*?) for '([^.']*)": "A value is {} on one path and {} on another.",
@@ -62,6 +62,9 @@ class Program:
             found = _addresses(entries, self.layout.record())
             if not isinstance(found, str):
                 break
+            if found in floats:
+                name = found.removeprefix("local_")
+                raise CannotCompile(f"{name} is given a float. Make it a list of floats, as [0.0].")
             floats.add(found)
         self.addresses, self.has_masks = found, entries.has_masks
         self.info_keys, self.places = whole.info_keys, whole.places
@@ -92,7 +95,7 @@ def _addresses(entries: Entries, record: np.dtype) -> list[int] | str:
 
 def _module(name: str, file: Path, entries: Entries) -> ModuleType:
     module = sys.modules[name] = ModuleType(name)
-    vars(module).update(entries.whole.globals, _o=runtime, _np=np, _types=numba.types)
+    vars(module).update(entries.whole.globals, _o=runtime, _s=stand_ins, _np=np, _types=numba.types)
     vars(module).update(_namedtuple=namedtuple, _entry=partial(compiled, **_OPTIONS))
     vars(module).update(_inner=numba.njit(**_OPTIONS, forceinline=True))
     exec(compile(entries.source, file, "exec"), vars(module))

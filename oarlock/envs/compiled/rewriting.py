@@ -19,36 +19,48 @@ _UNSUPPORTED = {
     ast.ImportFrom: "`import`: move it to the top of the file",
     ast.Yield: "`yield`",
     ast.Delete: "`del`",
+    ast.JoinedStr: "an f-string",
     ast.ClassDef: "`class`",
     ast.DictComp: "a dict comprehension: write out its keys",
 }
 _MAY_RAISE = (ast.Subscript, ast.Call, ast.BinOp, ast.Raise, ast.Assert, ast.AugAssign)
 _DTYPES = {int: "_np.int64", float: "_np.float64", bool: "_np.bool_"}
+_OF_SEQUENCES = {
+    ast.Eq: "_s.equal(A, B)",
+    ast.NotEq: "_s.unequal(A, B)",
+    ast.In: "_s.has(B, A)",
+    ast.NotIn: "not _s.has(B, A)",
+}
 _TAKE_A_TUPLE = (np.concatenate, np.stack, np.hstack, np.vstack)
 
 
 def rewritten(whole: Translation, function: FunctionType, owner: type | None) -> ast.FunctionDef:
     """A method, which has an ``owner``, takes the record and the ``_variables`` first."""
     tree = parsed(function)
-    given, absent = tree.args, set[str]()
+    given, fixed = tree.args, dict[str, Any]()
     named = [each.arg for each in (*given.posonlyargs, *given.args, *given.kwonlyargs)]
     own = named.pop(0) if owner else ""
-    if owner and function.__name__ == "reset":  # as Gymnasium calls it after the first time
-        absent, named = {*named, *(x.arg for x in (given.vararg, given.kwarg) if x)}, []
-    elif given.vararg or given.kwarg:
-        raise CannotCompile(f"{function.__qualname__} takes *args or **kwargs.")
     positional = [each.arg for each in (*given.posonlyargs, *given.args)]
     defaults = dict(zip(positional[::-1], (function.__defaults__ or ())[::-1], strict=False))
     defaults |= function.__kwdefaults__ or {}
+    if owner and function.__name__ == "reset":  # as Gymnasium calls it after the first time
+        named += [each.arg for each in (given.vararg, given.kwarg) if each]
+        fixed, named = {name: defaults.get(name) for name in named}, []
+    elif given.vararg or given.kwarg:
+        raise CannotCompile(f"{function.__qualname__} takes *args or **kwargs.")
     parts = [f"{x}={whole.value(defaults[x])}" if x in defaults else x for x in named]
     parts = ["self", "_variables"] * bool(owner) + sorted(parts, key=lambda part: "=" in part)
     new = _statement(f"def f({', '.join(parts)}): pass")
     new.body = tree.body
-    constants = Constants(function, new, whole.layout, own, absent)
+    constants = Constants(function, new, whole.layout, own, fixed)
     rewriter = _Rewriter(whole, constants, function.__code__.co_filename, owner, own)
     body = rewriter.block(tree.body)
-    new.body = [*(_statement(f"{name} = {view}") for name, view in rewriter.views.items()), *body]
-    for node in new.body[: len(rewriter.views)]:
+    first = [_statement(f"{name} = {view}") for name, view in rewriter.views.items()]
+    first += [_statement("_caller = self.place")] * bool(owner)
+    last = [_statement("self.place = _caller")] if owner else []
+    last = [] if isinstance(body[-1], ast.Return | ast.Raise) else last
+    new.body = [*first, *body, *last]
+    for node in (*first, *last):
         node.lineno = tree.lineno
     new.lineno = tree.lineno
     return new
@@ -66,6 +78,16 @@ def _statement(source: str, **parts: ast.expr) -> Any:
 
 def _expression(source: str, **parts: ast.expr) -> ast.expr:
     return _statement(source, **parts).value
+
+
+def _has(call: ast.Call, position: int, name: str) -> bool:
+    return len(call.args) > position or any(each.arg == name for each in call.keywords)
+
+
+def _can_be_repeated(node: ast.expr) -> bool:
+    """Whether working it out a second time changes nothing, as a random draw would."""
+    calls = (ast.unparse(x.func) for x in ast.walk(node) if isinstance(x, ast.Call))
+    return all(name in ("_o.within", "_o.read_only_array_at") for name in calls)
 
 
 class _Rewriter(ast.NodeTransformer):
@@ -96,7 +118,7 @@ class _Rewriter(ast.NodeTransformer):
         if isinstance(node, ast.If) and (holds := self.constants.truth(node.test)) is not None:
             taken = node.body if holds else node.orelse
             return self.block(taken) if taken else []
-        heads = [x for x in ast.iter_child_nodes(node) if not isinstance(x, ast.stmt)]
+        heads = [x for x in ast.iter_child_nodes(node) if isinstance(x, ast.expr)]
         parts = [node, *(part for head in heads for part in ast.walk(head))]
         made = [*self._statements(node)]
         if made and self.owner and any(isinstance(part, _MAY_RAISE) for part in parts):
@@ -109,8 +131,6 @@ class _Rewriter(ast.NodeTransformer):
         match node:
             case ast.Expr(ast.Constant()) | ast.AnnAssign(value=None):
                 pass
-            case ast.Assign([ast.Name() as target], value):
-                yield ast.Assign([target], self.visit(value))
             case ast.Assign(targets, value):
                 yield from self._assignments(targets, self.visit(value))
             case ast.AnnAssign(target, value=value) if value:
@@ -122,6 +142,33 @@ class _Rewriter(ast.NodeTransformer):
                 else:
                     yield _statement("_whole = X", X=self._state(name))
                     yield ast.AugAssign(ast.Name("_whole"), operator, self.visit(value))
+            case ast.AugAssign(ast.Subscript(info, key), operator, value) if self._word(key):
+                column = self.whole.info_column(self._word(key))
+                old = _expression(f"INFO[{column}]", INFO=self.visit(info))
+                yield from self._assignments(
+                    [node.target], ast.BinOp(old, operator, self.visit(value))
+                )
+            case ast.AugAssign(ast.Subscript() as target, operator, value):
+                value, name, target = (
+                    self.visit(value),
+                    self._name_under(target),
+                    self.visit(target),
+                )
+                yield ast.AugAssign(
+                    target, operator, self._item(target, value, name, type(operator) is ast.Div)
+                )
+            case ast.Return(value) if self.owner:
+                yield _statement("_result = X", X=self.visit(value or ast.Constant(None)))
+                yield from map(_statement, ("self.place = _caller", "return _result"))
+            case ast.Match(subject, cases):
+                for each in cases:
+                    each.pattern, each.body = self.visit(each.pattern), self.block(each.body)
+                    each.guard = each.guard and self._test(each.guard)
+                yield ast.Match(self.visit(subject), cases)
+            case ast.Assert(ast.Compare(ops=[ast.IsNot()]) as test) if self.constants.of_self(
+                test.left
+            ):
+                pass  # an attribute that compiled code holds is never None
             case ast.Raise(error):
                 yield _statement(f"raise RuntimeError({ast.unparse(error or node)!r})")
             case ast.Assert(test):
@@ -157,6 +204,13 @@ class _Rewriter(ast.NodeTransformer):
                 yield ast.Assign([ast.Tuple([*parts])], value)
                 for each, part in zip(target.elts, parts, strict=True):
                     yield from self._assignments([each], part)
+            elif isinstance(target, ast.Name):
+                has_floats = f"local_{target.id}" in self.layout.floats
+                yield ast.Assign(
+                    [target], _expression("_o.as_floats(X)", X=value) if has_floats else value
+                )
+            elif self.constants.of_self(target) == "np_random":
+                raise CannotCompile("It replaces self.np_random, which Oarlock seeds and saves.")
             elif name := self.constants.of_self(target):
                 fitted = f"OLD = _o.fitted(OLD, NEW, {name!r})"
                 yield _statement(fitted, OLD=self._state(name), NEW=value)
@@ -166,7 +220,21 @@ class _Rewriter(ast.NodeTransformer):
                 noted = f"_o.noted(INFO, {self.whole.info_column(key)}, VALUE)"
                 yield _statement(noted, INFO=self.visit(target.value), VALUE=value)
             else:
-                yield ast.Assign([self.visit(target)], value)
+                name, target = self._name_under(target), self.visit(target)
+                yield ast.Assign([target], self._item(target, value, name, False))
+
+    def _name_under(self, target: Any) -> str:
+        while isinstance(target, ast.Subscript):
+            target = target.value
+        return self.constants.of_self(target) or f"local_{getattr(target, 'id', '')}"
+
+    def _item(self, target: Any, value: ast.expr, name: str, divides: bool) -> ast.expr:
+        """``value``, once it is known that a list of whole numbers is not given a float."""
+        slot = self.layout.slots.get(name)
+        if (slot and slot.form == "array") or not _can_be_repeated(target.value):
+            return value
+        parts = {"ITEMS": target.value, "VALUE": value}
+        return _expression(f"_o.item_for(ITEMS, VALUE, {divides}, {name!r})", **parts)
 
     def _temporary(self) -> ast.Name:
         self._temporaries += 1
@@ -192,6 +260,8 @@ class _Rewriter(ast.NodeTransformer):
 
     def visit_Attribute(self, node: ast.Attribute) -> ast.AST:
         if (name := self.constants.of_self(node)) is None:
+            if node.attr in ("flat", "ctypes"):
+                raise CannotCompile(f"numba does not check what .{node.attr} reads. Use .ravel().")
             return self.generic_visit(node)
         if name == "np_random" or self.layout.is_state(name):
             return self._state(name)
@@ -201,8 +271,6 @@ class _Rewriter(ast.NodeTransformer):
 
     def _state(self, name: str) -> ast.expr:
         if name == "np_random":
-            if self.layout.is_state(name):
-                raise CannotCompile("It replaces self.np_random, which Oarlock seeds and saves.")
             return _expression("_o.generator_at(self.generator)")
         if isinstance(getattr(type(self.layout.new), name, None), property):
             raise CannotCompile(f"It sets the property {name}. Set a plain attribute.")
@@ -220,9 +288,9 @@ class _Rewriter(ast.NodeTransformer):
         table = self.constants.known(node.value)
         if table and isinstance(table.value, Mapping) and {*table.value} == {*range(len(table[0]))}:
             rows = [table.value[index] for index in range(len(table.value))]
-            array = _expression(self.whole.value(rows))
-        else:
-            array = self.visit(node.value)
+            key = _expression("_o.as_key(KEY)", KEY=self.visit(node.slice))
+            return ast.Subscript(_expression(self.whole.value(rows)), key, node.ctx)
+        array = self.visit(node.value)
         indices = node.slice.elts if isinstance(node.slice, ast.Tuple) else [node.slice]
         checked = [self._index(array, x, axis) for axis, x in enumerate(indices)]
         index = ast.Tuple(checked) if isinstance(node.slice, ast.Tuple) else checked[0]
@@ -232,29 +300,43 @@ class _Rewriter(ast.NodeTransformer):
         """numba checks an index that is a number, but not one that is an array."""
         index = self.visit(index)
         is_plain = all(not isinstance(x, ast.Name) for x in ast.walk(index))
-        if is_plain or isinstance(index, ast.Slice):
+        if is_plain or isinstance(index, ast.Slice) or not _can_be_repeated(array):
             return index
-        if any(
-            isinstance(x, ast.Call) and "_o." not in ast.unparse(x.func) for x in ast.walk(array)
-        ):
-            return index  # it would be made twice
         return _expression(f"_o.within(ARRAY, {axis}, INDEX)", ARRAY=array, INDEX=index)
 
     def visit_Call(self, node: ast.Call) -> ast.expr:
         match node.func:
             case ast.Attribute(ast.Call(ast.Name("super")), name) if self.owner:
                 return self._method_call(name, node, self.owner)
+            case ast.Attribute(rng, "integers") if not _has(node, 1, "high"):
+                low = [ast.keyword("high", x.value) if x.arg == "low" else x for x in node.keywords]
+                node.args, node.keywords = [ast.Constant(0), *node.args], low
+            case ast.Attribute(rng, "uniform" | "normal" as name) if self.constants.of_self(
+                rng
+            ) == "np_random" and not _has(node, 2, "size"):
+                arguments = [self.visit(x) for x in (rng, *node.args)]
+                return ast.Call(_expression(f"_s.{name}"), arguments, self._named(node))
             case function if (name := self.constants.of_self(function) or "") and (
                 self.constants.known(function) is None and self.whole.has_method(name)
             ):
                 return self._method_call(name, node, None)
+        if known := self.constants.known(node):
+            return _expression(self.whole.value(*known))
         known = self.constants.known(node.func)
         called = known.value if known else None
         if called is dict and not node.args and all(each.arg for each in node.keywords):
             keys: Any = [ast.Constant(each.arg) for each in node.keywords]
             return self.visit_Dict(ast.Dict(keys, [each.value for each in node.keywords]))
-        if any(called is x for x in _TAKE_A_TUPLE) and type(node.args[0]) in (ast.List, ast.Tuple):
-            parts = [_expression("_np.asarray(X)", X=self.visit(x)) for x in node.args[0].elts]  # type: ignore[attr-defined]
+        first: Any = node.args[0] if node.args else None
+        if (
+            called is tuple
+            and (name := self.constants.of_self(first) or "")
+            and self.layout.is_state(name)
+        ):
+            items = "".join(f"X[{at}], " for at in range(self.layout.state(name).shape[0]))
+            return _expression(f"({items})", X=self._state(name))
+        if any(called is x for x in _TAKE_A_TUPLE) and isinstance(first, ast.List | ast.Tuple):
+            parts = [_expression("_np.asarray(X)", X=self.visit(x)) for x in first.elts]
             rest = [self.visit(x) for x in node.args[1:]]
             return ast.Call(self.visit(node.func), [ast.Tuple([*parts]), *rest], self._named(node))
         arguments = [self._argument(x) for x in node.args]
@@ -327,8 +409,27 @@ class _Rewriter(ast.NodeTransformer):
         return ast.IfExp(self._test(node.test), self.visit(node.body), self.visit(node.orelse))
 
     def visit_Compare(self, node: ast.Compare) -> ast.AST:
-        holds = self.constants.truth(node)
-        return self.generic_visit(node) if holds is None else ast.Constant(holds)
+        if (holds := self.constants.truth(node)) is not None:
+            return ast.Constant(holds)
+        sides, form = (node.left, *node.comparators), _OF_SEQUENCES.get(type(node.ops[0]))
+        if form and len(sides) == 2 and any(map(self._is_sequence, sides)):
+            return _expression(form, A=self.visit(sides[0]), B=self.visit(sides[1]))
+        return self.generic_visit(node)
+
+    def _is_sequence(self, node: ast.expr) -> bool:
+        """Whether it is a list or a tuple of the env's. numba compares only those of one kind."""
+        if (name := self.constants.of_self(node)) and self.layout.is_state(name):
+            return self.layout.state(name).form in ("list", "tuple")
+        known = self.constants.known(node.value if isinstance(node, ast.Subscript) else node)
+        items = known.value if known and isinstance(known.value, list | tuple | set) else ()
+        if isinstance(node, ast.Subscript):
+            return any(isinstance(item, list | tuple) for item in items)
+        return bool(items) and not any(isinstance(item, str) for item in items)
+
+    def visit_BinOp(self, node: ast.BinOp) -> ast.AST:
+        if isinstance(node.op, ast.Pow) and not isinstance(node.right, ast.Constant):
+            return _expression("_s.power(A, B)", A=self.visit(node.left), B=self.visit(node.right))
+        return self.generic_visit(node)
 
     def _test(self, node: ast.expr) -> ast.expr:
         """A condition, less the parts that cannot be reached."""

@@ -77,7 +77,16 @@ def _conversion(old: Any) -> Any:
 
     dtype, size = old.dtype, len(old) if isinstance(old, types.BaseTuple) else 0
     if isinstance(old, types.Array):
-        return lambda old, value: np.asarray(value).astype(dtype).copy()
+        is_whole = isinstance(dtype, types.Integer)
+
+        def as_array(old: Any, value: Any) -> Any:
+            given = np.asarray(value)
+            array = np.ascontiguousarray(given.astype(dtype))
+            if is_whole and (array != given).any():
+                raise OverflowError("an array is given numbers that its dtype cannot hold")
+            return array
+
+        return as_array
     if isinstance(old, types.List):
         return lambda old, value: [dtype(x) for x in value]
 
@@ -87,6 +96,40 @@ def _conversion(old: Any) -> Any:
         return to_fixed_tuple(array, size)
 
     return as_tuple
+
+
+@intrinsic(prefer_literal=True)
+def item_for(typing: Any, items: Any, value: Any, divides: Any, name: Any) -> Any:
+    """``value``, which is to go into ``items``. numba would cut a float to fit a list."""
+    if not isinstance(name, types.StringLiteral):
+        return None
+    is_float = divides.literal_value or has_floats(value)
+    if isinstance(items, types.List) and is_float and not has_floats(items):
+        raise TypingError(f"{NEEDS_FLOATS} {name.literal_value}.")
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        context.nrt.incref(builder, signature.return_type, arguments[1])
+        return arguments[1]
+
+    plain = types.unliteral(value)
+    return plain(items, plain, divides, name), generate
+
+
+@by_types
+def as_floats(value: Any) -> Any:
+    if not isinstance(value, types.List) or has_floats(value):
+        return lambda value: value
+    if isinstance(value.dtype, types.List):
+        return lambda value: [as_floats(row) for row in value]
+    return lambda value: [float(item) for item in value]
+
+
+@register_jitable
+def as_key(key: int) -> int:
+    """A dict's key, as an index of its values. An index below 0 would count from the end."""
+    if key < 0:
+        raise IndexError("the dict has no such key")
+    return key
 
 
 @intrinsic
@@ -219,6 +262,8 @@ def new_info(size: int) -> np.ndarray:
 @by_types
 def noted(info: Any, column: Any, value: Any) -> Any:
     """What is not a number is left out."""
+    if not isinstance(info, types.Array):
+        raise TypingError("It gives a key of an observation a new value. Make the dict whole.")
 
     def note(info: Any, column: int, value: Any) -> Any:
         info[column] = value

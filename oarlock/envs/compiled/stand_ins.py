@@ -101,3 +101,68 @@ def _choice(rng, a, size=None, replace=True, p=None):  # type: ignore[no-untyped
         return pool[np.array([_by_chance(rng, len(pool), p) for _ in range(size)])]
 
     return one if size is None or isinstance(size, types.NoneType | types.Omitted) else several
+
+
+@by_types
+def uniform(rng: Any, low: Any = 0.0, high: Any = 1.0) -> Any:
+    """NumPy's also takes arrays."""
+    if not any(isinstance(x, (types.Array, *SEQUENCES)) for x in (low, high)):
+        return lambda rng, low=0.0, high=1.0: rng.uniform(low, high)
+
+    def each(rng: Any, low: Any = 0.0, high: Any = 1.0) -> Any:
+        width = np.asarray(high) * 1.0 - np.asarray(low)
+        return np.asarray(low) + width * rng.random(width.shape)
+
+    return each
+
+
+@by_types
+def normal(rng: Any, loc: Any = 0.0, scale: Any = 1.0) -> Any:
+    if not any(isinstance(x, (types.Array, *SEQUENCES)) for x in (loc, scale)):
+        return lambda rng, loc=0.0, scale=1.0: rng.normal(loc, scale)
+
+    def each(rng: Any, loc: Any = 0.0, scale: Any = 1.0) -> Any:
+        shape = (np.asarray(loc) + np.asarray(scale)).shape
+        return np.asarray(loc) + np.asarray(scale) * rng.standard_normal(shape)
+
+    return each
+
+
+@by_types
+def power(base: Any, exponent: Any) -> Any:
+    """numba gives 0 for a whole number to a negative whole power."""
+
+    def whole(base: Any, exponent: Any) -> Any:
+        if exponent < 0:
+            raise ValueError("a whole number has a negative power. Write 2.0 ** n for 2 ** n")
+        return base**exponent
+
+    is_whole = isinstance(base, types.Integer) and isinstance(exponent, types.Integer)
+    return whole if is_whole else lambda base, exponent: base**exponent
+
+
+@by_types
+def equal(one: Any, other: Any) -> Any:
+    """``==`` for lists and tuples, of which a long one that is constant is a read-only array."""
+
+    def each(one: Any, other: Any) -> bool:
+        these, those = np.asarray(one), np.asarray(other)
+        return these.shape == those.shape and bool((these == those).all())
+
+    if any(isinstance(x, types.Array) and x.mutable for x in (one, other)):
+        return lambda one, other: np.asarray(one) == np.asarray(other)
+    is_alike = isinstance(one, SCALARS) or type(one) is type(other) is types.UniTuple
+    return (lambda one, other: one == other) if is_alike else each
+
+
+@by_types
+def unequal(one: Any, other: Any) -> Any:
+    return lambda one, other: np.logical_not(equal(one, other))
+
+
+@register_jitable
+def has(items: Any, wanted: Any) -> bool:
+    for item in items:  # noqa: SIM110
+        if equal(item, wanted):
+            return True
+    return False

@@ -57,7 +57,7 @@ class Translation:
             self.functions.append((function.__code__.co_filename, tree))
         return self._names[function]
 
-    def value(self, value: Any, path: str = "") -> str:
+    def value(self, value: Any, path: str = "", is_inner: bool = False) -> str:
         """The source for a constant. ``path`` is how the env holds it, if it does."""
         from oarlock.envs.compiled.stand_ins import STAND_INS
 
@@ -66,10 +66,15 @@ class Translation:
         if value is None or isinstance(value, str | bool | np.bool_):
             return repr(value if value is None or isinstance(value, str) else bool(value))
         if isinstance(value, list | tuple | set | frozenset | range):
-            items = sorted(value) if isinstance(value, set | frozenset) else [*value]
+            items = [*value]
+            if isinstance(value, set | frozenset) and any(isinstance(x, str) for x in items):
+                items.sort()  # their order differs from process to process
             if len(items) <= LONGEST_TUPLE and not any(type(x) is np.ndarray for x in items):
                 is_mixed = any(isinstance(x, float) for x in items) and all(map(is_number, items))
-                return f"({''.join(self.value(float(x) if is_mixed else x) + ', ' for x in items)})"
+                items = (
+                    [*map(float, items)] if is_mixed and not is_inner else items
+                )  # to be indexed
+                return f"({''.join(self.value(x, is_inner=True) + ', ' for x in items)})"
             value = np.array(items)
         if is_number(value) or isinstance(value, np.ndarray):
             return self._numbers(value, path)

@@ -9,7 +9,7 @@ import numpy as np
 
 from oarlock.envs.adapter import Adapter
 from oarlock.envs.compiled.batch import CompiledBatch
-from oarlock.envs.compiled.layout import LARGEST_COPIED, Snapshot, is_number
+from oarlock.envs.compiled.layout import LARGEST_COPIED, Snapshot, is_same
 from oarlock.envs.compiled.program import Program
 from oarlock.envs.compiled.source import CannotCompile
 from oarlock.envs.steps import Observation, Step
@@ -38,6 +38,8 @@ class Trial:
         self.sample.envs[0].reset = lambda **_: reset()  # with no seed, as compiled code calls it
         self._moments, self._steps = [_moment(env)], list[tuple[np.ndarray, Step]]()
         before = _large_arrays(env)
+        # Measuring the size of a global state has reset the env once.
+        self._unplayed = {} if self.sample.team.state_size else self._moments[0].attributes
         with np.errstate(over="ignore"):
             self._first = obs = self.sample.reset(0)
             self._moments.append(_moment(env))
@@ -50,7 +52,7 @@ class Trial:
         self._changed = {name for name, _ in _large_arrays(env).items() ^ before.items()}
         for name in vars(env):  # such as a list that a function changes
             values = [each.attributes.get(name) for each in self._moments]
-            if isinstance(values[0], list) and not all(_same(values[0], x) for x in values):
+            if isinstance(values[0], list) and not all(is_same(values[0], x) for x in values):
                 self._changed.add(name)
         self._other = env
 
@@ -59,12 +61,21 @@ class Trial:
         played = [moment.attributes for moment in self._moments[1:]]
         program = Program(self._new, played, self._changed, self.sample.codec)
         for name, slot in program.layout.slots.items():
-            if not (slot.is_state or _same(slot.first, eval(f"env.{name}", {"env": self._other}))):
+            if slot.is_state:  # it may have changed since, so its first value is compared
+                other = self._unplayed.get(name, slot.first)
+            else:
+                other = eval(f"env.{name}", {"env": self._other})
+            if slot.first is not None and not is_same(slot.first, other):
                 raise CannotCompile(
                     f"self.{name} differs from one env to the next, and compiled copies are all "
                     "made from one. Draw it in reset()."
                 )
-        self._prove(CompiledBatch(program, self.sample, 1, cut))
+        try:
+            self._prove(CompiledBatch(program, self.sample, 1, cut))
+        except (ArithmeticError, LookupError, ValueError, RuntimeError, AssertionError) as error:
+            raise CannotCompile(
+                f"In a trial, compiled code raised where Python did not. {error}"
+            ) from None
         return program
 
     def _prove(self, batch: CompiledBatch) -> None:
@@ -73,17 +84,24 @@ class Trial:
         def compare(at: int, **given: tuple[Any, Any]) -> None:
             after = self._moments[at + 1].attributes
             own = {f"self.{x}": (state[x][0].copy(), after[x]) for x in state if x in after}
-            for name, pair in (own | given).items():
+            drawn = (
+                batch.storage.generators[0].bit_generator.state == self._moments[at + 1].generator
+            )
+            for name, pair in (
+                own | given | {"agreement of the random streams": (drawn, True)}
+            ).items():
                 pairs.setdefault(name, []).append(pair)
 
         self._go_to(batch, 0)
-        compare(0, observation=_observations(batch.restart(), self._first))
+        compare(0, **_seen(batch.restart(), self._first))
         for at, (action, expected) in enumerate(self._steps, 1):
             self._go_to(batch, at)
             step = batch.step(action)
-            compare(at, observation=_observations(step.obs, expected.obs))
-            compare(at, reward=(step.reward, expected.reward), ending=(step.ended, expected.ended))
+            outcomes = zip(("reward", "termination", "end"), zip(step[1:4], expected[1:4]))  # noqa: B905
+            compare(at, **_seen(step.obs, expected.obs), **dict(outcomes))
             pairs["observation"].append((step.final.values, expected.final.values))
+            for name, values in (expected.measures or {}).items():
+                pairs.setdefault(name, []).append(((step.measures or {}).get(name, 0), values))
         for name, each in pairs.items():
             ours, pythons = (np.concatenate([*map(np.ravel, side)]) * 1.0 for side in zip(*each))  # noqa: B905
             slack = TOLERANCE * np.abs(pythons[np.isfinite(pythons)]).max(initial=0)
@@ -101,8 +119,9 @@ class Trial:
         batch.storage.generators[0].bit_generator.state = generator
 
 
-def _observations(ours: Observation, pythons: Observation) -> tuple[np.ndarray, np.ndarray]:
-    return ours.values, pythons.values
+def _seen(ours: Observation, pythons: Observation) -> dict[str, tuple[Any, Any]]:
+    pairs = zip(("observation", "presence", "mask", "state"), zip(ours, pythons), strict=True)  # noqa: B905
+    return {name: (one, other) for name, (one, other) in pairs if one is not None is not other}
 
 
 def _moment(env: Any) -> Moment:
@@ -123,10 +142,3 @@ def _large_arrays(env: Any) -> dict[str, int]:
     return {
         name: zlib.crc32(x.tobytes()) for name, x in arrays.items() if x.nbytes > LARGEST_COPIED
     }
-
-
-def _same(one: Any, other: Any) -> bool:
-    try:
-        return np.array_equal(one, other, equal_nan=is_number(one) or type(one) is np.ndarray)
-    except ValueError:
-        return False
