@@ -108,12 +108,13 @@ class PPOConfig(A2CConfig):
     magnet_tau: MagnetTau = 0.001
 
     def usual_keys(self, task: "Task") -> dict[str, Any]:
-        keys = {"optimizer": "adam", "entropy_bonus": {"start": 0.01, "end": 0.0}}
+        keys: dict[str, Any] = {"optimizer": "adam", "entropy_bonus": {"start": 0.01, "end": 0.0}}
         if task.game is not None:
             return keys | self.usual_self_play(task)
         if task.has_large_frames:
             rate = {"start": 5e-4, "end": 0.0}
             return keys | self.usual_rollout(task, 1024) | {"learning_rate": rate, "epochs": 3}
+        keys |= {"epochs": 4} if task.is_batched else {}
         return keys | self.usual_rollout(task) | {"learning_rate": {"start": 1e-3, "end": 0.0}}
 
     def build_algorithm(self, model: "Model", team: "Team", seed: SeedSequence) -> "Algorithm":
