@@ -71,6 +71,14 @@ def warm_up() -> None:
     """Once, or each of the tests' many processes would compile the source and the kernels again."""
     run("python", "-m", "compileall", "-q", "oarlock", "agents", "algorithms", "models")
     run("oarlock", "doctor", stdout=subprocess.DEVNULL)
+    worlds = "'Foraging-5x5-2p-1f-v3', 'rware-tiny-2ag-v2'"
+    run(
+        "python",
+        "-W",
+        "ignore",
+        "-c",
+        f"import oarlock; [*map(oarlock.envs.make_envs, ({worlds}))]",
+    )
 
 
 def test() -> None:

@@ -40,7 +40,7 @@ class Frames:
         self._last: np.ndarray | None = None
         self._newest: dict[Cut, np.ndarray] = {}
 
-    def pack(self, rollout: Sequence[Experience]) -> Sequence[Experience]:
+    def pack(self, rollout: Sequence[Experience]) -> list[Experience]:
         """Replaces each observation's values by a delta, or None if equal to the previous."""
         return self._walk(rollout, self._changes)
 
@@ -48,7 +48,7 @@ class Frames:
         return self._walk(rollout, self._values)
 
     def _walk(
-        self, rollout: list[Experience], convert: Callable[[Any, Any], tuple[Any, np.ndarray]]
+        self, rollout: Sequence[Experience], convert: Callable[[Any, Any], tuple[Any, np.ndarray]]
     ) -> list[Experience]:
         """Converts each observation, in order.
 

@@ -1,8 +1,10 @@
 """Parses YAML or JSON into keys. Rejects ambiguous or oversized input, and reports the line."""
 
 import ast
+import copy
 import re
 from collections.abc import Iterator
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -79,6 +81,11 @@ def parse(text: str, source: str, key: str = "") -> tuple[Any, dict[str, int]]:
 
     ``key`` is the dotted key whose value the text is, if it is not a whole config.
     """
+    return copy.deepcopy(_parsed(text, source, key))
+
+
+@lru_cache(maxsize=32)  # a command reads a run's config several times, and the parser is slow
+def _parsed(text: str, source: str, key: str) -> tuple[Any, dict[str, int]]:
     try:
         _check_size(text, key)
         yaml = _Parser(key)

@@ -21,7 +21,6 @@ from oarlock.config.shared_keys import (
     Widths,
 )
 from oarlock.config.values import largest_value
-from oarlock.envs.sides import are_alike
 from oarlock.errors import InputError
 
 if TYPE_CHECKING:
@@ -180,6 +179,8 @@ class IQLConfig(DQNConfig):
     share_actor: ShareActor = False
 
     def usual_keys(self, task: "Task") -> dict[str, Any]:
+        from oarlock.envs.sides import are_alike
+
         steps = self.total_steps
         is_long, is_plain = steps >= 2_000_000, not (self.replayed_steps() or self.model)
         most_updates = 50_000 if is_long and is_plain else 100_000

@@ -56,7 +56,7 @@ def prepared(source: Source, overrides: Mapping[str, Any] | None) -> Config:
     config = (check_stored if source.stored else check)(source.keys, source.search, source.places)
     env = config.env.model_copy(update={"id": usual_spelling(config.env.id)})
     config = config.model_copy(update={"env": env})
-    files.parse(files.dump(config.model_dump()))  # fail early if it cannot be saved
+    files.parse(files.dump(config.model_dump(exclude_unset=True)))  # fails if it cannot be saved
     if config.wandb.project:
         require("wandb", "wandb", "wandb.project")
     update: dict[str, Any] = {"threads": config.threads or config.default_threads(core_count())}

@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+from oarlock.backend.waiting import clock
 from oarlock.errors import InputError
 from oarlock.runs import storage
 from oarlock.runs.liveness import HELD_OUT_ERROR, is_scored
@@ -17,7 +18,6 @@ from oarlock.runs.run import Run
 from oarlock.sampling.evaluation import per_side
 from oarlock.sampling.experience import Experience
 from oarlock.state import Names, Stateful
-from oarlock.training.compiling import clock
 from oarlock.training.progress import Progress
 from oarlock.training.trackers import Trackers
 

@@ -7,6 +7,7 @@ from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
 
+from oarlock.backend.waiting import compiling_noticed
 from oarlock.cluster.preflight import check_cluster
 from oarlock.config import Config, files
 from oarlock.config.building_envs import lives_in_a_process
@@ -43,7 +44,6 @@ from oarlock.runs.trust import require as require_trusted
 from oarlock.runs.versions import installed_versions
 from oarlock.training import given_env
 from oarlock.training.callbacks import Callback
-from oarlock.training.compiling import compiling_noticed
 from oarlock.training.defaults import prepared, provisional, set_up, training_envs
 from oarlock.training.progress import Progress
 

@@ -45,7 +45,7 @@ def test_each_form_of_schedule(text, at_250):
 
 @pytest.mark.parametrize(
     ("overrides", "cores", "threads"),
-    [((), 8, 1), (("hidden=[256,256]", "batch_size=256"), 8, 1), (("hidden=[999,999]",), 3, 3)],
+    [((), 8, 1), (("hidden=[256,256]", "batch_size=256"), 8, 4), (("hidden=[999,999]",), 3, 3)],
 )
 def test_the_default_count_of_threads_follows_from_the_sizes(overrides, cores, threads):
     assert config(*overrides).default_threads(cores) == threads

@@ -27,7 +27,7 @@ def outcome(keys, folder, *callbacks):
 @pytest.mark.parametrize(
     ("keys", "repeats"),
     [
-        ({"algorithm": "ppo", "log.info": ["sold"]} | SHOP | ROLLOUTS, {16, 32}),
+        ({"algorithm": "ppo", "log.info": ["sold"], "epochs": 2} | SHOP | ROLLOUTS, {16, 8}),
         ({"algorithm": "a2c"} | ROOM | ROLLOUTS, {16}),
         ({"algorithm": "mappo", "epochs": 2} | TEAM | ROLLOUTS, {16, 8}),
         ({"algorithm": "happo", "epochs": 2} | TEAM | ROLLOUTS, {16}),

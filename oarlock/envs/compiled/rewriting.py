@@ -288,8 +288,8 @@ class _Rewriter(ast.NodeTransformer):
         table = self.constants.known(node.value)
         if table and isinstance(table.value, Mapping) and {*table.value} == {*range(len(table[0]))}:
             rows = [table.value[index] for index in range(len(table.value))]
-            key = _expression("_o.as_key(KEY)", KEY=self.visit(node.slice))
-            return ast.Subscript(_expression(self.whole.value(rows)), key, node.ctx)
+            row = _expression("_o.as_key(KEY)", KEY=self.visit(node.slice))
+            return ast.Subscript(_expression(self.whole.value(rows)), row, node.ctx)
         array = self.visit(node.value)
         indices = node.slice.elts if isinstance(node.slice, ast.Tuple) else [node.slice]
         checked = [self._index(array, x, axis) for axis, x in enumerate(indices)]

@@ -3,8 +3,7 @@
 from typing import Any
 
 import numpy as np
-from numba import types
-from numba.core.errors import TypingError
+from numba import TypingError, types
 from numba.experimental import structref
 from numba.extending import intrinsic, overload, register_jitable
 
