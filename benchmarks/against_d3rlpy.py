@@ -16,6 +16,7 @@ from gauntlet import output_of
 from speed import peer_report
 
 import oarlock
+from oarlock.config import files
 
 ROWS, EPISODES = 200_000, 20
 
@@ -24,7 +25,7 @@ if __name__ == "__main__":
     parser.add_argument("run")
     parser.add_argument("python")
     flags = parser.parse_args()
-    env = oarlock.Run(flags.run).config.env.id
+    env = files.read(Path(flags.run, "config.yaml"))["env"]["id"]
     for sample, words in ((True, "as it was recorded"), (False, "by its best actions")):
         score = oarlock.evaluate(flags.run, EPISODES, sample=sample)["return"]
         print(f"the agent, {words}: {score:,.0f}", flush=True)

@@ -8,7 +8,7 @@ of SimbaV2 (Lee et al. 2025). Runs that are in --out are resumed or kept.
 
 import argparse
 from pathlib import Path
-from statistics import mean
+from statistics import mean, median
 
 import oarlock
 from oarlock.runs.claim import is_run
@@ -35,5 +35,7 @@ if __name__ == "__main__":
             run = oarlock.train("few-steps", keys, out=folder, progress=False)
         (low, high), got = RANDOM_AND_TD3[task], oarlock.evaluate(run, 20)["return"]
         scores.append((got - low) / (high - low))
-        print(f"{task}: {got:,.0f}, or {scores[-1]:.2f}, in {run.metrics[-1]['seconds']:,.0f} s")
+        # By the median rate, so that a pause or a busy spell does not count.
+        minutes = 100_000 / median(line["steps_per_second"] for line in run.metrics) / 60
+        print(f"{task}: {got:,.0f}, or {scores[-1]:.2f}, in {minutes:.0f} minutes")
     print(f"mean: {mean(scores):.2f}")

@@ -15,6 +15,7 @@ from oarlock.cli import cluster as cluster_cli
 from oarlock.cli import configs as config_cli
 from oarlock.cli import policies as policy_cli
 from oarlock.cli import study as study_cli
+from oarlock.cli import tournament as tournament_cli
 from oarlock.cli.arguments import ConfigName, Overrides, TakesKeys, complete_config
 from oarlock.cli.record import record
 from oarlock.cli.trust import TrustFlag, asking
@@ -135,7 +136,7 @@ def _print_result(run: "oarlock.Run") -> None:
 app.command("eval")(policy_cli.evaluate)
 for _command in (
     *study_cli.COMMANDS,
-    policy_cli.tournament,
+    tournament_cli.tournament,
     policy_cli.play,
     policy_cli.video,
     policy_cli.export,

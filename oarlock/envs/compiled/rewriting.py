@@ -1,37 +1,16 @@
-"""Rewrites one function of an env in the Python that numba compiles."""
+"""Rewrites one function of an env, statement by statement."""
 
 import ast
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from types import FunctionType
 from typing import Any
 
-import numpy as np
-
 from oarlock.envs.compiled.constants import Constants
+from oarlock.envs.compiled.expressions import Expressions, can_be_repeated, expression, statement
 from oarlock.envs.compiled.source import CannotCompile, Place, parsed
-from oarlock.envs.compiled.translation import Translation, field_for
+from oarlock.envs.compiled.translation import Translation
 
-_UNSUPPORTED = {
-    ast.Try: "`try`",
-    ast.With: "`with`",
-    ast.Global: "`global`: keep the value in an attribute",
-    ast.Import: "`import`: move it to the top of the file",
-    ast.ImportFrom: "`import`: move it to the top of the file",
-    ast.Yield: "`yield`",
-    ast.Delete: "`del`",
-    ast.JoinedStr: "an f-string",
-    ast.ClassDef: "`class`",
-    ast.DictComp: "a dict comprehension: write out its keys",
-}
 _MAY_RAISE = (ast.Subscript, ast.Call, ast.BinOp, ast.Raise, ast.Assert, ast.AugAssign)
-_DTYPES = {int: "_np.int64", float: "_np.float64", bool: "_np.bool_"}
-_OF_SEQUENCES = {
-    ast.Eq: "_s.equal(A, B)",
-    ast.NotEq: "_s.unequal(A, B)",
-    ast.In: "_s.has(B, A)",
-    ast.NotIn: "not _s.has(B, A)",
-}
-_TAKE_A_TUPLE = (np.concatenate, np.stack, np.hstack, np.vstack)
 
 
 def rewritten(whole: Translation, function: FunctionType, owner: type | None) -> ast.FunctionDef:
@@ -50,14 +29,14 @@ def rewritten(whole: Translation, function: FunctionType, owner: type | None) ->
         raise CannotCompile(f"{function.__qualname__} takes *args or **kwargs.")
     parts = [f"{x}={whole.value(defaults[x])}" if x in defaults else x for x in named]
     parts = ["self", "_variables"] * bool(owner) + sorted(parts, key=lambda part: "=" in part)
-    new = _statement(f"def f({', '.join(parts)}): pass")
+    new = statement(f"def f({', '.join(parts)}): pass")
     new.body = tree.body
     constants = Constants(function, new, whole.layout, own, fixed)
-    rewriter = _Rewriter(whole, constants, function.__code__.co_filename, owner, own)
+    rewriter = _Statements(function.__code__.co_filename, whole, constants, owner, own)
     body = rewriter.block(tree.body)
-    first = [_statement(f"{name} = {view}") for name, view in rewriter.views.items()]
-    first += [_statement("_caller = self.place")] * bool(owner)
-    last = [_statement("self.place = _caller")] if owner else []
+    first = [statement(f"{name} = {view}") for name, view in rewriter.views.items()]
+    first += [statement("_caller = self.place")] * bool(owner)
+    last = [statement("self.place = _caller")] if owner else []
     last = [] if isinstance(body[-1], ast.Return | ast.Raise) else last
     new.body = [*first, *body, *last]
     for node in (*first, *last):
@@ -66,47 +45,17 @@ def rewritten(whole: Translation, function: FunctionType, owner: type | None) ->
     return new
 
 
-def _statement(source: str, **parts: ast.expr) -> Any:
-    """The tree of ``source``, with each of ``parts`` in place of its name."""
-
-    class Filling(ast.NodeTransformer):
-        def visit_Name(self, node: ast.Name) -> ast.expr:
-            return parts.get(node.id, node)
-
-    return Filling().visit(ast.parse(source).body[0])
-
-
-def _expression(source: str, **parts: ast.expr) -> ast.expr:
-    return _statement(source, **parts).value
-
-
-def _has(call: ast.Call, position: int, name: str) -> bool:
-    return len(call.args) > position or any(each.arg == name for each in call.keywords)
-
-
-def _can_be_repeated(node: ast.expr) -> bool:
-    """Whether working it out a second time changes nothing, as a random draw would."""
-    calls = (ast.unparse(x.func) for x in ast.walk(node) if isinstance(x, ast.Call))
-    return all(name in ("_o.within", "_o.read_only_array_at") for name in calls)
-
-
-class _Rewriter(ast.NodeTransformer):
-    def __init__(
-        self, whole: Translation, constants: Constants, file: str, owner: type | None, own: str
-    ) -> None:
-        self.whole, self.constants, self.layout = whole, constants, whole.layout
-        self.file, self.owner, self.own = file, owner, own
-        self.views: dict[str, str] = {}  # of the arrays that stay in place, made once at the top
-        self._temporaries = 0
-
-    # Statements.
+class _Statements(Expressions):
+    def __init__(self, file: str, *others: Any) -> None:
+        super().__init__(*others)
+        self.file, self._temporaries = file, 0
 
     def block(self, statements: Sequence[ast.stmt]) -> list[ast.stmt]:
         result: list[ast.stmt] = []
-        for statement in statements:
-            place = Place(self.file, statement.lineno)
+        for each in statements:
+            place = Place(self.file, each.lineno)
             try:
-                result += self._with_place(statement, place)
+                result += self._with_place(each, place)
             except CannotCompile as error:
                 error.place = error.place or place
                 raise
@@ -122,7 +71,7 @@ class _Rewriter(ast.NodeTransformer):
         parts = [node, *(part for head in heads for part in ast.walk(head))]
         made = [*self._statements(node)]
         if made and self.owner and any(isinstance(part, _MAY_RAISE) for part in parts):
-            made.insert(0, _statement(f"self.place = {self.whole.place(place)}"))
+            made.insert(0, statement(f"self.place = {self.whole.place(place)}"))
         for each in made:
             each.lineno = place.line
         return made
@@ -140,37 +89,30 @@ class _Rewriter(ast.NodeTransformer):
                     total = ast.BinOp(self._state(name), operator, self.visit(value))
                     yield from self._assignments([target], total)
                 else:
-                    yield _statement("_whole = X", X=self._state(name))
+                    yield statement("_whole = X", X=self._state(name))
                     yield ast.AugAssign(ast.Name("_whole"), operator, self.visit(value))
             case ast.AugAssign(ast.Subscript(info, key), operator, value) if self._word(key):
                 column = self.whole.info_column(self._word(key))
-                old = _expression(f"INFO[{column}]", INFO=self.visit(info))
+                old = expression(f"INFO[{column}]", INFO=self.visit(info))
                 yield from self._assignments(
                     [node.target], ast.BinOp(old, operator, self.visit(value))
                 )
             case ast.AugAssign(ast.Subscript() as target, operator, value):
-                value, name, target = (
-                    self.visit(value),
-                    self._name_under(target),
-                    self.visit(target),
-                )
-                yield ast.AugAssign(
-                    target, operator, self._item(target, value, name, type(operator) is ast.Div)
-                )
+                name, divides = self._name_under(target), type(operator) is ast.Div
+                item, value = self.visit(target), self.visit(value)
+                yield ast.AugAssign(item, operator, self._item(item, value, name, divides))
             case ast.Return(value) if self.owner:
-                yield _statement("_result = X", X=self.visit(value or ast.Constant(None)))
-                yield from map(_statement, ("self.place = _caller", "return _result"))
+                yield statement("_result = X", X=self.visit(value or ast.Constant(None)))
+                yield from map(statement, ("self.place = _caller", "return _result"))
             case ast.Match(subject, cases):
                 for each in cases:
                     each.pattern, each.body = self.visit(each.pattern), self.block(each.body)
                     each.guard = each.guard and self._test(each.guard)
                 yield ast.Match(self.visit(subject), cases)
-            case ast.Assert(ast.Compare(ops=[ast.IsNot()]) as test) if self.constants.of_self(
-                test.left
-            ):
+            case ast.Assert(ast.Compare(left, [ast.IsNot()])) if self.constants.of_self(left):
                 pass  # an attribute that compiled code holds is never None
             case ast.Raise(error):
-                yield _statement(f"raise RuntimeError({ast.unparse(error or node)!r})")
+                yield statement(f"raise RuntimeError({ast.unparse(error or node)!r})")
             case ast.Assert(test):
                 yield ast.Assert(self._test(test), ast.Constant("the assertion is false"))
             case ast.If() | ast.While() | ast.For() | ast.FunctionDef():
@@ -207,18 +149,18 @@ class _Rewriter(ast.NodeTransformer):
             elif isinstance(target, ast.Name):
                 has_floats = f"local_{target.id}" in self.layout.floats
                 yield ast.Assign(
-                    [target], _expression("_o.as_floats(X)", X=value) if has_floats else value
+                    [target], expression("_o.as_floats(X)", X=value) if has_floats else value
                 )
             elif self.constants.of_self(target) == "np_random":
                 raise CannotCompile("It replaces self.np_random, which Oarlock seeds and saves.")
             elif name := self.constants.of_self(target):
                 fitted = f"OLD = _o.fitted(OLD, NEW, {name!r})"
-                yield _statement(fitted, OLD=self._state(name), NEW=value)
+                yield statement(fitted, OLD=self._state(name), NEW=value)
             elif isinstance(target, ast.Attribute):
                 raise CannotCompile("It changes another object. Keep all state directly in self.")
             elif isinstance(target, ast.Subscript) and (key := self._word(target.slice)):
                 noted = f"_o.noted(INFO, {self.whole.info_column(key)}, VALUE)"
-                yield _statement(noted, INFO=self.visit(target.value), VALUE=value)
+                yield statement(noted, INFO=self.visit(target.value), VALUE=value)
             else:
                 name, target = self._name_under(target), self.visit(target)
                 yield ast.Assign([target], self._item(target, value, name, False))
@@ -231,216 +173,11 @@ class _Rewriter(ast.NodeTransformer):
     def _item(self, target: Any, value: ast.expr, name: str, divides: bool) -> ast.expr:
         """``value``, once it is known that a list of whole numbers is not given a float."""
         slot = self.layout.slots.get(name)
-        if (slot and slot.form == "array") or not _can_be_repeated(target.value):
+        if (slot and slot.form == "array") or not can_be_repeated(target.value):
             return value
         parts = {"ITEMS": target.value, "VALUE": value}
-        return _expression(f"_o.item_for(ITEMS, VALUE, {divides}, {name!r})", **parts)
+        return expression(f"_o.item_for(ITEMS, VALUE, {divides}, {name!r})", **parts)
 
     def _temporary(self) -> ast.Name:
         self._temporaries += 1
         return ast.Name(f"_part{self._temporaries}")
-
-    # Expressions.
-
-    def visit(self, node: ast.AST) -> Any:
-        if type(node) in _UNSUPPORTED:
-            raise CannotCompile(f"Compiled code cannot have {_UNSUPPORTED[type(node)]}.")
-        is_read = isinstance(node, ast.Name | ast.Attribute | ast.Subscript)
-        if is_read and type(node.ctx) is ast.Load and (known := self.constants.known(node)):  # type: ignore[attr-defined]
-            return _expression(self.whole.value(*known))
-        return super().visit(node)
-
-    def visit_arg(self, node: ast.arg) -> ast.arg:
-        return ast.arg(node.arg)
-
-    def visit_Name(self, node: ast.Name) -> ast.expr:
-        if node.id == self.own:
-            raise CannotCompile("It passes on `self`. Pass its attributes, or call a method.")
-        return node
-
-    def visit_Attribute(self, node: ast.Attribute) -> ast.AST:
-        if (name := self.constants.of_self(node)) is None:
-            if node.attr in ("flat", "ctypes"):
-                raise CannotCompile(f"numba does not check what .{node.attr} reads. Use .ravel().")
-            return self.generic_visit(node)
-        if name == "np_random" or self.layout.is_state(name):
-            return self._state(name)
-        if not isinstance(getattr(type(self.layout.new), name), property):
-            raise CannotCompile(f"It passes on the method {name}, which can only be called.")
-        return _expression(f"{self.whole.method(name)}(self, _variables)")
-
-    def _state(self, name: str) -> ast.expr:
-        if name == "np_random":
-            return _expression("_o.generator_at(self.generator)")
-        if isinstance(getattr(type(self.layout.new), name, None), property):
-            raise CannotCompile(f"It sets the property {name}. Set a plain attribute.")
-        slot = self.layout.state(name)
-        if slot.is_variable or slot.form == "number":
-            return _expression(f"{'_variables' if slot.is_variable else 'self'}.{slot.field}")
-        self.views[f"_{slot.field}"] = slot.view()
-        return ast.Name(f"_{slot.field}")
-
-    def visit_Subscript(self, node: ast.Subscript) -> ast.expr:
-        if key := self._word(node.slice):
-            if not any(key in keys for keys in self.whole.dicts):
-                raise CannotCompile(f"It reads {key!r} from a dict that is no space's.")
-            return ast.Attribute(self.visit(node.value), field_for(key))
-        table = self.constants.known(node.value)
-        if table and isinstance(table.value, Mapping) and {*table.value} == {*range(len(table[0]))}:
-            rows = [table.value[index] for index in range(len(table.value))]
-            row = _expression("_o.as_key(KEY)", KEY=self.visit(node.slice))
-            return ast.Subscript(_expression(self.whole.value(rows)), row, node.ctx)
-        array = self.visit(node.value)
-        indices = node.slice.elts if isinstance(node.slice, ast.Tuple) else [node.slice]
-        checked = [self._index(array, x, axis) for axis, x in enumerate(indices)]
-        index = ast.Tuple(checked) if isinstance(node.slice, ast.Tuple) else checked[0]
-        return ast.Subscript(array, index, node.ctx)
-
-    def _index(self, array: ast.expr, index: ast.expr, axis: int) -> ast.expr:
-        """numba checks an index that is a number, but not one that is an array."""
-        index = self.visit(index)
-        is_plain = all(not isinstance(x, ast.Name) for x in ast.walk(index))
-        if is_plain or isinstance(index, ast.Slice) or not _can_be_repeated(array):
-            return index
-        return _expression(f"_o.within(ARRAY, {axis}, INDEX)", ARRAY=array, INDEX=index)
-
-    def visit_Call(self, node: ast.Call) -> ast.expr:
-        match node.func:
-            case ast.Attribute(ast.Call(ast.Name("super")), name) if self.owner:
-                return self._method_call(name, node, self.owner)
-            case ast.Attribute(rng, "integers") if not _has(node, 1, "high"):
-                low = [ast.keyword("high", x.value) if x.arg == "low" else x for x in node.keywords]
-                node.args, node.keywords = [ast.Constant(0), *node.args], low
-            case ast.Attribute(rng, "uniform" | "normal" as name) if self.constants.of_self(
-                rng
-            ) == "np_random" and not _has(node, 2, "size"):
-                arguments = [self.visit(x) for x in (rng, *node.args)]
-                return ast.Call(_expression(f"_s.{name}"), arguments, self._named(node))
-            case function if (name := self.constants.of_self(function) or "") and (
-                self.constants.known(function) is None and self.whole.has_method(name)
-            ):
-                return self._method_call(name, node, None)
-        if known := self.constants.known(node):
-            return _expression(self.whole.value(*known))
-        known = self.constants.known(node.func)
-        called = known.value if known else None
-        if called is dict and not node.args and all(each.arg for each in node.keywords):
-            keys: Any = [ast.Constant(each.arg) for each in node.keywords]
-            return self.visit_Dict(ast.Dict(keys, [each.value for each in node.keywords]))
-        first: Any = node.args[0] if node.args else None
-        if (
-            called is tuple
-            and (name := self.constants.of_self(first) or "")
-            and self.layout.is_state(name)
-        ):
-            items = "".join(f"X[{at}], " for at in range(self.layout.state(name).shape[0]))
-            return _expression(f"({items})", X=self._state(name))
-        if any(called is x for x in _TAKE_A_TUPLE) and isinstance(first, ast.List | ast.Tuple):
-            parts = [_expression("_np.asarray(X)", X=self.visit(x)) for x in first.elts]
-            rest = [self.visit(x) for x in node.args[1:]]
-            return ast.Call(self.visit(node.func), [ast.Tuple([*parts]), *rest], self._named(node))
-        arguments = [self._argument(x) for x in node.args]
-        if isinstance(called, type) and issubclass(called, np.number) and len(arguments) == 1:
-            return _expression(f"_o.cast(X, _np.{called.__name__})", X=arguments[0])
-        return ast.Call(self.visit(node.func), arguments, self._named(node))
-
-    def _named(self, call: ast.Call) -> list[ast.keyword]:
-        return [ast.keyword(each.arg, self._argument(each.value)) for each in call.keywords]
-
-    def _argument(self, node: ast.expr) -> ast.expr:
-        known = self.constants.known(node) if isinstance(node, ast.Name) else None
-        if known and isinstance(known.value, type) and known.value in _DTYPES:
-            return _expression(_DTYPES[known.value])
-        return self.visit(node)
-
-    def _method_call(self, name: str, node: ast.Call, after: type | None) -> ast.expr:
-        function = self.whole.method(name, after)
-        if function is None and name != "reset":
-            raise CannotCompile(f"No class of the env's own has a method {name}.")
-        call: Any = _expression(f"{function}(self, _variables)" if function else "None")
-        if name != "reset":
-            call.args += map(self._argument, node.args)
-            call.keywords = self._named(node)
-        return call
-
-    def visit_Dict(self, node: ast.Dict) -> ast.expr:
-        """One with the keys of a ``Dict`` space becomes a named tuple, and any other an info."""
-        keys = [self.constants.known(key) if key else None for key in node.keys]
-        items = {key.value: value for key, value in zip(keys, node.values, strict=True) if key}
-        for index, wanted in enumerate(self.whole.dicts):
-            if len(items) == len(keys) and {*wanted} == {*items}:
-                values = [self.visit(items[key]) for key in wanted]
-                return ast.Call(ast.Name(f"_Dict{index}"), values, [])
-        info = _expression("_o.new_info(_INFO_SIZE)")
-        for key, value in self._info_items(node, ""):
-            noted = f"_o.noted(INFO, {self.whole.info_column(key)}, VALUE)"
-            info = _expression(noted, INFO=info, VALUE=self.visit(value))
-        return info
-
-    def _info_items(self, node: ast.Dict, prefix: str) -> Iterator[tuple[str, ast.expr]]:
-        for key, value in zip(node.keys, node.values, strict=True):
-            if not (word := self._word(key) if key else ""):
-                raise CannotCompile("A dict is only for an info or a Dict space, with fixed keys.")
-            if isinstance(value, ast.Dict):
-                yield from self._info_items(value, f"{prefix}{word}.")
-            elif word == "measures" and not prefix:
-                raise CannotCompile("Write the measures out as a dict within the info.")
-            elif not isinstance(value, ast.JoinedStr):
-                yield prefix + word, value
-
-    def _word(self, node: ast.expr) -> str:
-        known = self.constants.known(node)
-        return known.value if known and isinstance(known.value, str) else ""
-
-    def visit_List(self, node: ast.List | ast.Tuple) -> ast.AST:
-        if not any(isinstance(each, ast.Starred) for each in node.elts):
-            return self.generic_visit(node)
-        parts = [self.visit(x.value if isinstance(x, ast.Starred) else x) for x in node.elts]
-        return _expression("_o.joined(PARTS)", PARTS=ast.Tuple(parts))
-
-    visit_Tuple = visit_List
-
-    def visit_GeneratorExp(self, node: ast.GeneratorExp) -> ast.AST:
-        return self.generic_visit(ast.ListComp(node.elt, node.generators))
-
-    def visit_IfExp(self, node: ast.IfExp) -> ast.AST:
-        if (holds := self.constants.truth(node.test)) is not None:
-            return self.visit(node.body if holds else node.orelse)
-        return ast.IfExp(self._test(node.test), self.visit(node.body), self.visit(node.orelse))
-
-    def visit_Compare(self, node: ast.Compare) -> ast.AST:
-        if (holds := self.constants.truth(node)) is not None:
-            return ast.Constant(holds)
-        sides, form = (node.left, *node.comparators), _OF_SEQUENCES.get(type(node.ops[0]))
-        if form and len(sides) == 2 and any(map(self._is_sequence, sides)):
-            return _expression(form, A=self.visit(sides[0]), B=self.visit(sides[1]))
-        return self.generic_visit(node)
-
-    def _is_sequence(self, node: ast.expr) -> bool:
-        """Whether it is a list or a tuple of the env's. numba compares only those of one kind."""
-        if (name := self.constants.of_self(node)) and self.layout.is_state(name):
-            return self.layout.state(name).form in ("list", "tuple")
-        known = self.constants.known(node.value if isinstance(node, ast.Subscript) else node)
-        items = known.value if known and isinstance(known.value, list | tuple | set) else ()
-        if isinstance(node, ast.Subscript):
-            return any(isinstance(item, list | tuple) for item in items)
-        return bool(items) and not any(isinstance(item, str) for item in items)
-
-    def visit_BinOp(self, node: ast.BinOp) -> ast.AST:
-        if isinstance(node.op, ast.Pow) and not isinstance(node.right, ast.Constant):
-            return _expression("_s.power(A, B)", A=self.visit(node.left), B=self.visit(node.right))
-        return self.generic_visit(node)
-
-    def _test(self, node: ast.expr) -> ast.expr:
-        """A condition, less the parts that cannot be reached."""
-        if (holds := self.constants.truth(node)) is not None:
-            return ast.Constant(holds)
-        if isinstance(node, ast.BoolOp):
-            parts = []
-            for part in node.values:
-                decides = self.constants.truth(part) is isinstance(node.op, ast.Or)
-                parts.append(self._test(part))
-                if decides:
-                    break
-            return ast.BoolOp(node.op, parts)
-        return self.visit(node)

@@ -17,6 +17,7 @@ from numba.extending import is_jitted
 
 from oarlock.envs.compiled.layout import Layout, is_number
 from oarlock.envs.compiled.source import CannotCompile, Place, definitions
+from oarlock.envs.compiled.stand_ins import STAND_INS
 from oarlock.envs.observations import MASK_KEY
 
 LONGEST_TUPLE = 64  # a longer constant list becomes an array
@@ -59,8 +60,6 @@ class Translation:
 
     def value(self, value: Any, path: str = "", is_inner: bool = False) -> str:
         """The source for a constant. ``path`` is how the env holds it, if it does."""
-        from oarlock.envs.compiled.stand_ins import STAND_INS
-
         if isinstance(value, Enum) and not is_number(value):
             raise CannotCompile(f"{value} is an Enum. Use its .value, or an IntEnum.")
         if value is None or isinstance(value, str | bool | np.bool_):
