@@ -53,6 +53,9 @@ nav:
       - extending.md
       - compiler.md
       - results.md
+  - 中文:
+      - tutorials/env.zh-CN.md
+      - parl.zh-CN.md
   - Code:
       - api.md
       - architecture.md

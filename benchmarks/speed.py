@@ -26,6 +26,7 @@ HERE = Path(__file__).resolve().parent
 PEERS_PYTHON = HERE.parent / ".peers" / "bin" / "python"
 PLAIN_REPLAY = "env.copies=1 replay.n_step=1 hold_steps=1 normalise_rewards=false"  # as peers
 EXAMPLES = HERE.parent / "examples"
+LEFT_OUT: set[str] = set()  # the sides that --without names
 Side = Callable[[], float]  # measures steps a second
 
 
@@ -140,6 +141,7 @@ def ratio(rates: list[list[float]], one: int, other: int) -> str:
 
 def compare(title: str, sides: dict[str, Side], rounds: int) -> list[list[float]]:
     """Gives the rates, [rounds, sides]."""
+    sides = {name: side for name, side in sides.items() if name not in LEFT_OUT}
     rates = [[side() for side in sides.values()] for _ in range(rounds)]
     print(title)
     for index, name in enumerate(sides):
@@ -206,11 +208,6 @@ def cases(rounds: int, epymarl: Path | None = None) -> dict[str, Callable[[], ob
         "200 copies": partial(world, 200, 3000, False),
         "mpe2": partial(world, 1, 3000, True),
     }
-    keys = f"hidden=[256,256] batch_size=256 warmup_steps=100 {PLAIN_REPLAY}"
-    two_threads: dict[str, Side] = {
-        f"threads={threads}": partial(ours, "ddpg-pendulum", 250, 1000, keys, threads)
-        for threads in (2, 1)
-    }
     a2c: dict[str, Side] = {
         "Oarlock": partial(ours, "a2c-atari", 800, 4800, "", 2),
         "Stable-Baselines3": partial(peer, "sb3_a2c.py", "--steps 2400 --processes"),
@@ -237,7 +234,6 @@ def cases(rounds: int, epymarl: Path | None = None) -> dict[str, Callable[[], ob
         "recurrent": lambda: compare("Recurrent PPO on CartPole", recurrent, rounds),
         "world": lambda: compare("simple_spread", worlds, rounds),
         "prioritised": lambda: prioritised(rounds),
-        "threads": lambda: compare("ddpg-pendulum", two_threads, rounds),
     }
 
 
@@ -246,7 +242,9 @@ if __name__ == "__main__":
     parser.add_argument("cases", nargs="*", help=f"by default all: {', '.join(cases(0))}")
     parser.add_argument("--rounds", type=int, default=3)
     parser.add_argument("--epymarl", type=Path, help="a checkout of it, for mappo and qmix")
+    parser.add_argument("--without", nargs="+", default=[], help="peers to leave out, such as SBX")
     flags = parser.parse_args()
+    LEFT_OUT.update(flags.without)
     for case in set(flags.cases) - cases(0).keys():
         parser.error(f"there is no case {case!r}")
     for case in flags.cases or cases(0):

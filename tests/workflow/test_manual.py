@@ -19,11 +19,11 @@ from oarlock.runs.sources import read_source
 from oarlock.training.defaults import with_algorithm_and_length
 
 ROOT = Path(__file__).parents[2]
-PAGES = {path.stem: path for path in (ROOT / "README.md", *sorted(ROOT.glob("docs/**/*.md")))}
+PAGES = {path.stem: path for path in sorted([*ROOT.glob("README*.md"), *ROOT.glob("docs/**/*.md")])}
 SHORT = {"total_steps": 100, "checkpoint.every": 50, "eval.every": 0, "eval.episodes": 1}
 FEWER = {"--seeds": "1", "--trials": "1", "--episodes": "2"}
-# These need other hosts, PARL's scripts, a display or a person. Their arguments are only parsed.
-# These are only parsed. JAX is slow to compile, and the tests of the shipped configs train on it.
+# These are only parsed. They need other hosts, PARL's scripts, a display or a person; or JAX, which
+# is slow to compile, and on which the tests of the shipped configs train.
 ELSEWHERE = re.compile(
     r"^oarlock (cluster|run|play) |cluster\.(workers|address)|--show|-smax|-overcooked"
 )
@@ -41,6 +41,7 @@ GIVEN = {
 # What each tutorial ends in.
 TUTORIALS = {
     "env": "plates.gif",
+    "env.zh-CN": "plates.gif",
     "game": "runs/ladder/ratings.csv",
     "log": "policy/agent.json",
     "study": "returns.png",
@@ -117,7 +118,7 @@ def test_a_pages_commands_and_snippets_run(page, tmp_path, monkeypatch):
             Path(block.split()[1]).write_text(block, encoding="utf-8")
         elif kind == "yaml" and re.search("algorithm:|extends:|# orders.yaml", block):
             name = re.match(r"(?:# (\S+))?", block)[1] or "unnamed.yaml"
-            Path(name).write_text(block)
+            Path(name).write_text(block, encoding="utf-8")
             if OTHER_PACKAGES.search(block):
                 check(files.parse(block))
             else:
