@@ -97,11 +97,21 @@ class Acting:
         return self._repeated.returned(slice(None))[:2]
 
 
-class Minibatches:
+class _Planned:
+    def __init__(self, agent: Any) -> None:
+        self._agent = agent
+
+    def __reduce__(self) -> Any:
+        """A copy starts with no plan, since a plan has the addresses of the original's arrays."""
+        return type(self), (self._agent,)
+
+
+class Minibatches(_Planned):
     """``A2CAgent.learn``, for each minibatch of a rollout's epochs."""
 
     def __init__(self, agent: A2CAgent) -> None:
-        self._agent, self._form = agent, tuple[Any, ...]()
+        super().__init__(agent)
+        self._form: tuple[Any, ...] = ()
         self._repeated: Repeated | None = None
 
     def learn(
@@ -163,11 +173,12 @@ def _numbers(x: np.ndarray) -> Any:
     return x.ravel().tolist() if x.size == len(x) else x
 
 
-class ReplayUpdate:
+class ReplayUpdate(_Planned):
     """``OffPolicyAgent.learn`` on rows of a replay, from reading them to the optimiser's step."""
 
     def __init__(self, agent: OffPolicyAgent) -> None:
-        self._agent, self._form = agent, list[Any]()
+        super().__init__(agent)
+        self._form: list[Any] = []
         self._plans: list[Repeated] = []
 
     def learn(self, stored: Mapping[str, Any], indices: np.ndarray, drawn: Arrays) -> Any:

@@ -60,7 +60,7 @@ class Frames:
             return Observation(values, obs.alive, obs.mask, state=obs.state), true
 
         if not self._cuts:
-            return rollout
+            return [*rollout]  # a planned rollout holds its env, which cannot be sent
         converted = []
         for obs, action, step, notes in rollout:
             obs, self._last = after(obs, self._last)

@@ -17,6 +17,10 @@ class Shortcut:
         self._form: list[Any] = []
         self._stretch: object = None
 
+    def __reduce__(self) -> Any:
+        """A copy of the agent has other weights, so its shortcut starts empty."""
+        return Shortcut, ()
+
     def __call__(self, method: Callable[..., Any], arrays: Sequence[Any]) -> Any:
         """What the method gives; None if it must be called the usual way."""
         program = self._program

@@ -1,5 +1,7 @@
 """Plans, which take the Python out of rollouts and updates, and threads change no bit of a run."""
 
+import copy
+import pickle
 from collections import Counter
 
 import numpy as np
@@ -9,6 +11,13 @@ import oarlock
 from oarlock.agents import planned
 from oarlock.backend import plan
 from oarlock.backend.plan import Each, Plan, copy_rows
+from oarlock.cluster.frames import Frames
+from oarlock.config import files
+from oarlock.config.checking import check
+from oarlock.envs import make_envs
+from oarlock.sampling.experience import StackedRollout
+from oarlock.sampling.worker import Worker
+from oarlock.training.trainer import build_learner
 
 ROLLOUTS = {"total_steps": 640, "env.copies": 4, "rollout_steps": 16}
 REPLAY = {"total_steps": 160, "warmup_steps": 40, "batch_size": 16}
@@ -75,6 +84,29 @@ def test_a_plan_follows_what_a_callback_changes(tmp_path, monkeypatch):
     with_plans = outcome(keys, tmp_path / "planned", change)
     monkeypatch.setattr(planned, "_AGENTS", ())
     np.testing.assert_equal(outcome(keys, tmp_path / "stepwise", change), with_plans)
+
+
+def test_an_agent_that_is_copied_in_training_keeps_its_own_weights(tmp_path):
+    copies, obs = [], np.ones((1, 3), np.float32)
+
+    def keep(report):
+        copies.append((copy.deepcopy(report.agent), report.agent.predict(obs)))
+
+    outcome({"algorithm": "td3", "log.every": 60} | SHOP | REPLAY, tmp_path, keep)
+    assert copies[0][1] != copies[-1][1]
+    for agent, action in copies:
+        np.testing.assert_array_equal(agent.predict(obs), action)
+
+
+def test_a_planned_rollout_can_be_sent_from_a_worker():
+    config = check(files.merge({"algorithm": "ppo"}, SHOP | ROLLOUTS))
+    envs = make_envs(config.env.id, 4)
+    worker = Worker(envs, build_learner(config, envs.team, ()).agent, 0)
+    rollout = [worker.collect(3)[0] for _ in range(2)][-1]
+    assert isinstance(rollout, StackedRollout)
+    np.testing.assert_equal(
+        pickle.loads(pickle.dumps(Frames(envs.team, 1).pack(rollout))), [*rollout]
+    )
 
 
 def test_a_long_plan_gives_python_its_turns(monkeypatch):

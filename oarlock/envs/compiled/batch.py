@@ -72,6 +72,9 @@ class CompiledBatch(EnvBatch):
         self._asked: Sequence[str] = ()
         self._set: set[str] = set()  # the attributes that a schedule has set
 
+    def __reduce__(self) -> NoReturn:
+        raise TypeError("Compiled envs cannot be copied. Make others, and use load_state_dict().")
+
     def new_rows(self, *leading: int) -> Seen:
         team, shape = self.team, (*leading, self.copies)
         return Seen(
