@@ -93,7 +93,7 @@ class Progress:
         self.display = Display()
 
     def say(self, text: str) -> None:
-        """Prints a separate line. Call it only before ``start`` or after ``close``."""
+        """Prints a separate line, above any bar."""
         if self.shown:
             with _harmless():
                 print(text, file=sys.stdout if _in_notebook() else sys.stderr, flush=True)

@@ -1,6 +1,7 @@
 """The command line and the example scripts, as a user runs them."""
 
 import json
+import re
 import shutil
 import subprocess
 import sys
@@ -35,6 +36,7 @@ def test_train_then_eval_from_a_folder_with_the_users_own_code(tmp_path):
     assert trained.returncode == 0, trained.stderr
     assert "Score: 4.00" in trained.stdout
     progress = trained.stderr.partition("This run did not learn")[0]
+    progress = re.sub(r"Compiling for this machine.*\n", "", progress)  # if the cache is cold
     assert all("steps/s" in line and "\x1b" not in line for line in progress.splitlines())
 
     with as_a_stranger():

@@ -171,7 +171,7 @@ def test_a_cells_env_is_trained_interrupted_resumed_and_scored_in_a_kernel(run_c
     assert '<progress value="64" max="64">' in last["data"]["text/html"]
     assert last["transient"] == bar["transient"]
     assert last["data"]["text/plain"].endswith("eval 5.00  random 5.00")
-    assert outputs["stream"][0]["text"].startswith("This run did not learn")  # every step pays 1
+    assert "This run did not learn" in str(outputs["stream"])  # every step pays 1
     assert value("oarlock.evaluate(run)['measures']") == "{'success_rate': 1.0}"
 
     run_cell(ENV_CELL.replace("PAY", "2"))

@@ -76,7 +76,8 @@ def _addresses(entries: Entries, record: np.dtype) -> list[int] | str:
     name = "oarlock_env_" + hashlib.sha256(text.encode()).hexdigest()[:24]
     file = user_cache_path("oarlock") / "envs" / name / f"{name}.py"
     with suppress(OSError):
-        return file.with_name("floats").read_text("utf-8")
+        if known := file.with_name("floats").read_text("utf-8"):
+            return known
     with suppress(OSError):  # with no file, numba compiles each time
         file.parent.mkdir(parents=True, exist_ok=True)
         with file.open("x", encoding="utf-8") as opened:
