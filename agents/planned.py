@@ -142,13 +142,11 @@ class Minibatches(_Planned):
             self._indices[done], done = indices, done + 1
         repeated.run(done)
         result = repeated.returned(slice(done))
-        metrics = result.metrics if isinstance(result, Losses) else None
-        metrics = (
-            dict(zip(agent.alg.loss_names, result, strict=True))
-            if type(result) is tuple
-            else metrics
-        )
-        each = {name: _numbers(x) for name, x in (metrics or result).items() if x is not None}
+        if isinstance(result, Losses):
+            result = result.metrics
+        elif type(result) is tuple:
+            result = dict(zip(agent.alg.loss_names, result, strict=True))
+        each = {name: _numbers(x) for name, x in result.items() if x is not None}
         return [{name: x[at] for name, x in each.items()} for at in range(done)], left
 
     def _planned(

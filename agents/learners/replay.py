@@ -79,8 +79,9 @@ class ReplayLearner(Learner):
         self._episodes_of: dict[int, list[Any]] = {}
         self.hindsight = hindsight
         self.data: LoggedSteps | None = None
-        self._planned = ReplayUpdate(agent) if isinstance(agent, OffPolicyAgent) else None
-        self._planned = self._planned if is_built_in(agent) else None
+        self._planned: ReplayUpdate | None = None
+        if isinstance(agent, OffPolicyAgent) and is_built_in(agent):
+            self._planned = ReplayUpdate(agent)
 
     def attach(self, envs: EnvBatch, data: LoggedSteps | None) -> None:
         if self.hindsight is not None:
