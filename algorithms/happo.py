@@ -128,6 +128,8 @@ class HAPPO(MAPPO):
         if not isinstance(model, HAPPOModel):
             raise oarlock.InputError(f"HAPPO needs a HAPPOModel, not a {type(model).__name__}.")
         super().__init__(model, *given, **options)
+        if self.magnet or self.barrier:
+            raise oarlock.InputError("HAPPO has no magnet or barrier. MAPPO has both.")
         self.rng = np.random.default_rng(seed)
         self.turns = [
             Turn(actor, self.new_optimizer(actor.parameters()), self.mean_losses)

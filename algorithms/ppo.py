@@ -20,11 +20,12 @@ class PPO(OnPolicyAlgorithm):
 
     ``magnet`` weighs the KL divergence from a copy of the policy that follows it by ``magnet_tau``
     at each update. That is magnetic mirror descent (Sokota et al. 2023), under which self-play
-    settles at an equilibrium where it would otherwise circle.
+    settles at an equilibrium where it would otherwise circle. ``barrier`` weighs a log barrier
+    (Agarwal et al. 2021), which keeps every move in play, so that the answer to it is learned too.
     """
 
     saved_fields: Names = ("magnet_model",)
-    setting_fields: Names = ("clip_range", "magnet", "magnet_tau")
+    setting_fields: Names = ("clip_range", "magnet", "magnet_tau", "barrier")
     not_saved: Names = ("_move_magnet",)
     needs_log_probs = True
 
@@ -36,11 +37,13 @@ class PPO(OnPolicyAlgorithm):
         *,
         magnet: float = 0.0,
         magnet_tau: float = 0.001,
+        barrier: float = 0.0,
         **options: Any,
     ) -> None:
         options = {"mean_losses": True, "max_grad_norm": 0.5, **options}
         super().__init__(model, vf_loss_coeff, **options)
         self.clip_range, self.magnet, self.magnet_tau = clip_range, magnet, magnet_tau
+        self.barrier = barrier
         self.magnet_model = copy.deepcopy(model) if magnet else None
         if self.magnet_model is not None:
             self.magnet_model.eval()
@@ -60,6 +63,8 @@ class PPO(OnPolicyAlgorithm):
         value_loss = self.reduce(batch, self.value_loss(values, batch.target_values, batch.values))
         entropy = self.reduce(batch, policy.entropy())
         actor_loss = policy_loss - entropy * batch.entropy_bonus + self.bounds_loss(batch, policy)
+        if self.barrier:
+            actor_loss = actor_loss + self.barrier * self.reduce(batch, policy.log_barrier())
         if self.magnet_model is not None:
             divergence = policy.divergence_from(self._magnet_policy(batch, policy))
             actor_loss = actor_loss + self.magnet * self.reduce(batch, divergence)

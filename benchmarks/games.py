@@ -20,9 +20,10 @@ from open_spiel.python.algorithms import exploitability
 
 import oarlock
 from oarlock.config.files import parse_overrides
+from oarlock.runs.stored_config import read_keys
 
 CONFIGS: dict[str, Any] = {"leduc_poker": "ppo-leduc", "connect_four": "ppo-connect-four"}
-PLAIN = {"magnet": 0, "entropy_bonus": 0.01}
+PLAIN = {"magnet": 0, "barrier": 0, "entropy_bonus": 0.01}
 SIMULATIONS, GAMES = 200, 200
 
 
@@ -99,7 +100,8 @@ def main() -> None:
             with tempfile.TemporaryDirectory() as folder:
                 config, out = CONFIGS.get(name, f"open_spiel:{name}"), Path(folder, "run")
                 run = oarlock.train(config, keys | {"seed": seed}, out=out, progress=False)
-                results.append(judge(pyspiel.load_game(name), oarlock.load(run)))
+                game = pyspiel.load_game(name, read_keys(run)[0]["env"]["kwargs"])
+                results.append(judge(game, oarlock.load(run)))
                 last = run.metrics[-1]
             took = f"{last['step']:,} steps, {last['seconds']:.0f} s"
             print(f"{name}, seed {seed}: {judge.__name__} {results[-1]:.3g} ({took})", flush=True)

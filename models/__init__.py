@@ -11,7 +11,7 @@ from oarlock.models.mixers import Mixer
 from oarlock.models.mlp import MLP, Seed, StackedMLP
 from oarlock.models.network import Images, Network
 from oarlock.models.normalised_critics import CrossQModel
-from oarlock.models.policy_value import A2CModel, AtariModel
+from oarlock.models.policy_value import A2CModel, AtariModel, BoardModel
 from oarlock.models.protocols import ActorCritic, PolicyValue, QNetwork, adapted
 from oarlock.models.q_network import DQNModel, QMIXModel
 from oarlock.models.team_policy_value import MAPPOModel, central_critics
@@ -23,6 +23,7 @@ __all__ = [
     "ActorCritic",
     "ActorModel",
     "AtariModel",
+    "BoardModel",
     "ConvNet",
     "CrossQModel",
     "DDPGModel",

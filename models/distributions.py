@@ -77,6 +77,17 @@ class Distribution:
         choices = -self.log_probs.exp() * self.log_probs if self.head.any_discrete else None
         return self._by_agent(choices, spreads)
 
+    def log_barrier(self) -> Tensor:
+        """Minus the mean log-probability of each group's allowed choices, [batch, agents].
+
+        Unlike the entropy, it pulls hardest on the choices that are least likely.
+        """
+        allowed = paddle.ones_like(self.output) if self.mask is None else self.mask
+        shares = self.head.by_span(
+            allowed, lambda x: x / x.sum(2, keepdim=True).clip(min=1), lambda x: 0 * x
+        )
+        return -self.head.by_agent(shares * self.log_probs)
+
     def divergence_from(self, other: Self) -> Tensor:
         """KL(self || other), [batch, agents]. Both have the same mask."""
         choices = spreads = None

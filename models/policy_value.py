@@ -104,3 +104,20 @@ class AtariModel(_PolicyValueModel):
 
     def _features(self, obs: paddle.Tensor) -> paddle.Tensor:
         return standardised(self.trunk(obs)) if self.normalise_features else self.trunk(obs)
+
+
+class BoardModel(AtariModel):
+    """The same for a game's board of ``shape`` [planes, rows, columns]. Values are not scaled."""
+
+    takes_uint8 = False
+
+    def __init__(
+        self,
+        action_dim: int,
+        shape: Sequence[int],
+        convolutions: Convolutions = ((64, 3, 1),),
+        hidden: Sequence[int] = (128, 128),
+        *,
+        seed: Seed = None,
+    ) -> None:
+        super().__init__(action_dim, shape, convolutions, hidden, frame_scale=1.0, seed=seed)

@@ -208,10 +208,12 @@ class OnPolicyConfig(RolloutConfig):
         keys |= {"learning_rate": {"start": 3e-3, "end": 0.0}}
         return keys | {"entropy_bonus": {"start": 0.06, "end": 0.02}}
 
-    def magnet_options(self) -> dict[str, Any]:
-        """For ``build_algorithm``: the keyword arguments of a ``PPO`` that has a magnet."""
-        options = self.model_dump(include={"magnet", "magnet_tau"})
-        return options if options.get("magnet") else {}
+    def self_play_options(self) -> dict[str, Any]:
+        """For ``build_algorithm``: the options of ``PPO``'s magnet and barrier, if in use."""
+        keys = self.model_dump(include={"magnet", "magnet_tau", "barrier"})
+        used = ["magnet", "magnet_tau"] if keys["magnet"] else []
+        used += ["barrier"] if keys["barrier"] else []
+        return {name: keys[name] for name in used}
 
     def optimizer_options(self) -> dict[str, Any]:
         """For ``build_algorithm``: the keyword arguments of an ``OnPolicyAlgorithm``."""

@@ -106,5 +106,11 @@ Magnet = Annotated[
 MagnetTau = Annotated[
     Number, Field(gt=0, le=1, description="the share by which that policy moves in an update")
 ]
+Barrier = Annotated[
+    Number,
+    Field(
+        ge=0, description="the weight of a log barrier, which keeps every allowed choice in play"
+    ),
+]
 Epochs = Annotated[Count, Field(ge=1, description="passes over each rollout")]
 Minibatches = Annotated[Count, Field(ge=1, description="updates in each pass over a rollout")]

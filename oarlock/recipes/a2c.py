@@ -11,6 +11,7 @@ from oarlock.config import Count, OnPolicyConfig
 from oarlock.config.schema import Unused
 from oarlock.config.shared_keys import (
     FRAME_NETWORK,
+    Barrier,
     ClipRange,
     Epochs,
     FrameScale,
@@ -106,6 +107,7 @@ class PPOConfig(A2CConfig):
     minibatches: Minibatches = 4
     magnet: Magnet = 0.0
     magnet_tau: MagnetTau = 0.001
+    barrier: Barrier = 0.0
 
     def usual_keys(self, task: "Task") -> dict[str, Any]:
         keys: dict[str, Any] = {"optimizer": "adam", "entropy_bonus": {"start": 0.01, "end": 0.0}}
@@ -124,5 +126,5 @@ class PPOConfig(A2CConfig):
             model,
             self.value_weight,
             self.clip_range,
-            **self.optimizer_options() | self.magnet_options(),
+            **self.optimizer_options() | self.self_play_options(),
         )

@@ -33,4 +33,5 @@ class HAPPOConfig(IPPOConfig):
         from oarlock.algorithms.happo import HAPPO
 
         clips = (self.clip_range, self.value_clip)
-        return HAPPO(model, self.value_weight, *clips, seed=seed, **self.optimizer_options())
+        options = self.optimizer_options() | self.self_play_options()
+        return HAPPO(model, self.value_weight, *clips, seed=seed, **options)

@@ -9,6 +9,7 @@ from pydantic import Field, model_validator
 from oarlock.config import Count, Number, OnPolicyConfig, ScheduleSpec
 from oarlock.config.schema import Unused
 from oarlock.config.shared_keys import (
+    Barrier,
     ClipRange,
     CriticHidden,
     CriticKind,
@@ -46,6 +47,7 @@ class IPPOConfig(OnPolicyConfig):
     minibatches: Minibatches = 4
     magnet: Magnet = 0.0
     magnet_tau: MagnetTau = 0.001
+    barrier: Barrier = 0.0
 
     def usual_keys(self, task: "Task") -> dict[str, Any]:
         if task.game is not None:
@@ -69,7 +71,7 @@ class IPPOConfig(OnPolicyConfig):
 
         clips = (self.clip_range, self.value_clip)
         return IPPO(
-            model, self.value_weight, *clips, **self.optimizer_options() | self.magnet_options()
+            model, self.value_weight, *clips, **self.optimizer_options() | self.self_play_options()
         )
 
     def unused_keys(self, team: "Team | None") -> Iterator[Unused]:
@@ -92,5 +94,5 @@ class MAPPOConfig(IPPOConfig):
 
         clips = (self.clip_range, self.value_clip)
         return MAPPO(
-            model, self.value_weight, *clips, **self.optimizer_options() | self.magnet_options()
+            model, self.value_weight, *clips, **self.optimizer_options() | self.self_play_options()
         )

@@ -133,6 +133,14 @@ def test_the_magnets_divergence_by_hand():
     assert one.divergence_from(other).item() == pytest.approx(wanted, rel=1e-5)
 
 
+def test_the_log_barrier_by_hand():
+    shapes = [oarlock.envs.ActionShape(4, (3,)), oarlock.envs.ActionShape.discrete(2)]
+    output, log_std = oarlock.tensor([[7, np.log(3), 0, 5, 1, 1]]), oarlock.tensor([[0] * 6])
+    policy = Distribution(ActionHead(shapes), output, log_std, oarlock.tensor([[1, 1, 1, 0, 0, 0]]))
+    wanted = [-(np.log(0.75) + np.log(0.25)) / 2, 0]  # the second agent has no move
+    assert policy.log_barrier().numpy()[0] == pytest.approx(wanted, rel=1e-5)
+
+
 def test_a_pool_stays_near_the_equilibrium_where_the_latest_policy_alone_circles(tmp_path):
     def exploitability(size):
         keys = {"algorithm": "ppo", "env.id": RPS, "fixed": {"player_1": "past"}, "hidden": []}
