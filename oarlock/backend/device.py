@@ -10,7 +10,6 @@ from typing import Literal
 import numpy as np
 import paddle
 import scipy.linalg.cython_blas  # noqa: F401 (loads the kernels' BLAS, so that it can be limited)
-import threadpoolctl
 
 from oarlock.backend import threads as pool
 from oarlock.backend.private import CAN_TRACE
@@ -100,7 +99,7 @@ def configure(
     device = resolve(device)
     _choose(paddle.set_device(device), device == "cpu", kernels == "tuned", compile)
     paddle.base.core.set_num_threads(threads)
-    threadpoolctl.threadpool_limits(threads)
+    pool.libraries().limit(limits=threads)
     pool.resize(threads)
     return device
 
@@ -122,7 +121,7 @@ def configured(
 ) -> Iterator[None]:
     """Applies ``configure`` within a ``with`` block, then restores the previous settings."""
     before, name, count = (_place, _on_cpu, _tuned, _compile), paddle.get_device(), pool.count()
-    with threadpoolctl.threadpool_limits(None):
+    with pool.libraries().limit(limits=None):
         try:
             configure(device, threads, kernels, compile)
             yield

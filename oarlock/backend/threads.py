@@ -1,9 +1,11 @@
 """A pool of threads for kernels that release the GIL."""
 
 import os
+import sys
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import contextmanager
+from functools import lru_cache
 from typing import Any, TypeVar
 
 import threadpoolctl
@@ -32,7 +34,18 @@ def resize(threads: int) -> None:
         _pool.shutdown()
     limit = threads
     _pool = ThreadPoolExecutor(threads - 1, "oarlock") if threads > 1 else None
-    _blas = threadpoolctl.ThreadpoolController().select(user_api="blas").lib_controllers
+    _blas = libraries().select(user_api="blas").lib_controllers
+
+
+def libraries() -> threadpoolctl.ThreadpoolController:
+    """The BLAS and OpenMP libraries that are loaded."""
+    return _libraries_after(len(sys.modules))
+
+
+@lru_cache(maxsize=1)
+def _libraries_after(imports: int) -> threadpoolctl.ThreadpoolController:
+    """The search is slow, so it is repeated only after an import, which may have loaded one."""
+    return threadpoolctl.ThreadpoolController()
 
 
 def shares(total: int, step: int = 1) -> list[slice]:

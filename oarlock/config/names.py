@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Collection, Mapping
+from functools import lru_cache
 from typing import Any
 
 from oarlock.config.reading import split_owners
@@ -108,7 +109,12 @@ FOREIGN = {name: ours for names, ours in _FOREIGN.items() for name in names.spli
 
 def plain(dotted: object) -> str:
     """A key's canonical spelling, which ignores case, American or British forms, and - or _."""
-    ours, theirs = split_owners(str(dotted))
+    return _plain(str(dotted))
+
+
+@lru_cache(maxsize=1024)
+def _plain(dotted: str) -> str:
+    ours, theirs = split_owners(dotted)
     ours = re.sub(r"(?<!s)iz(?=e|ing|ation)", "is", ours.lower().replace("-", "_"))
     return ours.replace("centering", "centring") + theirs
 

@@ -26,6 +26,7 @@ TUPLE_TAG = "tag:yaml.org,2002:python/tuple"
 PATH_TAG = "!path"  # a pathlib.Path
 ARRAY_TAG = "!array"  # the name of a file beside the config: see StoredArray
 TEXT_TAG = "!text"  # text whose backslash escapes are real, so it is not a Windows path
+_USERS_PART = re.compile(rf"^{re.escape(PATTERNS)}|kwargs\.", re.IGNORECASE)
 _TEXT, _FLAG_WORD, _PYTHON_TUPLE = "tag:yaml.org,2002:str", "!flag", "!tuple"
 
 
@@ -170,7 +171,7 @@ def _pairs(node: Any) -> Iterator[tuple[Any, Any]]:
 
 def split_owners(dotted: str) -> tuple[str, str]:
     """Splits a dotted key into Oarlock's part and the user's part under ``kwargs`` or ``fixed``."""
-    found = re.search(rf"^{re.escape(PATTERNS)}|kwargs\.", dotted, re.IGNORECASE)
+    found = _USERS_PART.search(dotted)
     end = found.end() if found else len(dotted)
     return dotted[:end], dotted[end:]
 

@@ -8,7 +8,7 @@ import sys
 import sysconfig
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from functools import partial
+from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
@@ -63,8 +63,12 @@ def file_digest(path: Path) -> str | None:
 
 
 def is_installed(path: Path) -> bool:
-    folders = [*site.getsitepackages(), site.getusersitepackages(), sysconfig.get_path("stdlib")]
-    return any(path.is_relative_to(folder) for folder in folders)
+    return any(map(path.is_relative_to, _installation_folders()))
+
+
+@cache
+def _installation_folders() -> list[str]:
+    return [*site.getsitepackages(), site.getusersitepackages(), sysconfig.get_path("stdlib")]
 
 
 def _digest(text: bytes) -> str:
