@@ -1,6 +1,6 @@
 """Installs Oarlock into .venv, and runs its demo or its checks. It needs only Python.
 
-python make.py setup | demo | test | lint | types | docs [--gpu 1]
+python make.py setup | demo | test | test-all | lint | types | docs [--gpu 1]
 """
 
 import argparse
@@ -82,6 +82,10 @@ def warm_up() -> None:
 
 
 def test() -> None:
+    test_all("--quick")
+
+
+def test_all(*options: str) -> None:
     lint()
     checks = [warm_up]
     if Path("oarlock", "agents").is_dir():
@@ -93,12 +97,13 @@ def test() -> None:
             job.result()
     # Three processes for two cores: the one with the cluster tests spends minutes waiting.
     clusters = [] if sys.platform == "linux" else ["--ignore", "tests/cluster"]
-    run("python", "-m", "pytest", "--numprocesses", 3, "--dist", "loadgroup", *clusters)
+    run("python", "-m", "pytest", "--numprocesses", 3, "--dist", "loadgroup", *clusters, *options)
 
 
 def main() -> None:
     os.chdir(Path(__file__).resolve().parent)
-    tasks = {"setup": lambda: None} | {f.__name__: f for f in (demo, test, lint, types, docs)}
+    tasks = {"setup": lambda: None, "test-all": test_all}
+    tasks |= {task.__name__: task for task in (demo, test, lint, types, docs)}
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("task", choices=tasks)
     parser.add_argument("--gpu", type=int, choices=(0, 1), help="Paddle's build; it is remembered")

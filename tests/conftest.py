@@ -4,6 +4,7 @@ import oarlock  # before Paddle or PARL, so that the bridge is in place
 import os
 import signal
 import tempfile
+from fnmatch import fnmatchcase
 from pathlib import Path
 
 import paddle
@@ -32,12 +33,33 @@ HOME = tempfile.TemporaryDirectory(prefix="oarlock-home-")
 os.environ["HOME"] = os.environ["USERPROFILE"] = HOME.name
 
 
+def pytest_addoption(parser):
+    parser.addoption("--quick", action="store_true", help="run only the cases marked as quick")
+
+
 @pytest.hookimpl(tryfirst=True)
-def pytest_collection_modifyitems(items):
-    """One cluster at a time: two would crowd each other past their deadlines."""
-    for item in items:
+def pytest_collection_modifyitems(config, items):
+    if config.getoption("quick"):
+        keep_quick_cases(config, items)
+    for item in items:  # one cluster at a time: two would crowd each other past their deadlines
         if item.path.parent.name == "cluster":
             item.add_marker(pytest.mark.xdist_group("cluster"))
+
+
+def keep_quick_cases(config, items):
+    """A test that is repeated for many algorithms or configs keeps those that its mark names."""
+    left_out, unmatched = set(), {}
+    for item in items:
+        if mark := item.get_closest_marker("quick"):
+            matching = {pattern for pattern in mark.args if fnmatchcase(item.callspec.id, pattern)}
+            unmatched.setdefault(item.originalname, {*mark.args}).difference_update(matching)
+            if not matching:
+                left_out.add(item)
+    for test, patterns in unmatched.items():
+        if patterns:
+            raise pytest.UsageError(f"{test} has no case that matches {sorted(patterns)}.")
+    config.hook.pytest_deselected(items=[*left_out])
+    items[:] = [item for item in items if item not in left_out]
 
 
 @pytest.fixture(autouse=True)

@@ -22,4 +22,4 @@ jobs:
           python-version: ${{ matrix.python }}
           cache: pip
       - run: python make.py demo
-      - run: python make.py test
+      - run: python make.py test-all

@@ -265,6 +265,7 @@ def test_with_no_barrier_a_run_trains_and_resumes_on_any_number_of_workers(
 
 @pytest.mark.parametrize("capability", CHECKS)
 @pytest.mark.parametrize("algorithm", TABLE)
+@pytest.mark.quick("matd3-*", "sac-*", "ppo-*", "mappo-*", "qmix-*", "pqn-*", "bc-*")
 def test_a_cell_works_or_is_refused_as_the_page_says(algorithm, capability, trained, request):
     if TABLE[algorithm][capability] == "yes":
         request.getfixturevalue("caplog")

@@ -55,6 +55,7 @@ def pair(tmp_path_factory):
 
 
 @pytest.mark.parametrize("fault", ["killed", "stopped", "hangs"])
+@pytest.mark.quick("killed", "hangs")
 def test_a_lost_worker_is_noticed_and_replaced(pair, fault, caplog):
     workers, learner, orders = pair
     victim, survivor = back_to_strength(workers, learner)
@@ -181,6 +182,7 @@ def learner_process(folder, lockstep=False):
 
 
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM, signal.SIGKILL], ids=repr)
+@pytest.mark.quick("*SIGKILL*")
 def test_no_process_of_a_private_cluster_outlives_its_learner(tmp_path, number):
     with learner_process(tmp_path, lockstep=number == signal.SIGINT) as learner:
         cluster_processes(tmp_path, "job")[0].suspend()  # not even one that cannot act

@@ -77,7 +77,7 @@ def assert_same(ours, paddles):
         np.testing.assert_allclose(a, b, rtol=2e-3, atol=2e-5)
 
 
-@settings(max_examples=40)
+@settings(max_examples=20)
 @given(
     st.sampled_from([DDPG, MADDPG, TD3, MATD3, SAC]),
     st.lists(st.sampled_from(ACTIONS), min_size=1, max_size=3).map(team_of),

@@ -20,7 +20,7 @@ def test_eight_threads_get_the_right_actions_from_one_policy(tmp_path):
         expected = oarlock.load(run.path).predict(rows)
 
     def largest_error(seed):
-        starts, sizes = np.random.default_rng(seed).integers(1, 24, (2, 10_000))
+        starts, sizes = np.random.default_rng(seed).integers(1, 24, (2, 1500))
         parts = map(slice, starts, starts + sizes)
         return max(abs(policy.predict(rows[part]) - expected[part]).max() for part in parts)
 

@@ -108,6 +108,7 @@ def test_a_frozen_memory_is_its_own_runs_through_time_limits(original):
 
 
 @pytest.mark.parametrize("algorithm", sorted({*ONLINE} - {"crossq"}))
+@pytest.mark.quick("maddpg", "mappo", "ppo", "qmix")
 def test_each_algorithm_trains_the_others_alone(algorithm, tmp_path):
     lone = algorithm in ("ddpg", "td3", "a2c", "ppo", "dqn")
     fixed = {"Hider.*": FOLLOW} | ({"seeker_0": "random"} if lone else {})

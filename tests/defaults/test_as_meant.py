@@ -102,6 +102,7 @@ def choices_of(algorithm):
 
 
 @pytest.mark.parametrize("algorithm", ONLINE)
+@pytest.mark.quick("matd3", "sac", "mappo", "qmix")
 def test_every_value_of_every_choice_builds_and_learns(algorithm):
     fields = config_class(algorithm).model_fields
     base = {"hidden": [2], "warmup_steps": 0, "batch_size": 2, "updates_per_step": 1}

@@ -63,6 +63,7 @@ def learned(folder, algorithm, keys=(), **units):
 
 
 @pytest.mark.parametrize("algorithm", ALGORITHMS)
+@pytest.mark.quick("matd3", "sac", "mappo", "impala", "qmix", "pqn")
 def test_the_rewards_scale_changes_nothing(tmp_path, algorithm):
     small, weights = learned(tmp_path, algorithm, pay=2.0**-20)
     large, same = learned(tmp_path, algorithm, pay=2.0**20)
@@ -86,6 +87,7 @@ def test_priorities_have_no_unit(tmp_path, algorithm):
 
 
 @pytest.mark.parametrize("algorithm", ["ddpg", "sac", "dqn", "ppo", "impala", "qmix", "pqn"])
+@pytest.mark.quick("sac", "ppo")
 def test_the_units_of_observations_and_actions_change_nothing(tmp_path, algorithm):
     weights = learned(tmp_path, algorithm, unit=2.0**-20)[1]
     moved = learned(tmp_path, algorithm, unit=2.0**20, zero=2.0**23)[1]

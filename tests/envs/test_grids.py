@@ -160,6 +160,7 @@ def floors(draw):
 
 
 @pytest.mark.parametrize("reward_type", ["global", "individual", "two_stage"])
+@pytest.mark.quick("individual")
 def test_the_warehouse_steps_as_rware_does(reward_type):
     seen = Counter()
 

@@ -118,6 +118,7 @@ def test_the_maddpg_example_restores_what_it_saved(tmp_path):
 @pytest.mark.parametrize(
     ("task", "steps", "plot"), [("pursuit", 2100, "chase.png"), ("tennis", 10_400, "scores.png")]
 )
+@pytest.mark.quick("tennis-*")
 def test_the_example_tasks_checkpoint_and_plot(tmp_path, task, steps, plot):
     example(f"train_{task}.py --total_steps {steps} --out run", tmp_path)
     assert (tmp_path / "run" / plot).read_bytes().startswith(b"\x89PNG")

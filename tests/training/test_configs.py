@@ -115,6 +115,17 @@ def test_a_bad_file_is_named(tmp_path, text, message):
 
 
 @pytest.mark.parametrize("name", files.shipped())
+@pytest.mark.quick(
+    "*-cartpole",
+    "*-pendulum",
+    "*-spread",
+    "*-tag",
+    "*-foraging",
+    "dqn-pong",
+    "mappo-smax",
+    "ppo-connect-four",
+    "ppo-leduc",
+)
 def test_each_shipped_config_trains(name, tmp_path):
     keys = files.read(files.find(name))
     small = {"total_steps": 40, "env.copies": 2, "log.every": 0, "checkpoint.every": 0}

@@ -29,6 +29,7 @@ def whole(tmp_path_factory):
     ("signals", "saved"),
     [("SIGINT", 171), ("SIGTERM", 171), ("SIGINT SIGINT", 141), ("SIGKILL", 141)],
 )
+@pytest.mark.quick("SIGINT-*", "SIGKILL-*")
 def test_a_signal_loses_nothing(tmp_path, signals, saved):
     keys = files.merge(DDPG, {"env.kwargs.after": 171, "env.copies": 1, "checkpoint.every": 47})
     (tmp_path / "config.json").write_text(json.dumps(keys))

@@ -54,6 +54,7 @@ def test_three_lines_learn_an_untidy_gymnasium_env(tmp_path, algorithm):
 
 
 @pytest.mark.parametrize("algorithm", ["iddpg", "maddpg", "matd3"])
+@pytest.mark.quick("maddpg")
 def test_three_lines_learn_an_untidy_team(tmp_path, algorithm):
     policy, env = oarlock.load(train(tmp_path, algorithm, "Shifts", 3000)), Shifts()
     returns = dict.fromkeys(env.possible_agents, 0.0)
@@ -71,6 +72,7 @@ def test_three_lines_learn_an_untidy_team(tmp_path, algorithm):
     [("ddpg", "PlainModel"), ("ddpg", "NormalisedModel"), ("td3", "TwinModel")],
 )
 @pytest.mark.filterwarnings("ignore:When training, we now always track")
+@pytest.mark.quick("ddpg-NormalisedModel")
 def test_a_model_written_for_parl_learns_when_a_config_names_it(tmp_path, algorithm, model):
     run = train(tmp_path, algorithm, "Aim", 2000, model=f"{TESTS}/plain_models.py:{model}")
     assert run.score > -0.2
@@ -84,6 +86,7 @@ def test_a_model_written_for_parl_learns_when_a_config_names_it(tmp_path, algori
 
 @pytest.mark.parametrize("algorithm", ["a2c", "ppo"])
 @pytest.mark.parametrize(("env", "least"), [("Aim", -0.2), ("Locks", 1), ("Spot", 3)])
+@pytest.mark.quick("Aim-*-ppo", "Locks-*-ppo", "Spot-*-a2c")
 def test_on_policy_algorithms_learn_each_kind_of_action_and_frames(tmp_path, algorithm, env, least):
     keys = {"env.copies": 8, "rollout_steps": 4 if algorithm == "a2c" else 32, "gamma": 0.5}
     keys |= {"learning_rate": {"start": 0.01 if env == "Aim" else 0.003, "end": 0}, "hidden": [32]}

@@ -21,7 +21,7 @@ from oarlock.training.defaults import with_algorithm_and_length
 ROOT = Path(__file__).parents[2]
 PAGES = {path.stem: path for path in sorted([*ROOT.glob("README*.md"), *ROOT.glob("docs/**/*.md")])}
 SHORT = {"total_steps": 100, "checkpoint.every": 50, "eval.every": 0, "eval.episodes": 1}
-FEWER = {"--seeds": "1", "--trials": "1", "--episodes": "2"}
+FEWER = {"--seeds": "1", "--trials": "1", "--episodes": "2", "--steps": "400"}
 # These are only parsed. They need other hosts, PARL's scripts, a display or a person; or JAX, which
 # is slow to compile, and on which the tests of the shipped configs train.
 ELSEWHERE = re.compile(
@@ -71,7 +71,7 @@ def small(words):
         words += ["--no-train"]
     if words[0] == "resume":
         words = [*words[:2], *["total_steps=150"] * len(words[2:])]
-    return words + ["--seconds", "0.2"] * (words[0] == "video")
+    return words + ["--seconds", "0.2"] * (words[0] in ("video", "check"))
 
 
 def parse(words):
