@@ -194,10 +194,10 @@ class ReplayLearner(Learner):
         replay, is_prioritised = self.replay, isinstance(self.replay, PrioritisedReplayBuffer)
         beta = [self.beta(self.agent.steps)] if is_prioritised else []
         if self._planned and not logged and type(replay) in (ReplayBuffer, PrioritisedReplayBuffer):
-            indices, drawn = replay._choose(played, *beta)
+            indices, drawn = replay.choose(played, *beta)
             if (result := self._planned.learn(replay.fields, indices, drawn)) is not None:
                 return result
-            return self.agent.learn(**replay._rows(indices), **drawn)
+            return self.agent.learn(**replay.rows_at(indices), **drawn)
         rows = replay.sample(played, *beta)
         if self.data is not None and logged:
             rows = _joined(rows, self.data.sample(logged, replay.rng))

@@ -5,11 +5,13 @@ Whoever gives an address keeps its owner alive.
 
 import ctypes
 from collections.abc import Sequence
+from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
 from llvmlite import ir
 from numba import types
+from numba.core import callconv
 from numba.extending import intrinsic
 from numba.np.arrayobj import populate_array
 
@@ -88,13 +90,17 @@ def call_words(context: Any, builder: Any, address: Any, words: Sequence[Any]) -
     numba gives each array or tuple to a function as a row of 64-bit words. More words than the
     function takes do no harm, since the caller removes them from the stack.
     """
+    status, result = _call(context, builder, address, words)
+    with cgutils.if_unlikely(builder, status.is_error):
+        context.call_conv.return_status_propagate(builder, status)
+    return result
+
+
+def _call(context: Any, builder: Any, address: Any, words: Sequence[Any]) -> tuple[Any, Any]:
     kinds, convention = [types.int64] * len(words), context.call_conv
     kind = convention.get_function_type(types.int64, kinds)
     function = builder.inttoptr(address, kind.as_pointer())
-    status, result = convention.call_function(builder, function, types.int64, kinds, words)
-    with cgutils.if_unlikely(builder, status.is_error):
-        convention.return_status_propagate(builder, status)
-    return result
+    return convention.call_function(builder, function, types.int64, kinds, words)
 
 
 @intrinsic
@@ -117,12 +123,31 @@ def call_task(typing: Any, kernel: Any, array: Any, count: Any, task: Any, worke
     return types.int64(*[types.int64] * 5), generate
 
 
-def caller_with(count: int) -> Any:
-    """``call(address, words)``, which passes the ``count`` words that lie at ``words``."""
+def caller_with(count: int, catches: bool = False) -> Any:
+    """``call(address, words)``, which passes the ``count`` words that lie at ``words``.
+
+    If it ``catches``, it gives the address of the exception that was raised, or 0 for none.
+    """
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         first = builder.inttoptr(arguments[1], _WORD.as_pointer())
         words = [builder.load(builder.gep(first, [_WORD(at)])) for at in range(count)]
-        return call_words(context, builder, arguments[0], words)
+        if not catches:
+            return call_words(context, builder, arguments[0], words)
+        status, _ = _call(context, builder, arguments[0], words)
+        return builder.select(status.is_error, builder.ptrtoint(status.excinfoptr, _WORD), _WORD(0))
 
     return intrinsic(lambda _, address, words: (types.int64(types.int64, types.int64), generate))
+
+
+@intrinsic
+def raise_if_caught(typing: Any, exception: Any) -> Any:
+    """Raises what a catching caller gave, on any thread."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        with cgutils.if_unlikely(builder, cgutils.is_not_null(builder, arguments[0])):
+            pointer = builder.inttoptr(arguments[0], callconv.excinfo_ptr_t)
+            status = SimpleNamespace(code=callconv.RETCODE_USEREXC, excinfoptr=pointer)
+            context.call_conv.return_status_propagate(builder, status)
+
+    return types.void(types.int64), generate

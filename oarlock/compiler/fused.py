@@ -7,13 +7,13 @@ from typing import Any
 import numpy as np
 import paddle
 
-from oarlock.backend import threads
+from oarlock.backend import crew, threads
 from oarlock.backend.ir import Value
 from oarlock.compiler import operations as ops
 from oarlock.compiler.graph import Call, Code, View, dense
 from oarlock.compiler.graph_break import GraphBreak
 from oarlock.compiler.trace import Trace, proving
-from oarlock.kernels import conv, crew, loop
+from oarlock.kernels import conv, loop
 from oarlock.kernels.dense import Layout
 
 

@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 import paddle
 
-from oarlock.backend import device, private, threads
+from oarlock.backend import crew, device, private, threads
 from oarlock.compiler.codegen import Codegen
 from oarlock.compiler.graph import Buffer, Call, Code, View, aligned_array, exact_values
 from oarlock.compiler.graph_break import GraphBreak
@@ -20,7 +20,7 @@ from oarlock.compiler.guard import Guard
 from oarlock.compiler.proxies import Proxies
 from oarlock.compiler.schedule import schedule
 from oarlock.compiler.steady import doubt, stretch
-from oarlock.kernels import crew, loop
+from oarlock.kernels import loop
 from oarlock.kernels.native import is_plain, values_of
 
 _FLOAT32 = np.dtype(np.float32)

@@ -5,10 +5,11 @@ from typing import Any
 
 import numpy as np
 
+from oarlock.backend import crew
 from oarlock.backend.plan import Each, Plan, copy_rows
 from oarlock.compiler.graph_break import NO_FIT
 from oarlock.compiler.program import Program
-from oarlock.kernels import crew, loop
+from oarlock.kernels import loop
 
 #: Adds to a plan the calls that fill these inputs, one for each array among the arguments.
 Feed = Callable[[Plan, Sequence[np.ndarray]], None]

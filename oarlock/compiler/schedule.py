@@ -4,11 +4,11 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from oarlock.backend import threads
+from oarlock.backend import crew, threads
 from oarlock.compiler import operations
 from oarlock.compiler.graph import Buffer, Call, Code, Graph, Map, Product, View
 from oarlock.compiler.graph_break import GraphBreak
-from oarlock.kernels import crew, loop, sparse, tile, vector
+from oarlock.kernels import loop, sparse, tile, vector
 
 Step = list[Any] | Call  # an instruction of the loop, or a call of Python
 

@@ -8,10 +8,10 @@ import numpy as np
 import paddle
 from paddle.autograd import PyLayer
 
-from oarlock.backend import device, threads
+from oarlock.backend import crew, device, threads
 from oarlock.backend.opaque import Opaque
 from oarlock.backend.private import once_differentiable
-from oarlock.kernels import crew, dense_cpu, loop, sparse
+from oarlock.kernels import dense_cpu, loop, sparse
 from oarlock.kernels.dense_cpu import BLOCK
 from oarlock.kernels.loop import Shared
 from oarlock.kernels.native import ALIGNMENT, addresses, aligned

@@ -12,10 +12,11 @@ from typing import Any, NamedTuple
 import numpy as np
 from numba import types
 
+from oarlock.backend import crew
 from oarlock.backend.addresses import address_of, call_task
 from oarlock.backend.borrowing import borrowing
 from oarlock.backend.linking import calling
-from oarlock.kernels import arrays, crew, dense_cpu, norm, update_cpu, vector
+from oarlock.kernels import arrays, dense_cpu, norm, update_cpu, vector
 from oarlock.kernels.dense_cpu import PRODUCTS
 from oarlock.kernels.matmul import product
 from oarlock.kernels.native import FLOAT_BYTES, floats, part_of, read

@@ -257,9 +257,9 @@ class ReplayBuffer(Stateful):
 
     def sample(self, batch_size: int) -> Rows:
         """Rows drawn with replacement, to pass on as ``agent.learn(**rows)``."""
-        return self._rows(self._choose(batch_size)[0])
+        return self.rows_at(self.choose(batch_size)[0])
 
-    def _choose(self, batch_size: int, beta: float = 1.0) -> tuple[np.ndarray, Rows]:
+    def choose(self, batch_size: int, beta: float = 1.0) -> tuple[np.ndarray, Rows]:
         """The indices of a batch's rows, and any fields that come of drawing them."""
         if not self.added:
             raise ValueError("The replay buffer is empty.")
@@ -272,7 +272,8 @@ class ReplayBuffer(Stateful):
         _round_down(self.rng.random(count), held, indices)
         return indices
 
-    def _rows(self, indices: np.ndarray) -> Rows:
+    def rows_at(self, indices: np.ndarray) -> Rows:
+        """Every field of those rows."""
         return {name: storage.take(indices, 0) for name, storage in self._rows_by_field.items()}
 
     def _check(self, rows: Rows) -> None:

@@ -85,10 +85,10 @@ class PrioritisedReplayBuffer(ReplayBuffer):
         ``weight`` is the importance weight (1 / P(row)) ** beta, divided by its maximum in the
         batch. beta = 1 fully corrects the bias.
         """
-        indices, drawn = self._choose(batch_size, beta)
-        return self._rows(indices) | drawn
+        indices, drawn = self.choose(batch_size, beta)
+        return self.rows_at(indices) | drawn
 
-    def _choose(self, batch_size: int, beta: float = 1.0) -> tuple[np.ndarray, Rows]:
+    def choose(self, batch_size: int, beta: float = 1.0) -> tuple[np.ndarray, Rows]:
         if not self.added:
             raise ValueError("The replay buffer is empty.")
         self.sampled, priorities = self.tree.draw(self.rng.random(batch_size))

@@ -4,7 +4,7 @@ import copy
 import logging
 import sys
 from collections import defaultdict, deque, namedtuple
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from enum import Enum
 from typing import Any
 
@@ -213,8 +213,11 @@ def _tensor(current: Any, saved: np.ndarray, noted: Kind | None, path: str) -> A
     return paddle.to_tensor(saved, stop_gradient=noted["stop_gradient"])
 
 
-def _subclasses(root: type) -> Iterator[type]:
-    children: list[type] = type.__subclasses__(root)
-    for cls in children:
-        yield cls
-        yield from _subclasses(cls)
+def _subclasses(root: type) -> list[type]:
+    """Each once, though a class with several bases is found under each of them."""
+    found, seen = [root], {id(root)}
+    for cls in found:
+        new = [child for child in type.__subclasses__(cls) if id(child) not in seen]
+        seen.update(map(id, new))
+        found += new
+    return found[1:]

@@ -140,7 +140,7 @@ def test_a_recorded_team_gives_what_its_replay_would(suffix, tmp_path):
     for experience in worker.collect(21)[0]:
         learner.store(experience)
     learner.regroup()
-    ours, theirs = data.rows(np.arange(21)), learner.replay._rows(np.arange(21))
+    ours, theirs = data.rows(np.arange(21)), learner.replay.rows_at(np.arange(21))
     acted = theirs["alive"]
     for name in ("obs", "action", "alive", "mask"):
         np.testing.assert_allclose(ours[name], theirs[name], atol=1e-6, err_msg=name)

@@ -12,6 +12,7 @@ from pettingzoo.test import api_test
 
 import oarlock
 from oarlock import InputError
+from oarlock.backend import device
 from oarlock.envs import make_envs
 from oarlock.envs.compiled.batch import CompiledBatch
 from oarlock.envs.wrappers import layers
@@ -130,6 +131,33 @@ def test_a_fault_names_the_copy_the_step_and_the_line(fault, kind, message):
         envs.step(action)
     with pytest.raises(kind, match=f"Faulty, copy 1, at step 45 of its episode: .*{message}"):
         envs.step(action)
+
+
+def test_on_several_threads_the_first_copy_that_fails_is_named():
+    envs, action = make_envs(Faulty, 128), np.zeros((128, 2), np.float32)
+    with device.configured("cpu", 3, "tuned"):
+        for first in (120, 70, 3):
+            envs.reset(0)
+            envs.storage.state["fault"][[first, 127]] = 3, 4
+            for _ in range(44):
+                envs.step(action)
+            with pytest.raises(ZeroDivisionError, match=f"copy {first}, at step 45 .*by zero"):
+                envs.step(action)
+
+
+@pytest.mark.parametrize("kind", [Race, Nim])
+def test_copies_that_threads_share_play_as_a_few_on_one_thread_do(kind):
+    many, few = make_envs(kind, 100), make_envs(kind, 31)
+    actions = np.random.default_rng(0).random((60, 100, many.team.action_size), np.float32)
+    with device.configured("cpu", 3, "tuned"):
+        obs, _ = many.reset(1), few.reset(1)
+        for action in actions:
+            action = action if obs.mask is None else action * obs.mask
+            step, wanted = many.step(action), few.step(action[:31])
+            np.testing.assert_array_equal(step.obs.values[:31], wanted.obs.values)
+            np.testing.assert_array_equal(step.reward[:31], wanted.reward)
+            obs = step.obs
+    assert (many.tables.age < 60).all() and many.tables.age[-16:].any()
 
 
 def test_a_fault_in_training_comes_after_a_checkpoint(tmp_path):

@@ -24,6 +24,7 @@ from oarlock.envs.steps import Observation, Step
 from oarlock.errors import InputError
 
 MEASURES = "measures."
+LEAST_SHARE, MOST_SHARES = 16, 8  # the copies that are worth a thread's task, and the most tasks
 
 
 class CompiledBatch(EnvBatch):
@@ -51,8 +52,10 @@ class CompiledBatch(EnvBatch):
             self.codec.given_masks.update(team.names)
         records, (begin, advance, *show) = self.storage.records, program.addresses
         settings = [begin, advance, sum(show), records.ctypes.data, records.itemsize]
-        settings += [sample.time_limit or NEVER, cut or NEVER, self.codec.by_name, 0, 0]
+        settings += [sample.time_limit or NEVER, cut or NEVER, self.codec.by_name, 0]
         ends = [[0, *(part.stop for part in x)] for x in (team.obs_slices, team.action_slices)]
+        shares = min(max(copies // LEAST_SHARE, 1), MOST_SHARES)
+        self._cursors = np.full((shares, 16), -1, np.int64)  # a cache line apart
         self.tables = Copies(
             np.array(settings, np.int64),
             *_decoding(self.codec),
@@ -62,6 +65,7 @@ class CompiledBatch(EnvBatch):
             np.zeros((copies, len(team)), bool),
             np.zeros((copies, team.action_size)),
             np.zeros((copies, 3 * len(team) + 1 + len(program.info_keys))),
+            self._cursors[0, :1],
         )
         self.tables.outcome[:, 3 * len(team)] = 1  # until a step says that its agents end together
         self._has_begun = False
@@ -74,6 +78,13 @@ class CompiledBatch(EnvBatch):
 
     def __reduce__(self) -> NoReturn:
         raise TypeError("Compiled envs cannot be copied. Make others, and use load_state_dict().")
+
+    def shares(self) -> Iterator[tuple[Copies, int, int]]:
+        """``driver.step``'s first arguments, for each run of copies that a thread may step."""
+        count = len(self._cursors)
+        for share, cursor in enumerate(self._cursors):
+            first, stop = (self.copies * at // count for at in (share, share + 1))
+            yield self.tables._replace(cursor=cursor[:1]), first, stop
 
     def new_rows(self, *leading: int) -> Seen:
         team, shape = self.team, (*leading, self.copies)
@@ -161,13 +172,14 @@ class CompiledBatch(EnvBatch):
         try:
             yield
         except Exception as error:
-            if self.tables.settings[driver.COPY] < 0:
-                raise
             self._fail(error)
 
     def _fail(self, error: Exception) -> NoReturn:
         """Raises what compiled code raised, with the copy, its step and the line."""
-        self._has_begun, copy = False, self.tables.settings[driver.COPY]
+        if self._cursors.max() < 0:  # no copy was running
+            raise error
+        self._has_begun, copy = False, self._cursors[self._cursors >= 0].min()
+        self._cursors[...] = -1
         step, place = (
             self.tables.age[copy],
             self._program.places[self.storage.records["place"][copy]],

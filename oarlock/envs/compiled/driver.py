@@ -15,7 +15,7 @@ from oarlock.backend.borrowing import borrowing, inner
 inner = partial(inner, forceinline=True)
 
 # The places in `settings`.
-BEGIN, ADVANCE, SHOW, RECORDS, RECORD_BYTES, TIME_LIMIT, CUT, IS_TEAM, COPY, HAS_ABSENT = range(10)
+BEGIN, ADVANCE, SHOW, RECORDS, RECORD_BYTES, TIME_LIMIT, CUT, IS_TEAM, HAS_ABSENT = range(9)
 # The columns of `packing`, which has a row for each continuous value or group of choices.
 COLUMN, CHOICES, AGENT, IS_WHOLE = range(4)
 NEVER = 2**62  # a step limit that is never reached
@@ -42,18 +42,21 @@ class Copies(NamedTuple):
     acting: np.ndarray  # [copies, agents]
     decoded: np.ndarray  # [copies, action_size]
     outcome: np.ndarray  # for each copy: rewards, terminations, truncations, the mover, the info
+    cursor: np.ndarray  # [1] the copy whose code is running, or -1. Each thread has its own
 
 
 @borrowing
 def restart(copies: Copies, obs: Seen) -> None:
     for copy in range(len(copies.age)):
         _begin(copies, copy, obs)
+    copies.cursor[0] = -1
 
 
 @partial(inner, forceinline=False)
 def step(
     copies: Copies,
-    action: np.ndarray,
+    first: int,
+    stop: int,
     obs: Seen,
     final: Seen,
     reward: np.ndarray,
@@ -61,11 +64,9 @@ def step(
     ended: np.ndarray,
     info: np.ndarray,
 ) -> int:
-    """Gives ``BAD_ACTION``, and changes nothing, if an action is NaN."""
-    if not _decode(copies, action):
-        return BAD_ACTION
+    """Steps the copies from ``first`` up to ``stop``, by the actions that ``decode`` was given."""
     settings, agents = copies.settings, reward.shape[1]
-    for copy in range(len(action)):
+    for copy in range(first, stop):
         outcome = copies.outcome[copy]
         copies.age[copy] += 1
         _call(copies, ADVANCE, copy, final, True)
@@ -81,13 +82,13 @@ def step(
             ended[copy] = _after_step(copies, copy, obs, final, terminated[copy])
         if ended[copy]:
             _begin(copies, copy, obs)
-    settings[COPY] = -1
+    copies.cursor[0] = -1
     return 0
 
 
-@inner
-def _decode(copies: Copies, action: np.ndarray) -> bool:
-    """As ``Codec.decode`` does."""
+@partial(inner, forceinline=False)
+def decode(copies: Copies, action: np.ndarray) -> int:
+    """As ``Codec.decode`` does. Gives ``BAD_ACTION`` if an action is NaN."""
     packing, scales, is_sound = copies.packing, copies.scales, True
     for copy in range(len(action)):
         for part in range(len(packing)):
@@ -102,14 +103,14 @@ def _decode(copies: Copies, action: np.ndarray) -> bool:
                 value = top * half_width + start
                 value = min(max(np.rint(value) if packing[part, IS_WHOLE] else value, low), high)
             copies.decoded[copy, part] = value
-    return is_sound
+    return 0 if is_sound else BAD_ACTION
 
 
 @inner
 def _call(copies: Copies, entry: int, copy: int, seen: Seen, must_act: bool) -> None:
     """A game has no global state, and is told in its place whether to write the mask."""
     settings = copies.settings
-    settings[COPY] = copy
+    copies.cursor[0] = copy
     for column in range(seen.mask.shape[1]):
         seen.mask[copy, column] = True
     call_entry(

@@ -23,8 +23,9 @@ class PlannedSteps:
 
     def add_to(self, plan: Plan, actions: np.ndarray) -> None:
         after = Seen(*(rows[1:] for rows in self.seen))
-        moving = map(Each, (actions, after, self.final, *self.outcomes))
-        plan.add(driver.step, self.envs.tables, *moving)
+        moving = [*map(Each, (after, self.final, *self.outcomes))]
+        plan.add(driver.decode, self.envs.tables, Each(actions))
+        plan.add_together(driver.step, [(*share, *moving) for share in self.envs.shares()])
 
     def start_from(self, obs: Observation) -> None:
         for rows, given in zip(self.seen, obs._replace(alive=np.True_), strict=True):  # type: ignore[arg-type]
