@@ -37,6 +37,7 @@ def measure(agents: int, critic: str, sight: str, flags: argparse.Namespace) -> 
 
     keys = {"critic": critic, "env.kwargs": {"N": agents, **SIGHTS[sight]}, "env.copies": COPIES}
     keys |= {"warmup_steps": 4 * COPIES, "replay.capacity": COPIES * EPISODE}
+    keys |= {"batch_size": 128, "updates_per_step": 1 / COPIES}
     keys |= {"critic_hidden": flags.pooled_hidden} if critic == "pooled" else {}
     config = check(files.merge(files.read(files.find("maddpg-spread")), keys))
     oarlock.configure("cpu", threads=1)

@@ -3,15 +3,17 @@ algorithm: maddpg
 env:
   id: simple_spread
   kwargs: {continuous_actions: true}
-  copies: 50
-total_steps: 750_000
+  copies: 200
+total_steps: 700_000
 share_actor: true
-gamma: 0.85
-actor_lr: {start: 0.002, end: 0}
-critic_lr: {start: 0.003, end: 0}
-batch_size: 128
-updates_per_step: 0.04
-noise: {sigma: 0.6}
-replay: {capacity: 500_000}
+gamma: 0.8
+tau: 0.05
+actor_lr: {start: 0.002, end: 0, hold: 0.6}
+critic_lr: {start: 0.003, end: 0, hold: 0.6}
+max_grad_norm: 0.5
+batch_size: 64
+updates_per_step: 0.035
+noise: {sigma: 0.8}
+replay: {capacity: 200_000}
 eval: {episodes: 50}
-normalise_rewards: false  # normalised, it scores 0.15 less
+normalise_rewards: false
