@@ -2,7 +2,8 @@
 
     python benchmarks/against_jaxmarl.py CHECKOUT PYTHON
 
-peers/jaxmarl_mappo.py says what those are. Each side has one core.
+peers/jaxmarl_mappo.py says what those are. Each side has one core, and neither one's compiling is
+timed. "sequences of 16" is Oarlock with gradients that go back 16 steps, as by default, and not 128.
 """
 
 import argparse
@@ -18,7 +19,7 @@ from oarlock.sampling.joint_policy import at_random
 
 COPIES = ROLLOUT = 128
 KEYS = (
-    f"env.copies={COPIES} rollout_steps={ROLLOUT} sequence_steps={ROLLOUT} epochs=4 minibatches=4 "
+    f"env.copies={COPIES} rollout_steps={ROLLOUT} epochs=4 minibatches=4 "
     "recurrent=128 hidden=[128,128]"  # they have one dense layer on each side of the GRU
 )
 
@@ -40,8 +41,9 @@ if __name__ == "__main__":
     parser.add_argument("--rounds", type=int, default=3)
     flags, steps = parser.parse_args(), COPIES * ROLLOUT
     sides = {
-        "Oarlock": partial(ours, "mappo-smax", steps, 2 * steps, KEYS),
+        "Oarlock": partial(ours, "mappo-smax", 2 * steps, 2 * steps, f"{KEYS} sequence_steps=128"),
         "JaxMARL": partial(peer, "jaxmarl_mappo.py", f"{flags.checkout} {2 * steps}", flags.python),
+        "sequences of 16": partial(ours, "mappo-smax", 2 * steps, 2 * steps, KEYS),
         "the env alone": env_alone,  # so the ratio is the env's share of our time
     }
     compare("MAPPO on 2s3z, with a GRU of 128", sides, flags.rounds)

@@ -79,9 +79,12 @@ def _with_more_copies(arrays: Arrays, rows: list[Arrays], stride: int) -> Arrays
     length = len(arrays["$alive"])
     places = np.arange(len(rows))
     copies, steps = np.divmod(places, -(-length // stride))
-    wider = {}
+    # An update is compiled for each size. With memory a row takes a whole sequence, and the count
+    # of copies would seldom be the same twice, so it is rounded up.
+    block = max(len(arrays["$alive"][0]) // 8, 1) if stride > 1 else 1
+    wider, added = {}, (copies[-1] // block + 1) * block
     for name, x in arrays.items():
-        more = np.repeat(x[:, :1], copies[-1] + 1, axis=1)
+        more = np.repeat(x[:, :1], added, axis=1)
         if name == "$alive":
             more[:] = False
         # Only `alive` and `mask` can be missing from a row, and then they were all true.
