@@ -2,8 +2,8 @@
 
     python benchmarks/against_jaxmarl.py CHECKOUT PYTHON
 
-peers/jaxmarl_mappo.py says what those are. Each side has one core, and neither one's compiling is
-timed. "sequences of 16" is Oarlock with gradients that go back 16 steps, as by default, and not 128.
+peers/jaxmarl_mappo.py says what those are. Each side has one core, and compiling is not timed.
+"sequences of 16" is Oarlock with gradients that go back 16 steps, as by default, and not 128.
 """
 
 import argparse

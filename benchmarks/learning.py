@@ -3,7 +3,7 @@
     python benchmarks/learning.py maddpg-spread --seeds 0 1 2 3 4 --episodes 500
 
 The score is the mean return over agents; with --team, their sum.
-Runs are kept under --runs. One that is already there and finished is scored, not trained again.
+Runs are kept under --runs. One that is already there is finished if need be, and scored.
 """
 
 import argparse
@@ -41,8 +41,8 @@ def trained(config: str, seed: int, keys: list[str], runs: Path) -> tuple[oarloc
     out, memory = runs / "-".join([Path(config).stem, *keys, f"seed{seed}"]), ""
     if not out.exists():
         memory = f", {peak_megabytes(config, [*keys, f'seed={seed}'], out):.0f} MB"
-    if not has_ended(oarlock.Run(out)):
-        raise SystemExit(f"{out} did not finish. Remove it, or choose other --runs.")
+    elif not has_ended(oarlock.Run(out)):
+        subprocess.run([sys.executable, "-m", "oarlock", "resume", out], check=True)
     return oarlock.Run(out), memory
 
 
@@ -96,6 +96,8 @@ def main() -> None:
         scores.append(score(run, flags.episodes))
         cost = "{step:,} steps, {seconds:.0f} s".format_map(run.metrics[-1])
         print(f"{run.path.name}: {scores[-1]:.3f} ({cost}{memory})", flush=True)
+        if (wins := run.metrics[-1].get("eval/measure/success_rate")) is not None:
+            print(f"  success rate in its last evaluation: {wins:.3f}")
     print(f"median {statistics.median(scores):.3f}, worst {min(scores):.3f}")
     if not flags.reached:
         print(f"random play {evaluated(run, flags.episodes, '--with', '*=random')[metric]:.3f}")

@@ -1,5 +1,6 @@
 """Steps copies of an env that is written in JAX, in one compiled call."""
 
+import logging
 import os
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
@@ -21,6 +22,8 @@ from oarlock.errors import InputError
 
 def set_up_jax(threads: int) -> None:
     """XLA sizes its pool of threads once in a process, at JAX's first use."""
+    if not (logger := logging.getLogger("jax")).level:
+        logger.setLevel(logging.WARNING)  # Paddle lowers the root's, and JAX then reports no TPU
     jax.config.update("jax_cpu_enable_async_dispatch", False)
     if "PJRT_NPROC" not in os.environ:
         os.environ["PJRT_NPROC"] = str(threads)
