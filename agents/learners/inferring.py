@@ -14,7 +14,7 @@ class InferringLearner(ReplayLearner):
     def learn_once(self) -> dict[str, float]:
         agent, replay = self.agent, self.replay
         ages = np.arange(self.batch_size) % len(replay)  # repeats keep the batch's shape
-        rows = replay._rows((replay.added - 1 - ages) % replay.capacity)
+        rows = replay.rows_at((replay.added - 1 - ages) % replay.capacity)
         mask = rows.get("mask")
         obs = agent.inputs(rows["obs"], agent.alive_in(mask))
         loss = agent.call(agent.alg.infer, obs, rows["action"], mask)

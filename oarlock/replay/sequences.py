@@ -88,7 +88,7 @@ class SequenceReplayBuffer(ReplayBuffer):
         return np.maximum.accumulate(np.where(valid, later, starts)) % self.capacity, valid
 
     def _in_order(self, indices: np.ndarray, valid: np.ndarray) -> Rows:
-        rows = self._rows(indices.ravel())
+        rows = self.rows_at(indices.ravel())
         del rows[_PLACE]
         rows = {name: x.reshape(*indices.shape, *x.shape[1:]) for name, x in rows.items()}
         return rows | {"valid": valid}

@@ -217,7 +217,8 @@ def _subclasses(root: type) -> list[type]:
     """Each once, though a class with several bases is found under each of them."""
     found, seen = [root], {id(root)}
     for cls in found:
-        new = [child for child in type.__subclasses__(cls) if id(child) not in seen]
+        children: list[type] = type.__subclasses__(cls)
+        new = [child for child in children if id(child) not in seen]
         seen.update(map(id, new))
         found += new
     return found[1:]
