@@ -34,7 +34,7 @@ os.environ["HOME"] = os.environ["USERPROFILE"] = HOME.name
 
 
 def pytest_addoption(parser):
-    parser.addoption("--quick", action="store_true", help="run only the cases marked as quick")
+    parser.addoption("--quick", action="store_true", help="leave out slow tests and repeats")
 
 
 @pytest.hookimpl(tryfirst=True)
@@ -48,7 +48,7 @@ def pytest_collection_modifyitems(config, items):
 
 def keep_quick_cases(config, items):
     """A test that is repeated for many algorithms or configs keeps those that its mark names."""
-    left_out, unmatched = set(), {}
+    left_out, unmatched = {item for item in items if item.get_closest_marker("slow")}, {}
     for item in items:
         if mark := item.get_closest_marker("quick"):
             matching = {pattern for pattern in mark.args if fnmatchcase(item.callspec.id, pattern)}

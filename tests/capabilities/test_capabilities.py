@@ -246,6 +246,7 @@ def test_the_page_has_each_algorithm_and_each_capability():
 
 
 @pytest.mark.parametrize("algorithm", ["impala", "qmix"])
+@pytest.mark.quick("impala")
 def test_with_no_barrier_a_run_trains_and_resumes_on_any_number_of_workers(
     algorithm, one_job, tmp_path, monkeypatch, capsys
 ):
@@ -265,7 +266,7 @@ def test_with_no_barrier_a_run_trains_and_resumes_on_any_number_of_workers(
 
 @pytest.mark.parametrize("capability", CHECKS)
 @pytest.mark.parametrize("algorithm", TABLE)
-@pytest.mark.quick("matd3-*", "sac-*", "ppo-*", "mappo-*", "qmix-*", "pqn-*", "bc-*")
+@pytest.mark.quick("matd3-*", "mappo-*", "qmix-*", "bc-*")
 def test_a_cell_works_or_is_refused_as_the_page_says(algorithm, capability, trained, request):
     if TABLE[algorithm][capability] == "yes":
         request.getfixturevalue("caplog")

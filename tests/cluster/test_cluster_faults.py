@@ -80,6 +80,7 @@ def test_a_lost_worker_is_noticed_and_replaced(pair, fault, caplog):
     np.testing.assert_array_equal(ages, stored["horizon"][:, 0])
 
 
+@pytest.mark.slow
 def test_a_private_cluster_gets_over_the_death_of_its_host(pair):
     workers, learner, _ = pair
     before = back_to_strength(workers, learner)
@@ -120,6 +121,7 @@ def test_a_run_goes_on_without_a_host_and_ends_without_its_master(tmp_path, monk
     assert not cluster.processes()
 
 
+@pytest.mark.slow
 def test_a2c_solves_cartpole_on_two_workers_though_a_job_is_killed(tmp_path, caplog):
     def kill_a_job():
         metrics = tmp_path / "run" / "metrics.jsonl"
@@ -149,6 +151,7 @@ def test_an_exception_in_the_env_arrives_with_its_traceback(tmp_path):
         assert part in str(caught.value)
 
 
+@pytest.mark.slow
 def test_an_env_that_always_crashes_is_not_retried_for_ever():
     keys = SMALL | {"env.kwargs": {"mood": "crashes"}, "cluster.workers": 1}
     with remote_workers(keys) as (workers, _, _), pytest.raises(ClusterError, match="3 in a row"):

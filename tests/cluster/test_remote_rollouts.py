@@ -198,6 +198,7 @@ def test_more_private_workers_than_memory_holds_are_refused(monkeypatch):
         private.PrivateCluster(2)
 
 
+@pytest.mark.slow
 def test_workers_outlast_the_heartbeats(team_on_cluster):
     """Stock PARL passes short calls, and then kills the job for want of a heartbeat."""
     workers, learner, local, started = team_on_cluster

@@ -113,6 +113,7 @@ def test_what_cannot_learn_from_it_is_refused(keys, message, log, tmp_path):
     assert not (tmp_path / "run").exists()
 
 
+@pytest.mark.slow
 def test_a_sweep_with_no_env_is_plotted_by_its_held_out_error(log, tmp_path):
     keys = "algorithm=bc", "total_steps=20", "hidden=[4]"
     succeed("sweep", log, *keys, "--seeds", 1, "--out", tmp_path)

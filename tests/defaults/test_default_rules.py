@@ -161,6 +161,7 @@ def test_the_networks_are_those_of_the_policy_that_a_run_starts_from(tmp_path):
     assert files.read(then.path / "config.yaml")["obs_epsilon"] == 0.5
 
 
+@pytest.mark.slow
 def test_a_sweep_keeps_what_the_rules_chose_and_is_labelled_by_what_was_given(tmp_path):
     keys = "updates_per_step=0.001", "eval.episodes=1", "eval.every=0", "--seeds", 1
     for steps in (2000, 4000, 4000):

@@ -20,6 +20,7 @@ pytestmark = [
     pytest.mark.skipif(not shutil.which("c++"), reason="needs a C++ compiler"),
     pytest.mark.skipif(bool(device.gpu_count()), reason="needs a machine with no GPU"),
     pytest.mark.xdist_group("device"),
+    pytest.mark.slow,
 ]
 
 

@@ -108,6 +108,7 @@ def test_the_ddpg_example(tmp_path):
     assert lines[0].split()[-1] != lines[1].split()[-1]
 
 
+@pytest.mark.slow
 def test_the_maddpg_example_restores_what_it_saved(tmp_path):
     trained = example("maddpg_particles.py --max_episodes 500 --model_dir kept", tmp_path)
     restored = example("maddpg_particles.py --max_episodes 0 --model_dir kept --restore", tmp_path)
@@ -125,6 +126,7 @@ def test_the_example_tasks_checkpoint_and_plot(tmp_path, task, steps, plot):
     assert (tmp_path / "run" / "checkpoints" / f"step-{steps:012d}").is_dir()
 
 
+@pytest.mark.slow
 def test_the_atari_example(tmp_path):
     (line,) = example("a2c_atari.py --max_sample_steps 320", tmp_path)
     assert line.split()[:3] == ["step", "320", "loss"]

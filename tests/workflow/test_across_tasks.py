@@ -141,6 +141,7 @@ class Coin(gymnasium.Env):
 """
 
 
+@pytest.mark.slow
 def test_a_comparison_is_scored_by_a_measure_that_its_task_has(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     (tmp_path / "coin.py").write_text(ENV, "utf-8")

@@ -94,6 +94,7 @@ def played(run):
 
 @pytest.mark.xdist_group("export")
 @pytest.mark.parametrize("kind", FORMATS)
+@pytest.mark.slow
 def test_exported_policies_match_predict_without_oarlock(runs, tmp_path, kind):
     jobs, expected = [], []
     for name, run in runs.items():

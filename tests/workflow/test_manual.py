@@ -92,6 +92,7 @@ def shell(line):
 @pytest.mark.parametrize(
     "page", sorted(PAGES.keys() - {"results", "architecture", "capabilities", "api"})
 )
+@pytest.mark.quick("README*", "env*", "game*", "log", "algorithm*", "parl*", "configs", "defaults")
 def test_a_pages_commands_and_snippets_run(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     shutil.copy(ROOT / "examples" / "custom_algorithm.py", "sac.py")

@@ -75,6 +75,7 @@ def test_a_range_is_of_whole_numbers_only_if_its_key_is(config, tmp_path, monkey
     assert 0 < trial.keys["noise.sigma"] < 1
 
 
+@pytest.mark.slow
 def test_a_search_keeps_its_trials_and_names_the_best(config, tmp_path):
     out = tmp_path / "search"
     search = ["sweep", config, "--out", out, "--seeds", 1, "--jobs", 2]
