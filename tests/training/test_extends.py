@@ -80,7 +80,7 @@ def test_another_algorithm_goes_without_the_keys_that_it_lacks_and_says_so():
     source = read_source({"extends": "maddpg-spread", "algorithm": "mappo"})
     config = prepared(source, {})
     assert (config.gamma, config.share_actor, config.env.copies) == (0.8, True, 200)
-    assert "mappo goes without them: actor_lr, critic_lr, " in source.notes[0]
+    assert "mappo goes without them: tau, actor_lr, critic_lr, " in source.notes[0]
     assert resolved({"extends": "a2c-cartpole", "algorithm": "dqn"}).epsilon is None
     assert resolved({"extends": "a2c-cartpole", "algorithm": "ppo"}).epsilon == 0.04
     assert not read_source({"extends": "maddpg-spread", "algorithm": "MATD3"}).notes
@@ -155,8 +155,8 @@ def test_the_command_shows_each_value_with_its_origin_and_meaning_as_a_config():
     assert lines["seed"].startswith("seed: 3 # command line")
     assert lines["hidden"].startswith("hidden: [32, 32] # my.yaml, line 2")
     assert lines["gamma"].startswith("gamma: 0.8 # maddpg-spread, line 9")
-    assert "# maddpg-spread, line 10 + command line" in lines["actor_lr"]
-    assert lines["eval.every"].startswith("eval.every: 75000 # by rule")
+    assert "# maddpg-spread, line 11 + command line" in lines["actor_lr"]
+    assert lines["eval.every"].startswith("eval.every: 70000 # by rule")
     assert lines["noise.kind"].startswith("noise.kind: gaussian # default")
     typed = {"seed": 3, "actor_lr.end": 1e-4}
     wanted = with_every_default(overridden(read_source("my.yaml"), typed))[0]
