@@ -2,11 +2,11 @@
 algorithm: ppo
 env:
   id: open_spiel:connect_four
-  kwargs: {egocentric_obs_tensor: true}  # the first plane has the mover's own pieces
+  kwargs: {egocentric_obs_tensor: true}  # the planes are the opponent's, the mover's, and empty
   copies: 256
 total_steps: 30_000_000
 model: oarlock.models:BoardModel
-model_kwargs: {shape: [3, 6, 7], convolutions: [[96, 4, 1]]}  # a filter spans a line of four
+model_kwargs: {convolutions: [[96, 4, 1]]}  # a filter spans a line of four
 normalise_obs: false
 gamma: 0.95  # a quick win, and a late loss, are worth more
 gae_lambda: 0.7

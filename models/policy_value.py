@@ -5,7 +5,8 @@ from collections.abc import Sequence
 import numpy as np
 import paddle
 
-from oarlock.envs import ActionShape
+from oarlock.envs import ActionShape, Team
+from oarlock.errors import InputError
 from oarlock.models.base import Model
 from oarlock.models.conv import ConvNet, Convolutions
 from oarlock.models.mlp import MLP, Seed, make_orthogonal, rng_from
@@ -107,17 +108,24 @@ class AtariModel(_PolicyValueModel):
 
 
 class BoardModel(AtariModel):
-    """The same for a game's board of ``shape`` [planes, rows, columns]. Values are not scaled."""
+    """The same for a game's board, whose values are not scaled. Its planes come first or last."""
 
     takes_uint8 = False
 
     def __init__(
         self,
-        action_dim: int,
-        shape: Sequence[int],
+        team: Team,
         convolutions: Convolutions = ((64, 3, 1),),
         hidden: Sequence[int] = (128, 128),
         *,
         seed: Seed = None,
     ) -> None:
-        super().__init__(action_dim, shape, convolutions, hidden, frame_scale=1.0, seed=seed)
+        shape = team.obs_shapes[0] if team.obs_shapes else (team.obs_size,)
+        if len(team) > 1 or len(shape) not in (2, 3):
+            raise InputError(
+                "BoardModel is for one network, as ppo has, on an observation with two or three "
+                f"axes. Here {len(team)} would learn, on one shaped {list(shape)}."
+            )
+        if not hidden:
+            raise InputError("hidden needs at least one width after convolutions.")
+        super().__init__(team.actions[0], shape, convolutions, hidden, frame_scale=1.0, seed=seed)

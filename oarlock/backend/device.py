@@ -10,6 +10,7 @@ from typing import Literal
 import numpy as np
 import paddle
 import scipy.linalg.cython_blas  # noqa: F401 (loads the kernels' BLAS, so that it can be limited)
+from threadpoolctl import ThreadpoolController
 
 from oarlock.backend import threads as pool
 from oarlock.backend.private import CAN_TRACE
@@ -90,6 +91,12 @@ def configure(
     ``threads`` limits Paddle's pools, every BLAS and our own. ``kernels="stock"`` runs on a CPU
     the stock Paddle operators that a GPU always uses. ``compile`` is as the config key.
     """
+    return _configure(ThreadpoolController(), device, threads, kernels, compile)
+
+
+def _configure(
+    libraries: ThreadpoolController, device: str, threads: int, kernels: str, compile: CompileMode
+) -> str:
     if compile != "auto" and not isinstance(compile, bool):
         raise InputError(f"compile must be 'auto', True or False, not {compile!r}.")
     if kernels not in ("tuned", "stock"):
@@ -99,8 +106,8 @@ def configure(
     device = resolve(device)
     _choose(paddle.set_device(device), device == "cpu", kernels == "tuned", compile)
     paddle.base.core.set_num_threads(threads)
-    pool.libraries().limit(limits=threads)
-    pool.resize(threads)
+    libraries.limit(limits=threads)
+    pool.resize(threads, libraries)
     return device
 
 
@@ -121,14 +128,15 @@ def configured(
 ) -> Iterator[None]:
     """Applies ``configure`` within a ``with`` block, then restores the previous settings."""
     before, name, count = (_place, _on_cpu, _tuned, _compile), paddle.get_device(), pool.count()
-    with pool.libraries().limit(limits=None):
+    libraries = ThreadpoolController()  # the search for them is slow, so it is made once
+    with libraries.limit(limits=None):
         try:
-            configure(device, threads, kernels, compile)
+            _configure(libraries, device, threads, kernels, compile)
             yield
         finally:
             _choose(*before)
             paddle.set_device(name)
-            pool.resize(count)
+            pool.resize(count, libraries)
 
 
 @contextmanager

@@ -1,11 +1,9 @@
 """A pool of threads for kernels that release the GIL."""
 
 import os
-import sys
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import contextmanager
-from functools import lru_cache
 from typing import Any, TypeVar
 
 import threadpoolctl
@@ -28,24 +26,13 @@ def count() -> int:
     return limit
 
 
-def resize(threads: int) -> None:
+def resize(threads: int, libraries: threadpoolctl.ThreadpoolController) -> None:
     global limit, _pool, _blas
     if _pool is not None:
         _pool.shutdown()
     limit = threads
     _pool = ThreadPoolExecutor(threads - 1, "oarlock") if threads > 1 else None
-    _blas = libraries().select(user_api="blas").lib_controllers
-
-
-def libraries() -> threadpoolctl.ThreadpoolController:
-    """The BLAS and OpenMP libraries that are loaded."""
-    return _libraries_after(len(sys.modules))
-
-
-@lru_cache(maxsize=1)
-def _libraries_after(imports: int) -> threadpoolctl.ThreadpoolController:
-    """The search is slow, so it is repeated only after an import, which may have loaded one."""
-    return threadpoolctl.ThreadpoolController()
+    _blas = libraries.select(user_api="blas").lib_controllers
 
 
 def shares(total: int, step: int = 1) -> list[slice]:

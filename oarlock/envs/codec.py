@@ -70,6 +70,7 @@ class Codec:
             tuple(images),
             tuple(bounds_of(space) for _, space in agents.values()),
             seats=names if takes_turns else (),
+            obs_shapes=tuple(layout.shape for layout in self._layouts),
         )
         packer = Packer(self.team)
         self.pack, self._packed = packer.pack, packer.slices

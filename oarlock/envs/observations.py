@@ -111,6 +111,8 @@ class ObservationLayout:
         self.size = column - first_column
         if self.size == 0:
             raise InputError(f"the observation space {space} holds no values. Give it a Box")
+        is_one_array = len(self.fields) == 1 and self.fields[0].counts is None
+        self.shape = self.fields[0].shape if is_one_array else (self.size,)
 
     def find_mask(self, obs: Any, info: Any) -> Any:
         """The action mask as the env gave it, in the observation or else in the info; or None."""

@@ -131,7 +131,7 @@ def subteam(whole: Team, chosen: np.ndarray) -> Team:
     place = {agent: index for index, agent in enumerate(np.flatnonzero(chosen).tolist())}
     own: dict[str, Any] = {
         name: tuple(each for agent, each in enumerate(getattr(whole, name)) if agent in place)
-        for name in ("names", "obs_sizes", "actions", "action_bounds")
+        for name in ("names", "obs_sizes", "actions", "action_bounds", "obs_shapes")
     }
     images = tuple(x._replace(agent=place[x.agent]) for x in whole.images if x.agent in place)
     return replace(whole, **own, images=images)

@@ -65,6 +65,9 @@ class Team(Opaque):
     does not affect the rows.
 
     In a game of turns, ``seats`` names all of the game's agents. Otherwise it is empty.
+
+    ``obs_shapes`` has the shape that each agent's observation had before it was flattened, without
+    its mask. One of several parts counts as flat. A Codec fills it in.
     """
 
     names: tuple[str, ...]
@@ -76,6 +79,7 @@ class Team(Opaque):
     action_bounds: tuple[tuple[float, ...], ...] = field(default=(), compare=False, repr=False)
     fixed_size: int = 0
     seats: tuple[str, ...] = field(default=(), repr=False)
+    obs_shapes: tuple[tuple[int, ...], ...] = field(default=(), compare=False, repr=False)
 
     def __post_init__(self) -> None:
         for name in ("names", "obs_sizes", "actions", "frame_shape"):  # lists would compare unequal

@@ -5,12 +5,15 @@ from unittest import mock
 import numpy as np
 import pytest
 from commands import succeed
+from gymnasium import spaces
 from resuming import TESTS, cut, outcome, train
 from turn_envs import PAYOFFS
 
 import oarlock
 from oarlock.envs import Observation
-from oarlock.models import ActionHead, Distribution
+from oarlock.envs.codec import Codec
+from oarlock.envs.sides import seated_team
+from oarlock.models import ActionHead, BoardModel, Distribution
 from oarlock.runs import storage
 from oarlock.sampling.contest import Results
 from oarlock.sampling.evaluation import Episodes
@@ -139,6 +142,20 @@ def test_the_log_barrier_by_hand():
     policy = Distribution(ActionHead(shapes), output, log_std, oarlock.tensor([[1, 1, 1, 0, 0, 0]]))
     wanted = [-(np.log(0.75) + np.log(0.25)) / 2, 0]  # the second agent has no move
     assert policy.log_barrier().numpy()[0] == pytest.approx(wanted, rel=1e-5)
+
+
+@pytest.mark.parametrize(("shape", "seen"), [((3, 6, 7), [3, 6, 7]), ((6, 7, 2), [2, 6, 7])])
+def test_a_board_model_takes_its_shape_from_the_env(shape, seen):
+    space = spaces.Dict(observation=spaces.Box(0, 1, shape), action_mask=spaces.MultiBinary(7))
+    whole = Codec(dict.fromkeys("xo", (space, spaces.Discrete(7))), True, takes_turns=True).team
+    assert BoardModel(seated_team(whole, "shared")).trunk.geometry.frame_shape == seen
+    with pytest.raises(oarlock.InputError, match="Here 2 would learn"):
+        BoardModel(whole)
+
+
+def test_happo_refuses_what_it_would_ignore(tmp_path):
+    with pytest.raises(oarlock.InputError, match="HAPPO has no magnet or barrier"):
+        oarlock.train("simple_spread", {"algorithm": "happo", "magnet": 0.5}, out=tmp_path)
 
 
 def test_a_pool_stays_near_the_equilibrium_where_the_latest_policy_alone_circles(tmp_path):
