@@ -70,7 +70,9 @@ SCORES = {
     "ippo-overcooked": f"learning.py ippo-overcooked total_steps=400000 {ONE}",
     "gauntlet": "gauntlet.py",
     "small-games": "games.py tic_tac_toe kuhn_poker leduc_poker",
-    "plain-self-play": "games.py kuhn_poker leduc_poker --plain",
+    "plain-kuhn": "games.py kuhn_poker --plain",
+    "plain-leduc": "games.py leduc_poker --plain total_steps=3e6 minibatches=8 "
+    f"learning_rate.start=0.001 {ONE}",
     "connect-four": f"games.py connect_four {ONE}",
     "comparison": "oarlock compare benchmarks/comparison.yaml --jobs 1",
     "scenarios": "scenarios.py",

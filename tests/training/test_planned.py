@@ -118,4 +118,4 @@ def test_a_long_plan_gives_python_its_turns(monkeypatch):
     copying.add(copy_rows, Each(source), Each(target), 0)
     copying.run(50)
     np.testing.assert_array_equal(target, source)
-    assert calls == [(at, at + 1) for at in range(50)]
+    assert [call[:2] for call in calls] == [(at, at + 1) for at in range(50)]

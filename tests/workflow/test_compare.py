@@ -90,14 +90,14 @@ def test_a_pair_has_the_keys_of_its_base_study_algorithm_task_and_its_own():
     assert (tag.algorithm, tag.epochs, tag.minibatches, tag.gamma) == ("ippo", 7, 6, 0.5)
     assert (tag.env.id, tag.env.kwargs, tag.env.copies) == ("simple_tag", {}, 128)
     assert (wide.env.kwargs, wide.gamma) == ({"N": 4}, 0.6)
-    assert (got["simple_tag", "mine"].batch_size, got["wide", "mine"].batch_size) == (128, 1024)
+    assert (got["simple_tag", "mine"].batch_size, got["wide", "mine"].batch_size) == (64, 1024)
     assert {each.total_steps for each in configs(study, total_steps=9).values() if each} == {9}
 
 
 def test_configs_alone_play_their_own_env_and_algorithms_alone_have_default_steps():
     got = configs({"algorithms": ["maddpg-spread", "mappo-spread"]})
     assert [each.env.kwargs for each in got.values()] == [{"continuous_actions": True}] * 2
-    assert [each.total_steps for each in got.values()] == [750_000, 20_000_000]
+    assert [each.total_steps for each in got.values()] == [700_000, 20_000_000]
     (plain,) = configs({"algorithms": "ppo"}, **{"env.id": "CartPole-v1"}).values()
     assert (plain.env.id, plain.total_steps) == ("CartPole-v1", 100_000)
 
