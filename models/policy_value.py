@@ -96,6 +96,8 @@ class AtariModel(_PolicyValueModel):
         normalise_features: bool = False,
         seed: Seed = None,
     ) -> None:
+        if not hidden:
+            raise InputError("hidden needs at least one width after convolutions.")
         super().__init__(action)
         rng, self.normalise_features = rng_from(seed), normalise_features
         self.trunk = ConvNet(
@@ -126,6 +128,4 @@ class BoardModel(AtariModel):
                 "BoardModel is for one network, as ppo has, on an observation with two or three "
                 f"axes. Here {len(team)} would learn, on one shaped {list(shape)}."
             )
-        if not hidden:
-            raise InputError("hidden needs at least one width after convolutions.")
         super().__init__(team.actions[0], shape, convolutions, hidden, frame_scale=1.0, seed=seed)

@@ -209,11 +209,8 @@ class OnPolicyConfig(RolloutConfig):
         return keys | {"entropy_bonus": {"start": 0.06, "end": 0.02}}
 
     def self_play_options(self) -> dict[str, Any]:
-        """For ``build_algorithm``: the options of ``PPO``'s magnet and barrier, if in use."""
-        keys = self.model_dump(include={"magnet", "magnet_tau", "barrier"})
-        used = ["magnet", "magnet_tau"] if keys["magnet"] else []
-        used += ["barrier"] if keys["barrier"] else []
-        return {name: keys[name] for name in used}
+        """For ``build_algorithm``: the options of ``PPO``'s magnet and barrier."""
+        return self.model_dump(include={"magnet", "magnet_tau", "barrier"})
 
     def optimizer_options(self) -> dict[str, Any]:
         """For ``build_algorithm``: the keyword arguments of an ``OnPolicyAlgorithm``."""

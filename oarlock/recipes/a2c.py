@@ -56,9 +56,7 @@ class A2CConfig(OnPolicyConfig):
         from oarlock.models import A2CModel, AtariModel, MAPPOModel
 
         if team.frame_shape is not None and not self.recurrent:
-            if self.hidden == []:
-                raise InputError("hidden needs at least one width after convolutions.")
-            layers = (self.convolutions, self.hidden or [512])
+            layers = (self.convolutions, [512] if self.hidden is None else self.hidden)
             options = self.model_dump(include={"frame_scale", "normalise_features"})
             return AtariModel(team.actions[0], team.frame_shape, *layers, seed=seed, **options)
         if self.normalise_features:
