@@ -10,6 +10,7 @@ from pathlib import Path
 import paddle
 import pytest
 from hypothesis import HealthCheck, settings
+from hypothesis.internal.conjecture import providers
 
 from oarlock.backend import device, garbage
 
@@ -21,6 +22,10 @@ settings.register_profile(
     suppress_health_check=[HealthCheck.too_slow, HealthCheck.function_scoped_fixture],
 )
 settings.load_profile("oarlock")
+# Hypothesis also draws the constants of the modules that are loaded, so a test's examples would
+# depend on which tests had run before it. It has no setting for that.
+providers._get_local_constants = providers.Constants
+os.fsync = lambda descriptor: None  # no test cuts the power, and the waits add up to a minute
 oarlock.configure("cpu", threads=1)
 garbage.relax()
 # A CI may ignore Ctrl-C, which children would inherit. Undoing that with a `preexec_fn` is not safe
@@ -41,9 +46,15 @@ def pytest_addoption(parser):
 def pytest_collection_modifyitems(config, items):
     if config.getoption("quick"):
         keep_quick_cases(config, items)
-    for item in items:  # one cluster at a time: two would crowd each other past their deadlines
-        if item.path.parent.name == "cluster":
-            item.add_marker(pytest.mark.xdist_group("cluster"))
+    for item in items:
+        item.add_marker(pytest.mark.xdist_group(group_of(item.path)))
+
+
+def group_of(path):
+    """A group's tests run in one process, and so share trained runs and compiled envs."""
+    if path.parent.name == "cluster":  # two clusters at once would miss their deadlines
+        return "cluster"
+    return "test_compiled_envs" if path.stem == "test_planned" else path.stem
 
 
 def keep_quick_cases(config, items):

@@ -10,6 +10,7 @@ from typing import Any
 
 from ruamel.yaml import YAML, YAMLError, events, nodes
 from ruamel.yaml.constructor import SafeConstructor
+from ruamel.yaml.parser import Parser
 from ruamel.yaml.reader import Reader, ReaderError
 
 from oarlock.config.scanner import TUPLE_STYLE, Scanner
@@ -52,10 +53,45 @@ _Constructor.add_constructor(_PYTHON_TUPLE, lambda self, node: tuple(ast.literal
 _Constructor.add_constructor(TEXT_TAG, _Constructor.construct_scalar)
 
 
-class _Parser(YAML):
+class _LimitedParser(Parser):
+    """Checks size and depth as it goes, before values are built or aliases are expanded."""
+
+    def __init__(self, loader: YAML) -> None:
+        super().__init__(loader)
+        self._count = 0
+        self._anchors: dict[str, tuple[int, int]] = {}  # each one's value count and height
+        # For each open collection: its anchor, the value count before it, and its greatest depth.
+        self._open: list[list[Any]] = []
+
+    def get_event(self) -> Any:
+        event, values, height = super().get_event(), 1, 0
+        if isinstance(event, events.CollectionEndEvent):
+            anchor, before, reached = self._open.pop()
+            values, height = 0, reached - len(self._open)
+            self._anchors[anchor] = (self._count - before, height)
+        elif isinstance(event, events.AliasEvent):
+            if any(event.anchor == anchor for anchor, _, _ in self._open):
+                raise _LineError(f"the alias *{event.anchor} lies inside itself.", event)
+            values, height = self._anchors.get(event.anchor, (1, 0))
+        elif isinstance(event, events.CollectionStartEvent):
+            self._open.append([event.anchor, self._count, 0])
+        self._count += values
+        depth = len(self._open) + height
+        if self._open:
+            self._open[-1][2] = max(self._open[-1][2], depth)
+        if depth > MAX_DEPTH:
+            raise _LineError(f"a config may be nested {MAX_DEPTH} deep, and no more.", event)
+        if self._count > MAX_VALUES:
+            raise _LineError(
+                f"a config may hold {MAX_VALUES:,} values, with its aliases written out.", event
+            )
+        return event
+
+
+class _Yaml(YAML):
     def __init__(self, key: str) -> None:
         super().__init__(typ="safe", pure=True)
-        self.Scanner, self.Constructor = Scanner, _Constructor
+        self.Scanner, self.Parser, self.Constructor = Scanner, _LimitedParser, _Constructor
         self.key = key  # for an override, the dotted key whose value is being parsed
 
 
@@ -88,8 +124,7 @@ def parse(text: str, source: str, key: str = "") -> tuple[Any, dict[str, int]]:
 @lru_cache(maxsize=32)  # a command reads a run's config several times, and the parser is slow
 def _parsed(text: str, source: str, key: str) -> tuple[Any, dict[str, int]]:
     try:
-        _check_size(text, key)
-        yaml = _Parser(key)
+        yaml = _Yaml(key)
         root = yaml.compose(text)
         lines: dict[str, int] = {}
         _check_node(root, key and f"{key}.", lines, set())
@@ -100,35 +135,6 @@ def _parsed(text: str, source: str, key: str) -> tuple[Any, dict[str, int]]:
         raise InputError(f"{source}{_describe(error, text)}") from None
     except (ValueError, TypeError, LookupError, AttributeError, AssertionError) as error:
         raise InputError(f"{source} is not valid YAML: {error!s:.200}.") from None  # a bad !!tag
-
-
-def _check_size(text: str, key: str) -> None:
-    """Checks size and depth from parser events, without building values or expanding aliases."""
-    anchors: dict[str, tuple[int, int]] = {}  # each anchor's value count and nesting height
-    # For each open collection: its anchor, the value count before it, and its greatest depth.
-    open_ones: list[list[Any]] = []
-    count = 0
-    for event in _Parser(key).parse(text):
-        values, height = 1, 0
-        if isinstance(event, events.CollectionEndEvent):
-            anchor, before, reached = open_ones.pop()
-            values, height = 0, reached - len(open_ones)
-            anchors[anchor] = (count - before, height)
-        elif isinstance(event, events.AliasEvent):
-            if any(event.anchor == anchor for anchor, _, _ in open_ones):
-                raise _LineError(f"the alias *{event.anchor} lies inside itself.", event)
-            values, height = anchors.get(event.anchor, (1, 0))
-        elif isinstance(event, events.CollectionStartEvent):
-            open_ones.append([event.anchor, count, 0])
-        count += values
-        if open_ones:
-            open_ones[-1][2] = max(open_ones[-1][2], len(open_ones) + height)
-        if len(open_ones) + height > MAX_DEPTH:
-            raise _LineError(f"a config may be nested {MAX_DEPTH} deep, and no more.", event)
-        if count > MAX_VALUES:
-            raise _LineError(
-                f"a config may hold {MAX_VALUES:,} values, with its aliases written out.", event
-            )
 
 
 def _check_node(node: Any, path: str, lines: dict[str, int], settled: set[str]) -> None:
@@ -178,8 +184,8 @@ def split_owners(dotted: str) -> tuple[str, str]:
 
 def _parses(text: str) -> bool:
     try:
-        return any(list(_Parser("").parse(text)))
-    except YAMLError:
+        return any(list(_Yaml("").parse(text)))
+    except (YAMLError, _LineError):
         return False
 
 

@@ -155,6 +155,9 @@ class Restorer:
             is_current = getattr(sys.modules.get(cls.__module__), name, None) is cls
             return cls.__module__ == module, is_current, cls.__module__ == home
 
+        in_place = vars(sys.modules[module]).get(name) if sys.modules.get(module) else None
+        if isinstance(in_place, type) and _is_named(in_place, kind):
+            return in_place
         if (name, module) not in self._classes:
             found = sorted((x for x in _subclasses(object) if _is_named(x, kind)), key=nearness)
             if not found and "fields" in kind:

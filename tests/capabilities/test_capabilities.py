@@ -30,8 +30,6 @@ from oarlock.config.checking import ALGORITHMS, check, key_names
 from oarlock.config.schema import ClusterSection
 from oarlock.training.trainer import build_learner
 
-pytestmark = pytest.mark.xdist_group("capabilities")
-
 PAGE = (TESTS.parent / "docs" / "capabilities.md").read_text()
 _HEAD, _, *_ROWS = (
     [cell.strip(" `") for cell in line.strip("|").split("|")]

@@ -193,6 +193,7 @@ def test_no_process_of_a_private_cluster_outlives_its_learner(tmp_path, number):
         assert "Traceback" not in learner.communicate(timeout=60)[1]
 
 
+@pytest.mark.slow
 def test_the_learner_saves_its_state_and_exits_when_the_master_is_lost(tmp_path):
     with learner_process(tmp_path) as learner:
         cluster_processes(tmp_path, "master")[0].kill()

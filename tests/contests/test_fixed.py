@@ -26,8 +26,6 @@ from oarlock.runs.opponents import find_opponents
 from oarlock.study.scores import random_score
 from oarlock.study.study_file import read_study
 
-pytestmark = pytest.mark.xdist_group("contests")
-
 FILE = Path(__file__).with_name("guessing.py")
 FOLLOW = f"{FILE}:follow"
 COMMON = {

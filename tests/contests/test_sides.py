@@ -14,8 +14,6 @@ import oarlock
 from oarlock.envs.sides import sides_of
 from oarlock.runs import storage
 
-pytestmark = pytest.mark.xdist_group("contests")
-
 FILE = Path(__file__).with_name("guessing.py")
 KEYS = {
     **{"algorithm": "iddpg", "hidden": [8], "warmup_steps": 30, "batch_size": 8, "actor_lr": 0.1},

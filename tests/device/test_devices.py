@@ -19,7 +19,6 @@ pytestmark = [
     pytest.mark.skipif(sys.platform != "linux", reason="Paddle loads custom devices only on Linux"),
     pytest.mark.skipif(not shutil.which("c++"), reason="needs a C++ compiler"),
     pytest.mark.skipif(bool(device.gpu_count()), reason="needs a machine with no GPU"),
-    pytest.mark.xdist_group("device"),
     pytest.mark.slow,
 ]
 

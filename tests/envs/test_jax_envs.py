@@ -12,8 +12,6 @@ from oarlock.envs import make_envs
 from oarlock.sampling.experience import mask_absent
 from oarlock.sampling.joint_policy import at_random
 
-pytestmark = pytest.mark.xdist_group("jax")
-
 
 def episodes_of(envs, steps, copy=1):
     """For each episode of one copy that ended: its key, and (obs, action, step) for each step."""
@@ -170,3 +168,19 @@ def test_vmas():
             seen = env.reset() if copy is None else env.reset_at(copy)
         obs = step.obs
     assert len(lengths) > 1
+
+
+@pytest.mark.parametrize(
+    ("env_id", "options", "message"),
+    [
+        ("jaxmarl:HeuristicEnemySMAX", {"map_name": "2s3x"}, "Did you mean '2s3z'"),
+        ("jaxmarl:HeuristicEnemySMAX", {"mapname": "2s3z"}, "Did you mean 'map_name'"),
+        ("jaxmarl:overcooked", {"layout": "cramped"}, "Did you mean 'cramped_room'"),
+        ("jaxmarl:overcoked", {}, "Did you mean 'overcooked'"),
+        ("gymnax:Cartpole-v1", {}, "Did you mean 'CartPole-v1'"),
+        ("gymnax:CartPole-v1", {"gravty": 1}, "Did you mean 'gravity'"),
+    ],
+)
+def test_a_misspelt_name_is_refused_with_a_hint(env_id, options, message):
+    with pytest.raises(oarlock.InputError, match=message):
+        make_envs(env_id, 1, options)

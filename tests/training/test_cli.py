@@ -8,6 +8,7 @@ import sys
 from pathlib import Path
 
 import pytest
+from commands import command, refusal
 from resuming import as_a_stranger
 
 ROOT = Path(__file__).parents[2]
@@ -40,9 +41,7 @@ def test_train_then_eval_from_a_folder_with_the_users_own_code(tmp_path):
     assert all("steps/s" in line and "\x1b" not in line for line in progress.splitlines())
 
     with as_a_stranger():
-        refused = oarlock("eval run", tmp_path)
-    assert refused.returncode == 2
-    assert "models:PlainModel, envs.py:Constant" in refused.stderr
+        assert "models:PlainModel, envs.py:Constant" in refusal("eval", tmp_path / "run")
     score = json.loads(oarlock("eval run --episodes 3 --json", tmp_path).stdout)
     assert (score["return"], score["per_agent"], score["episodes"]) == (4, {"agent": 4}, 3)
 
@@ -56,10 +55,11 @@ def test_train_then_eval_from_a_folder_with_the_users_own_code(tmp_path):
         ("eval nowhere", "There is no run folder at nowhere"),
     ],
 )
-def test_bad_input_gives_one_message_and_status_2(tmp_path, line, message):
-    result = oarlock(line, tmp_path)
-    assert (result.returncode, result.stdout, len(result.stderr.splitlines())) == (2, "", 1)
-    assert message in result.stderr
+def test_bad_input_gives_one_message_and_status_2(tmp_path, monkeypatch, line, message):
+    monkeypatch.chdir(tmp_path)
+    result = command(*line.split())
+    assert (result.status, result.out, len(result.errors.splitlines())) == (2, "", 1)
+    assert message in result.errors
     assert not list(tmp_path.iterdir())
 
 
@@ -89,10 +89,10 @@ def test_quick_commands_and_completion_import_nothing_heavy(
     assert "numpy" not in imported or "=" in shown  # the recipes, which have the keys, need it
 
 
-def test_doctor_passes_quietly(tmp_path):
-    result = oarlock("doctor", tmp_path)
-    assert (result.returncode, result.stderr) == (0, "")
-    assert "agree with stock Paddle" in result.stdout
+def test_doctor_passes_quietly():
+    result = command("doctor")
+    assert (result.status, result.errors) == (0, "")
+    assert "agree with stock Paddle" in result.out
 
 
 def example(line, cwd):
@@ -119,7 +119,7 @@ def test_the_maddpg_example_restores_what_it_saved(tmp_path):
 @pytest.mark.parametrize(
     ("task", "steps", "plot"), [("pursuit", 2100, "chase.png"), ("tennis", 10_400, "scores.png")]
 )
-@pytest.mark.quick("tennis-*")
+@pytest.mark.slow
 def test_the_example_tasks_checkpoint_and_plot(tmp_path, task, steps, plot):
     example(f"train_{task}.py --total_steps {steps} --out run", tmp_path)
     assert (tmp_path / "run" / plot).read_bytes().startswith(b"\x89PNG")

@@ -122,7 +122,6 @@ def test_a_bad_file_is_named(tmp_path, text, message):
     "*-tag",
     "*-foraging",
     "dqn-pong",
-    "mappo-smax",
     "ppo-connect-four",
     "ppo-leduc",
 )

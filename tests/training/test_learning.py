@@ -34,6 +34,7 @@ def train(tmp_path, algorithm, env, steps, **keys):
         ("ddpg", {"env.kwargs.terminates": True}, 1 / (1 - 0.8 * 0.75)),
     ],
 )
+@pytest.mark.quick("ddpg-*")
 def test_a_time_limit_is_not_the_end_of_the_world(tmp_path, algorithm, keys, expected):
     small = {"gamma": 0.8, "tau": 0.2, "hidden": [16], "warmup_steps": 200, "noise.sigma": 1}
     rate = {"critic_lr": {"start": 0.02, "end": 0}}
@@ -72,7 +73,7 @@ def test_three_lines_learn_an_untidy_team(tmp_path, algorithm):
     [("ddpg", "PlainModel"), ("ddpg", "NormalisedModel"), ("td3", "TwinModel")],
 )
 @pytest.mark.filterwarnings("ignore:When training, we now always track")
-@pytest.mark.quick("ddpg-NormalisedModel")
+@pytest.mark.quick("ddpg-PlainModel")
 def test_a_model_written_for_parl_learns_when_a_config_names_it(tmp_path, algorithm, model):
     run = train(tmp_path, algorithm, "Aim", 2000, model=f"{TESTS}/plain_models.py:{model}")
     assert run.score > -0.2

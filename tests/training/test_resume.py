@@ -39,6 +39,13 @@ CASES = {
     },
 }
 
+RESUME = """
+import sys, oarlock, oarlock.training.trainer
+oarlock.training.trainer.draw_curve = lambda *given: given[-1].touch()
+for run in sys.argv[1:]:
+    oarlock.resume(run, progress=False)
+"""
+
 
 @pytest.fixture(scope="module")
 def resumed(tmp_path_factory):
@@ -48,15 +55,13 @@ def resumed(tmp_path_factory):
         keys = files.merge(COMMON, {"algorithm": name.split()[0], **keys})
         whole = train(folder / name, keys)
         pairs[name] = whole, cut(whole, folder / f"moved {name}", 200)
-    script = "import sys, oarlock; [oarlock.resume(run, progress=False) for run in sys.argv[1:]]"
     moved = [moved for _, moved in reversed(pairs.values())]
-    done = subprocess.run([sys.executable, "-c", script, *moved], capture_output=True, text=True)
+    done = subprocess.run([sys.executable, "-c", RESUME, *moved], capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
     assert "afresh" not in done.stderr
     return pairs
 
 
-@pytest.mark.xdist_group("resume")
 @pytest.mark.filterwarnings("ignore:When training")
 @pytest.mark.parametrize("name", CASES)
 def test_a_new_process_resumes_exactly_in_mid_episode(resumed, name):

@@ -64,16 +64,17 @@ for model, inputs in json.loads(sys.argv[1]):
 """
 
 
+def trained(name, folder):
+    keys = files.merge(COMMON, {"algorithm": name.split()[0], **CASES[name]})
+    return train(
+        folder / name, keys, {"total_steps": 60, "eval.max_steps": 2, "eval.sample": False}
+    )
+
+
 @pytest.fixture(scope="module")
 def runs(tmp_path_factory):
-    folder, short = tmp_path_factory.mktemp("runs"), {"total_steps": 60, "eval.max_steps": 2}
-    short["eval.sample"] = False
-    return {
-        name: train(
-            folder / name, files.merge(COMMON, {"algorithm": name.split()[0], **keys}), short
-        )
-        for name, keys in CASES.items()
-    }
+    folder = tmp_path_factory.mktemp("runs")
+    return {name: trained(name, folder) for name in CASES}
 
 
 def played(run):
@@ -92,7 +93,6 @@ def played(run):
     return seen
 
 
-@pytest.mark.xdist_group("export")
 @pytest.mark.parametrize("kind", FORMATS)
 @pytest.mark.slow
 def test_exported_policies_match_predict_without_oarlock(runs, tmp_path, kind):
@@ -116,19 +116,19 @@ def test_exported_policies_match_predict_without_oarlock(runs, tmp_path, kind):
         np.testing.assert_allclose(np.load(outputs), actions, rtol=1e-4, atol=1e-4, err_msg=model)
 
 
-@pytest.mark.xdist_group("export")
-def test_an_export_that_disagrees_with_predict_is_not_written(runs, tmp_path, monkeypatch):
+def test_an_export_that_disagrees_with_predict_is_not_written(tmp_path, monkeypatch):
+    run = trained("ddpg", tmp_path)
     predict = DDPGAgent.predict
     monkeypatch.setattr(DDPGAgent, "predict", lambda *arguments: predict(*arguments) + 0.01)
-    assert "differs from predict()" in refusal("export", runs["ddpg"].path, "--out", tmp_path / "x")
-    assert not list(tmp_path.iterdir())
+    assert "differs from predict()" in refusal("export", run, "--out", tmp_path / "x")
+    assert list(tmp_path.iterdir()) == [run.path]
 
 
-@pytest.mark.xdist_group("export")
-def test_export_asks_before_running_a_strangers_code(runs, tmp_path):
+def test_export_asks_before_running_a_strangers_code(tmp_path):
+    own, plain = (trained(name, tmp_path) for name in ("sac", "td3 far from zero"))
     with as_a_stranger():
-        assert "--trust" in refusal("export", runs["sac"].path, "--out", tmp_path)
-        succeed("export", runs["td3 far from zero"].path, "--out", tmp_path)  # it needs no env
+        assert "--trust" in refusal("export", own, "--out", tmp_path / "x")
+        succeed("export", plain, "--out", tmp_path / "x")  # it needs no env
 
 
 class Panel(gymnasium.Env):

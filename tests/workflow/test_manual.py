@@ -92,7 +92,9 @@ def shell(line):
 @pytest.mark.parametrize(
     "page", sorted(PAGES.keys() - {"results", "architecture", "capabilities", "api"})
 )
-@pytest.mark.quick("README*", "env*", "game*", "log", "algorithm*", "parl*", "configs", "defaults")
+@pytest.mark.quick(
+    "README", "env", "envs", "game*", "log", "algorithm*", "parl", "configs", "defaults"
+)
 def test_a_pages_commands_and_snippets_run(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     shutil.copy(ROOT / "examples" / "custom_algorithm.py", "sac.py")
@@ -135,3 +137,14 @@ def test_a_pages_commands_and_snippets_run(page, tmp_path, monkeypatch):
     assert ran
     if page in TUTORIALS:
         assert Path(TUTORIALS[page]).stat().st_size
+
+
+@pytest.mark.parametrize("page", [page for page in PAGES if page.endswith(".zh-CN")])
+def test_a_translation_has_only_the_code_of_its_original(page):
+    def code(name):
+        blocks = re.findall(r"```\w*\n(.*?)```", PAGES[name].read_text("utf-8"), re.DOTALL)
+        return {*map(str.strip, re.sub(r' #.*|""".*"""', "", "".join(blocks)).splitlines())}
+
+    translated = code(page)
+    assert any(line.startswith("oarlock ") for line in translated)
+    assert translated <= code(page.removesuffix(".zh-CN"))

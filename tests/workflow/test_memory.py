@@ -22,7 +22,6 @@ KEYS = {
     "checkpoint": {"every": 27, "keep": 9},
     "eval": {"every": 33, "episodes": 13},  # more than its copies
 }
-pytestmark = pytest.mark.xdist_group("memory")
 
 
 @pytest.fixture(scope="module")

@@ -23,7 +23,6 @@ TAG = files.merge(
         **{"recurrent": 4, "share_actor": True, "learning_rate": 0.05},
     },
 )
-pytestmark = pytest.mark.xdist_group("on-policy teams")
 
 
 @pytest.fixture(scope="module")

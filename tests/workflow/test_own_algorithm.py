@@ -58,7 +58,7 @@ def sac(folder, old="", new="", source=SOURCE):
 
 
 @pytest.mark.parametrize("name", ONLINE)
-@pytest.mark.quick("maddpg", "sac", "ppo", "qmix")
+@pytest.mark.quick("maddpg", "ppo")
 def test_the_built_in_algorithms_pass(name):
     checks = [*CHECKS, testing.check_independence] if name in EACH_FOR_ITSELF else CHECKS
     if name in ("pqn", "happo", "qplex", "crossq"):  # other tests resume and compile the rest
