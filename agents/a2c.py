@@ -27,7 +27,8 @@ class A2CAgent(ExploringAgent):
     [B, groups] for MultiDiscrete) or unclipped floats [B, size]. ``entropy_bonus`` is positive. For
     a model that needs its frames in shape, flat rows are reshaped to ``frame_shape``. With a team's
     model, rows are joint, and values [B, agents]. With memory, it acts through ``act`` alone.
-    ``log_probs`` notes those even if the algorithm does not say that it needs them.
+    ``log_probs`` records each action's log-probability even if the algorithm does not ask for it.
+    The trainer calls ``explore`` and ``exploit``, so override those to change how it acts.
     """
 
     setting_fields: Names = ("learning_rate", "entropy_bonus")
@@ -91,9 +92,9 @@ class A2CAgent(ExploringAgent):
         return super().learn(obs, **arrays)
 
     def planned_acting(self, seen: Observation) -> PlannedActing | None:
-        from oarlock.agents.planned import Acting  # which imports this module
+        from oarlock.agents.planned import ActingPlan  # which imports this module
 
-        return Acting.of(self, seen)
+        return ActingPlan.of(self, seen)
 
     def scheduled(self) -> dict[str, float]:
         """What the algorithm's ``learn`` is told of the schedules."""

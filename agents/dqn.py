@@ -37,10 +37,10 @@ class DQNAgent(OffPolicyAgent):
     def usual_action(self, size: int) -> ActionShape:
         return ActionShape.discrete(size)
 
-    def prepared(self, rows: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
+    def model_batch(self, rows: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
         if not self.alg.optimizer.steps:
             self._centre_new_trunks(rows["obs"])
-        return super().prepared(rows)
+        return super().model_batch(rows)
 
     def _centre_new_trunks(self, frames: np.ndarray) -> None:
         for model in (self.alg.model, self.alg.target_model):

@@ -45,8 +45,8 @@ class EnsembleAgent(MADDPGAgent):
         if self.playing.size:
             self.playing[slice(None) if ended is None else np.asarray(ended, bool)] = UNDRAWN
 
-    def prepared(self, rows: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
-        rows = super().prepared(rows)
+    def model_batch(self, rows: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
+        rows = super().model_batch(rows)
         played = rows.pop("sub_policy")
         return rows | {name: self._marked(rows[name], played) for name in ("obs", "next_obs")}
 

@@ -77,11 +77,11 @@ class OffPolicyAgent(ExploringAgent):
         rows = {"obs": obs, "action": action, "reward": reward, "next_obs": next_obs}
         rows["terminal"] = terminal
         rows = {name: np.asarray(x) for name, x in (rows | optional).items() if x is not None}
-        rows = self.prepared(_steps_as_rows(rows) if "valid" in rows else rows)
+        rows = self.model_batch(_steps_as_rows(rows) if "valid" in rows else rows)
         fields = [rows.pop(name) for name in ("obs", "action", "reward", "next_obs", "terminal")]
         return self.update(*fields, **rows)
 
-    def prepared(self, rows: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
+    def model_batch(self, rows: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
         """A batch's fields as the algorithm takes them, with the model's inputs in them."""
         if self.mixes:
             require_one_reward(rows["reward"], rows.get("alive"), self.team)

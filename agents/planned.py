@@ -52,7 +52,7 @@ def _add_inputs(plan: Plan, normaliser: Any, rows: Any, inputs: np.ndarray, colu
         normaliser.add_to(plan, rows, inputs, column)
 
 
-class Acting:
+class ActingPlan:
     """``A2CAgent.explore``, for each of the observations in ``seen``."""
 
     def __init__(self, agent: A2CAgent, repeated: Repeated) -> None:
@@ -60,7 +60,7 @@ class Acting:
         self.plan, self.run, self.actions = repeated.plan, repeated.run, repeated.results[0]
 
     @classmethod
-    def of(cls, agent: A2CAgent, seen: Observation) -> "Acting | None":
+    def of(cls, agent: A2CAgent, seen: Observation) -> "ActingPlan | None":
         if not is_built_in(agent) or seen.alive is not None or seen.values.dtype != np.float32:
             return None
         state = seen.state if agent.reads_state else None
@@ -84,12 +84,12 @@ class Acting:
             program = next((x for x in programs if x.is_constant and x.fits()), None)
         return program and cls(agent, Repeated(program, len(seen.values), feed))
 
-    def prepared(self, steps: int) -> bool:
+    def try_prepare(self, steps: int) -> bool:
         with self._agent.acting():
             if not self._repeated.fits() or _statistics(self._agent) != self._statistics:
                 return False
             for step in range(steps):
-                self._repeated.prepared(step, ())
+                self._repeated.try_prepare(step, ())
         self._agent._count_steps(steps * self.actions.shape[1])
         return True
 
@@ -136,7 +136,7 @@ class Minibatches(_Planned):
             kept[...] = arrays[name]
         done, left, numbers = 0, list[np.ndarray](), [*scheduled.values()]
         for indices in batches:
-            if not repeated.prepared(done, numbers):
+            if not repeated.try_prepare(done, numbers):
                 left.append(indices)
                 break
             self._indices[done], done = indices, done + 1
@@ -201,7 +201,7 @@ class ReplayUpdate(_Planned):
 
     def _prepared(self) -> Repeated | None:
         for repeated in self._plans:
-            if repeated.fits() and repeated.prepared(0, ()):
+            if repeated.fits() and repeated.try_prepare(0, ()):
                 return repeated
         return None
 

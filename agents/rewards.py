@@ -95,8 +95,9 @@ class RewardNormaliser(Stateful):
         self.end_sums: np.ndarray | None = None  # what terminations add to those of the centring
         self.largest = np.zeros(size)
         #: Whether centring is off. With no discount, no constant makes up for a termination.
+        #: Set once an episode terminates with gamma 1, where centring would change the best policy.
         self.terminates = False
-        #: That of the result. It keeps the values near 1, where a small network fits them best.
+        #: The standard deviation of the normalised rewards. It keeps the values near 1.
         self.spread = max(1 - gamma, 0.01) ** 0.5
 
     def __call__(self, reward: np.ndarray, terminal: np.ndarray, **rest: Any) -> np.ndarray:

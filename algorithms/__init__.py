@@ -23,11 +23,18 @@ from oarlock.algorithms.sac import SAC
 from oarlock.algorithms.td3 import MATD3, TD3
 from oarlock.algorithms.td3bc import TD3BC
 
+# isort: split
+# These come last, as they are built from the public names above.
+from oarlock.algorithms.happo import HAPPO
+from oarlock.algorithms.pqn import PQN
+from oarlock.algorithms.qplex import QPLEX
+
 __all__ = [
     "A2C",
     "BC",
     "DDPG",
     "DQN",
+    "HAPPO",
     "IMPALA",
     "IPPO",
     "IQL",
@@ -35,7 +42,9 @@ __all__ = [
     "MAPPO",
     "MATD3",
     "PPO",
+    "PQN",
     "QMIX",
+    "QPLEX",
     "SAC",
     "TD3",
     "TD3BC",

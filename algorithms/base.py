@@ -20,6 +20,8 @@ class Algorithm(bases.Algorithm, Stateful):
     saved_fields: Names = ("model",)
     #: Whether a team learns one value from one reward. Rewards that differ are then refused.
     mixes: ClassVar[bool] = False
+    #: Whether the scores that ``predict`` gives to choices are the logits of a stochastic policy.
+    gives_logits: ClassVar[bool] = False
 
     def update(self, batch: Batch) -> Metrics:
         """One step of learning."""

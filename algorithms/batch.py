@@ -101,11 +101,11 @@ class Batch:
         return (losses if self.alive is None else losses * self.alive).sum()
 
     def average(self, losses: Tensor) -> Tensor:
-        """``sum`` over B. A sum over agents leaves each the gradient that it would have alone."""
+        """``sum`` divided by B, so a row at which an agent is absent counts as a loss of 0."""
         return self.sum(losses) / self.rows
 
     def mean(self, losses: Tensor) -> Tensor:
-        """As ``average``, but each agent's mean is over the rows at which it is present."""
+        """The sum over agents of each one's mean over the rows at which it is present."""
         if self.alive is None:
             return (losses * (1 / self.rows)).sum()
         return (losses * (self.alive / self.alive.sum(axis=0).clip(min=1))).sum()

@@ -17,6 +17,7 @@ from oarlock.state import Names
 class BC(Algorithm):
     """Learns to take the logged actions. ``policy(obs)`` gives actions in [-1, 1], and logits."""
 
+    gives_logits = True
     saved_fields: Names = ("optimizer", "rng")
 
     def __init__(

@@ -30,6 +30,7 @@ class OnPolicyAlgorithm(Algorithm):
     model, such as ``MAPPOModel``, each agent has its own loss and its own clipping.
     """
 
+    gives_logits = True
     saved_fields: Names = ("optimizer", "critic_optimizer")
     setting_fields: Names = ("vf_loss_coeff", "mean_losses", "bounds_weight")
     not_saved: Names = ("new_optimizer",)
@@ -181,6 +182,6 @@ class OnPolicyAlgorithm(Algorithm):
 
 
 def schedules(learning_rate: float, entropy_coeff: float) -> dict[str, float]:
-    """As a ``Batch`` names them. ``float`` is spared a float, which it would freeze in a trace."""
+    """As a ``Batch`` names them. ``float()`` of a traced float would freeze its value."""
     rate, coeff = (x if isinstance(x, float) else float(x) for x in (learning_rate, entropy_coeff))
     return {"learning_rate": rate, "entropy_bonus": -coeff}

@@ -33,6 +33,7 @@ class SAC(ActorCriticAlgorithm):
     is fixed, as in PARL. Other options are DDPG's, except ``logit_penalty``.
     """
 
+    gives_logits = True
     saved_fields: Names = ("log_alpha", "alpha_optimizer")
     setting_fields: Names = ("target_entropy",)
     twin_critics = True

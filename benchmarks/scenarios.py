@@ -28,7 +28,7 @@ def sides_of(names: tuple[str, ...]) -> dict[str, np.ndarray]:
 
 def play(envs: EnvBatch, policy: oarlock.Policy, trained: np.ndarray, episodes: int) -> np.ndarray:
     """Returns [episodes, agents], with the agents outside ``trained`` acting at random."""
-    columns = trained.repeat([action.size for action in envs.team.actions])
+    columns = trained.repeat(envs.team.action_sizes)
     rng, obs = np.random.default_rng(0), envs.reset(0)
     returns, total = [], np.zeros((envs.copies, len(envs.team)))
     while len(returns) < episodes:  # all episodes are equally long

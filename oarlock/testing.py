@@ -13,6 +13,7 @@ from typing import Any
 import numpy as np
 
 import oarlock
+from oarlock.compiler.method import NOT_COMPILED
 from oarlock.config import files
 from oarlock.envs.probes import agreement
 from oarlock.runs import checkpoints, storage
@@ -107,7 +108,7 @@ def check_compiled(keys: Keys, *, discrete: bool = False) -> None:
         return {name: 1.0 * x - first[name] for name, x in last.items()}
 
     def hear(record: logging.LogRecord) -> bool:
-        heard.extend([record] * ("is not compiled" in record.getMessage()))
+        heard.extend([record] * (record.msg is NOT_COMPILED))
         return True
 
     logging.getLogger("oarlock").addFilter(hear)

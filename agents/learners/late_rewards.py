@@ -75,7 +75,7 @@ def _add_late_rewards(step: dict[str, Any], played: Rollout, ended: np.ndarray) 
 
 
 def _with_more_copies(arrays: Arrays, rows: list[Arrays], stride: int) -> Arrays:
-    """``arrays`` [steps, copies, ...], and beside them the ``rows``, between steps of nobody."""
+    """Appends ``rows`` to ``arrays`` [steps, copies, ...] as copies, padded with empty steps."""
     length = len(arrays["$alive"])
     places = np.arange(len(rows))
     copies, steps = np.divmod(places, -(-length // stride))

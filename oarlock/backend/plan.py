@@ -1,4 +1,4 @@
-"""A row of calls to compiled functions, which is repeated with no Python in between."""
+"""A sequence of calls to compiled functions, which is repeated with no Python in between."""
 
 import time
 from collections.abc import Iterator, Sequence

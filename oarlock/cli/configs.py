@@ -32,13 +32,14 @@ def show_config(config: ConfigName, overrides: Overrides = None, trust: TrustFla
     from oarlock.config.names import flattened, is_within, plain
     from oarlock.errors import InputError
     from oarlock.runs.sources import read_source, require_trust
-    from oarlock.training.defaults import prepared, with_algorithm_and_length, with_every_default
+    from oarlock.training.defaults import with_algorithm_and_length, with_every_default
+    from oarlock.training.validating import validated
 
     source = read_source(config, trusted=asking(trust))
     typed = files.parse_overrides(overrides or [])
     whole = overridden(source, typed)
     complete = with_algorithm_and_length(whole)
-    checked, by_rule = prepared(complete, None), dict[str, Any]()
+    checked, by_rule = validated(complete, None), dict[str, Any]()
     try:
         require_trust(complete, checked, trust)
         checked, by_rule = with_every_default(complete)
@@ -88,9 +89,10 @@ def schema(
     kinds = {name: config_class(name) for name in ALGORITHMS}
     if config:
         from oarlock.runs.sources import read_source
-        from oarlock.training.defaults import prepared, with_algorithm_and_length
+        from oarlock.training.defaults import with_algorithm_and_length
+        from oarlock.training.validating import validated
 
         source = read_source(config, trusted=asking(trust))
-        checked = prepared(with_algorithm_and_length(source), None)
+        checked = validated(with_algorithm_and_length(source), None)
         kinds[checked.algorithm] = type(checked)
     print(json.dumps(json_schema(kinds), indent=1, default=str))

@@ -29,7 +29,8 @@ from oarlock.runs.trust import Trust
 from oarlock.sampling.experience import mask_absent
 from oarlock.sampling.global_seed import global_seed
 from oarlock.sampling.joint_policy import at_random
-from oarlock.training.defaults import prepared, with_algorithm_and_length
+from oarlock.training.defaults import with_algorithm_and_length
+from oarlock.training.validating import validated
 
 REPEATED_STEPS = 200
 ENOUGH_EPISODES, ENOUGH_STEPS = 100, 1024  # of each copy
@@ -83,7 +84,7 @@ def _read(env: str, overrides: Mapping[str, Any], trusted: Trust) -> tuple[Confi
     else:  # any algorithm will do, as only the env's keys are read
         keys = {"algorithm": "ddpg", "env": {"id": env}, "total_steps": 1}
         source = Source(keys, {}, [Path.cwd()])
-    config = prepared(with_algorithm_and_length(overridden(source, overrides)), None)
+    config = validated(with_algorithm_and_length(overridden(source, overrides)), None)
     require_trust(
         source,
         config.model_copy(update={"cluster": ClusterSection(), "wandb": WandbSection()}),

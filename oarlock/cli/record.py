@@ -69,7 +69,7 @@ def _without_a_run(
     from oarlock.runs.scoring import scoring_envs
     from oarlock.runs.sources import read_source, require_trust
     from oarlock.sampling.joint_policy import together
-    from oarlock.training.defaults import provisional
+    from oarlock.training.validating import provisional
 
     name = keys["env"].pop("id", None) if isinstance(keys.get("env"), dict) else None
     if name is None:

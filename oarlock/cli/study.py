@@ -48,7 +48,7 @@ def sweep(
     """Train seeds and settings in parallel. Run it again to finish what is missing."""
     from oarlock.backend.threads import core_count
     from oarlock.runs.sources import read_source
-    from oarlock.study.jobs import finish
+    from oarlock.study.running import finish
     from oarlock.study.sweep import grid_jobs, parse_seeds
 
     configs, overrides = _names_and_keys(arguments)
@@ -141,8 +141,8 @@ def compare(
     """Train algorithms on tasks over seeds, and write a table and curves. Run it again to go on."""
     from oarlock.backend.threads import core_count
     from oarlock.study.comparison import after_training, jobs_of, plan_cells
-    from oarlock.study.jobs import finish
     from oarlock.study.report import write_report
+    from oarlock.study.running import finish
     from oarlock.study.study_file import is_study_file, read_study
     from oarlock.study.sweep import parse_seeds
 

@@ -29,7 +29,7 @@ from oarlock.runs.opponents import Opponents, unstacked_codec
 from oarlock.runs.stored_policy import StoredPolicy
 from oarlock.runs.workers import new_worker, own_past
 from oarlock.sampling.global_seed import generators, global_seed, restore_generators, seed_paddle
-from oarlock.sampling.joint_policy import within
+from oarlock.sampling.joint_policy import in_whole_team
 from oarlock.sampling.player import Player
 from oarlock.sampling.pool import without_networks
 from oarlock.sampling.worker import Worker
@@ -137,7 +137,7 @@ def build_worker(
         own_past(config, team, env_seed, search),
         config.new_agent(team, agent_seed, search),
     )
-    envs = opponents.within(whole, config.env.common_reward, own)
+    envs = opponents.wrap_envs(whole, config.env.common_reward, own)
     return new_worker(config, envs, opponents, own, agent, team, env_seed)
 
 
@@ -181,7 +181,9 @@ class Sampler:
         # Initial settings, for resuming.
         self.new_agent: Any = self.agent.state_dict() | {"alg": {}}
         seen, team = self.worker.envs.team, self.worker.team
-        within(seen, team, Player(self.agent))(self.worker.obs)  # so no rollout pays for compiling
+        in_whole_team(seen, team, Player(self.agent))(
+            self.worker.obs
+        )  # so no rollout pays for compiling
         self.frames = Frames(team, config.env.frame_stack)
         self.weights: dict[str, Any] = {}
         self.inbox: Any

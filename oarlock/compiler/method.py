@@ -26,6 +26,7 @@ if TYPE_CHECKING:
     from oarlock.compiler.program import Program
     from oarlock.compiler.tracing import Workspace
 
+NOT_COMPILED = "%s is not compiled, and runs as written: %s (%s)."
 MOST_SHAPES = 32  # argument signatures per method
 MOST_VARIANTS = 8  # programs per signature, one for each path through the Python code
 CALLS_A_TRACE = 500  # one more retrace is allowed per this many calls; more would not pay off
@@ -132,7 +133,7 @@ def _warn(state: _Owner, function: Any, graph_break: GraphBreak) -> None:
         state.warned.add(function)
         code = inspect.unwrap(function).__code__
         logging.getLogger("oarlock").warning(
-            "%s is not compiled, and runs as written: %s (%s).",
+            NOT_COMPILED,
             function.__qualname__,
             graph_break.reason,
             graph_break.line or f"{code.co_filename}, line {code.co_firstlineno}",

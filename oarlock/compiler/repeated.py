@@ -16,7 +16,7 @@ Feed = Callable[[Plan, Sequence[np.ndarray]], None]
 
 
 class Repeated:
-    """Up to ``count`` calls of one program. Each is first ``prepared``, and then all are ``run``.
+    """Up to ``count`` calls of one program. Call ``try_prepare`` for each, and then ``run``.
 
     Calls that are added to ``plan`` follow each of the program's.
     """
@@ -41,7 +41,7 @@ class Repeated:
         """Whether the program may run now. Ask before the first call is prepared."""
         return self.program.fits() and self.is_linked
 
-    def prepared(self, call: int, numbers: Sequence[Any]) -> bool:
+    def try_prepare(self, call: int, numbers: Sequence[Any]) -> bool:
         """Does the Python of one call: its counters, rates and noise. False if it does not fit."""
         program = self.program
         if (call and not program.guard.numbers_hold()) or program.advance(numbers) is NO_FIT:

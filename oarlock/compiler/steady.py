@@ -4,7 +4,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 
-#: A program that has passed its full check with this value checks only its numbers. None is never.
+#: A program that has passed its full check with this value checks only its numbers from then on.
+#: With None, every call gets the full check.
 stretch: ContextVar[object | None] = ContextVar("stretch", default=None)
 
 

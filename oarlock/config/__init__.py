@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 from oarlock.config.schema import Config
 from oarlock.config.sections import Section
-from oarlock.config.shared_keys import Widths
+from oarlock.config.shared_keys import Epsilon, Widths
 from oarlock.config.values import Count, Number, ScheduleSpec
 
 if TYPE_CHECKING:
@@ -17,6 +17,7 @@ if TYPE_CHECKING:
 __all__ = [
     "Config",
     "Count",
+    "Epsilon",
     "ModelConfig",
     "Number",
     "OffPolicyConfig",

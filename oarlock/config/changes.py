@@ -79,4 +79,6 @@ def check_changes(saved: Config, wanted: Config, step: int) -> None:
                 "with init.policy."
             )
     if saved.total_steps != wanted.total_steps < step:
-        raise InputError(f"total_steps={wanted.total_steps} is past: the run is at step {step:,}.")
+        raise InputError(
+            f"total_steps={wanted.total_steps} is below the run's current step, {step:,}."
+        )

@@ -12,6 +12,7 @@ from oarlock.config.shared_keys import Widths
 from oarlock.config.stored_arrays import with_arrays_loaded
 from oarlock.config.values import Number
 from oarlock.errors import InputError
+from oarlock.schedules import Schedule, linear
 
 if TYPE_CHECKING:
     from oarlock.agents import Normaliser
@@ -99,6 +100,10 @@ class ModelConfig(Config):
         """For ``build_model``: a network's argument ``convolutions``."""
         return None if self.flatten_images or not team.images else self.convolutions or "auto"
 
+    def usual_epsilon(self) -> Schedule:
+        """The probability of a random action falls from 1 to 0.05 over a fifth of the run."""
+        return linear(1, 0.05, max(self.total_steps // 5, 1))
+
     def rows_in_an_update(self) -> tuple[int, str]:
         """The largest batch in rows, for the memory check, and the keys that control it."""
         return 1, "hidden"
@@ -118,7 +123,8 @@ class ModelConfig(Config):
     def unused_keys(self, team: "Team | None") -> Iterator[Unused]:
         yield from super().unused_keys(team)
         shapes = "hidden critic_hidden convolutions flatten_images share_actor local_critics "
-        shapes += "dueling frame_scale normalise_features mixer_width mixer_hidden mixer_heads"
+        shapes += "dueling frame_scale normalise_features mixer_width mixer_hidden mixer_heads "
+        shapes += "norm critic_norm"
         yield self.model, shapes, "with a model of your own: give it model_kwargs"
         cause = f"in {self.algorithm}, which has no central critic or mixer"
         yield not (self.reads_state or self.model), "env.state", cause

@@ -14,7 +14,6 @@ from oarlock.config.sections import Section
 from oarlock.config.shared_keys import CriticHidden, Gamma, Widths
 from oarlock.config.values import Count, Number, ScheduleSpec, largest_value
 from oarlock.errors import InputError
-from oarlock.schedules import Schedule, linear
 
 if TYPE_CHECKING:
     from oarlock.agents import Agent, Learner
@@ -59,6 +58,9 @@ class OffPolicyConfig(ModelConfig):
     allows_overlap = starts_from_data = True
     #: Whether its algorithm takes `replay.n_step` on sequences, which the replay cannot do for it.
     n_step_in_sequences: ClassVar[bool] = False
+    #: Whether its loss discounts by the batch's `horizon`, so that returns of several steps are a
+    #: safe default. A subclass that builds its own algorithm, agent or learner must say so again.
+    uses_horizon: ClassVar[bool] = False
     may_change: ClassVar[tuple[str, ...]] = ("batch_size", "replay.beta")
     when_absent: ClassVar[dict[str, Any]] = {"normalise_rewards": False, "hold_steps": 1}
 
@@ -95,8 +97,6 @@ class OffPolicyConfig(ModelConfig):
 
     def usual_replay(self, task: "Task", copies: int, most_updates: int) -> dict[str, Any]:
         """For ``usual_keys``: the copies, warm-up and returns, and at most so many updates."""
-        from oarlock.config.checking import ALGORITHMS
-
         if self.is_offline:
             return {"warmup_steps": 0}
         rate = type(self).model_fields["updates_per_step"].default
@@ -105,8 +105,7 @@ class OffPolicyConfig(ModelConfig):
             "warmup_steps": min(max(self.total_steps // 10, 1000), 10_000),
             "updates_per_step": min(rate, float(f"{most_updates / self.total_steps:.1g}")),
         }
-        # A loss of a user's own might not discount by the batch's horizon.
-        if self.algorithm in ALGORITHMS and self.replayed_steps() is None:
+        if self._uses_horizon() and self.replayed_steps() is None:
             keys["replay.n_step"] = 3
             is_off = "hindsight" in self.replay.model_fields_set and not self.replay.hindsight
             if task.has_goals and not is_off:
@@ -120,6 +119,11 @@ class OffPolicyConfig(ModelConfig):
             wait, steps = max(min(2000, self.total_steps // 5), 1), max(self.total_steps, 3)
             keys["actor_lr"] = [[wait, 0.0], [2 * wait, largest_value(field.default)], [steps, 0.0]]
         return keys
+
+    def _uses_horizon(self) -> bool:
+        deciding = {"uses_horizon", "build_algorithm", "build_agent", "build_learner"}
+        nearest = next(vars(base) for base in type(self).__mro__ if deciding & vars(base).keys())
+        return nearest.get("uses_horizon", False)
 
     def default_threads(self, cores: int) -> int:
         layers = [*pairwise(self.hidden or ()), *pairwise(self.critic_hidden or ())]
@@ -185,10 +189,6 @@ class OffPolicyConfig(ModelConfig):
             "beta": self.schedule(self.replay.beta),
             "gamma": None if agent.mixes or self.learns_team_value else self.gamma,
         }
-
-    def usual_epsilon(self) -> Schedule:
-        """The chance of a random action falls from 1 to 0.05 over a fifth of the run."""
-        return linear(1, 0.05, max(self.total_steps // 5, 1))
 
     def rows_in_an_update(self) -> tuple[int, str]:
         return self.batch_size * (self.replayed_steps() or 1), "batch_size"

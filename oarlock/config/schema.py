@@ -182,11 +182,14 @@ class Config(Section):
             )
         if data.held_out == 0 and not self.has_env:
             raise ValueError("data.held_out must be above 0: with no env, nothing else is scored")
-        unable: dict[str, Any] = {"fixed": self.fixed, "env.state": self.env.state}
-        unable |= {"cluster.workers": self.is_offline and self.cluster.workers}
-        unable |= {"eval.stop_at": not self.has_env and self.eval.stop_at is not None}
-        for key in filter(unable.get, unable):
-            raise ValueError(f"{key} cannot be used with this run's data")
+        if self.fixed or self.env.state:
+            raise ValueError(f"{'fixed' if self.fixed else 'env.state'} cannot be used with data")
+        if self.is_offline and self.cluster.workers:
+            raise ValueError(
+                "cluster.workers has nothing to do in a run that learns only from data"
+            )
+        if self.eval.stop_at is not None and not self.has_env:
+            raise ValueError("eval.stop_at needs an env in which to score the policy")
         return self
 
     @classmethod

@@ -1,10 +1,10 @@
 """Keys that several unrelated configs have, each with its bounds and its meaning."""
 
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
-from pydantic import Field
+from pydantic import AfterValidator, Field
 
-from oarlock.config.values import Count, Number, ScheduleSpec
+from oarlock.config.values import Count, Number, ScheduleSpec, largest_value
 
 FALLING_RATE = {"start": 1e-3, "end": 0.0}
 #: The small network that a lone agent's large frames get by default.
@@ -15,6 +15,21 @@ FRAME_NETWORK = {
     "frame_scale": 32.0,
 }
 
+
+def _probability(spec: Any) -> Any:
+    if spec is not None and largest_value(spec) > 1:
+        raise ValueError("should be at most 1: it is the chance of a random action")
+    return spec
+
+
+Epsilon = Annotated[
+    ScheduleSpec | None,
+    AfterValidator(_probability),
+    Field(
+        description="schedule: the probability of a random action. By default it falls from 1 to "
+        "0.05 over a fifth of the run"
+    ),
+]
 Widths = list[Annotated[Count, Field(ge=1)]]
 Gamma = Annotated[Number, Field(ge=0, le=1, description="the discount")]
 RewardScale = Annotated[

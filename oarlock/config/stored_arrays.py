@@ -97,7 +97,7 @@ def _name_for(content: bytes) -> str:
 
 
 def _as_file(arrays: Arrays) -> bytes:
-    """As ``np.savez`` does, but with no dates, so that equal arrays give equal files."""
+    """As ``np.savez`` does, but equal arrays give equal bytes on Windows and on Linux."""
     import numpy as np
 
     with zipfile.ZipFile(content := io.BytesIO(), "w") as archive:

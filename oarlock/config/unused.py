@@ -21,9 +21,10 @@ def unused_keys(config: Config, given: Collection[str], team: "Team | None" = No
     # None, False and empty values request nothing, so they need no warning.
     left -= {key for key, value in values.items() if value is None or value is False}
     left -= {key for key, value in values.items() if value in ([], {})}
-    # A user's own algorithm may read any key of a built-in base in its own way.
-    is_built_in = config.algorithm in ALGORITHMS
-    rules = config.unused_keys(team) if is_built_in else Config.unused_keys(config, team)
+    # A user's own algorithm may read any key of a built-in base in its own way, so it has the
+    # base's rules only if it asks for them.
+    has_rules = config.algorithm in ALGORITHMS or "unused_keys" in vars(type(config))
+    rules = config.unused_keys(team) if has_rules else Config.unused_keys(config, team)
     sentences = []
     for applies, names, cause in rules:
         if applies and (keys := [key for key in names.split() if key in left]):

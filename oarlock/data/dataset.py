@@ -148,7 +148,7 @@ class Dataset:
         return Observation(np.hstack(frames).take(self._stacked_columns, axis=1), alive, mask)
 
     def _present(self, alive: np.ndarray) -> np.ndarray:
-        return alive.repeat([action.size for action in self.team.actions], axis=1)
+        return alive.repeat(self.team.action_sizes, axis=1)
 
     def _paid(self, at: np.ndarray) -> np.ndarray:
         assert self._reward is not None

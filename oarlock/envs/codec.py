@@ -249,7 +249,7 @@ class Codec:
         if alive.all():
             return Observation(values, None, mask, state=state)
         if mask is not None:
-            mask = mask & alive.repeat([action.size for action in self.team.actions], axis=1)
+            mask = mask & alive.repeat(self.team.action_sizes, axis=1)
         shown = alive.repeat(self.team.obs_sizes, axis=1)
         return Observation(np.where(shown, values, np.float32(0)), alive, mask, state=state)
 

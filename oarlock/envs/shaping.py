@@ -146,3 +146,8 @@ def _rebuilt(space: spaces.Space, leaves: Iterator[spaces.Space], has_mask: bool
     if isinstance(space, spaces.Tuple):
         return spaces.Tuple([_rebuilt(part, leaves, False) for part in space.spaces])
     return next(leaves)
+
+
+def unshaped(envs: EnvBatch) -> EnvBatch:
+    """The envs without their frame stack and common reward."""
+    return envs.unwrapped if isinstance(envs, ShapedBatch) else envs

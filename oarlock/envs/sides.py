@@ -151,7 +151,7 @@ def columns_in_state(whole: Team, fixed: np.ndarray) -> tuple[np.ndarray, np.nda
 
 def action_columns(team: Team, chosen: np.ndarray) -> np.ndarray:
     """[action_size] bool, from [agents] bool."""
-    return chosen.repeat([action.size for action in team.actions])
+    return chosen.repeat(team.action_sizes)
 
 
 class SharedAgents:

@@ -117,8 +117,12 @@ class Team(Opaque):
         return sum(self.obs_sizes)
 
     @cached_property
+    def action_sizes(self) -> tuple[int, ...]:
+        return tuple(action.size for action in self.actions)
+
+    @cached_property
     def action_size(self) -> int:
-        return sum(action.size for action in self.actions)
+        return sum(self.action_sizes)
 
     @cached_property
     def obs_slices(self) -> tuple[slice, ...]:
@@ -126,7 +130,7 @@ class Team(Opaque):
 
     @cached_property
     def action_slices(self) -> tuple[slice, ...]:
-        return _side_by_side(tuple(action.size for action in self.actions))
+        return _side_by_side(self.action_sizes)
 
 
 def _side_by_side(sizes: tuple[int, ...]) -> tuple[slice, ...]:

@@ -176,7 +176,7 @@ class TurnBatch(Adapter):
         movers = np.array([game.mover for game in self._games])
         alive = movers[:, None] == np.arange(len(self.team))
         if mask is not None:
-            mask &= alive.repeat([action.size for action in self.team.actions], axis=1)
+            mask &= alive.repeat(self.team.action_sizes, axis=1)
         return Observation(values, alive, mask)
 
     def _take_over(self, alone: list[Any]) -> None:

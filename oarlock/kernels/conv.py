@@ -70,7 +70,6 @@ class Recording(Opaque):
         self.frames = np.empty((rows, math.prod(geometry.frame_shape)), np.uint8)
         self.tape = [_rows(rows, size) for size in geometry.sizes]
         self.filled = 0
-        self.reused = 0
 
     def reserve(self, frames: np.ndarray) -> Tape | None:
         rows = slice(self.filled, self.filled + len(frames))
@@ -83,7 +82,6 @@ class Recording(Opaque):
         rows, self.filled = self.filled, 0
         if not np.array_equal(self.frames[:rows], frames):
             return None
-        self.reused += 1
         return [layer[:rows] for layer in self.tape]
 
 

@@ -4,7 +4,7 @@ import numpy as np
 from scipy.special import softmax
 
 from oarlock.agents import Agent, ExploringAgent
-from oarlock.algorithms import BC, SAC, OnPolicyAlgorithm
+from oarlock.algorithms import Algorithm
 from oarlock.envs import Observation
 from oarlock.envs.team import FORBIDDEN
 from oarlock.errors import InputError
@@ -28,7 +28,7 @@ class Chances:
         if not isinstance(agent, ExploringAgent):
             raise InputError(f"probabilities needs an ExploringAgent, not {type(agent).__name__}.")
         scores = agent.scores(agent.acting_inputs(obs, False), state)[0]
-        if not isinstance(agent.alg, OnPolicyAlgorithm | SAC | BC):
+        if not (isinstance(agent.alg, Algorithm) and agent.alg.gives_logits):
             return agent.head.choose(scores, obs.mask), {}, state
         chances = scores.copy() if obs.mask is None else np.where(obs.mask, scores, FORBIDDEN)
         for start, stop in agent.head.groups:

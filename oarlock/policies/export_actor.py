@@ -79,7 +79,7 @@ def _hears(agent: Agent, whole: Actor, team: Team, rows: np.ndarray, others: np.
         has_bit = np.arange(len(team)) >> bit & 1 == 1
         for kept in (has_bit, ~has_bit):
             changed = _play(agent, whole, np.where(kept.repeat(team.obs_sizes), rows, others))
-            columns = kept.repeat([action.size for action in team.actions])
+            columns = kept.repeat(team.action_sizes)
             if not _alike(changed[..., columns], usual[..., columns]):
                 return True
     return False

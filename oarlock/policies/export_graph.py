@@ -20,7 +20,7 @@ from oarlock.envs.team import FORBIDDEN, Team
 from oarlock.models import adapted
 from oarlock.models.actions import joined, split
 from oarlock.policies.export_actor import actor_of
-from oarlock.runs.acting import Acting
+from oarlock.runs.acting import PolicyNotes
 
 
 class RawInput:
@@ -84,7 +84,7 @@ class ActorGraph(paddle.nn.Layer):
         self,
         agent: Agent,
         codec: Codec,
-        acting: Acting,
+        acting: PolicyNotes,
         index: int | None,
         samples: bool,
         team: Team | None = None,
@@ -147,7 +147,9 @@ def own_columns(team: Team, whole: Team, index: int) -> slice:
 class AgentEnds:
     """One agent's pre- and postprocessing: raw observation to model row, and scores to action."""
 
-    def __init__(self, agent: Agent, codec: Codec, acting: Acting, index: int, team: Team) -> None:
+    def __init__(
+        self, agent: Agent, codec: Codec, acting: PolicyNotes, index: int, team: Team
+    ) -> None:
         self.name, self.key = codec.team.names[index], codec.keys[index]
         self.raw, self.actions = RawInput(codec, index), codec._actions[index]
         takes_mask = self.name in acting.masked and not self.raw.mask_size

@@ -16,7 +16,7 @@ from oarlock.config.stored_arrays import with_arrays_stored
 from oarlock.envs.sides import matching
 from oarlock.errors import InputError
 from oarlock.runs import storage
-from oarlock.runs.acting import Acting
+from oarlock.runs.acting import PolicyNotes
 from oarlock.runs.best import BestPolicies
 from oarlock.runs.opponents import Opponents, require_fit, stored_opponents, unstacked_codec
 from oarlock.runs.run import Run, code_folders, read_learners
@@ -74,7 +74,7 @@ def _copy(run: Run, was: Config, config: Config, folder: Path) -> tuple[Run, Con
         if (run.path / name).exists():
             weights, notes = storage.read_arrays_and_notes(run.path / name)
             weights = weights if agent is None else for_another_team(agent, team, weights, trained)
-            acting = Acting.from_notes(notes)
+            acting = PolicyNotes.from_notes(notes)
             if set(acting.masked) == set(trained.names):  # assume new agents have masks too
                 acting = acting._replace(masked=team.names)
             notes = {key: notes[key] for key in ("score", "step") if key in notes} | acting.notes()

@@ -10,7 +10,7 @@ from oarlock.envs import EnvBatch, Observation
 from oarlock.envs.adapter import Adapter
 from oarlock.envs.inverse import observations
 from oarlock.envs.observations import MASK_KEY
-from oarlock.envs.shaping import ShapedBatch
+from oarlock.envs.shaping import unshaped
 from oarlock.envs.wrappers import layers
 from oarlock.errors import InputError, readable
 from oarlock.sampling.experience import mask_absent
@@ -33,7 +33,7 @@ class Person:
             raise InputError(
                 f"A person chooses among Discrete actions, and {self._key!r} has {self._space}."
             )
-        plain = envs.unwrapped if isinstance(envs, ShapedBatch) else envs
+        plain = unshaped(envs)
         self._layers = layers(plain.envs[0]) if isinstance(plain, Adapter) else []
 
     def __call__(self, obs: Observation) -> np.ndarray:

@@ -23,7 +23,7 @@ from oarlock.policies.chances import Chances
 from oarlock.policies.cross_play import best_sides
 from oarlock.policies.other_env import with_env_kwargs
 from oarlock.runs import migrate, storage
-from oarlock.runs.acting import Acting
+from oarlock.runs.acting import PolicyNotes
 from oarlock.runs.best import BestPolicies
 from oarlock.runs.opponents import stored_opponents
 from oarlock.runs.run import Run, code_folders, policy_file, read_codec
@@ -31,7 +31,7 @@ from oarlock.runs.scoring import PAST_ALL_SCHEDULES, trained_agents
 from oarlock.runs.stored_config import read_config
 from oarlock.runs.stored_policy import read_policy
 from oarlock.sampling.experience import mask_absent
-from oarlock.sampling.joint_policy import Part, together, within
+from oarlock.sampling.joint_policy import Part, in_whole_team, together
 from oarlock.sampling.player import Act, Player, start_episodes
 from oarlock.sampling.pool import players_in
 
@@ -49,7 +49,7 @@ class Policy:
         self,
         agent: Agent,
         codec: Codec,
-        acting: Acting,
+        acting: PolicyNotes,
         device: str | None = None,
         learners: Team | None = None,
         others: Sequence[Part] = (),
@@ -59,7 +59,7 @@ class Policy:
         team, self._team = codec.team, learners or codec.team  # the second is the agent's
         needing = acting.masked if acting.always_masked else ()
         self._need_masks = [index for index, name in enumerate(team.names) if name in needing]
-        own = within(team, self._team, Player(agent, explore=acting.sample))
+        own = in_whole_team(team, self._team, Player(agent, explore=acting.sample))
         self._memories: dict[int, list[Any]] = {}  # of agents that are asked one at a time
         self._act = together(team, [(np.ones(len(team), bool), own), *others])
 
@@ -278,9 +278,9 @@ def learned_policies(run: Run, config: Config, best: bool, sample: bool | None) 
 
 def _trained_agent(
     run: Run, config: Config, file: Path, sample: bool | None, seed: int
-) -> tuple[Agent, Acting]:
+) -> tuple[Agent, PolicyNotes]:
     weights, notes = storage.read_arrays_and_notes(file)
-    agent, acting = _new_agent(run, config, seed), Acting.from_notes(notes)
+    agent, acting = _new_agent(run, config, seed), PolicyNotes.from_notes(notes)
     agent.set_weights(weights)
     if sample is None and not migrate.ignores_eval_sample(run):
         sample = config.eval.sample

@@ -33,7 +33,7 @@ def check_path(path: Path) -> None:
 
 def with_noise(act: Act, team: Team, noise: float, rng: np.random.Generator) -> Act:
     """``noise`` is an action's deviation in [-1, 1], or the chance of a random choice."""
-    random, sizes = at_random(team, rng), [action.size for action in team.actions]
+    random, sizes = at_random(team, rng), team.action_sizes
 
     def noisy(obs: Observation) -> np.ndarray:
         action = act(obs)
@@ -95,7 +95,7 @@ def _played(
     }
     if not alive.all():
         arrays["alive"] = alive
-    if codec.given_masks or not masks[alive.repeat([a.size for a in team.actions], 1)].all():
+    if codec.given_masks or not masks[alive.repeat(team.action_sizes, 1)].all():
         arrays["action_masks"] = masks[:, team.choice_columns]
         arrays["next_action_masks"] = next_masks[:, team.choice_columns]
     return arrays, returns

@@ -12,12 +12,19 @@ from oarlock.recipes.mappo import IPPOConfig, MAPPOConfig
 from oarlock.recipes.offline import BCConfig, TD3BCConfig
 from oarlock.recipes.sac import SACConfig
 
+# isort: split
+# These come last, as they are built from the public names above.
+from oarlock.recipes.happo import HAPPOConfig
+from oarlock.recipes.pqn import PQNConfig
+from oarlock.recipes.qplex import QPLEXConfig
+
 __all__ = [
     "A2CConfig",
     "BCConfig",
     "CrossQConfig",
     "DDPGConfig",
     "DQNConfig",
+    "HAPPOConfig",
     "IDDPGConfig",
     "IMPALAConfig",
     "IPPOConfig",
@@ -26,7 +33,9 @@ __all__ = [
     "MAPPOConfig",
     "MATD3Config",
     "PPOConfig",
+    "PQNConfig",
     "QMIXConfig",
+    "QPLEXConfig",
     "SACConfig",
     "TD3BCConfig",
     "TD3Config",

@@ -20,6 +20,7 @@ if TYPE_CHECKING:
 
 
 class CrossQConfig(SACConfig):
+    uses_horizon = True
     stochastic, action_kind = False, "continuous"
     may_change: ClassVar[tuple[str, ...]] = ("policy_freq",)
 

@@ -59,6 +59,7 @@ class NoiseSection(Section):
 
 
 class DDPGConfig(OffPolicyConfig):
+    uses_horizon = True
     twin_critics: ClassVar[bool] = False
     takes_teams: ClassVar[bool] = False
     may_change: ClassVar[tuple[str, ...]] = (
@@ -145,6 +146,7 @@ class DDPGConfig(OffPolicyConfig):
 
 
 class TD3Config(DDPGConfig):
+    uses_horizon = True
     twin_critics = True
     may_change: ClassVar[tuple[str, ...]] = _TD3_KEYS
 
@@ -180,6 +182,7 @@ class IDDPGConfig(DDPGConfig):
 
 
 class MADDPGConfig(IDDPGConfig):
+    uses_horizon = True
     reads_state = True
 
     critic: CriticKind = "joint"

@@ -5,13 +5,14 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar, Literal, Self
 
 from numpy.random import SeedSequence
-from pydantic import Field, field_validator, model_validator
+from pydantic import Field, model_validator
 
 from oarlock.config import Count, Number, OffPolicyConfig, ScheduleSpec
 from oarlock.config.schema import Unused
 from oarlock.config.shared_keys import (
     FRAME_NETWORK,
     CriticLoss,
+    Epsilon,
     FrameScale,
     Gamma,
     NormaliseFeatures,
@@ -20,7 +21,6 @@ from oarlock.config.shared_keys import (
     ShareActor,
     Widths,
 )
-from oarlock.config.values import largest_value
 from oarlock.errors import InputError
 
 if TYPE_CHECKING:
@@ -32,6 +32,7 @@ if TYPE_CHECKING:
 
 
 class DQNConfig(OffPolicyConfig):
+    uses_horizon = True
     n_step_in_sequences = learns_offline = True
     action_kind = "discrete"
     turns: ClassVar[Any] = "shared"
@@ -47,9 +48,7 @@ class DQNConfig(OffPolicyConfig):
     updates_per_step: Number = Field(0.25, gt=0)
     learning_rate: ScheduleSpec = {"start": 1e-3, "end": 0.0}  # noqa: RUF012 (pydantic copies it)
     """schedule: Adam's learning rate"""
-    epsilon: ScheduleSpec | None = None
-    """schedule: the chance of a random action. By default it falls from 1 to 0.05 over a fifth of
-    the run"""
+    epsilon: Epsilon = None
     target_every: Count = Field(1, ge=1)
     """updates between the target's moves by `tau`; with `tau: 1` it is copied"""
     double: bool = True
@@ -70,13 +69,6 @@ class DQNConfig(OffPolicyConfig):
     sequence_steps: SequenceSteps = 16
     frame_scale: FrameScale = 255.0
     normalise_features: NormaliseFeatures = False
-
-    @field_validator("epsilon")
-    @classmethod
-    def _is_a_chance(cls, spec: Any) -> Any:
-        if spec is not None and largest_value(spec) > 1:
-            raise ValueError("should be at most 1: it is the chance of a random action")
-        return spec
 
     @model_validator(mode="after")
     def _keys_agree(self) -> Self:
@@ -171,6 +163,7 @@ class DQNConfig(OffPolicyConfig):
 
 
 class IQLConfig(DQNConfig):
+    uses_horizon = True
     for_teams = True
     turns: ClassVar[Any] = "apart"
 
@@ -191,7 +184,9 @@ class IQLConfig(DQNConfig):
             keys["epsilon"] = [[0, 1], [steps // 10, 0.25], [steps // 2, 0.2], [steps, 0.02]]
         if is_long and is_plain:  # without these, rare rewards are lost in the values' noise
             keys |= {"batch_size": 256, "hidden": [128, 128], "norm": "layer", "dueling": True}
-            keys |= {"replay.capacity": 200_000, "share_actor": are_alike(task.team)}
+            roles = {name.rstrip("0123456789") for name in task.team.names}
+            can_share = are_alike(task.team) and len(roles) < len(task.team)
+            keys |= {"replay.capacity": 200_000, "share_actor": can_share}
         return keys | task.team_keys(self.learns_team_value)
 
     def build_algorithm(self, model: "Model", team: "Team", seed: SeedSequence) -> "Algorithm":
@@ -201,6 +196,7 @@ class IQLConfig(DQNConfig):
 
 
 class VDNConfig(IQLConfig):
+    uses_horizon = True
     learns_team_value, turns = True, None
 
     def build_algorithm(self, model: "Model", team: "Team", seed: SeedSequence) -> "Algorithm":
@@ -210,6 +206,7 @@ class VDNConfig(IQLConfig):
 
 
 class QMIXConfig(IQLConfig):
+    uses_horizon = True
     learns_team_value = reads_state = True
     turns = None
 

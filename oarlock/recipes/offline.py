@@ -1,6 +1,6 @@
 """The keys of BC and TD3+BC, and how each is put together from them."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar
 
@@ -9,6 +9,7 @@ from pydantic import Field
 
 from oarlock.config import Count, Number, ScheduleSpec
 from oarlock.config.model_keys import ModelConfig
+from oarlock.config.schema import Unused
 from oarlock.config.shared_keys import FALLING_RATE, CriticNorm, ShareActor, Widths
 from oarlock.errors import InputError
 from oarlock.recipes.ddpg import TD3Config
@@ -99,6 +100,11 @@ class TD3BCConfig(TD3Config):
             )
         penalties = self.model_dump(include={"actor_penalty", "critic_penalty"})
         return TD3BC(model, **self.algorithm_options(seed) | penalties | {"logit_penalty": 0.0})
+
+    def unused_keys(self, team: "Team | None") -> Iterator[Unused]:
+        noise = "noise.kind noise.theta noise.dt noise.scale noise.probability"
+        yield True, f"logit_penalty {noise}", "in td3bc"
+        yield from super().unused_keys(team)
 
     def build_learner(self, agent: "Agent", team: "Team", seed: SeedSequence) -> "Learner":
         from oarlock.agents import OfflineLearner

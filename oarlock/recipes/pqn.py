@@ -8,8 +8,7 @@ import numpy as np
 from numpy.random import SeedSequence
 from pydantic import Field
 
-from oarlock.config import Count, Number, RolloutConfig, ScheduleSpec, Widths
-from oarlock.schedules import linear
+from oarlock.config import Count, Epsilon, Number, RolloutConfig, ScheduleSpec, Widths
 
 if TYPE_CHECKING:
     from oarlock.agents import Agent, Learner, Rollout
@@ -36,9 +35,7 @@ class PQNConfig(RolloutConfig):
     """updates in each pass over a rollout"""
     learning_rate: ScheduleSpec = {"start": 1e-3, "end": 0.0}  # noqa: RUF012 (pydantic copies it)
     """schedule: Adam's learning rate"""
-    epsilon: ScheduleSpec | None = None
-    """schedule: the chance of a random action. By default it falls from 1 to 0.05 over a fifth of
-    the run"""
+    epsilon: Epsilon = None
     max_grad_norm: Number | None = Field(10.0, gt=0)
     """clips the whole model's gradient"""
     share_actor: bool = False
@@ -74,10 +71,10 @@ class PQNConfig(RolloutConfig):
         self.require_discrete_actions(team)
         model_seed, algorithm_seed, agent_seed = seed.spawn(3)
         algorithm = self.new_algorithm(team, model_seed, algorithm_seed, search)
-        usual = linear(1, 0.05, max(self.total_steps // 5, 1))
+        epsilon = self.usual_epsilon() if self.epsilon is None else self.schedule(self.epsilon)
         agent = ExploringAgent(
             algorithm,
-            EpsilonGreedy(usual if self.epsilon is None else self.schedule(self.epsilon)),
+            EpsilonGreedy(epsilon),
             team,
             rates=[(algorithm.optimizer, self.schedule(self.learning_rate))],
             normaliser=self.new_normaliser(team, algorithm.model),

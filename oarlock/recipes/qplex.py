@@ -15,6 +15,7 @@ if TYPE_CHECKING:
 
 
 class QPLEXConfig(VDNConfig):
+    uses_horizon = True
     reads_state = True
 
     mixer_heads: Count = Field(4, ge=1, le=64)

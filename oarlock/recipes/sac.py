@@ -29,6 +29,7 @@ if TYPE_CHECKING:
 
 
 class SACConfig(OffPolicyConfig):
+    uses_horizon = True
     stochastic = True
     may_change: ClassVar[tuple[str, ...]] = (
         "actor_lr",

@@ -9,14 +9,14 @@ from oarlock.envs import Observation, Team
 from oarlock.envs.sides import members_of
 
 
-class Acting(NamedTuple):
+class PolicyNotes(NamedTuple):
     sample: bool = False  # whether it was scored on sampled actions
     masked: Sequence[str] = ()  # the agents to which the env has given masks
     always_masked: bool = False  # whether every step had masks
     absences: bool = False  # whether an agent was ever absent
 
     @classmethod
-    def from_notes(cls, notes: Mapping[str, Any]) -> "Acting":
+    def from_notes(cls, notes: Mapping[str, Any]) -> "PolicyNotes":
         return cls(**{name: notes[name] for name in cls._fields if name in notes})
 
     def notes(self) -> dict[str, Any]:
@@ -53,10 +53,10 @@ class MaskWatch:
         """Records that these agents get masks, even if no mask has forbidden an action yet."""
         self.unmasked[[self._members[name] for name in masked if name in self._members]] = False
 
-    def acting(self, sample: bool) -> Acting:
+    def acting(self, sample: bool) -> PolicyNotes:
         has_masks = self._chooses & ~self.unmasked
         masked = [name for name, member in self._members.items() if has_masks[member]]
-        return Acting(sample, masked, self.always and bool(masked), self.absences)
+        return PolicyNotes(sample, masked, self.always and bool(masked), self.absences)
 
     def state_dict(self) -> dict[str, Any]:
         return {"unmasked": self.unmasked, "always": self.always, "absences": self.absences}

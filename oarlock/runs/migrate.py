@@ -16,7 +16,7 @@ from oarlock.envs.atari import is_atari
 from oarlock.envs.gymnasium_team import agent_spaces
 from oarlock.flags import with_words_as
 from oarlock.runs import checkpoints, storage
-from oarlock.runs.acting import Acting, MaskWatch
+from oarlock.runs.acting import MaskWatch, PolicyNotes
 from oarlock.runs.run import Run, read_codec
 from oarlock.state.fields import TYPES
 
@@ -163,7 +163,7 @@ def ignores_eval_sample(run: Run) -> bool:
     return run._about["format_version"] < 3
 
 
-def with_masks(acting: Acting, run: Run, team: Team) -> Acting:
+def with_masks(acting: PolicyNotes, run: Run, team: Team) -> PolicyNotes:
     """Infers the masked agents from a checkpoint. Before format 3, policy files omitted them."""
     if run._about["format_version"] >= 3 or acting.masked:
         return acting

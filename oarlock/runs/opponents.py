@@ -11,7 +11,7 @@ from oarlock.config import Config, files
 from oarlock.config.fixed import PAST, RANDOM, entries, has_past, is_frozen, is_script
 from oarlock.envs import EnvBatch
 from oarlock.envs.codec import Codec
-from oarlock.envs.shaping import ShapedBatch
+from oarlock.envs.shaping import ShapedBatch, unshaped
 from oarlock.envs.sides import fixed_agents, matching, stand_ins
 from oarlock.errors import InputError
 from oarlock.runs import storage
@@ -23,7 +23,7 @@ from oarlock.runs.trust import UntrustedRunError
 from oarlock.sampling.fixed import FixedBatch
 from oarlock.sampling.joint_policy import Part, at_random, stand_in, together
 from oarlock.sampling.player import Act
-from oarlock.sampling.pool import Own, Pool
+from oarlock.sampling.pool import Pool, SelfPlay
 from oarlock.sampling.script import Script, import_script
 
 if TYPE_CHECKING:
@@ -48,7 +48,7 @@ class Opponents:
         self.team, self._unstacked = codec.team, unstacked
         self._agents: dict[str, Agent] = {}  # cache of greedy agents, which players can share
 
-    def parts(self, rng: np.random.Generator, own: Own | None = None) -> list[Part]:
+    def parts(self, rng: np.random.Generator, own: SelfPlay | None = None) -> list[Part]:
         """New players with fresh hidden states. ``rng`` seeds all their randomness.
 
         ``own`` plays for ``past``. Without it, random play does.
@@ -81,7 +81,9 @@ class Opponents:
             self._agents[pattern] = policy.agent(seed)
         return policy.player(self.team, seed, self._agents.get(pattern))
 
-    def within(self, envs: EnvBatch, common_reward: str | None, own: Own | None = None) -> EnvBatch:
+    def wrap_envs(
+        self, envs: EnvBatch, common_reward: str | None, own: SelfPlay | None = None
+    ) -> EnvBatch:
         """``envs`` as the agents that learn see it. A game's worker plays its fixed seats."""
         if not self.players or envs.team.seats:
             return envs
@@ -103,7 +105,7 @@ class Opponents:
 
 
 def unstacked_codec(envs: EnvBatch) -> Codec:
-    return envs.unwrapped.codec if isinstance(envs, ShapedBatch) else envs.codec
+    return unshaped(envs).codec
 
 
 def find_opponents(config: Config, envs: EnvBatch, search: Sequence[Path]) -> Opponents:

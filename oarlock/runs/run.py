@@ -17,6 +17,13 @@ from oarlock.errors import InputError
 from oarlock.runs import liveness, storage
 
 FIXED_FILE = "fixed.safetensors"  # the run's own copy of its frozen opponents
+_OF_THE_WHOLE = {
+    "frame_shape": "frames are",
+    "images": "images are",
+    "seats": "the players that take turns are",
+    "fixed_size": "the count of values that describe the fixed agents is",
+    "state_size": "the size of the global state is",
+}
 _PER_AGENT = ("obs_sizes", "actions")
 _LINE = TypeAdapter(dict[str, int | float])  # several times as fast as json and a check of types
 
@@ -150,7 +157,10 @@ def team_difference(one: Team, other: Team) -> str | None:
                 for a in actions
             ]
             return f"{name} has {kinds[0]} against {kinds[1]}"
-    return None if one == other else f"frames are {one.frame_shape} against {other.frame_shape}"
+    for field, words in _OF_THE_WHOLE.items():
+        if (first := getattr(one, field)) != (second := getattr(other, field)):
+            return f"{words} {first} against {second}"
+    return None
 
 
 def require_same_team(run: Run, config: Config, team: Team) -> None:

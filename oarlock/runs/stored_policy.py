@@ -12,13 +12,13 @@ from oarlock.config.stored import check_stored
 from oarlock.envs import Team
 from oarlock.envs.codec import Codec
 from oarlock.runs import migrate, storage
-from oarlock.runs.acting import Acting
+from oarlock.runs.acting import PolicyNotes
 from oarlock.runs.run import Run, code_folders, codec_in, policy_file
 from oarlock.runs.scoring import PAST_ALL_SCHEDULES, spare_agent, trained_agents
 from oarlock.sampling.global_seed import global_seed
-from oarlock.sampling.joint_policy import within
+from oarlock.sampling.joint_policy import in_whole_team
 from oarlock.sampling.player import Act, Player
-from oarlock.sampling.pool import Own, Past
+from oarlock.sampling.pool import Past, SelfPlay
 
 if TYPE_CHECKING:
     from oarlock.agents import Agent
@@ -48,13 +48,13 @@ class StoredPolicy(NamedTuple):
         team = self.codec.team
         return np.array(team.names)[trained_agents(self.config, team)].tolist()
 
-    def as_past(self, seed: np.random.SeedSequence) -> Own | None:
+    def as_past(self, seed: np.random.SeedSequence) -> SelfPlay | None:
         """Where its run has ``past``, the policy itself plays those agents."""
         if not has_past(self.keys.get("fixed", {})):
             return None
         past = Past(lambda _: spare_agent(self.config, self.team, seed, self.search), 1, 1)
         past.add(self.weights, 0)
-        return Own(self.team, past, self.sample)
+        return SelfPlay(self.team, past, self.sample)
 
     @property
     def config(self) -> Config:
@@ -77,7 +77,7 @@ class StoredPolicy(NamedTuple):
             agent = self.agent(seed)
         if self.sample:
             agent.steps = PAST_ALL_SCHEDULES
-        return within(whole, self.team, Player(agent, explore=self.sample))
+        return in_whole_team(whole, self.team, Player(agent, explore=self.sample))
 
 
 def run_of(path: Path) -> Run:
@@ -99,7 +99,7 @@ def read_policy(
         policy_file(run, best and not is_checkpoint) if is_checkpoint or path == run.path else path
     )
     weights, notes = storage.read_arrays_and_notes(file)
-    choices = (sample, config.eval.sample, Acting.from_notes(notes).sample)
+    choices = (sample, config.eval.sample, PolicyNotes.from_notes(notes).sample)
     sample = next(choice for choice in choices if choice is not None)
     policy = StoredPolicy(config.model_dump(), run._about, code_folders(run), weights, sample)
     if not is_checkpoint:

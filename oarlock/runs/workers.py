@@ -12,12 +12,12 @@ from oarlock.config.fixed import has_past
 from oarlock.envs import EnvBatch, Team
 from oarlock.runs.opponents import Opponents
 from oarlock.runs.scoring import spare_agent
-from oarlock.sampling.pool import Own, Past
+from oarlock.sampling.pool import Past, SelfPlay
 from oarlock.sampling.turn_worker import TurnWorker
 from oarlock.sampling.worker import Worker
 
 
-def own_past(config: Config, team: Team, seed: int, search: Sequence[Path]) -> Own | None:
+def own_past(config: Config, team: Team, seed: int, search: Sequence[Path]) -> SelfPlay | None:
     """Where ``fixed`` has ``past``: the pool of the run's own policies, which is still empty."""
     if not has_past(config.fixed):
         return None
@@ -26,14 +26,14 @@ def own_past(config: Config, team: Team, seed: int, search: Sequence[Path]) -> O
         return spare_agent(config, team, np.random.SeedSequence([seed, place]), search)
 
     every = config.pool.every or max(config.total_steps // 100, 1)
-    return Own(team, Past(new_agent, config.pool.size, every), config.stochastic)
+    return SelfPlay(team, Past(new_agent, config.pool.size, every), config.stochastic)
 
 
 def new_worker(
     config: Config,
     envs: EnvBatch,
     opponents: Opponents,
-    own: Own | None,
+    own: SelfPlay | None,
     agent: Any,
     team: Team,
     seed: int,

@@ -51,7 +51,7 @@ def mask_absent(team: Team, obs: Observation) -> Observation:
         return obs
     if obs.alive.all():
         return obs._replace(alive=None)
-    present = obs.alive.repeat([action.size for action in team.actions], axis=1)
+    present = obs.alive.repeat(team.action_sizes, axis=1)
     return obs._replace(mask=present if obs.mask is None else present & obs.mask)
 
 

@@ -52,6 +52,6 @@ def _positions(values: np.ndarray, movers: np.ndarray | None) -> list[int]:
 
 
 def _moves(envs: EnvBatch, action: np.ndarray, movers: np.ndarray | None) -> list[int]:
-    sizes = [each.size for each in envs.team.actions]
+    sizes = envs.team.action_sizes
     own = action if movers is None else action * movers.repeat(sizes, axis=1)
     return _positions(envs.codec.pack(own), None)

@@ -33,7 +33,7 @@ def together(team: Team, parts: Sequence[Part]) -> Act:
     return Wrapped(joint, *(act for *_, act in playing))
 
 
-def within(whole: Team, team: Team, player: Act) -> Act:
+def in_whole_team(whole: Team, team: Team, player: Act) -> Act:
     """Adapts a ``player`` built for ``team`` to the observations and actions of ``whole``."""
     if whole.seats and isinstance(player, Player):
         return Seats(whole, team, player.agent, player.explores)
@@ -55,8 +55,10 @@ def stand_in(whole: Team, team: Team, chosen: np.ndarray, agent: Actor, explore:
     """An agent that was built for ``team`` plays the ``chosen`` agents, which may be others."""
     parts = stand_ins(team, whole, chosen)
     if whole.seats and len(parts) == 1:  # one network for every seat may be moved to another
-        return within(whole, parts[0][1], Player(agent, explore))
-    return together(whole, [(x, within(whole, as_x, Player(agent, explore))) for x, as_x in parts])
+        return in_whole_team(whole, parts[0][1], Player(agent, explore))
+    return together(
+        whole, [(x, in_whole_team(whole, as_x, Player(agent, explore))) for x, as_x in parts]
+    )
 
 
 def at_random(team: Team, seed: int | np.random.Generator) -> Act:

@@ -22,7 +22,7 @@ class PlannedActing(Protocol):
     plan: Plan
     actions: np.ndarray  # [steps, copies, action_size]
 
-    def prepared(self, steps: int) -> bool:
+    def try_prepare(self, steps: int) -> bool:
         """Draws the noise. False, with nothing changed, if the plan no longer fits the agent."""
 
     def run(self, steps: int) -> int: ...
@@ -49,7 +49,7 @@ class RolloutInOneCall:
     ) -> tuple[Sequence[Experience], list[np.ndarray]] | None:
         """As ``Worker.collect``. It adds to the ``returns`` of the episodes under way."""
         acting, steps = self.acting, self.steps
-        if acting is None or not acting.prepared(self.length):
+        if acting is None or not acting.try_prepare(self.length):
             self.acting = None
             return None
         steps.start_from(obs)

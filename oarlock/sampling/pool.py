@@ -62,7 +62,7 @@ class Past:
         self.steps[place] = step
 
 
-class Own(NamedTuple):
+class SelfPlay(NamedTuple):
     """A run's own policies as opponents."""
 
     team: Team  # that their agents are built for

@@ -8,7 +8,7 @@ import numpy as np
 
 from oarlock.envs import EnvBatch, make_envs
 from oarlock.envs.grids.batch import GridBatch
-from oarlock.envs.shaping import ShapedBatch
+from oarlock.envs.shaping import unshaped
 from oarlock.sampling.experience import mask_absent
 from oarlock.sampling.joint_policy import at_random
 
@@ -21,7 +21,7 @@ def random_rewards(
     """Each step's ``of_those_present``, [copies, agents]."""
     steps = min(PROBE_STEPS, most_steps)
     with ExitStack() as stack:
-        if isinstance(envs.unwrapped if isinstance(envs, ShapedBatch) else envs, GridBatch):
+        if isinstance(unshaped(envs), GridBatch):
             many = make_envs(env_id, PROBE_COPIES, kwargs)  # fast, and it seldom pays
             envs, steps = stack.enter_context(closing(many)), PROBE_STEPS
         act, obs = at_random(envs.team, 0), envs.reset(0)

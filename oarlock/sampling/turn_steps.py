@@ -121,7 +121,7 @@ class TurnSteps:
         def observation(prefix: str, alive: np.ndarray) -> Observation:
             mask = row.get(f"{prefix}mask")
             if mask is not None and not self._is_shared:
-                mask = mask & alive.repeat([action.size for action in self._team.actions], axis=1)
+                mask = mask & alive.repeat(self._team.action_sizes, axis=1)
             return mask_absent_in_team(self._team, Observation(row[f"{prefix}obs"], alive, mask))
 
         final = following = observation("next_", row["next_alive"])
@@ -207,7 +207,7 @@ def _owners(team: Team, name: str, note: np.ndarray, of_memory: np.ndarray) -> n
         return of_memory
     by_value = [action.continuous + len(action.choices) for action in team.actions]
     # Where two of these have the same width, they are the same.
-    for widths in ([1] * len(team), by_value, [action.size for action in team.actions]):
+    for widths in ([1] * len(team), by_value, team.action_sizes):
         if note.shape[1:] == (sum(widths),):
             return np.arange(len(team)).repeat(widths)
     raise ValueError(

@@ -87,7 +87,7 @@ class TurnWorker(Worker):
         return self.obs._replace(alive=seats if self.obs.alive is None else seats & self.obs.alive)
 
     def _fixed_moves(self, obs: Observation) -> np.ndarray:
-        sizes = [each.size for each in self.envs.team.actions]
+        sizes = self.envs.team.action_sizes
         action = np.zeros((self.copies, sum(sizes)), np.float32)
         for chosen, act in self._parts:
             seats = chosen[self._roles]

@@ -104,7 +104,7 @@ def summarise(
     ]
     notes += _notes(tasks, seeds)
     if min(x.min() for x in scores.values()) < -1:
-        notes.append("A run lies further below 0 than 1 lies above it, and may swamp the others.")
+        notes.append("A run's normalised score is below -1, and may dominate the aggregates.")
     markdown = f"\n### Over {len(tasks)} tasks\n\n{as_markdown(rows, HEADER, aligned=True)}\n"
     markdown += f"{as_markdown(pairs, PAIRS_HEADER, aligned=True)}\n" if pairs else ""
     markdown += _as_list(notes)

@@ -12,10 +12,11 @@ from oarlock.config.building_envs import build_envs
 from oarlock.config.changes import is_bookkeeping
 from oarlock.config.composing import Source, warnings_of
 from oarlock.config.names import flattened
-from oarlock.envs import EnvBatch
+from oarlock.data.dataset import Dataset
+from oarlock.data.reading import read_log
 from oarlock.errors import InputError, suggest
 from oarlock.runs import storage
-from oarlock.runs.opponents import find_opponents
+from oarlock.runs.opponents import find_opponents, unstacked_codec
 from oarlock.runs.run import Run
 from oarlock.runs.scoring import PAST_ALL_SCHEDULES, scoring_envs
 from oarlock.secrets import has_secret
@@ -23,7 +24,8 @@ from oarlock.study.jobs import Job, plan
 from oarlock.study.scores import play_at_random, stored_score
 from oarlock.study.study_file import OVER_AGENTS, Study, Task
 from oarlock.study.sweep import MOST_RUNS, folder_name
-from oarlock.training.defaults import prepared, with_every_default
+from oarlock.training.defaults import with_every_default
+from oarlock.training.validating import validated
 
 KEYS_FILE = "keys.yaml"
 TRIAL_EPISODES = 10
@@ -58,7 +60,7 @@ def plan_cells(study: Study, seeds: Sequence[int], out: Path) -> list[Cell]:
     for task, algorithm, source in pairs:
         folder = task_folder(out, task) / folder_name(algorithm.lower(), {})
         try:
-            config = prepared(source, {})
+            config = validated(source, {})
             jobs = {seed: _job(source, seed, folder, study.episodes) for seed in seeds}
             cells.append(Cell(task, algorithm, source, config, jobs))
         except InputError as error:
@@ -138,6 +140,8 @@ def _tried(cell: Cell) -> Cell:
     if all(job.is_done for job in cell.jobs.values()):
         return cell
     from oarlock.backend import device
+    from oarlock.backend.limits import memory_budget
+    from oarlock.training.trainer import checked_learner
 
     config, search = cell.config, cell.source.search
     try:
@@ -149,9 +153,11 @@ def _tried(cell: Cell) -> Cell:
         raise InputError(f"{_name(cell.task, cell.algorithm)}: {error}") from error
     try:
         with closing(envs), device.configured("cpu", 1, config.kernels, config.compile):
-            envs = find_opponents(config, envs, search).within(envs, config.env.common_reward)
-            _build(config, envs, search)
-            config.check_envs(envs)
+            team, log = config.agent_team(envs.team), read_log(config, search)
+            data = None if log is None else Dataset(log, unstacked_codec(envs), config)
+            envs = find_opponents(config, envs, search).wrap_envs(envs, config.env.common_reward)
+            with memory_budget():
+                checked_learner(config, envs, team, data, search, is_new=True)
     except InputError as error:
         return cell._replace(jobs={}, obstacle=str(error))
     return cell
@@ -163,21 +169,6 @@ def _require_measure(cell: Cell) -> None:
     if task.score not in known:
         hint = suggest(task.score, [*OVER_AGENTS, *known])
         raise InputError(f"{task.name} gave no measure {task.score!r} in random play. {hint}")
-
-
-def _build(config: Config, envs: EnvBatch, search: Sequence[Path]) -> None:
-    from oarlock.backend.limits import memory_budget
-    from oarlock.training.dry_run import dry_run
-    from oarlock.training.trainer import build_learner
-    from oarlock.training.transfer import start_from
-
-    team = config.agent_team(envs.team) if envs.team.seats else envs.team
-    with memory_budget():
-        if ":" in config.algorithm:
-            dry_run(config.algorithm, team, lambda: build_learner(config, team, search))
-        learner = build_learner(config, team, search)
-        if config.init.policy:
-            start_from(learner, envs, config, search)
 
 
 def _name(task: Task, algorithm: str) -> str:

@@ -1,37 +1,22 @@
-"""Trains runs to completion, several at a time, each in its own process."""
+"""Plans what is left to do for one run of a sweep: train it, resume it, or nothing."""
 
-import logging
-import subprocess
-import sys
-import time
-from collections import deque
-from collections.abc import Sequence
-from contextlib import suppress
 from pathlib import Path
 from typing import Any, NamedTuple
-
-import psutil
 
 from oarlock.config import Config, files
 from oarlock.config.changes import differences, is_bookkeeping
 from oarlock.config.composing import Source, overridden, warnings_of
 from oarlock.config.stored import check_stored
-from oarlock.errors import InputError, Interrupted
+from oarlock.errors import InputError
 from oarlock.runs import checkpoints, own_code, trust
 from oarlock.runs.claim import is_run
-from oarlock.runs.liveness import HELD_OUT_ERROR
 from oarlock.runs.migrate import old_defaults
 from oarlock.runs.run import Run, code_folders, has_ended
 from oarlock.runs.sources import read_source, require_trust
 from oarlock.runs.stored_config import code_of_fixed_agents, read_keys
 from oarlock.runs.trust import sending_keys
-from oarlock.study.scores import stored_score
-from oarlock.study.status import error_in
-from oarlock.training.defaults import prepared, with_algorithm_and_length
-from oarlock.training.signals import end_processes, stop_requests
-
-SAVING_SECONDS = 5  # time for the runs to save, after a second request to stop
-_BEGUN = {"train": "started", "resume": "resumed", "": "scoring"}
+from oarlock.training.defaults import with_algorithm_and_length
+from oarlock.training.validating import validated
 
 
 class Job(NamedTuple):
@@ -55,7 +40,7 @@ def plan(config: str, overrides: dict[str, Any], folder: Path, source: Source | 
     source = source or read_source(config)
     if "threads" not in map(str.lower, source.keys):
         overrides = {"threads": 1} | overrides  # the cores go to other runs
-    checked = prepared(with_algorithm_and_length(overridden(source, overrides)), None)
+    checked = validated(with_algorithm_and_length(overridden(source, overrides)), None)
     require_trust(overridden(source, overrides), checked, False)
     given = {key: files.as_override(key, value) for key, value in overrides.items()}
     if not is_run(folder):
@@ -77,7 +62,7 @@ def _require_same(run: Run, source: Source, overrides: dict[str, Any], checked: 
     if stored.get("algorithm") == wanted["algorithm"]:  # compare under the run's old defaults
         as_before = files.merge(old_defaults(stored, run, source.search), source.keys)
         length = {"algorithm": checked.algorithm, "total_steps": checked.total_steps}
-        wanted = prepared(source._replace(keys=as_before), overrides | length).model_dump()
+        wanted = validated(source._replace(keys=as_before), overrides | length).model_dump()
         stored = check_stored(stored, source.search).model_dump()
     before, now = (files.parse(files.dump(keys)) for keys in (stored, wanted))
     for key, old, new in differences(before, now):
@@ -98,116 +83,3 @@ def _require_same(run: Run, source: Source, overrides: dict[str, Any], checked: 
             f"{name} has been edited since {run.path} was trained, so new runs would not be like "
             "it. Choose another --out, or undo the edit."
         )
-
-
-class _Child:
-    """A run's process, and those that it has been seen to start."""
-
-    def __init__(self, job: Job) -> None:
-        self.job, self.process = job, _start(job)
-        self._handle = psutil.Process(self.process.pid)
-        self._descendants: set[psutil.Process] = set()
-        self._next_look = 0.0
-
-    def has_ended(self) -> bool:
-        if self.process.poll() is not None:
-            return True
-        if time.monotonic() >= self._next_look:  # orphans cannot be found after it exits
-            self._look()
-        return False
-
-    def ask_to_stop(self) -> None:
-        assert self.process.stdin is not None
-        self._look()
-        with suppress(OSError, ValueError):  # it has ended
-            self.process.stdin.write(b".")
-
-    def close(self) -> None:
-        """Waits for the run, and ends what it left behind."""
-        assert self.process.stdin is not None
-        self.process.wait()
-        self.process.stdin.close()
-        end_processes(self._descendants)
-
-    def _look(self) -> None:
-        self._next_look = time.monotonic() + 1
-        with suppress(psutil.Error):
-            known = filter(psutil.Process.is_running, self._descendants)
-            self._descendants = {*known, *self._handle.children(recursive=True)}
-
-
-def finish(jobs: Sequence[Job], at_once: int) -> list[Job]:
-    """Runs the jobs and returns those that failed. On a stop request, running jobs are saved."""
-    waiting, failed = deque(job for job in jobs if not job.is_done), []
-    running: list[_Child] = []
-    done, total = len(jobs) - len(waiting), len(jobs)
-    for warning in dict.fromkeys(warning for job in waiting for warning in job.warnings):
-        logging.getLogger("oarlock").warning("%s", warning)
-    if done:
-        _say(f"{done} of {total} runs were already finished.")
-    with stop_requests() as stop:
-        stop.last_resort = lambda: _insist(list(running))
-        try:
-            while (waiting or running) and not stop.made:
-                if waiting and len(running) < at_once:
-                    job = waiting.popleft()
-                    running.append(_Child(job))
-                    _say(f"{job.folder}: {_BEGUN[''.join(job.arguments[:1])]}")
-                    continue
-                time.sleep(0.1)
-                for child in [each for each in running if each.has_ended() and not stop.made]:
-                    child.close()
-                    running.remove(child)
-                    job, status, done = child.job, child.process.returncode, done + 1
-                    failed += [job] if status else []
-                    _say(f"{job.folder}: {_outcome(job, status)} [{done}/{total}]")
-        finally:
-            for child in running:
-                child.ask_to_stop()
-            for child in running:
-                child.close()
-    if stop.made:
-        raise Interrupted("Interrupted. The same command finishes what is missing.")
-    return failed
-
-
-def _insist(running: list[_Child]) -> None:
-    for child in running:
-        child.ask_to_stop()
-    deadline = time.monotonic() + SAVING_SECONDS
-    for child in running:
-        with suppress(subprocess.TimeoutExpired):
-            child.process.wait(deadline - time.monotonic())
-
-
-def _log_of(job: Job) -> Path:
-    return job.folder.with_name(f"{job.folder.name}.log")
-
-
-def _start(job: Job) -> "subprocess.Popen[bytes]":
-    try:
-        job.folder.parent.mkdir(parents=True, exist_ok=True)
-        log = _log_of(job).open("ab")
-    except OSError as error:
-        raise InputError(f"{job.folder.parent} cannot be written: {error.strerror}.") from None
-    with log:  # -P: a user's random.py in the working directory must not shadow Python's
-        command = [sys.executable, "-P", "-m", "oarlock.study.child", str(job.episodes)]
-        command += [str(job.folder.absolute()), *job.arguments]
-        return subprocess.Popen(command, bufsize=0, stdin=subprocess.PIPE, stdout=log, stderr=log)
-
-
-def _outcome(job: Job, status: int) -> str:
-    if not status:
-        run = Run(job.folder)
-        if not (fresh := job.episodes and stored_score(run, job.episodes)):
-            if run.score is None:
-                return f"held-out error {run.metrics[-1][HELD_OUT_ERROR]:.3g}"
-            return f"scored {run.score:.2f}"
-        team = f", team {fresh['team_return']:.2f}" * (len(fresh["per_agent"]) > 1)
-        return f"scored {fresh['return']:.2f}{team}"
-    cause = error_in(_log_of(job)) or f"exit status {status}"
-    return f"FAILED, see {_log_of(job)}. {cause}"
-
-
-def _say(message: str) -> None:
-    print(message, file=sys.stderr, flush=True)

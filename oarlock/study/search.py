@@ -16,9 +16,11 @@ from oarlock.runs import storage
 from oarlock.runs.liveness import HELD_OUT_ERROR
 from oarlock.runs.run import Run
 from oarlock.runs.sources import read_source
-from oarlock.study.jobs import Job, finish, plan
+from oarlock.study.jobs import Job, plan
+from oarlock.study.running import finish
 from oarlock.study.sweep import parse_choices
-from oarlock.training.defaults import prepared, with_algorithm_and_length
+from oarlock.training.defaults import with_algorithm_and_length
+from oarlock.training.validating import validated
 
 WINNERS = 5
 
@@ -76,10 +78,10 @@ def search(
 ) -> list[Trial]:
     def checked(key: str, value: Any) -> Any:
         source = overridden(read_source(config), overrides | {key: value})
-        keys = flattened(prepared(with_algorithm_and_length(source), None).model_dump())
+        keys = flattened(validated(with_algorithm_and_length(source), None).model_dump())
         return {plain(name): each for name, each in keys.items()}.get(plain(key), value)
 
-    base = prepared(with_algorithm_and_length(overridden(read_source(config), overrides)), None)
+    base = validated(with_algorithm_and_length(overridden(read_source(config), overrides)), None)
     if base.needs_rewards and not base.has_env:
         raise InputError(
             "--search needs an env to score the trials in. The held-out error would only choose "

@@ -13,7 +13,7 @@ from oarlock.config import Config, files
 from oarlock.errors import InputError
 from oarlock.replay import ReplayBuffer
 from oarlock.runs import migrate, storage
-from oarlock.runs.acting import Acting, MaskWatch
+from oarlock.runs.acting import MaskWatch, PolicyNotes
 from oarlock.runs.best import BestPolicies
 from oarlock.runs.checkpoints import Checkpoint, Checkpoints
 from oarlock.runs.journal import Journal
@@ -130,7 +130,7 @@ class Checkpointer:
         """Rewrites the policy file. Backs it up with the metrics if resuming cannot recreate it."""
         with suppress(storage.DamagedError):  # then there is nothing to keep
             weights, notes = storage.read_arrays_and_notes(self._policy)
-            self._sample = Acting.from_notes(notes).sample
+            self._sample = PolicyNotes.from_notes(notes).sample
             if self.config.eval.sample is not None:
                 self._sample = self.config.eval.sample
             ours = self.agent.get_weights()

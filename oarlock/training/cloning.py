@@ -44,7 +44,10 @@ def is_imitated(run: Run, config: Config, envs: EnvBatch) -> bool:
 def imitate(agent: Agent, envs: EnvBatch, config: Config, path: Path) -> None:
     """``path`` is a run, or one of its policy files."""
     if adapted(agent.alg.model).memory_size or config.fixed or config.init.agents:
-        raise InputError("It learned from data, so it takes no recurrent, fixed or init.agents.")
+        raise InputError(
+            "A policy that was learned from data cannot start a run that sets recurrent, fixed or "
+            "init.agents."
+        )
     theirs = read_config(run := run_of(path), False, needs_env=False)
     policy, log = read_policy(path, theirs, False), log_of(run, theirs, [])
     assert log is not None

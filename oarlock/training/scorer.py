@@ -31,9 +31,9 @@ from oarlock.runs.scoring import (
 from oarlock.sampling.contest import Results, adds_to_a_constant, contest_score, is_zero_sum, versus
 from oarlock.sampling.evaluation import Episodes, play, standard_error
 from oarlock.sampling.global_seed import global_seed
-from oarlock.sampling.joint_policy import at_random, stand_in, together, within
+from oarlock.sampling.joint_policy import at_random, in_whole_team, stand_in, together
 from oarlock.sampling.player import Act, Player, Wrapped
-from oarlock.sampling.pool import Own, Past
+from oarlock.sampling.pool import Past, SelfPlay
 from oarlock.sampling.random_rewards import cancel
 from oarlock.training.champion import Champion
 from oarlock.training.streams import EVALUATION, OPPONENTS, RANDOM_PLAY, SAMPLING, seed_of, stream
@@ -105,7 +105,7 @@ class Scorer:
             return at_random(whole, seed_of(config, RANDOM_PLAY, key))
 
         with self._seeded():
-            own = within(whole, self._team, self._player(sample))
+            own = in_whole_team(whole, self._team, self._player(sample))
             results, chance = meet(own, random(0)), meet(random(1), random(0))
             everyone = np.ones(len(whole), bool)
             past = self._champion.challenge(weights, own, step, results, meet, everyone)
@@ -130,7 +130,7 @@ class Scorer:
         team = whole if whole.seats else self._team
         try:
             with self._seeded() if self.config.fixed else nullcontext():
-                return self._play(within(whole, team, at_random(team, seed)), None)
+                return self._play(in_whole_team(whole, team, at_random(team, seed)), None)
         except Exception as error:
             if not was_raised_in_env(error):
                 raise
@@ -153,11 +153,11 @@ class Scorer:
         config, own = self.config, None
         with self._seeded() if sample or config.fixed else nullcontext():
             if has_past(config.fixed):
-                own = Own(self._team, Past(self._spare_agent, 1, 1), sample)
+                own = SelfPlay(self._team, Past(self._spare_agent, 1, 1), sample)
                 own.past.add(self.agent.get_weights(), 0)
-            return self._play(within(self.envs.team, self._team, self._player(sample)), own)
+            return self._play(in_whole_team(self.envs.team, self._team, self._player(sample)), own)
 
-    def _play(self, learners: Act, own: Own | None) -> Episodes:
+    def _play(self, learners: Act, own: SelfPlay | None) -> Episodes:
         whole, rng = self.envs.team, np.random.default_rng(stream(self.config, OPPONENTS))
         parts = [(np.ones(len(whole), bool), learners), *self.opponents.parts(rng, own)]
         return play(self._stoppable(together(whole, parts)), self.envs, *self._limits)

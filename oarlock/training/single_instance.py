@@ -12,7 +12,7 @@ import numpy as np
 from oarlock.config import Config
 from oarlock.envs import EnvBatch
 from oarlock.envs.adapter import Adapter
-from oarlock.envs.shaping import ShapedBatch
+from oarlock.envs.shaping import unshaped
 from oarlock.envs.sharing import require_distinct
 from oarlock.errors import InputError
 from oarlock.runs.run import team_difference
@@ -50,9 +50,7 @@ def envs_beside(
         return None
     if config.eval.kwargs and (difference := _difference(training, envs)):
         raise InputError(f"eval.kwargs must leave the spaces as they are, but {difference}.")
-    batches = [
-        each.unwrapped if isinstance(each, ShapedBatch) else each for each in (training, envs)
-    ]
+    batches = [unshaped(each) for each in (training, envs)]
     require_distinct([each.envs[0] for each in batches if isinstance(each, Adapter)], config.env.id)
     return envs
 

@@ -44,8 +44,10 @@ from oarlock.runs.trust import require as require_trusted
 from oarlock.runs.versions import installed_versions
 from oarlock.training import given_env
 from oarlock.training.callbacks import Callback
-from oarlock.training.defaults import prepared, provisional, set_up, training_envs
+from oarlock.training.defaults import set_up
+from oarlock.training.envs import training_envs
 from oarlock.training.progress import Progress
+from oarlock.training.validating import provisional, validated
 
 _log = logging.getLogger("oarlock")
 
@@ -127,7 +129,7 @@ def resume(
             require_trusted(stored, names + env_code_as_written(keys), trust)
         checkpoint = _last_checkpoint(stored)
         source = overridden(Source(keys, places, search, stored=True), overrides)
-        config = as_trained(prepared(source, None), stored)
+        config = as_trained(validated(source, None), stored)
         given_env.require_same_env(config, env)
         config = given_env.with_env_of(stored, config, env)
         uses = [*own_code.named(config, also_given=False), *code_of_fixed_agents(stored, config)]

@@ -13,7 +13,7 @@ from oarlock.backend.limits import memory_budget
 from oarlock.config import Config
 from oarlock.data.dataset import Dataset
 from oarlock.envs import EnvBatch, Team
-from oarlock.envs.shaping import ShapedBatch
+from oarlock.envs.shaping import unshaped
 from oarlock.envs.sides import learning_team
 from oarlock.errors import InputError
 from oarlock.runs.acting import MaskWatch
@@ -23,7 +23,7 @@ from oarlock.runs.opponents import Opponents
 from oarlock.runs.run import Run
 from oarlock.runs.scoring import end_curriculum, learning_sides
 from oarlock.runs.workers import new_worker, own_past
-from oarlock.sampling.pool import Own
+from oarlock.sampling.pool import SelfPlay
 from oarlock.state.changes import with_new_settings
 from oarlock.training.callbacks import Callback, Report
 from oarlock.training.checkpointer import Checkpointer
@@ -59,7 +59,7 @@ def train_on(
     """
     team = config.agent_team(whole.team)
     own = own_past(config, team, seed_of(config, ENV), search)
-    envs = opponents.within(whole, config.env.common_reward, own)
+    envs = opponents.wrap_envs(whole, config.env.common_reward, own)
     chosen, reason = device.choose(
         config.device, lambda: _build_agent(config, team, search).alg.model
     )
@@ -69,14 +69,7 @@ def train_on(
             device.configured(config.device, config.threads or 1, config.kernels, config.compile)
         )
         stack.enter_context(memory_budget())
-        if ":" in config.algorithm:
-            dry_run(config.algorithm, team, lambda: build_learner(config, team, search))
-        learner = build_learner(config, team, search)
-        learner.attach(envs, data)
-        if not (saved or config.is_offline or team.seats):
-            config.check_envs(envs)
-        if config.init.policy and not saved:
-            start_from(learner, envs, config, search)
+        learner = checked_learner(config, envs, team, data, search, is_new=not saved)
         eval_envs = envs_beside(whole, config, search, stack) if config.has_env else whole
         if eval_envs is None:
             env = config.env.model_copy(update={"single_instance": True})
@@ -117,7 +110,7 @@ def train_on(
                 worker.pause()
                 end_curriculum(config, whole)
             result |= scorer(log.step)
-            plain = played.unwrapped if isinstance(played, ShapedBatch) else played
+            plain = unshaped(played)
             checkpointer.hear_of_masks(plain.codec.given_masks)
             return result
 
@@ -148,6 +141,26 @@ def build_learner(config: Config, team: Team, search: Sequence[Path]) -> Learner
     return learner
 
 
+def checked_learner(
+    config: Config,
+    envs: EnvBatch,
+    team: Team,
+    data: Dataset | None,
+    search: Sequence[Path],
+    is_new: bool,
+) -> Learner:
+    """A learner that is ready to train. Raises InputError if it does not suit the envs or data."""
+    if ":" in config.algorithm:
+        dry_run(config.algorithm, team, lambda: build_learner(config, team, search))
+    learner = build_learner(config, team, search)
+    learner.attach(envs, data)
+    if is_new and not (config.is_offline or team.seats):
+        config.check_envs(envs)
+    if is_new and config.init.policy:
+        start_from(learner, envs, config, search)
+    return learner
+
+
 def _require_kind(config: Config, method: str, built: object, kind: type) -> None:
     if not isinstance(built, kind):
         raise InputError(
@@ -159,7 +172,7 @@ def _require_kind(config: Config, method: str, built: object, kind: type) -> Non
 def _build_worker(
     envs: EnvBatch,
     opponents: Opponents,
-    own: Own | None,
+    own: SelfPlay | None,
     config: Config,
     learner: Learner,
     team: Team,

@@ -91,7 +91,7 @@ def _copies_of_model(agent: Agent) -> list[tuple[Layer, Layer]]:
     """Finds target networks: (source, copy) for each outside layer equal to a model sublayer."""
     parts = agent.alg.model.sublayers(include_self=True)
     by_content: dict[bytes, Layer] = {}
-    for part in parts:
+    for part in filter(_is_random, parts):  # any two new LayerNorms are equal, copies or not
         by_content.setdefault(_content(part), part)
     pairs, seen = [], {id(part) for part in parts}
     waiting = [agent]
@@ -111,6 +111,10 @@ def _copies_of_model(agent: Agent) -> list[tuple[Layer, Layer]]:
         elif held is agent.alg or isinstance(held, Stateful):
             waiting += vars(held).values()
     return pairs
+
+
+def _is_random(layer: Layer) -> bool:
+    return any(np.unique(tensor.numpy()).size > 1 for tensor in layer.state_dict().values())
 
 
 def _content(layer: Layer) -> bytes:

@@ -8,6 +8,7 @@ from oarlock import InputError
 from oarlock.agents import A2CAgent, PPOAgent, RolloutLearner, generalised_advantages
 from oarlock.algorithms import A2C, PPO
 from oarlock.envs import GymnasiumBatch, Observation
+from oarlock.kernels.conv import Recording
 from oarlock.models import A2CModel, AtariModel
 from oarlock.sampling import evaluate
 from oarlock.sampling.worker import Worker
@@ -68,7 +69,10 @@ def test_ppo_learns_from_what_sample_gives_as_from_the_trainers_notes():
     np.testing.assert_equal(*weights)
 
 
-def test_reusing_the_rollouts_forward_pass_changes_nothing():
+def test_reusing_the_rollouts_forward_pass_changes_nothing(monkeypatch):
+    taken, take = [], Recording.take
+    monkeypatch.setattr(Recording, "take", lambda *x: taken.append(take(*x)) or taken[-1])
+
     def train(reuse):
         envs = GymnasiumBatch(Spot, 3)
         model = AtariModel(2, envs.team.frame_shape, [(8, 4, 2)], hidden=[16], seed=0)
@@ -87,7 +91,7 @@ def test_reusing_the_rollouts_forward_pass_changes_nothing():
         return model
 
     reusing, repeating = train(True), train(False)
-    assert reusing.trunk.recording.reused == 4
+    assert sum(tape is not None for tape in taken) == 4
     assert reusing.trunk.mean_frame.numpy()[:, 0, 0].min() > 0
     for name, weights in repeating.get_weights().items():
         np.testing.assert_allclose(reusing.get_weights()[name], weights, atol=1e-6)

@@ -49,7 +49,7 @@ def keys_of(algorithm, fixed=None, **more):
 def envs_of(fixed, **env):
     config = check(keys_of("maddpg", fixed, env=env))
     whole = build_envs(config, 3, [])
-    return whole, find_opponents(config, whole, []).within(whole, config.env.common_reward)
+    return whole, find_opponents(config, whole, []).wrap_envs(whole, config.env.common_reward)
 
 
 def any_action(obs, rng):

@@ -146,9 +146,43 @@ def test_a_subclass_overrules_its_bases_rules():
     assert (keys["rollout_steps"], keys["hidden"], keys["env.copies"]) == (500, [40], 16)
 
 
-def test_only_a_built_in_loss_is_given_longer_returns():
-    names = "sac", f"{__name__}:OwnSAC"
-    assert [keys_for("Pendulum-v1", algorithm=x)["replay.n_step"] for x in names] == [3, 1]
+class OwnLoss(SACConfig):
+    def build_algorithm(self, model, team, seed):
+        return super().build_algorithm(model, team, seed)
+
+
+class OwnLossWithHorizon(OwnLoss):
+    uses_horizon = True
+
+
+def test_only_a_loss_that_uses_the_horizon_is_given_longer_returns():
+    own = [f"{__name__}:{name}" for name in ("OwnLoss", "OwnLossWithHorizon", "OwnSAC")]
+    names = [*own, "sac", "ddpg", "td3", "iddpg", "maddpg", "matd3"]
+    assert [keys_for("Pendulum-v1", algorithm=x)["replay.n_step"] for x in names] == [1] + [3] * 8
+    names = "dqn", "iql", "vdn", "qmix", "qplex"
+    assert {keys_for("CartPole-v1", algorithm=x)["replay.n_step"] for x in names} == {3}
+
+
+@pytest.mark.parametrize("lengths", [(10, 3_000_000), (3_000_000, 10)])
+def test_a_run_of_another_length_starts_from_the_same_networks(tmp_path, lengths):
+    keys = {"algorithm": "vdn", "env.id": "simple_spread", "eval.episodes": 1, "log.every": 1}
+    options = {"out": tmp_path, "progress": False, "callbacks": [Report.stop]}
+    oarlock.train(keys, {"total_steps": lengths[0]}, **options)
+    then = files.read(tmp_path / "config.yaml")
+    now = keys_for("simple_spread", init={"policy": str(tmp_path)}, total_steps=lengths[1])
+    assert then["share_actor"] == (lengths[0] > 10)
+    for key in ("hidden", "norm", "dueling", "share_actor"):
+        assert now[key] == then[key], key
+
+
+class Siblings(gymnasium.Env):
+    observation_space = spaces.Dict(dict.fromkeys(("left", "right"), Walk.observation_space))
+    action_space = spaces.Dict(dict.fromkeys(("left", "right"), Walk.action_space))
+
+
+def test_agents_with_unlike_names_are_not_made_to_share_a_network():
+    source = {"algorithm": "iql", "total_steps": 3_000_000}
+    assert not keys_for(f"{__name__}:Siblings", **source)["share_actor"]
 
 
 def test_the_networks_are_those_of_the_policy_that_a_run_starts_from(tmp_path):

@@ -14,7 +14,7 @@ from oarlock.runs.sources import read_source
 from oarlock.runs.stored_config import read_config
 from oarlock.study.groups import _keys_of
 from oarlock.study.jobs import plan
-from oarlock.training.defaults import prepared
+from oarlock.training.validating import validated
 
 RELEASED = Path(__file__).parents[1] / "released_runs" / "a2c"
 
@@ -31,12 +31,12 @@ def test_each_reader_of_a_stored_run_fills_them_in(run):
     own_file = read_source(run.path / "config.yaml")
     for keys in (
         read_config(run, trusted=False, needs_env=True).model_dump(),
-        prepared(own_file, None).model_dump(),
+        validated(own_file, None).model_dump(),
         _keys_of(run),
     ):
         assert (keys["eval"]["sample"], keys["compile"], keys["seed"]) == (True, False, 0)
-    assert prepared(own_file, {"Compile": True}).compile is True
-    new = prepared(read_source(own_file.keys), None)
+    assert validated(own_file, {"Compile": True}).compile is True
+    new = validated(read_source(own_file.keys), None)
     assert (new.eval.sample, new.compile) == (None, "auto")
 
 

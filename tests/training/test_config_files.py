@@ -12,7 +12,7 @@ from oarlock.backend import limits
 from oarlock.config import files
 from oarlock.envs import make_envs
 from oarlock.runs.sources import read_source
-from oarlock.training.defaults import prepared
+from oarlock.training.validating import validated
 
 CLEAN = """\
 # Trois agents, réglés à la main
@@ -32,7 +32,7 @@ share_actor: true
 
 def read(tmp_path, content, overrides=None):
     (tmp_path / "my.yaml").write_bytes(content if isinstance(content, bytes) else content.encode())
-    return prepared(read_source(tmp_path / "my.yaml"), overrides)
+    return validated(read_source(tmp_path / "my.yaml"), overrides)
 
 
 SAME = {

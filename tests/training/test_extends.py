@@ -13,7 +13,8 @@ from oarlock.imports import import_attribute
 from oarlock.runs.sources import read_source
 from oarlock.study.study_file import read_study
 from oarlock.study.sweep import grid_jobs
-from oarlock.training.defaults import prepared, with_every_default
+from oarlock.training.defaults import with_every_default
+from oarlock.training.validating import validated
 
 TESTS = Path(__file__).parents[1]
 BASE = """\
@@ -40,7 +41,7 @@ def write(name, text):
 
 
 def resolved(config, **overrides):
-    return prepared(read_source(config), overrides)
+    return validated(read_source(config), overrides)
 
 
 def test_groups_merge_and_lists_and_schedules_are_replaced():
@@ -78,7 +79,7 @@ def test_a_fault_is_named_with_the_file_that_has_it(text, message):
 
 def test_another_algorithm_goes_without_the_keys_that_it_lacks_and_says_so():
     source = read_source({"extends": "maddpg-spread", "algorithm": "mappo"})
-    config = prepared(source, {})
+    config = validated(source, {})
     assert (config.gamma, config.share_actor, config.env.copies) == (0.8, True, 200)
     assert "mappo goes without them: tau, actor_lr, critic_lr, " in source.notes[0]
     assert resolved({"extends": "a2c-cartpole", "algorithm": "dqn"}).epsilon is None
@@ -113,7 +114,7 @@ def test_code_and_runs_are_found_beside_the_file_that_names_them(spec):
         Path(folder, "first").mkdir()
     write("parent/base.yaml", f"{BASE}model: {spec}\ninit.policy: first")
     source = read_source(write("child/my.yaml", f"extends: ../parent/base.yaml\nenv.id: {spec}"))
-    config = prepared(source, {})
+    config = validated(source, {})
     assert import_attribute(config.model, source.search) == "parent"
     assert import_attribute(config.env.id, source.search) == "child"
     assert Path(config.init.policy) == Path("parent/first").resolve()
@@ -135,7 +136,7 @@ def test_a_run_stands_alone_when_its_parents_are_gone_and_can_be_one():
     assert oarlock.resume(job.folder, {"total_steps": 6}, progress=False).metrics[-1]["step"] == 6
     source = read_source({"extends": job.folder / "config.yaml", "seed": 5})
     assert Path("parent").resolve() in source.search
-    assert (prepared(source, {}).total_steps, source.given) == (6, {"seed"})
+    assert (validated(source, {}).total_steps, source.given) == (6, {"seed"})
 
 
 def test_no_shipped_config_warns_and_each_reads_the_same_both_ways():

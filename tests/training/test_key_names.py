@@ -14,7 +14,7 @@ from oarlock.config.unused import unused_keys
 from oarlock.envs import make_envs
 from oarlock.runs.sources import read_source
 from oarlock.study.jobs import plan
-from oarlock.training.defaults import prepared
+from oarlock.training.validating import validated
 
 
 class TwoSpellings(OffPolicyConfig):
@@ -23,7 +23,7 @@ class TwoSpellings(OffPolicyConfig):
 
 
 def resolved(config, **overrides):
-    return prepared(read_source(config), overrides)
+    return validated(read_source(config), overrides)
 
 
 def test_each_spelling_is_the_same_key_in_a_file_a_child_and_an_override():
@@ -100,7 +100,7 @@ def test_a_key_may_be_typed_as_a_flag():
 def test_a_key_that_does_nothing_is_warned_of_until_it_does(config, typed, remedy, warning):
     def warnings(*words):
         source = overridden(read_source(config), files.parse_overrides(words))
-        checked = prepared(source, {})
+        checked = validated(source, {})
         team = make_envs(checked.env.id, 1, checked.env.kwargs).team
         return unused_keys(checked, source.given, team)
 

@@ -122,7 +122,7 @@ def test_schedules_stretch_and_changed_settings_apply(tmp_path):
         ({"seed": 1}, "seed cannot change"),
         ({"env.copies": 4}, "env.copies cannot change"),
         ({"env.kwargs.chance": "global"}, "env.kwargs.chance cannot change"),
-        ({"total_steps": 100}, "total_steps=100 is past: the run is at step 300"),
+        ({"total_steps": 100}, "total_steps=100 is below the run's current step, 300"),
     ],
 )
 def test_a_change_that_cannot_apply_is_refused(whole, change, message):

@@ -3,6 +3,7 @@
 import copy
 import os
 import pickle
+from types import SimpleNamespace
 
 import numpy as np
 import paddle
@@ -17,6 +18,8 @@ from oarlock.config import files
 from oarlock.imports import import_attribute
 from oarlock.models import MLP
 from oarlock.runs import checkpoints
+from oarlock.state import Stateful
+from oarlock.training.transfer import _copies_of_model
 
 SACConfig = import_attribute(f"{TESTS.parent / 'examples' / 'custom_algorithm.py'}:SACConfig")
 TAG = files.merge(
@@ -70,6 +73,15 @@ def test_a_users_target_networks_start_from_the_source_too(tmp_path):
     pairs += [(agent.alg.unrelated, theirs.actor)]
     same = [all(map(np.array_equal, a.parameters(), b.parameters())) for a, b in pairs]
     assert same == [True, True, True, True, False]
+
+
+def test_a_new_layer_norm_is_not_taken_for_a_copy_of_the_models():
+    model = paddle.nn.Sequential(paddle.nn.Linear(2, 4), paddle.nn.LayerNorm(4))
+    algorithm = SimpleNamespace(model=model, target=copy.deepcopy(model))
+    algorithm.other = paddle.nn.Sequential(paddle.nn.Linear(2, 4), paddle.nn.LayerNorm(4))
+    agent = Stateful()
+    agent.alg = algorithm
+    assert _copies_of_model(agent) == [(model, algorithm.target)]
 
 
 @pytest.mark.parametrize(

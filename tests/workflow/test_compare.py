@@ -17,7 +17,7 @@ from oarlock.study.columns import Columns
 from oarlock.study.comparison import plan_cells
 from oarlock.study.groups import Group
 from oarlock.study.study_file import read_study
-from oarlock.training.defaults import prepared
+from oarlock.training.validating import validated
 
 # Whatever is done, the agents get 1 and 3 for each of two steps.
 ENV = """
@@ -61,7 +61,7 @@ def elsewhere(tmp_path, monkeypatch):
 
 def configs(keys, **overrides):
     return {
-        (task.name, name): source and prepared(source, {})
+        (task.name, name): source and validated(source, {})
         for task in read_study(keys, {}, overrides).tasks
         for name, source in task.pairs.items()
     }
@@ -133,6 +133,14 @@ def test_a_pair_that_cannot_run_is_named_at_once_and_left_out():
     result = command("compare", "dqn", "ppo", *tasks, "--seeds", 2, "--no-train")
     assert "DQN on Pendulum-v1 cannot run: dqn needs discrete actions" in result.errors
     assert (result.status, result.out) == (0, "All is checked. Runs to finish: 6.\n")
+
+
+def test_a_pair_is_tried_as_training_would_build_it():
+    def tried(*words):
+        return command("compare", *words, "--seeds", 1, "--no-train")
+
+    assert "Runs to finish: 1." in tried("pqn", "--task", "open_spiel:tic_tac_toe").out
+    assert "hindsight" in tried("dqn", "--task", "CartPole-v1", "replay.hindsight=4").errors
 
 
 def test_a_study_trains_what_is_missing_and_reports_known_scores(tmp_path, monkeypatch):
