@@ -40,8 +40,8 @@ class ModelConfig(Config):
     model_kwargs: dict[str, Any] = Field(default_factory=dict)
     """passed to your own Model"""
     convolutions: list[Convolution] | None = Field(None, min_length=1)
-    """[channels, kernel, stride] of each. By default the Nature network's from 64x64 up, and below
-    that [[16, 4, 2], [32, 4, 2]]"""
+    """[channels, kernel, stride] of each convolution. By default the Nature network's from 64x64
+    up, and below that [[16, 4, 2], [32, 4, 2]]"""
     flatten_images: bool = False
     """dense layers take [images](algorithms.md#images) as vectors. It does not apply to
     `AtariModel`"""

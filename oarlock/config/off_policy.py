@@ -29,18 +29,18 @@ WORK_PER_THREAD = 2**22
 
 class ReplaySection(Section):
     capacity: Count = Field(1_000_000, ge=1)
-    """rows kept; memory is used as they fill"""
+    """the size of the replay buffer in transitions; memory is used as it fills"""
     n_step: Count = Field(1, ge=1, le=1000)
     """steps of reward in a TD target"""
     hindsight: Count = Field(0, ge=0, le=100)
     """on a [goal env](data.md#goals), each step is also stored with this many goals that its
     episode went on to achieve; by default, 4 there"""
     prioritised: bool = False
-    """draws rows by their TD error"""
+    """prioritised replay: samples transitions by their TD error"""
     alpha: Number = Field(0.6, ge=0, le=1)
-    """the power of the TD error in a priority"""
+    """the exponent of the TD error in a priority"""
     beta: ScheduleSpec = {"start": 0.4, "end": 1.0}  # noqa: RUF012 (pydantic copies defaults)
-    """schedule: the power of the importance weights"""
+    """schedule: the exponent of the importance weights"""
 
     @model_validator(mode="after")
     def _beta_is_a_share(self) -> Self:
@@ -69,7 +69,7 @@ class OffPolicyConfig(ModelConfig):
     critic_hidden: CriticHidden = None
     gamma: Gamma = 0.99
     tau: Number = Field(0.01, gt=0, le=1)
-    """the share by which a target network moves in an update"""
+    """the Polyak coefficient: how far a target network moves in an update"""
     batch_size: Count = Field(128, ge=1)
     """transitions in an update, or [sequences](algorithms.md#dqn-iql-vdn-and-qmix)"""
     warmup_steps: Count = Field(1000, ge=0)
@@ -82,8 +82,8 @@ class OffPolicyConfig(ModelConfig):
     """centres and scales the rewards that are replayed, so that [their units](defaults.md#units) do
     not matter"""
     hold_steps: Count = Field(100, ge=1)
-    """a random action, or the noise on one, is [held](defaults.md#exploration) for up to this many
-    steps"""
+    """a random action, or the noise on one, is [repeated](defaults.md#exploration) for up to this
+    many steps"""
     replay: ReplaySection = ReplaySection()
 
     @model_validator(mode="after")

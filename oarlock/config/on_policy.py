@@ -30,7 +30,8 @@ class RolloutConfig(ModelConfig):
     when_absent: ClassVar[dict[str, Any]] = {"normalise_values": False}
 
     hidden: Widths | None = None
-    """the widths of the dense layers; by default [64, 64], or [512] after a lone agent's frames"""
+    """the widths of the dense layers; by default [64, 64], or [512] after a single agent's
+    convolutions"""
     recurrent: Recurrent = 0
     sequence_steps: SequenceSteps = 16
     normalise_obs: bool | None = None
@@ -138,7 +139,7 @@ class OnPolicyConfig(RolloutConfig):
     value_weight: Number = Field(0.5, ge=0)
     """the weight of the value loss, which is half the squared error"""
     bounds_weight: Number = Field(1.0, ge=0)
-    """the weight of a continuous action's mean's squared distance outside its bounds"""
+    """the weight of a penalty on mean actions that lie outside their bounds"""
     mean_losses: bool = True
     """false sums the losses over the batch, as PARL does"""
     optimizer: Literal["adam", "rmsprop", "muon"] = "adam"
@@ -146,7 +147,7 @@ class OnPolicyConfig(RolloutConfig):
     epsilon: Number = Field(1e-5, gt=0)
     """the optimiser's epsilon"""
     max_grad_norm: Number | None = Field(0.5, gt=0)
-    """clips the whole model's gradient; for a team or with memory, each actor's and each
+    """clips the whole model's gradient; for a team or a recurrent policy, each actor's and each
     critic's"""
 
     @field_validator("entropy_bonus", mode="before")

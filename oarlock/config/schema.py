@@ -89,21 +89,21 @@ class Config(Section):
     that ends before its warm-up is valid, with a warning"""
     data: DataSection = DataSection()
     seed: Count = Field(0, ge=0)
-    """decides weights, envs, noise and replay"""
+    """seeds the weights, the envs, the noise and the replay buffer"""
     device: str = "auto"
     """`cpu`, `gpu:N`, or `auto`: see [Devices](configs.md#devices)"""
     threads: Count | None = Field(None, ge=1, le=1024)
-    """the size of every pool: Paddle's, the BLAS's, the kernels' and the Atari emulator's; by
-    default, [by a rule](architecture.md#threads)"""
+    """the number of threads for Paddle, BLAS, Oarlock's kernels and the Atari emulator; by default,
+    [by a rule](architecture.md#threads)"""
     kernels: Literal["tuned", "stock"] = "tuned"
-    """`tuned`; or `stock`, which runs, on a CPU too, the stock Paddle operators that a GPU uses"""
+    """`tuned` uses Oarlock's CPU kernels; `stock` uses Paddle's own operators, as a GPU does"""
     compile: Literal["auto"] | bool = "auto"
     """what runs as [one compiled program](compiler.md) on a CPU. `auto`: built-in algorithms on
     Oarlock's models, and methods marked `@oarlock.compile`; `true`: also on your own Model;
     `false`: nothing"""
     pad_images: bool = True
-    """images get zeros below and to the right, where the convolutions' strides would otherwise
-    leave out their last rows or columns"""
+    """pads images with zeros below and to the right, where the convolutions' strides would
+    otherwise leave out their last rows or columns"""
     eval: EvalSection = EvalSection()
     log: LogSection = LogSection()
     checkpoint: CheckpointSection = CheckpointSection()

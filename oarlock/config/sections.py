@@ -37,19 +37,20 @@ class EnvSection(Section):
     kwargs: dict[str, Any] = Field(default_factory=dict)
     """passed to the env"""
     copies: Count = Field(1, ge=1, le=MAX_COPIES)
-    """envs stepped side by side; by default, [by a rule](defaults.md)"""
+    """the number of parallel envs; by default, [chosen from the env](defaults.md)"""
     processes: Count = Field(0, ge=0, le=1024)
-    """[processes](checking.md#envprocesses) that share the copies; 0 steps them in the learner's"""
+    """[processes](checking.md#envprocesses) over which the parallel envs are spread; 0 steps them
+    in the learner's process"""
     compile: bool = True
     """`false` runs a [compiled env](compiled-envs.md) as plain Python, and Foraging or the
     warehouse on its own package"""
     single_instance: bool = False
-    """never more than one env is alive: see
+    """only one instance of the env exists at a time: see
     [Policies](policies.md#a-simulator-that-allows-one-instance)"""
     wrappers: list[WrapperSection] = Field(default_factory=list)
     """`module:name` or `{id: module:name, kwargs: {...}}` of each wrapper, innermost first"""
     frame_stack: Count = Field(1, ge=1, le=64)
-    """an agent sees this many of its last observations; at most 64"""
+    """the number of recent observations that an agent sees; at most 64"""
     common_reward: Literal["sum", "mean"] | None = None
     """`sum` or `mean` of the team's rewards: what every agent learns from. Scores stay the env's
     own"""
@@ -60,12 +61,11 @@ class EnvSection(Section):
     limit, as their packages do, in place of being truncated"""
     team: bool | None = None
     """whether `Tuple` or `Dict` spaces with a part for each agent are [a team](envs.md#teams). By
-    default they are under a team's algorithm, and otherwise if each part has its own reward"""
+    default they are one under a multi-agent algorithm, or if each part has its own reward"""
     state: bool = False
     """gives central critics the env's `state()`"""
     schedule: dict[str, AttributeSchedule] = Field(default_factory=dict)
-    """attributes of the env, each with the schedule that it follows in
-    [a curriculum](envs.md#a-curriculum)"""
+    """maps attributes of the env to schedules, for [a curriculum](envs.md#a-curriculum)"""
     _given: Any = None  # the object passed as `env=`; `id` is then only its name
 
     @field_validator("wrappers", mode="before")
@@ -101,7 +101,7 @@ class EvalSection(Section):
     """whether the policy [samples its actions](policies.md#a-stochastic-policy) when it is scored,
     loaded and exported. By default a stochastic policy does if that scores clearly more"""
     kwargs: dict[str, Any] = Field(default_factory=dict)
-    """go over `env.kwargs` for every score, so that the best policy is [chosen on held-out
+    """override `env.kwargs` in evaluation, so that the best policy is [chosen on held-out
     data](runs.md#scoring-on-held-out-data)"""
     stop_at: Number | None = None
     """training ends at the first evaluation whose return is at least this"""
@@ -135,41 +135,42 @@ class CheckpointSection(Section):
     """steps between checkpoints; 0 means only at the end. By default a tenth of the run, and at
     least 2,000"""
     keep: Count = Field(3, ge=2)
-    """how many of the last checkpoints stay; at least 2, so that one can stand in for another"""
+    """the number of recent checkpoints to keep; at least 2, in case the newest is damaged"""
 
 
 class DataSection(Section):
     source: str | None = Field(None, min_length=1)
     """[logged steps](data.md): a `.csv`, an `.npz` or a Minari id. `data: FILE` stands for this"""
     observations: NameList | None = None
-    """the columns or arrays that hold them, by name or pattern; by default, [by their usual
-    names](data.md#columns)"""
+    """the columns or arrays that hold the observations, by name or pattern; by default, [by their
+    usual names](data.md#columns)"""
     actions: NameList | None = None
-    """the same, for the actions, which are in the env's own units"""
+    """the columns of the actions, in the env's own units"""
     rewards: NameList | None = None
-    """the same, for the reward that followed each action"""
+    """the columns of the reward that followed each action"""
     next_observations: NameList | None = None
-    """the same; without them, each is the next row's observation"""
+    """the columns of the next observations; by default, the next row's observation"""
     terminals: NameList | None = None
-    """the same, for the flag that nothing follows. `[]` says that episodes never terminate"""
+    """the column that is true where an episode terminated. `[]` says that episodes never
+    terminate"""
     timeouts: NameList | None = None
-    """the same, for the flag that an episode was cut short"""
+    """the column that is true where an episode was truncated"""
     episodes: NameList | None = None
-    """the same, for what names a row's episode"""
+    """the column of episode ids"""
     decimal: Literal[".", ","] | None = None
-    """a CSV's decimal mark; by default, the one that its numbers show"""
+    """a CSV's decimal mark; by default, detected from its numbers"""
     action_low: list[Number] | Number | None = None
-    """with no env: the actions' lower bounds; by default, the least in the data"""
+    """with no env: the actions' lower bounds; by default, the minimum in the data"""
     action_high: list[Number] | Number | None = None
-    """with no env: their upper bounds; by default, the most in the data"""
+    """with no env: the actions' upper bounds; by default, the maximum in the data"""
     choices: list[Count] | Count | None = None
-    """with no env: each action is one of this many choices, counted from 0"""
+    """with no env: the number of discrete actions, which are numbered from 0"""
     online: bool | None = None
     """whether training [goes on in the env](data.md#going-on-online). By default it does, unless
     the algorithm is `bc` or `td3bc` or there is no env"""
     held_out: Number | None = Field(None, ge=0, le=0.5)
-    """the share of the data that is only for `eval/held_out_error`; by default 0.1 with no env, and
-    otherwise 0"""
+    """the fraction of the data that is held out for `eval/held_out_error`; by default 0.1 with no
+    env, and otherwise 0"""
 
     @field_validator("source", mode="before")
     @classmethod
@@ -198,10 +199,10 @@ class InitSection(Section):
 
 class PoolSection(Section):
     size: Count = Field(16, ge=1, le=256)
-    """the most [earlier policies](contests.md#pools-of-opponents) that `past` keeps; 1 keeps only
-    the latest"""
+    """the maximum number of [earlier policies](contests.md#pools-of-opponents) that `past` keeps; 1
+    keeps only the latest"""
     every: Count | None = Field(None, ge=1)
-    """steps between them; by default a hundredth of the run"""
+    """steps between snapshots for the pool; by default a hundredth of the run"""
 
 
 class WandbSection(Section):
@@ -219,8 +220,8 @@ class WandbSection(Section):
 
 class ClusterSection(Section):
     workers: Count = Field(0, ge=0, le=1024)
-    """workers that sample on a [cluster](clusters.md), each with `env.copies` envs; with no
-    barrier, the most. 0 samples in process"""
+    """workers that sample on a [cluster](clusters.md), each with `env.copies` envs; in asynchronous
+    sampling, the maximum number. 0 samples in the learner's process"""
     address: str | None = Field(None, min_length=1)
     """`HOST:PORT` of a standing cluster; with none, a private one is started"""
     key: str | None = Field(None, min_length=1)
@@ -234,23 +235,23 @@ class ClusterSection(Section):
     timeout: Number | None = Field(None, gt=0, le=10**6)
     """seconds that a rollout may take; by default, [from recent rollouts](clusters.md#faults)"""
     rollout_steps: Count | None = Field(None, ge=1)
-    """with a replay buffer: steps of each copy in a rollout, by default 32. The updates that are
-    due follow the round"""
+    """with a replay buffer: steps of each copy in a rollout, by default 32. The learner then makes
+    the updates for all those steps"""
     overlap: bool = False
     """in lockstep, workers sample the next round while the learner learns from this one, so their
-    policy is one round old. A2C refuses it"""
+    policy is one round old. A2C does not allow it"""
     lockstep: bool | None = None
     """whether [a round waits for every worker](clusters.md#lockstep-or-no-barrier). By default it
-    does, but for `impala` without `cluster.overlap`"""
+    does, except for `impala` without `cluster.overlap`"""
     batch: Count | None = Field(None, ge=1, le=1024)
-    """with no barrier and no replay buffer: the rollouts in a round. By default 1, or
+    """in asynchronous sampling with no replay buffer: the rollouts in a round. By default 1, or
     `cluster.workers` for PPO, IPPO and MAPPO"""
     queue: Count | None = Field(None, ge=1, le=10_000)
-    """with no barrier: finished rollouts that may wait before a worker has to; by default, two
-    batches"""
+    """in asynchronous sampling: the finished rollouts that may queue before workers pause; by
+    default, two batches"""
     max_lag: Count | None = Field(None, ge=0)
-    """with no barrier: the most rounds by which a rollout may lag. By default 8 x (workers + queue)
-    / batch, or no limit with a replay buffer"""
+    """in asynchronous sampling: the most rounds by which a rollout may lag. By default 8 x (workers
+    + queue) / batch, or no limit with a replay buffer"""
 
     def replay_round(self) -> int:
         """Steps per copy in each round, for replay learners, which accept any rollout length."""

@@ -37,7 +37,7 @@ RewardScale = Annotated[
     Field(gt=0, description="multiplies the rewards, only where normalising them is turned off"),
 ]
 CriticLoss = Annotated[
-    Literal["squared", "huber"], Field(description="of the TD error: `squared` or `huber`")
+    Literal["squared", "huber"], Field(description="the loss on the TD error: `squared` or `huber`")
 ]
 
 ActorLr = Annotated[
@@ -75,8 +75,8 @@ CriticKind = Annotated[
 ShareActor = Annotated[
     bool,
     Field(
-        description="like agents (the same spaces and bounds, and the same name but for a trailing "
-        "number) have one actor"
+        description="homogeneous agents share one actor. They have the same spaces and bounds, "
+        "and names that differ only in a trailing number"
     ),
 ]
 
@@ -84,8 +84,8 @@ Recurrent = Annotated[
     Count,
     Field(
         ge=0,
-        description="the width of a GRU before the last layer; 0 for no "
-        "[memory](algorithms.md#memory)",
+        description="the width of a GRU before the last layer; 0 for a policy that is not "
+        "[recurrent](algorithms.md#memory)",
     ),
 ]
 SequenceSteps = Annotated[
@@ -93,8 +93,8 @@ SequenceSteps = Annotated[
     Field(
         ge=1,
         le=256,
-        description="with memory or `td_lambda`: the steps of a sequence, through which gradients "
-        "go back; at most 256",
+        description="with `recurrent` or `td_lambda`: the length of the sequences for "
+        "backpropagation through time; at most 256",
     ),
 ]
 
@@ -114,17 +114,19 @@ Magnet = Annotated[
     Number,
     Field(
         ge=0,
-        description="the weight of the KL divergence from a policy that follows slowly, by which "
-        "[self-play converges](games.md#hidden-information)",
+        description="the weight of the KL divergence from a slowly moving copy of the policy, "
+        "with which [self-play converges](games.md#hidden-information)",
     ),
 ]
 MagnetTau = Annotated[
-    Number, Field(gt=0, le=1, description="the share by which that policy moves in an update")
+    Number, Field(gt=0, le=1, description="the Polyak coefficient of the magnet policy")
 ]
 Barrier = Annotated[
     Number,
     Field(
-        ge=0, description="the weight of a log barrier, which keeps every allowed choice in play"
+        ge=0,
+        description="the weight of a log barrier, which keeps each legal action's probability "
+        "away from 0",
     ),
 ]
 Epochs = Annotated[Count, Field(ge=1, description="passes over each rollout")]

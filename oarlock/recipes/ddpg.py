@@ -49,7 +49,7 @@ class NoiseSection(Section):
     scale: ScheduleSpec = 1.0
     """schedule: multiplies that noise, and the Gumbel noise on discrete actions"""
     probability: Number = Field(1.0, ge=0, le=1)
-    """the chance that an agent gets any noise in a step"""
+    """the probability that an agent gets any noise in a step"""
 
     @model_validator(mode="after")
     def _does_not_overshoot(self) -> Self:

@@ -50,11 +50,11 @@ class DQNConfig(OffPolicyConfig):
     """schedule: Adam's learning rate"""
     epsilon: Epsilon = None
     target_every: Count = Field(1, ge=1)
-    """updates between the target's moves by `tau`; with `tau: 1` it is copied"""
+    """updates between target-network updates; with `tau: 1`, the target is a hard copy"""
     double: bool = True
-    """the learning network chooses the target's action"""
+    """double DQN: the online network chooses the target's action"""
     dueling: bool = False
-    """learns a state's value apart from each choice's advantage"""
+    """a dueling network, with separate value and advantage heads"""
     critic_loss: CriticLoss = "squared"
     max_grad_norm: Number | None = Field(10.0, gt=0)
     """clips each agent's gradient; with a mixer, the whole model's"""

@@ -24,9 +24,9 @@ class IMPALAConfig(A2CConfig):
 
     share_actor: ShareActor = False
     clip_rho: Number = Field(1.0, gt=0)
-    """where [V-trace](algorithms.md#impala) cuts a probability ratio in the values' targets"""
+    """where [V-trace](algorithms.md#impala) clips the importance ratio in the values' targets"""
     clip_pg_rho: Number = Field(1.0, gt=0)
-    """where V-trace cuts a probability ratio in the advantages"""
+    """where V-trace clips the importance ratio in the advantages"""
 
     def build_algorithm(self, model: "Model", team: "Team", seed: SeedSequence) -> "Algorithm":
         from oarlock.algorithms import IMPALA

@@ -39,7 +39,7 @@ class PQNConfig(RolloutConfig):
     max_grad_norm: Number | None = Field(10.0, gt=0)
     """clips the whole model's gradient"""
     share_actor: bool = False
-    """like agents have one network"""
+    """homogeneous agents share one network"""
 
     def usual_keys(self, task: "Task") -> dict[str, Any]:
         keys = self.usual_rollout(task, 512)

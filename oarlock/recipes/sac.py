@@ -46,14 +46,13 @@ class SACConfig(OffPolicyConfig):
     reward_scale: RewardScale = 1.0
     max_grad_norm: MaxGradNorm = None
     alpha: Number = Field(0.02, gt=0)
-    """the first temperature"""
+    """the initial temperature"""
     alpha_lr: ScheduleSpec = 1e-3
     """schedule: the temperature's learning rate"""
     tune_alpha: bool = True
     """whether the temperature is tuned"""
     target_entropy: Number | None = None
-    """the entropy at which tuning holds each agent; by default, [by its
-    actions](algorithms.md#sac)"""
+    """each agent's target entropy; by default, [by its actions](algorithms.md#sac)"""
     share_actor: ShareActor = False
 
     def usual_keys(self, task: "Task") -> dict[str, Any]:
