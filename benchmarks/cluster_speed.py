@@ -158,7 +158,7 @@ def main() -> None:
     )
     parser.add_argument("benchmarks", nargs="+", choices=["atari", "uneven", "scaling"])
     parser.add_argument("--rounds", type=int, default=100, help="for atari: how many are timed")
-    parser.add_argument("--config", default="a2c-atari", help="for atari")
+    parser.add_argument("--config", default="examples/a2c-atari.yaml", help="for atari")
     parser.add_argument("--every-weight", action="store_true", help="for atari: the worst case")
     parser.add_argument("--workers", type=int, help="in place of eight, or sixteen")
     parser.add_argument("--seconds", type=float, default=15, help="of each run that are timed")

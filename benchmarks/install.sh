@@ -1,6 +1,7 @@
 #!/usr/bin/env bash
 # Installs the last commit with plain pip, as a wheel and from a git URL, each into a new venv, and
-# trains from a folder that holds the user's own models.py. Arguments are overrides for the run.
+# trains a shipped config and a compiled env from a folder that holds the user's own models.py.
+# Arguments are overrides for the runs.
 set -euo pipefail
 checkout=$(cd "$(dirname "$0")/.." && pwd)
 scratch=$(mktemp -d)
@@ -9,6 +10,7 @@ cd "$scratch"
 
 git clone --quiet "$checkout" clone
 mkdir project
+cp clone/examples/battery.py project/
 for name in models agents algorithms configs; do
     echo "raise SystemExit('The user\'s $name.py was imported in place of ours')" > "project/$name.py"
 done
@@ -23,8 +25,9 @@ for source in wheel git; do
     fi
     echo "== $source"
     "$source/bin/pip" check
-    for config in maddpg-spread mappo-foraging; do
-        (cd project && "../$source/bin/python" -m oarlock train $config "$@" --out "$source/$config")
-        (cd project && "../$source/bin/oarlock" eval "$source/$config" --episodes 10)
+    for config in maddpg-spread battery.py:Battery; do
+        run=$source/${config%.py:*}
+        (cd project && "../$source/bin/python" -m oarlock train $config "$@" --out "$run")
+        (cd project && "../$source/bin/oarlock" eval "$run" --episodes 10)
     done
 done

@@ -92,8 +92,7 @@ def pendulum(algorithm: str, width: int, batch: int, steps: int, rounds: int) ->
         limit = partial(limit, batch, algorithm)
     flags = f"{algorithm} --width {width} --batch {batch} --steps"
     sides: dict[str, Side] = {"Oarlock": partial(ours, config, steps // 5, steps, keys)}
-    if algorithm != "ddpg":  # which RLtools lacks
-        sides["RLtools"] = partial(peer, "rltools_pendulum.py", f"{flags} {steps}")
+    sides["RLtools"] = partial(peer, "rltools_pendulum.py", f"{flags} {steps}")
     for title, script in (("Stable-Baselines3", "sb3"), ("SBX", "sbx")):
         sides[title] = partial(peer, f"{script}_pendulum.py", f"{flags} {max(steps // 10, 200)}")
     compare(f"{name}, {width}x{width}, batch {batch}", sides | {"limit": limit}, rounds)
@@ -150,52 +149,6 @@ def compare(title: str, sides: dict[str, Side], rounds: int) -> list[list[float]
     return rates
 
 
-def prioritised(rounds: int) -> None:
-    """Two learners, each with a million rows of replay, take turns at short spells of training."""
-    import numpy as np
-
-    import oarlock
-    from oarlock.config import files
-    from oarlock.config.checking import check
-    from oarlock.envs import make_envs
-    from oarlock.sampling.worker import Worker
-
-    def side(config_name: str, keys: dict[str, object], steps: int) -> Side:
-        keys = {"warmup_steps": 0, "total_steps": 10**7, "replay.capacity": 10**6, **keys}
-        config = check(files.merge(files.read(files.find(config_name)), keys))
-        envs = make_envs(config.env.id, config.env.copies, config.env.kwargs)
-        team, rng = envs.team, np.random.default_rng(0)
-        agent = config.build_agent(team, np.random.SeedSequence(0))
-        learner = config.build_learner(agent, team, np.random.SeedSequence(1))
-        widths = (team.obs_size, team.action_size, len(team), team.obs_size)
-        for _ in range(10):
-            rows = [rng.random((10**5, width), np.float32) for width in widths]
-            learner.replay.add(*rows, np.zeros((10**5, len(team)), bool))
-        worker = Worker(envs, agent, 0)
-
-        def stretch() -> float:
-            start = time.perf_counter()
-            for _ in range(steps):
-                learner.update(worker.collect(1)[0])
-            return steps * envs.copies / (time.perf_counter() - start)
-
-        stretch()
-        return stretch
-
-    oarlock.configure("cpu", threads=1)
-    small: dict[str, object] = {"hidden": [64, 64], "batch_size": 128}
-    for title, name, keys, steps in (
-        ("ddpg-pendulum", "ddpg-pendulum", {"hidden": [256, 256], "batch_size": 256}, 40),
-        ("ddpg-pendulum, 64x64, batch 128", "ddpg-pendulum", small, 200),
-        ("maddpg-spread", "maddpg-spread", {}, 50),
-    ):
-        sides = {
-            kind: side(name, {**keys, "replay.prioritised": kind == "prioritised"}, steps)
-            for kind in ("uniform", "prioritised")
-        }
-        compare(f"{title}, 1M rows", sides, 7 * rounds)
-
-
 def cases(rounds: int, epymarl: Path | None = None) -> dict[str, Callable[[], object]]:
     maddpg: dict[str, Side] = {
         "Oarlock": partial(ours, "maddpg-spread-paper", 30_000, 60_000),
@@ -209,7 +162,7 @@ def cases(rounds: int, epymarl: Path | None = None) -> dict[str, Callable[[], ob
         "mpe2": partial(world, 1, 3000, True),
     }
     a2c: dict[str, Side] = {
-        "Oarlock": partial(ours, "a2c-atari", 800, 4800, "", 2),
+        "Oarlock": partial(ours, str(EXAMPLES / "a2c-atari.yaml"), 800, 4800, "", 2),
         "Stable-Baselines3": partial(peer, "sb3_a2c.py", "--steps 2400 --processes"),
         "PARL": partial(peer, "parl_a2c.py", "--steps 1200", sys.executable),
         "limit": partial(ceilings.emulator, 2),
@@ -221,8 +174,6 @@ def cases(rounds: int, epymarl: Path | None = None) -> dict[str, Callable[[], ob
     return {
         "a2c": lambda: compare("a2c-atari, two threads", a2c, rounds),
         "maddpg": lambda: compare("maddpg-spread-paper", maddpg, rounds),
-        "ddpg": partial(pendulum, "ddpg", 256, 256, 1000, rounds),
-        "ddpg-small": partial(pendulum, "ddpg", 64, 128, 5000, rounds),
         "td3": partial(pendulum, "td3", 256, 256, 1000, rounds),
         "td3-small": partial(pendulum, "td3", 64, 100, 10_000, rounds),
         "sac-small": partial(pendulum, "sac", 64, 100, 10_000, rounds),
@@ -233,7 +184,6 @@ def cases(rounds: int, epymarl: Path | None = None) -> dict[str, Callable[[], ob
         "example": partial(example, rounds),
         "recurrent": lambda: compare("Recurrent PPO on CartPole", recurrent, rounds),
         "world": lambda: compare("simple_spread", worlds, rounds),
-        "prioritised": lambda: prioritised(rounds),
     }
 
 

@@ -10,14 +10,13 @@ from oarlock.cli.arguments import ConfigName, Overrides, complete_config
 from oarlock.cli.trust import TrustFlag, asking
 
 ALIGNED_UP_TO = 44  # the widest line that moves the others' comments to the right
-UNLISTED = {"a2c-atari"}  # no score has been measured for it, and its name still works
 
 
 def list_configs() -> None:
     """List the shipped configs."""
     from oarlock.config.files import shipped
 
-    configs = {name: path for name, path in shipped().items() if name not in UNLISTED}
+    configs = shipped()
     width = max(map(len, configs))
     for name, path in configs.items():
         summary = path.read_text(encoding="utf-8").partition("\n")[0].removeprefix("# ")

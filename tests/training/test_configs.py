@@ -148,7 +148,7 @@ def test_each_listed_config_is_among_the_results(capsys):
     listed = {line.split()[0] for line in capsys.readouterr().out.splitlines()}
     results = (ROOT / "docs" / "results.md").read_text(encoding="utf-8")
     assert listed - set(re.findall(r"`([\w-]+)[` ]", results)) == set()
-    assert files.shipped().keys() - listed == {"a2c-atari"}
+    assert listed == files.shipped().keys()
 
 
 def test_a_plain_convolutional_model_trains_on_atari(tmp_path):
