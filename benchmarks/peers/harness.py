@@ -30,7 +30,7 @@ def positive(text: str) -> int:
 
 def pendulum_flags(description: str | None) -> argparse.Namespace:
     parser = argparse.ArgumentParser(description=description)
-    parser.add_argument("algorithm", choices=["ddpg", "td3", "sac", "ppo"])
+    parser.add_argument("algorithm", choices=["td3", "sac", "ppo"])
     parser.add_argument("--width", type=positive, default=256, help="of both hidden layers")
     parser.add_argument("--batch", type=positive, default=256)
     parser.add_argument("--steps", type=positive, default=2000, help="timed environment steps")
@@ -57,7 +57,7 @@ def warmed_up(library: Any, flags: argparse.Namespace, **network: Any) -> Any:
     from stable_baselines3.common.noise import NormalActionNoise
 
     settings: dict[str, Any] = {"env": "Pendulum-v1", "learning_starts": RANDOM_STEPS}
-    if flags.algorithm in ("ddpg", "td3"):
+    if flags.algorithm == "td3":
         settings["action_noise"] = NormalActionNoise(np.zeros(1), np.full(1, 0.1))
     if flags.algorithm == "ppo":
         envs = make_vec_env("Pendulum-v1", PPO_COPIES)

@@ -20,7 +20,7 @@ def main() -> None:
     import jax
     import sbx
 
-    network = {"ddpg": {"n_critics": 1}, "ppo": {"activation_fn": jax.nn.relu}}
+    network = {"ppo": {"activation_fn": jax.nn.relu}}
     model = harness.warmed_up(sbx, flags, **network.get(flags.algorithm, {}))
 
     def run(steps: int) -> None:
