@@ -110,7 +110,7 @@ def _print_result(run: "oarlock.Run") -> None:
     from oarlock.runs.run import learned_offline
     from oarlock.runs.stored_config import read_keys
 
-    last, has_fixed = run.metrics[-1], bool(read_keys(run)[0].get("fixed"))
+    last, keys = run.metrics[-1], read_keys(run)[0]
     unit = "updates" if learned_offline(run) else "steps"
     print(f"Trained for {last['step']:,} {unit} in {last['seconds']:.0f} s.")
     if HELD_OUT_ERROR in last:
@@ -126,11 +126,12 @@ def _print_result(run: "oarlock.Run") -> None:
         prefix = f"eval/{rival}/"
         if counts := {k.removeprefix(prefix): last[k] for k in last if k.startswith(prefix)}:
             score[f"against_{rival}"] = counts
-    print(f"Score: {policy_cli.describe_score(score, has_fixed)}")
+    print(f"Score: {policy_cli.describe_score(score, bool(keys.get('fixed')))}")
     if "eval/random_return" in last and "against_random" not in score:
         print(f"Random play: {readable(last['eval/random_return'])}")
     print(f"Curve: {run.path / 'curve.png'}")
-    print(f"Score it on other episodes: {command_line(*_program(), 'eval', run.path)}")
+    again = command_line(*_program(), "eval", run.path)
+    print(f"That score is over {keys['eval']['episodes']} episodes. To play others: {again}")
 
 
 app.command("eval")(policy_cli.evaluate)

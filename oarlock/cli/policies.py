@@ -86,6 +86,9 @@ def evaluate(
         print(json.dumps(result))
         return
     score = describe_score(result, bool(match.config.fixed))
+    if "own_return" in result:
+        own = _with_error(result["own_return"], result["own_standard_error"])
+        print(f"The run's own agents score {own}.")
     print(f"Score over {result['episodes']} episodes: {score}")
     if result["measures"]:
         print("An episode:", ", ".join(f"{k} {v:.3g}" for k, v in result["measures"].items()))
@@ -187,13 +190,15 @@ def export(
 
 def describe_score(score: dict[str, Any], fixed: bool) -> str:
     """``score`` is as ``evaluate`` gives it, for a run that has ``fixed`` agents or has none."""
-    error = score["standard_error"]
-    text = readable(score["return"]) + ("" if error is None else f" +/- {readable(error)}")
+    text = _with_error(score["return"], score["standard_error"])
     text += " on sampled actions" if score["sampled"] else ""
     if "against_random" in score:
         text += f" against random play: {wins_and_losses(score['against_random'])}"
-        past = score.get("against_past")
-        return f"{text}\nAgainst its past: {wins_and_losses(past)}" if past else text
+        if past := score.get("against_past"):
+            sides = len(score["per_side"] or score["per_agent"])
+            text += f"\nAgainst its past: {wins_and_losses(past)}"
+            text += f". With {sides} sides, an equal player wins {1 / sides:.0%}." * (sides > 2)
+        return text
     if len(score["per_agent"]) < 2:
         return text
     each, sides = (
@@ -206,6 +211,10 @@ def describe_score(score: dict[str, Any], fixed: bool) -> str:
     else:
         text += f", the mean return over agents ({each}); {total}"
     return f"{text}\nSides: {sides}" if sides else text
+
+
+def _with_error(mean: float, error: float | None) -> str:
+    return readable(mean) + ("" if error is None else f" +/- {readable(error)}")
 
 
 @contextmanager
@@ -225,6 +234,11 @@ def _match(
     from oarlock.runs.run import Run
     from oarlock.runs.stored_config import read_config
 
+    for option in (each for each in options or [] if "=" not in each):
+        raise InputError(
+            f"--env takes OPTION=VALUE, such as N=50, not {option!r}. To score the run in another "
+            "env, call oarlock.evaluate(run, env=...) in Python."
+        )
     run, trusted = Run(folder), asking(trust)
     config = read_config(run, trusted, needs_env=True)
     from oarlock.config.files import parse_overrides

@@ -1,5 +1,6 @@
 """The groups of keys that every config has."""
 
+from collections.abc import Callable
 from pathlib import PurePath
 from typing import Any, Literal, Self
 
@@ -157,6 +158,8 @@ class DataSection(Section):
     """the column that is true where an episode was truncated"""
     episodes: NameList | None = None
     """the column of episode ids"""
+    action_names: NameList | None = Field(None, min_length=2)
+    """the words that a CSV has for discrete actions. The first stands for action 0"""
     decimal: Literal[".", ","] | None = None
     """a CSV's decimal mark; by default, detected from its numbers"""
     action_low: list[Number] | Number | None = None
@@ -166,8 +169,8 @@ class DataSection(Section):
     choices: list[Count] | Count | None = None
     """with no env: the number of discrete actions, which are numbered from 0"""
     online: bool | None = None
-    """whether training [goes on in the env](data.md#going-on-online). By default it does, unless
-    the algorithm is `bc` or `td3bc` or there is no env"""
+    """whether training [goes on in the env](data.md#going-on-online). By default it does if there
+    is an env, and `algorithm` names an off-policy one other than `td3bc`"""
     held_out: Number | None = Field(None, ge=0, le=0.5)
     """the fraction of the data that is held out for `eval/held_out_error`; by default 0.1 with no
     env, and otherwise 0"""
@@ -177,10 +180,28 @@ class DataSection(Section):
     def _a_path_is_text(cls, given: Any) -> Any:
         return str(given) if isinstance(given, PurePath) else given
 
+    @field_validator("choices", mode="wrap")
+    @classmethod
+    def _one_message(cls, given: Any, validate: Callable[[Any], Any]) -> Any:
+        try:
+            return validate(given)
+        except ValueError:  # pydantic would complain once for each side of the union
+            raise ValueError(
+                "should be the number of actions, or a list of those. Words go in data.action_names"
+            ) from None
+
+    @field_validator("action_names")
+    @classmethod
+    def _names_differ(cls, names: list[str] | None) -> list[str] | None:
+        if names and len({name.strip().casefold() for name in names}) < len(names):
+            raise ValueError("has the same name twice")
+        return names
+
     @model_validator(mode="after")
     def _actions_are_of_one_kind(self) -> Self:
-        if self.choices is not None and (self.action_low, self.action_high) != (None, None):
-            raise ValueError("give choices, or action_low and action_high, but not both")
+        if (self.action_low, self.action_high) != (None, None):
+            for key in filter(self.model_dump(exclude_none=True).get, ("choices", "action_names")):
+                raise ValueError(f"give {key}, or action_low and action_high, but not both")
         return self
 
 

@@ -40,7 +40,7 @@ def read_csv(path: Path, name: str, keys: DataSection) -> Log:
             header = _header(top, keys, name)
             found = find_fields(header.names, keys, name)
             rows = enumerate(_rows(chain(top, file), header.separator), 1)
-            return _Reader(name, header, found, keys.decimal).read(islice(rows, header.row, None))
+            return _Reader(name, header, found, keys).read(islice(rows, header.row, None))
         except csv.Error as error:
             raise InputError(f"{name} is not a CSV file, or has an open quote: {error}.") from None
 
@@ -73,8 +73,10 @@ def _header(top: Sequence[str], keys: DataSection, name: str) -> _Header:
 class _Reader:
     """Turns the rows into numbers a few at a time, so that the text is never all in memory."""
 
-    def __init__(self, name: str, header: _Header, found: Found, mark: str | None) -> None:
-        self._name, self._header, self._found, self._mark = name, header, found, mark
+    def __init__(self, name: str, header: _Header, found: Found, keys: DataSection) -> None:
+        self._name, self._header, self._found = name, header, found
+        self._mark: str | None = keys.decimal
+        self._action_names = keys.action_names
         self._places = {name: place for place, name in enumerate(header.names)}
         self._width = max(place for place, name in enumerate(header.names) if name) + 1
         self._parts: dict[str, list[np.ndarray]] = defaultdict(list)
@@ -106,6 +108,9 @@ class _Reader:
         self._parts["rows"].append(np.array(numbers, np.int32))
         if episodes := cells.pop("episodes", None):
             self._parts["episodes"].append(self._numbered(zip(*episodes.values(), strict=True)))
+        if self._action_names:
+            for name, column in cells["actions"].items():
+                cells["actions"][name] = self._coded(numbers, name, column)
         if self._mark is None:
             distinct = {cell for own in cells.values() for each in own.values() for cell in each}
             self._mark = mark_shown_by(sorted(distinct))
@@ -126,9 +131,23 @@ class _Reader:
                         values[:, place] = as_floats(column, mark, 0 if field in ENDS else np.nan)
                 except CellError as error:
                     where = f"{self._name}, row {numbers[error.index]}, column {name!r}"
-                    raise InputError(f"{where}: {error}.") from None
+                    is_word = field == "actions" and column[error.index].strip()[:1].isalpha()
+                    hint = " If actions are words, list them as data.action_names." * is_word
+                    raise InputError(f"{where}: {error}.{hint}") from None
             is_flags = field in FLAGS and ((values == 0) | (values == 1)).all()
             self._parts[field].append(values.astype(bool) if is_flags else values)
+
+    def _coded(self, numbers: Sequence[int], name: str, cells: Sequence[str]) -> tuple[str, ...]:
+        """Each action's number in place of its name. An empty cell stays, as an absent agent's."""
+        names = self._action_names or []
+        codes = {"": ""} | {word.strip().casefold(): str(code) for code, word in enumerate(names)}
+        for number, cell in zip(numbers, cells, strict=True):
+            if cell.strip().casefold() not in codes:
+                raise InputError(
+                    f"{self._name}, row {number}, column {name!r}: {cell!r} is not among "
+                    f"data.action_names ({', '.join(names)})."
+                )
+        return tuple(codes[cell.strip().casefold()] for cell in cells)
 
     def _numbered(self, labels: Iterable[tuple[str, ...]]) -> np.ndarray:
         """A number for each row's episode. An empty cell goes on with the episode above it."""

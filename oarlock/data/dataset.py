@@ -54,6 +54,13 @@ class Dataset:
         self._starts = np.append(0, np.flatnonzero(~self._goes_on) + 1)
         self._stacked_columns = stacked(codec, self._stack)[1] if self._stack > 1 else None
 
+        #: The logged episodes' count, and their mean return over agents. None with no rewards.
+        self.logged_return = None
+        if self._reward is not None and ends[:-1].any():
+            paid = np.where(self._padding, 0, self._reward.mean(axis=1)).sum(dtype=np.float64)
+            count = int((ends & ~self._padding).sum())
+            self.logged_return = count, float(paid / count)
+
         share = config.data.held_out or (0 if config.has_env else HELD_OUT)
         apart, indices = held_out(ends, share), np.arange(len(log), dtype=np.int32)
         self.training, self.held_out = indices[usable & ~apart], indices[apart & ~self._padding]

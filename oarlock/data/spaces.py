@@ -93,10 +93,11 @@ def _action_ranges(log: Log, config: Config) -> tuple[np.ndarray, np.ndarray, np
         return np.broadcast_to(np.array(given, float), len(names))
 
     masks = log.fields.get("action_masks")
-    if keys.choices is None and masks and len(names) == 1 and values.max() < len(masks.names):
+    choices = len(keys.action_names) if keys.action_names and keys.choices is None else keys.choices
+    if choices is None and masks and len(names) == 1 and values.max() < len(masks.names):
         low, high, is_choice = np.zeros(1), np.full(1, len(masks.names) - 1.0), True
-    elif keys.choices is not None:
-        low, high, is_choice = told("choices", 0), told("choices", keys.choices) - 1, True
+    elif choices is not None:
+        low, high, is_choice = told("choices", 0), told("choices", choices) - 1, True
     else:
         finite = np.isfinite(values)  # the others are refused later, with their rows
         low = np.min(values, axis=0, where=finite, initial=np.max(values, where=finite, initial=0))

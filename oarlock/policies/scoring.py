@@ -20,6 +20,7 @@ from oarlock.data.layout import Layout
 from oarlock.data.log import listed, words
 from oarlock.envs import EnvBatch, Observation
 from oarlock.envs.codec import Codec
+from oarlock.envs.sides import fixed_agents, matching
 from oarlock.errors import InputError
 from oarlock.policies.cross_play import Choice, joint_policy
 from oarlock.policies.other_env import with_env_kwargs
@@ -43,14 +44,19 @@ class Match(NamedTuple):
     envs: EnvBatch
     seed: int
     sampled: bool
-    has_guests: bool = False
+    guests: np.ndarray | None = None  # [agents] bool: those that `--with` hands to other players
 
     def score(self) -> dict[str, Any]:
         """A zero-sum game is scored against random play, unless other players have joined."""
         config, envs, episodes = self.config, self.envs, self.play()
         may_be_contest = is_self_play(config.fixed) and adds_to_a_constant(episodes.returns)
         limits = config.eval.episodes, self.seed, config.eval.max_steps
-        if self.has_guests or not (may_be_contest and is_zero_sum(envs, *limits[1:])):
+        if self.guests is not None:
+            own = ~(self.guests | fixed_agents(episodes.names, config.fixed))
+            theirs = episodes.score(own, {}, self.sampled) if own.any() else {}
+            added = {f"own_{key}": theirs[key] for key in ("return", "standard_error") if theirs}
+            return score_of(episodes, config, self.sampled) | added
+        if not (may_be_contest and is_zero_sum(envs, *limits[1:])):
             return score_of(episodes, config, self.sampled)
         names, taken = envs.team.names, trained_agents(config, envs.team)
         sides, random = contest_sides(config, names), at_random(envs.team, self.seed)
@@ -124,7 +130,8 @@ def open_match(
         if config.env.id == NO_ENV:  # its actions were scaled by the data's bounds
             act = _for_other_actions(act, read_codec(run), envs.codec)
         sampled = read_policy(run.path, config, choice.sample, choice.best).sample
-        yield Match(config, act, envs, seed, sampled, bool(guests))
+        taken = matching(envs.team.names, [each.partition("=")[0] for each in guests], "--with")
+        yield Match(config, act, envs, seed, sampled, taken if guests else None)
 
 
 @contextmanager

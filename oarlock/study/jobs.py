@@ -67,8 +67,10 @@ def _require_same(run: Run, source: Source, overrides: dict[str, Any], checked: 
     before, now = (files.parse(files.dump(keys)) for keys in (stored, wanted))
     for key, old, new in differences(before, now):
         if not (is_bookkeeping(key) or (key == "total_steps" and new > old)):
+            extend = f", or give total_steps={old} to extend the others" * (key == "total_steps")
             raise InputError(
-                f"{run.path} was trained with {key}={old!r}, not {new!r}. Choose another --out."
+                f"{run.path} was trained with {key}={old!r}, not {new!r}. Choose another "
+                f"--out{extend}."
             )
     theirs = check_stored(stored, source.search)
     uses = [key for key in sending_keys(theirs) if key not in sending_keys(checked)]

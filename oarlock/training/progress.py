@@ -124,7 +124,8 @@ class Progress:
         left = timedelta(seconds=round(max(self.total_steps - step, 0) / max(rate, 1e-3)))
         parts = [f"{min(step / self.total_steps, 1):4.0%}", f"{rate:,.0f} steps/s"]
         share = (step - self.first_step) / max(self.total_steps - self.first_step, 1)
-        if share >= SETTLED_SHARE or now - self.began >= SETTLED_SECONDS:
+        has_settled = now - self.began >= SETTLED_SECONDS and self.marks[0][1] > self.first_step
+        if share >= SETTLED_SHARE or has_settled:
             parts.append(f"{left} left")
         parts += [] if recent_return is None else [f"return {readable(recent_return)}"]
         if self.games is not None:

@@ -34,7 +34,7 @@ from oarlock.sampling.global_seed import global_seed
 from oarlock.sampling.joint_policy import at_random, in_whole_team, stand_in, together
 from oarlock.sampling.player import Act, Player, Wrapped
 from oarlock.sampling.pool import Past, SelfPlay
-from oarlock.sampling.random_rewards import cancel
+from oarlock.sampling.random_rewards import cancel, differ
 from oarlock.training.champion import Champion
 from oarlock.training.streams import EVALUATION, OPPONENTS, RANDOM_PLAY, SAMPLING, seed_of, stream
 
@@ -84,8 +84,11 @@ class Scorer:
             episodes = sampled if sample else episodes
         score = score_of(episodes, config, sample)
         # Agents that learn against each other take from each other, so their mean says nothing.
-        if len(learning_sides(config, names)) < 2 and self._random is not None:
-            learners = ~fixed_agents(names, config.fixed)
+        # Roles with different names may still be one team, which equal returns show.
+        learners = ~fixed_agents(names, config.fixed)
+        is_one_team = len(learning_sides(config, names)) < 2
+        is_one_team = is_one_team or not differ(episodes.returns[:, learners]).any()
+        if is_one_team and self._random is not None:
             own, random = (each.returns[:, learners] for each in (episodes, self._random))
             if not cancel(np.concatenate([own, random]), share=1e-9):
                 score["random_return"] = float(random.mean())

@@ -17,8 +17,9 @@ from oarlock.config.stored import check_stored
 from oarlock.config.unused import unused_keys
 from oarlock.data import reading
 from oarlock.data.dataset import Dataset
+from oarlock.data.log import Log
 from oarlock.envs import EnvBatch
-from oarlock.errors import InputError, command_line
+from oarlock.errors import InputError, command_line, readable
 from oarlock.imports import edits_ignored
 from oarlock.runs import checkpoints, claim, liveness, own_code, storage
 from oarlock.runs.changes import record_changes
@@ -93,7 +94,8 @@ def train(
             _log.warning("%s", warning)
         checked.agent_team(envs.team)  # refuses a game that the algorithm cannot play
         opponents = find_opponents(checked, envs, search)
-        for text in filter(None, [None if log is None else log.summary(), choice]):
+        about_data = [] if log is None or data is None else _about_data(log, data, checked)
+        for text in filter(None, [*about_data, choice]):
             Progress(checked.total_steps, progress).say(text)
 
         def create(config: Config) -> Run:
@@ -257,3 +259,15 @@ def _warn_of_new_versions(run: Run) -> None:
         moved = [f"{k} {v} is now {now[k]}" for k, v in then.items() if now.get(k, v) != v]
         if moved:
             _log.warning("The rest of the run may round differently: %s.", ", ".join(moved))
+
+
+def _about_data(log: Log, data: Dataset, config: Config) -> list[str]:
+    lines = [log.summary()]
+    if data.logged_return:
+        count, mean = data.logged_return
+        lines.append(f"Its {count:,} episodes have a mean return of {readable(mean)}.")
+    if config.has_env and config.is_offline:
+        lines.append("This run learns from the log alone. The env only scores it.")
+    elif config.has_env:
+        lines.append("This run learns from the log, and also from its own steps in the env.")
+    return lines

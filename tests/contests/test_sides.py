@@ -64,7 +64,8 @@ def test_each_side_has_its_own_score_and_its_own_best(run):
     assert steps == {"best": 60, "best-Hider_A": 60, "best-seeker": 30}
     earlier = run.path / "checkpoints" / f"step-{30:012d}"
     best = score(run.path, "--best")
-    assert best == score(run.path, "--with", f"seeker_*={earlier}") != score(run.path)
+    mixed = score(run.path, "--with", f"seeker_*={earlier}")
+    assert best == {key: mixed[key] for key in best} != score(run.path)
     assert best["per_side"]["seeker"] == -best["per_side"]["Hider.A"] / 2
 
 
@@ -98,3 +99,18 @@ def test_a_round_robin_of_checkpoints_and_scripts(run, tmp_path):
     assert "two sides" in refusal("tournament", run.path, "--side", "*", *options)
     assert "at least one run" in refusal("tournament", "random", *options)
     assert "whole side" in refusal("tournament", run.path, "seeker_0=random", *options)
+
+
+def test_cross_play_scores_the_runs_own_agents_apart(run):
+    found = score(run, "--with", "seeker*=random")
+    assert found["own_return"] == pytest.approx(found["per_side"]["Hider.A"])
+    assert "own_return" not in score(run, "--with", "*=random") | score(run)
+
+
+@pytest.mark.parametrize(("env", "is_team"), [("simple_spread", True), ("simple_push", False)])
+def test_sides_with_equal_returns_are_judged_against_random_play(tmp_path, env, is_team):
+    keys = {"algorithm": "ippo", "total_steps": 10, "eval.episodes": 3, "env.id": env}
+    if is_team:
+        keys |= {"env.kwargs": {"N": 2, "local_ratio": 0}}
+        keys |= {"eval.sides": {"one": "agent_0", "other": "agent_1"}}
+    assert ("eval/random_return" in train(tmp_path, keys).metrics[-1]) == is_team

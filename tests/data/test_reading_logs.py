@@ -249,3 +249,23 @@ def test_minari_gives_the_steps_that_it_collected(tmp_path, monkeypatch):
     names = "obs", "action", "reward", "next_obs", "terminal"
     for name, values in zip(names, zip(*played, strict=True), strict=True):
         np.testing.assert_array_equal(rows[name], values)
+
+
+WORDS = "obs,action,reward,episode\n1,Run,1,a\n2, fix ,2,a\n3,run,4,b\n4,run,8,b\n5,fix,0,b\n"
+
+
+def test_actions_may_be_words(written):
+    keys = {"env": None, "algorithm": "dqn", "action_names": ["run", "fix", "scrap"]}
+    data = dataset(written(WORDS), **keys)
+    assert data.actions(np.arange(5)).tolist() == np.eye(3)[[0, 1, 0, 0, 1]].tolist()
+    with pytest.raises(oarlock.InputError, match=r"row 6, column 'action': 'fx' is not among"):
+        dataset(written(WORDS.replace("5,fix", "5,fx")), **keys)
+    with pytest.raises(oarlock.InputError, match=r"row 2.*list them as data.action_names"):
+        dataset(written(WORDS), env=None, algorithm="dqn")
+    with pytest.raises(oarlock.InputError, match=r"Words go in data.action_names"):
+        dataset(written(WORDS), env=None, algorithm="dqn", choices=["run", "fix"])
+
+
+def test_the_logs_own_return_is_known(written):
+    data = dataset(written(WORDS), env=None, algorithm="dqn", action_names=["run", "fix"])
+    assert data.logged_return == (2, (3 + 12) / 2)
