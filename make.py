@@ -97,7 +97,8 @@ def test_all(*options: str) -> None:
             job.result()
     # Three processes for two cores: the one with the cluster tests spends minutes waiting.
     clusters = [] if sys.platform == "linux" else ["--ignore", "tests/cluster"]
-    run("python", "-m", "pytest", "--numprocesses", 3, "--dist", "loadgroup", *clusters, *options)
+    in_parallel = ("--numprocesses", 3, "--dist", "loadgroup", "--no-loadscope-reorder")
+    run("python", "-m", "pytest", *in_parallel, *clusters, *options)
 
 
 def main() -> None:

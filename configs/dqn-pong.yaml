@@ -7,14 +7,14 @@ env:
     frame_rows: [6, 40]  # the court without the score, in rows that the strides cover
     terminal_on_point_loss: true
   copies: 16
-total_steps: 160_000
+total_steps: 240_000
 convolutions: [[16, 4, 2], [32, 4, 2]]
 hidden: [256]
 normalise_features: true
 frame_scale: 32
 gamma: 0.98
 updates_per_step: 0.125
-learning_rate: [[120_000, 0.0005], [160_000, 0]]
+learning_rate: [[180_000, 0.0005], [240_000, 0]]
 epsilon: {start: 1, end: 0.01, steps: 50_000}
 tau: 1
 target_every: 200

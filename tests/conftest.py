@@ -37,6 +37,9 @@ os.environ.setdefault("XDG_CACHE_HOME", str(Path.home() / ".cache"))  # matplotl
 HOME = tempfile.TemporaryDirectory(prefix="oarlock-home-")
 os.environ["HOME"] = os.environ["USERPROFILE"] = HOME.name
 
+# These folders have the longest groups of tests. If one came last, a core would be idle meanwhile.
+FIRST = ("cluster", "envs", "tests", "training", "workflow")
+
 
 def pytest_addoption(parser):
     parser.addoption("--quick", action="store_true", help="leave out slow tests and repeats")
@@ -46,6 +49,7 @@ def pytest_addoption(parser):
 def pytest_collection_modifyitems(config, items):
     if config.getoption("quick"):
         keep_quick_cases(config, items)
+    items.sort(key=lambda item: item.path.parent.name not in FIRST)
     for item in items:
         item.add_marker(pytest.mark.xdist_group(group_of(item.path)))
 

@@ -195,9 +195,9 @@ def describe_score(score: dict[str, Any], fixed: bool) -> str:
     if "against_random" in score:
         text += f" against random play: {wins_and_losses(score['against_random'])}"
         if past := score.get("against_past"):
-            sides = len(score["per_side"] or score["per_agent"])
+            count = len(score["per_side"] or score["per_agent"])
             text += f"\nAgainst its past: {wins_and_losses(past)}"
-            text += f". With {sides} sides, an equal player wins {1 / sides:.0%}." * (sides > 2)
+            text += f". With {count} sides, an equal player wins {1 / count:.0%}." * (count > 2)
         return text
     if len(score["per_agent"]) < 2:
         return text

@@ -53,7 +53,7 @@ WHERE_KNOWN = {
 OPTIONAL = {
     "absent agents": ({"env.kwargs.team": True}, r"trains one agent, .* has 3 .* Use \w+"),
     "memory": ({"recurrent": 4}, r"recurrent.*\bppo\b"),
-    "workers": ({"cluster.workers": 1}, "cluster.workers cannot be used with"),
+    "workers": ({"cluster.workers": 1}, "cluster.workers has nothing to do"),
 }
 # Those that take discrete actions alone, and whether they need one reward for the team.
 BY_VALUE = {"dqn": False, "iql": False, "vdn": True, "qmix": True, "qplex": True}
@@ -264,7 +264,7 @@ def test_with_no_barrier_a_run_trains_and_resumes_on_any_number_of_workers(
 
 @pytest.mark.parametrize("capability", CHECKS)
 @pytest.mark.parametrize("algorithm", TABLE)
-@pytest.mark.quick("matd3-*", "mappo-*", "qmix-*", "bc-*")
+@pytest.mark.quick("matd3-*", "mappo-*", "bc-*")
 def test_a_cell_works_or_is_refused_as_the_page_says(algorithm, capability, trained, request):
     if TABLE[algorithm][capability] == "yes":
         request.getfixturevalue("caplog")

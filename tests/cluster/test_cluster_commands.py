@@ -155,6 +155,7 @@ def test_bad_input_is_named_within_15_seconds(cluster, tmp_path, monkeypatch, fa
     assert not (tmp_path / "run").exists()
 
 
+@pytest.mark.slow
 def test_an_address_that_jobs_cannot_reach_is_named(tmp_path):
     # In a network of our own, with only loopback, a process may listen where no route leads.
     prepare = "ip link set lo up && echo 1 > /proc/sys/net/ipv4/ip_nonlocal_bind"

@@ -101,6 +101,7 @@ def test_an_env_a_model_and_an_algorithm_travel_with_their_data(cluster, tmp_pat
     assert (last["step"], last["train/return"], last["eval/return"]) == (40, 4123, 0)
 
 
+@pytest.mark.slow
 def test_a_script_that_trains_when_it_is_imported_is_told_so(cluster, tmp_path):
     keys = {"algorithm": "a2c", "env.id": "__main__:make", "total_steps": 9, "cluster.workers": 1}
     script = f"""

@@ -7,8 +7,6 @@ import paddle
 import paddle.nn.functional as F
 import pytest
 from compiler_tools import eagerly, warnings_heard
-from hypothesis import Phase, given, settings
-from hypothesis import strategies as st
 from test_rules import ACTIVATIONS, MOVES
 
 import oarlock
@@ -160,9 +158,9 @@ def probe_of(function):
     return Probe(function)
 
 
+@pytest.mark.parametrize("seed", range(3))
 @pytest.mark.parametrize("name", FLOATS)
-@settings(max_examples=3, phases=[Phase.generate])
-@given(st.integers(0, 2**32))
+@pytest.mark.quick("*-0")
 def test_floats_at_the_edges(name, seed):
     cases = [edge_values([seed, index]) for index in range(10)]
     paddles, ours, heard = both_ways(probe_of(FLOATS[name]), cases)

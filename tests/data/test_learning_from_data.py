@@ -80,6 +80,7 @@ def test_a_clone_is_taken_into_other_networks_and_bounds(algorithm, clone, tmp_p
         {"algorithm": "sac", "replay.prioritised": True},
     ],
 )
+@pytest.mark.quick("keys[01]")
 def test_a_run_resumes_exactly_but_not_on_other_data(keys, log, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     shutil.copy(log, "log.csv")

@@ -40,6 +40,7 @@ def test_keys_of_the_info_are_means_over_the_steps_that_have_them(tmp_path, capl
 
 
 @pytest.mark.parametrize("keys", [{}, {"env.processes": 1}, {"env.single_instance": True}])
+@pytest.mark.quick("keys[02]")
 def test_a_curriculum_moves_between_episodes_and_resumes_exactly(keys, tmp_path, caplog):
     schedule = {"wage": {"start": -10.0, "end": 30}, "crates": {"start": 0, "end": 4}}
     run = train(tmp_path / "run", KEYS | keys | {"env.schedule": schedule, "log.info": "crates"})

@@ -63,7 +63,7 @@ def learned(folder, algorithm, keys=(), **units):
 
 
 @pytest.mark.parametrize("algorithm", ALGORITHMS)
-@pytest.mark.quick("matd3", "sac", "mappo", "impala", "qmix", "pqn")
+@pytest.mark.quick("sac", "mappo", "qmix")
 def test_the_rewards_scale_changes_nothing(tmp_path, algorithm):
     small, weights = learned(tmp_path, algorithm, pay=2.0**-20)
     large, same = learned(tmp_path, algorithm, pay=2.0**20)
@@ -95,6 +95,7 @@ def test_the_units_of_observations_and_actions_change_nothing(tmp_path, algorith
 
 
 @pytest.mark.parametrize("algorithm", ["td3", "dqn", "a2c", "impala", "pqn"])
+@pytest.mark.quick("td3", "a2c")
 def test_a_constant_reward_changes_nothing_where_no_episode_terminates(tmp_path, algorithm):
     weights, moved = (learned(tmp_path, algorithm, ends=False, fee=x)[1] for x in (0, -256))
     np.testing.assert_allclose(weights, moved, atol=5e-4)

@@ -48,6 +48,7 @@ def assert_alike(team, one, other):
 
 
 @pytest.mark.parametrize(("kind", "kwargs", "keys"), CASES)
+@pytest.mark.quick("Shop-*", "Odd-*", "Race-*", "Nim-*")
 def test_it_plays_as_its_class_does_in_python(kind, kwargs, keys):
     ours, pythons = make_envs(kind, 3, kwargs, **keys), in_python(kind, kwargs, keys, 3, seed=5)
     assert isinstance(ours, CompiledBatch)
@@ -71,6 +72,7 @@ def test_it_plays_as_its_class_does_in_python(kind, kwargs, keys):
 
 
 @pytest.mark.parametrize(("kind", "kwargs", "keys"), CASES)
+@pytest.mark.quick("Shop-*", "Odd-*", "Race-*", "Nim-*")
 def test_saved_episodes_go_on_exactly(kind, kwargs, keys):
     envs, again = (make_envs(kind, 3, kwargs, **keys) for _ in range(2))
     act, obs = at_random(envs.team, 0), envs.reset(1)

@@ -229,6 +229,7 @@ def starts(envs, count):
         (WAREHOUSE, {"layout": "xx.\nxg.\nx.x", "n_agents": 3}),
     ],
 )
+@pytest.mark.quick("Foraging-[68]*", "rware-*")
 def test_episodes_start_as_the_packages_do(env_id, kwargs):
     """Each value of the first observation, and each pair of one agent's, is spread alike."""
     ours = starts(make_envs(env_id, 5000, kwargs), 5000)

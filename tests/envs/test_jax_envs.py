@@ -67,7 +67,7 @@ def test_gymnax():
         ("hanabi", {"num_colors": 2, "hand_size": 2}, 60),
     ],
 )
-@pytest.mark.quick("HeuristicEnemySMAX-*", "overcooked-*")
+@pytest.mark.quick("HeuristicEnemySMAX-*")
 def test_jaxmarl(name, options, steps):
     is_battle = name.endswith("SMAX")
     envs = make_envs(f"jaxmarl:{name}", 2, options, state=is_battle)

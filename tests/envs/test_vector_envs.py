@@ -149,6 +149,7 @@ class Pick(gymnasium.Env):
     [(name, Discrete(2)) for name in ("ppo", "a2c", "dqn", "pqn")]
     + [(name, Box(-1, 1, (1,))) for name in ("ppo", "sac")],
 )
+@pytest.mark.quick("ppo-space0", "dqn-*", "sac-*")
 def test_it_learns_around_the_steps_that_reset(algorithm, space, tmp_path):
     def make():
         return VectorWrapper(SyncVectorEnv([partial(Pick, space)] * 8))

@@ -158,6 +158,7 @@ def test_happo_refuses_what_it_would_ignore(tmp_path):
         oarlock.train("simple_spread", {"algorithm": "happo", "magnet": 0.5}, out=tmp_path)
 
 
+@pytest.mark.slow
 def test_a_pool_stays_near_the_equilibrium_where_the_latest_policy_alone_circles(tmp_path):
     def exploitability(size):
         keys = {"algorithm": "ppo", "env.id": RPS, "fixed": {"player_1": "past"}, "hidden": []}

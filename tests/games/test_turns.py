@@ -102,7 +102,7 @@ REPLAY = {"warmup_steps": 20, "batch_size": 4, "updates_per_step": 0.1}
         {"algorithm": "pqn", "recurrent": 4, "env.processes": 1, **ROLLOUTS},
     ],
 )
-@pytest.mark.quick("keys0", "keys4")
+@pytest.mark.quick("keys0")
 def test_a_run_resumes_exactly_and_exports(keys, tmp_path, caplog):
     run = train(tmp_path / "run", SMALL | keys)
     assert run.metrics[-1]["updates"]

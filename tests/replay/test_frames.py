@@ -128,7 +128,7 @@ def test_it_draws_what_a_plain_replay_does_and_so_do_its_saved_forms(
 @pytest.mark.parametrize(
     ("seen", "stack", "n_step"), [(seen, 4, 3) for seen in SEEN] + [("dict", 1, 1)]
 )
-@pytest.mark.quick("channels last-*", "team-*")
+@pytest.mark.quick("team-*")
 def test_memory_and_disk_hold_what_the_memory_check_counts(tmp_path, seen, stack, n_step):
     envs = ShapedBatch(Noise(SEEN[seen], 2, 0.01), stack, None)
     counted = 300 * bytes_per_step(envs.team, stack)

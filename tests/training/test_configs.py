@@ -121,7 +121,6 @@ def test_a_bad_file_is_named(tmp_path, text, message):
     "*-spread",
     "*-tag",
     "*-foraging",
-    "dqn-pong",
     "ppo-connect-four",
     "ppo-leduc",
 )

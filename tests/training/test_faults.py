@@ -49,6 +49,7 @@ def test_a_signal_loses_nothing(tmp_path, signals, saved):
 
 
 @pytest.mark.parametrize("writes", range(11, 20))
+@pytest.mark.quick("1[258]")
 def test_a_full_disk_leaves_the_last_checkpoint_whole(whole, tmp_path, monkeypatch, writes):
     allowed, real = iter(range(writes)), pathlib.Path.open
 

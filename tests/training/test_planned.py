@@ -47,6 +47,7 @@ def outcome(keys, folder, *callbacks):
         ({"algorithm": "own_update:Config", "env.id": "CartPole-v1"} | REPLAY, {1}),
     ],
 )
+@pytest.mark.quick("keys[024678]-*")
 def test_a_planned_run_is_the_stepwise_one(keys, repeats, tmp_path, monkeypatch):
     runs, run = Counter(), Plan.run
     monkeypatch.setattr(Plan, "run", lambda plan, count: runs.update([count]) or run(plan, count))

@@ -143,6 +143,7 @@ def test_a_change_that_cannot_apply_is_refused(whole, change, message):
         ),
     ],
 )
+@pytest.mark.quick("keys0-*")
 def test_where_episodes_cannot_go_on_the_learner_does_and_says_so(tmp_path, caplog, keys, reason):
     run = train(tmp_path / "run", keys, {"total_steps": 132})
     policy = (run.path / "policy.safetensors").read_bytes()

@@ -141,6 +141,7 @@ def test_a_metric_that_json_cannot_hold_is_left_out(tmp_path):
     assert [name for name in run.metrics[-1] if name.startswith("mine")] == ["mine/one"]
 
 
+@pytest.mark.slow
 def test_pong_learns_the_same_weights_on_one_thread_and_on_two(tmp_path):
     keys = {"total_steps": 192, "env.copies": 2, "centring_steps": 64}
     keys |= {"eval.episodes": 1, "eval.max_steps": 1}

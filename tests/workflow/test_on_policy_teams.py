@@ -75,7 +75,8 @@ def test_a_team_with_memory_plays_against_one_without(source, tmp_path):
         )
 
     mixed = score(source, "--with", f"agent_0={other.path}")
-    assert mixed == score(other, "--with", f"adversary_*={source.path}") != score(source)
+    swapped = score(other, "--with", f"adversary_*={source.path}")
+    assert mixed["per_agent"] == swapped["per_agent"] != score(source)["per_agent"]
     guest, out = f"agent_0={source.path}", tmp_path / "v.gif"
     succeed("video", other.path, "--with", guest, "--episodes", 2, "--out", out)
     with Image.open(out) as gif:

@@ -68,6 +68,7 @@ def test_the_built_in_algorithms_pass(name):
 
 
 @pytest.mark.parametrize("check", [*CHECKS, testing.check_resume, testing.check_compiled])
+@pytest.mark.quick("check_reward", "check_time_limits", "check_resume", "check_compiled")
 def test_the_example_passes(tmp_path, check):
     check(sac(tmp_path))
 
@@ -84,6 +85,7 @@ def test_the_example_passes(tmp_path, check):
         (testing.check_resume, '("update_target",)', '("update_target", "critic_optimizer")'),
     ],
 )
+@pytest.mark.quick("check_reward-*", "check_time_limits-*", "check_compiled-log*")
 def test_each_check_catches_its_slip(tmp_path, check, old, new):
     with pytest.raises(AssertionError):
         check(sac(tmp_path, old, new))

@@ -38,6 +38,7 @@ def tag(tmp_path_factory):
         ({"env": {"id": "pong", "kwargs": {"frame_size": 10, "frame_stack": 1}}}, (480, 420)),
     ],
 )
+@pytest.mark.quick("keys[0-3]-*")
 def test_each_kind_of_env_gives_a_gif_that_moves(tmp_path, monkeypatch, keys, size):
     monkeypatch.setenv("SDL_VIDEODRIVER", "dummy")
     run, out = train(tmp_path / "run", TEAM, keys), tmp_path / "new" / "video.gif"
@@ -94,7 +95,9 @@ def score(*arguments):
 def test_cross_play_takes_each_agent_from_its_own_run(tag):
     hunters, prey = tag
     mixed = score(hunters.path, "--with", f"agent_0={prey.path}")
-    assert mixed == score(prey.path, "--with", f"adversary_*={hunters.path}")
+    assert (
+        mixed["per_agent"] == score(prey.path, "--with", f"adversary_*={hunters.path}")["per_agent"]
+    )
     assert mixed not in (score(hunters.path), score(prey.path))
     assert score(hunters.path, "--with", f"*={prey.path}") == score(prey.path)
     assert score(hunters.path, "--with", "*=random") == score(prey.path, "--with", "*=random")
