@@ -1,5 +1,7 @@
 """A checked log, from which batches are drawn with the fields that a replay gives."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from oarlock.config import Config
@@ -16,6 +18,15 @@ Rows = dict[str, np.ndarray]
 HELD_OUT = 0.1  # the share, by default, of a run with no env
 
 
+def _require_named_actions(names: Sequence[str], codec: Codec) -> None:
+    layout = Layout.of_actions(codec)
+    if (layout.choices != len(names)).any() or layout.low.any():
+        raise InputError(
+            f"data.action_names has {len(names)} names, so each action must be a "
+            f"Discrete({len(names)}), which counts from 0. Otherwise, log the actions as numbers."
+        )
+
+
 class Dataset:
     """``codec`` is the env's own, before ``env.frame_stack``.
 
@@ -26,6 +37,8 @@ class Dataset:
     def __init__(self, log: Log, codec: Codec, config: Config) -> None:
         self.team, self._common_reward = codec.team, config.env.common_reward
         self._seen, self._done = Layout.of_observations(codec), Layout.of_actions(codec)
+        if names := config.data.action_names:
+            _require_named_actions(names, codec)
         checked = CheckedLog(log, codec.team)
         self._alive = checked.alive
         obs, action = map(checked.in_space, ("observations", "actions"), (self._seen, self._done))
@@ -54,13 +67,7 @@ class Dataset:
         self._starts = np.append(0, np.flatnonzero(~self._goes_on) + 1)
         self._stacked_columns = stacked(codec, self._stack)[1] if self._stack > 1 else None
 
-        #: The logged episodes' count, and their mean return over agents. None with no rewards.
-        self.logged_return = None
-        if self._reward is not None and ends[:-1].any():
-            paid = np.where(self._padding, 0, self._reward.mean(axis=1)).sum(dtype=np.float64)
-            count = int((ends & ~self._padding).sum())
-            self.logged_return = count, float(paid / count)
-
+        self.logged_return = self._mean_return(ends)
         share = config.data.held_out or (0 if config.has_env else HELD_OUT)
         apart, indices = held_out(ends, share), np.arange(len(log), dtype=np.int32)
         self.training, self.held_out = indices[usable & ~apart], indices[apart & ~self._padding]
@@ -177,6 +184,17 @@ class Dataset:
                 "data.rewards, or use bc, which needs none."
             )
         return rewards
+
+    def _mean_return(self, ends: np.ndarray) -> float | None:
+        """Of the whole episodes, as a mean over agents. None if there are none, or no rewards."""
+        if self._padding.any():  # each episode has one such row
+            stops = np.flatnonzero(self._padding)
+        else:  # the log may stop in the middle of its last episode
+            stops = np.flatnonzero(ends)[: None if self._terminal[-1].all() else -1]
+        if self._reward is None or not len(stops):
+            return None
+        paid = np.where(self._padding, 0, self._reward.mean(axis=1))[: stops[-1] + 1]
+        return float(paid.sum(dtype=np.float64) / len(stops))
 
     def _chunks(self, width: int) -> list[range]:
         step, rows = max(CELLS_AT_ONCE // width, 1), len(self._obs)

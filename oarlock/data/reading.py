@@ -23,6 +23,8 @@ def read_log(config: Config, search: Sequence[Path], path: Path | None = None) -
     if not (name := config.data.source):
         return None
     path = path or found_in(name, search)
+    if config.data.action_names and READERS.get(path.suffix.lower()) is not read_csv:
+        raise InputError(f"data.action_names is for a CSV file, and {name} is not one.")
     if not path.is_file() and re.fullmatch(r"[\w./-]+-v\d+", name):
         log = read_minari(name)
     elif not path.is_file():

@@ -20,7 +20,7 @@ from oarlock.data.layout import Layout
 from oarlock.data.log import listed, words
 from oarlock.envs import EnvBatch, Observation
 from oarlock.envs.codec import Codec
-from oarlock.envs.sides import fixed_agents, matching
+from oarlock.envs.sides import matching
 from oarlock.errors import InputError
 from oarlock.policies.cross_play import Choice, joint_policy
 from oarlock.policies.other_env import with_env_kwargs
@@ -52,7 +52,7 @@ class Match(NamedTuple):
         may_be_contest = is_self_play(config.fixed) and adds_to_a_constant(episodes.returns)
         limits = config.eval.episodes, self.seed, config.eval.max_steps
         if self.guests is not None:
-            own = ~(self.guests | fixed_agents(episodes.names, config.fixed))
+            own = trained_agents(config, envs.team) & ~self.guests
             theirs = episodes.score(own, {}, self.sampled) if own.any() else {}
             added = {f"own_{key}": theirs[key] for key in ("return", "standard_error") if theirs}
             return score_of(episodes, config, self.sampled) | added

@@ -102,8 +102,7 @@ class TD3BCConfig(TD3Config):
         return TD3BC(model, **self.algorithm_options(seed) | penalties | {"logit_penalty": 0.0})
 
     def unused_keys(self, team: "Team | None") -> Iterator[Unused]:
-        noise = "noise.kind noise.theta noise.dt noise.scale noise.probability"
-        yield True, f"logit_penalty {noise}", "in td3bc"
+        yield True, "logit_penalty", "in td3bc"
         yield from super().unused_keys(team)
 
     def build_learner(self, agent: "Agent", team: "Team", seed: SeedSequence) -> "Learner":

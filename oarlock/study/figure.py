@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from matplotlib import rc_context
 from matplotlib.figure import Figure
-from matplotlib.ticker import EngFormatter, LogLocator, NullFormatter
+from matplotlib.ticker import FuncFormatter, LogLocator, NullFormatter
 
 from oarlock.errors import InputError, suggest
 from oarlock.fonts import add_fonts
@@ -179,7 +179,7 @@ def bands(
             style = _style(labels.index(name))
             axes.fill_between(x, low, high, color=style["color"], alpha=0.18, linewidth=0)
             lines += axes.plot(x, value, linewidth=1.5, marker="o" * (len(x) == 1), **style)
-        axes.xaxis.set_major_formatter(EngFormatter(sep=""))
+        axes.xaxis.set_major_formatter(FuncFormatter(_short))
         axes.grid(alpha=0.25, linewidth=0.6)
         _add_legend(
             figure, lines, list(curves), across, "Bands: 95% stratified bootstrap interval."
@@ -229,7 +229,7 @@ def _set_x_axis(axes: Any, by_time: bool, logarithmic: bool = False) -> None:
         axes.xaxis.set_minor_formatter(NullFormatter())
     else:
         axes.set(xlabel=label, xlim=(0, None))
-    axes.xaxis.set_major_formatter(EngFormatter(sep=""))
+    axes.xaxis.set_major_formatter(FuncFormatter(_short))
     axes.grid(alpha=0.25, linewidth=0.6)
 
 
@@ -292,3 +292,10 @@ def _in_words(metric: Metric) -> str:
     name = metric.name.removesuffix(f"/{metric.agent}" if metric.agent else "")
     known = {"eval/return": "evaluation return", "train/return": "training return"}
     return known.get(name, name)
+
+
+def _short(value: float, position: int) -> str:
+    unit, suffix = next(
+        (u, s) for u, s in ((1e6, "M"), (1e3, "k"), (1, "")) if abs(value) >= u or u == 1
+    )
+    return f"{value / unit:g}{suffix}"

@@ -152,13 +152,13 @@ def _as_in_init(config: Config, source: Source, by_rule: Collection[str]) -> dic
     names += ["pad_images"] * bool(read_codec(run).team.images)
     keys = {"pad_images": False} | keys
     fields = type(config).model_fields
-    if keys.get("algorithm") != config.algorithm:  # whose null may stand for other networks
-        theirs = {name: keys[name] for name in names if keys.get(name) is not None}
-    else:
-        names += {"share_actor"} & {*by_rule, *run._about.get("by_rule", ())}
-        theirs = {name: keys.get(name, fields[name].default) for name in names if name in fields}
-    own = fields.keys() - written_keys(source)
-    return {name: value for name, value in theirs.items() if name in own}
+    is_same = keys.get("algorithm") == config.algorithm
+    if "share_actor" in by_rule or (is_same and not config.init.agents):
+        names.append("share_actor")
+    own = (fields.keys() & {*names}) - written_keys(source)
+    theirs = {name: keys.get(name, fields[name].default) for name in own if is_same or name in keys}
+    # A null, which leaves the choice to the model, suits only an algorithm that takes one.
+    return {k: x for k, x in sorted(theirs.items()) if x is not None or fields[k].default is None}
 
 
 @contextmanager

@@ -86,11 +86,12 @@ class Scorer:
         # Agents that learn against each other take from each other, so their mean says nothing.
         # Roles with different names may still be one team, which equal returns show.
         learners = ~fixed_agents(names, config.fixed)
-        is_one_team = len(learning_sides(config, names)) < 2
-        is_one_team = is_one_team or not differ(episodes.returns[:, learners]).any()
-        if is_one_team and self._random is not None:
+        has_one_side = len(learning_sides(config, names)) < 2
+        may_be_a_team = has_one_side or not differ(episodes.returns[:, learners]).any()
+        if may_be_a_team and self._random is not None:
             own, random = (each.returns[:, learners] for each in (episodes, self._random))
-            if not cancel(np.concatenate([own, random]), share=1e-9):
+            is_a_team = has_one_side or not differ(random).any()  # rivals may tie as well
+            if is_a_team and not cancel(np.concatenate([own, random]), share=1e-9):
                 score["random_return"] = float(random.mean())
                 score["gain_standard_error"] = standard_error((own - random).mean(axis=1))
         return score

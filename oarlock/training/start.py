@@ -263,9 +263,8 @@ def _warn_of_new_versions(run: Run) -> None:
 
 def _about_data(log: Log, data: Dataset, config: Config) -> list[str]:
     lines = [log.summary()]
-    if data.logged_return:
-        count, mean = data.logged_return
-        lines.append(f"Its {count:,} episodes have a mean return of {readable(mean)}.")
+    if data.logged_return is not None:
+        lines.append(f"Its whole episodes have a mean return of {readable(data.logged_return)}.")
     if config.has_env and config.is_offline:
         lines.append("This run learns from the log alone. The env only scores it.")
     elif config.has_env:

@@ -4,9 +4,11 @@ import csv
 import json
 from pathlib import Path
 
+import gymnasium
 import numpy as np
 import pytest
 from commands import refusal, succeed
+from gymnasium import spaces
 from PIL import Image
 from resuming import train
 
@@ -114,3 +116,24 @@ def test_sides_with_equal_returns_are_judged_against_random_play(tmp_path, env, 
         keys |= {"env.kwargs": {"N": 2, "local_ratio": 0}}
         keys |= {"eval.sides": {"one": "agent_0", "other": "agent_1"}}
     assert ("eval/random_return" in train(tmp_path, keys).metrics[-1]) == is_team
+
+
+class Dilemma(gymnasium.Env):
+    """The prisoner's dilemma, in which 1 defects."""
+
+    observation_space = spaces.Dict(dict.fromkeys(("row", "column"), spaces.Box(0, 1, (1,))))
+    action_space = spaces.Dict(dict.fromkeys(("row", "column"), spaces.Discrete(2)))
+
+    def reset(self, *, seed=None, options=None):
+        return {name: np.zeros(1, np.float32) for name in self.action_space}, {}
+
+    def step(self, action):
+        paid = {name: 3.0 + 4 * own - 3 * sum(action.values()) for name, own in action.items()}
+        return self.reset()[0], paid, True, False, {}
+
+
+def test_rivals_that_tie_get_no_verdict(tmp_path):
+    keys = {"algorithm": "ippo", "env.id": f"{__name__}:Dilemma", "total_steps": 2000}
+    last = train(tmp_path, keys, {"eval.sample": False}).metrics[-1]
+    assert last["eval/side/row"] == last["eval/side/column"] == 1
+    assert "eval/random_return" not in last

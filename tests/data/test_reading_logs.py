@@ -5,6 +5,7 @@ import tracemalloc
 import gymnasium
 import numpy as np
 import pytest
+from gymnasium.spaces import Box, Discrete
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -246,6 +247,7 @@ def test_minari_gives_the_steps_that_it_collected(tmp_path, monkeypatch):
     minari.create_dataset_from_buffers("test/pole-v0", episodes, env)
     rows = steps("test/pole-v0", env="CartPole-v1", algorithm="dqn")
     assert 0 < np.sum(rows["terminal"]) < 4
+    assert dataset("test/pole-v0", "CartPole-v1", "dqn").logged_return == len(played) / 4
     names = "obs", "action", "reward", "next_obs", "terminal"
     for name, values in zip(names, zip(*played, strict=True), strict=True):
         np.testing.assert_array_equal(rows[name], values)
@@ -266,6 +268,14 @@ def test_actions_may_be_words(written):
         dataset(written(WORDS), env=None, algorithm="dqn", choices=["run", "fix"])
 
 
-def test_the_logs_own_return_is_known(written):
-    data = dataset(written(WORDS), env=None, algorithm="dqn", action_names=["run", "fix"])
-    assert data.logged_return == (2, (3 + 12) / 2)
+def test_the_logs_own_return_is_that_of_its_whole_episodes(written):
+    keys = {"env": None, "algorithm": "dqn", "action_names": ["run", "fix"]}
+    assert dataset(written(WORDS + "6,run,99,c\n"), **keys).logged_return == (3 + 12) / 2
+    assert dataset(written(CLEAN)).logged_return == (1250.25 + 3 + 9) / 3
+
+
+@pytest.mark.parametrize("space", [Discrete(2, start=1), Discrete(3), Box(0, 2, (1,))])
+def test_named_actions_must_be_the_envs(written, space):
+    env = type("Env", (Plant,), {"observation_space": Box(0, 9, (1,)), "action_space": space})
+    with pytest.raises(oarlock.InputError, match=r"must be a Discrete\(2\)"):
+        dataset(written(WORDS), env=env, algorithm="bc", action_names=["run", "fix"])

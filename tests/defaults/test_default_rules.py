@@ -169,7 +169,9 @@ def test_a_run_of_another_length_starts_from_the_same_networks(tmp_path, lengths
     options = {"out": tmp_path, "progress": False, "callbacks": [Report.stop]}
     oarlock.train(keys, {"total_steps": lengths[0]}, **options)
     then = files.read(tmp_path / "config.yaml")
-    now = keys_for("simple_spread", init={"policy": str(tmp_path)}, total_steps=lengths[1])
+    start = {"init.policy": str(tmp_path), "total_steps": lengths[1]}
+    now = keys_for("simple_spread", **start)
+    assert keys_for("simple_spread", algorithm="iql", **start)["hidden"] == then["hidden"]
     assert then["share_actor"] == (lengths[0] > 10)
     for key in ("hidden", "norm", "dueling", "share_actor"):
         assert now[key] == then[key], key
