@@ -43,7 +43,8 @@ CONFIGS = {
     **dict.fromkeys(("a2c-cartpole", "dqn-cartpole", "impala-cartpole", "ppo-cartpole"), ""),
     **dict.fromkeys(("ddpg-pendulum", "sac-pendulum", "td3-lunarlander"), ONE),
     "ddpg-mountaincar": THREE,
-    **dict.fromkeys(("maddpg-spread", "mappo-spread"), f"{THREE} --episodes 500"),
+    "maddpg-spread": f"{THREE} --episodes 500",
+    "mappo-spread": f"{ONE} --episodes 500",
     **dict.fromkeys(("mappo-foraging", "qmix-foraging"), f"{THREE} --team --episodes 200"),
     "mappo-warehouse": f"{THREE} --team",
     **{f"{name}-pong": f"{ONE} --episodes 30" for name in ("a2c", "dqn", "impala", "ppo")},
@@ -54,9 +55,11 @@ CONFIGS = {
 }
 SCORES = {
     **{name: f"learning.py {name} threads=1 {flags}" for name, flags in CONFIGS.items()},
+    "reach": f"learning.py examples/reach.yaml threads=1 {ONE}",
     **{
-        name: f"learning.py examples/{name}.yaml threads=1 {ONE}"
-        for name in ("memory-cartpole", "memory-pendulum", "reach")
+        name + suffix: f"learning.py examples/{name}.yaml threads=1 {flags}"
+        for name in ("memory-cartpole", "memory-pendulum")
+        for suffix, flags in (("", THREE), ("-without-gru", f"recurrent=0 {ONE}"))
     },
     **{
         f"{config}-{kind}": f"learning.py {config} env.kwargs.map_name={kind} {more} {ONE}"

@@ -7,6 +7,7 @@ import numpy as np
 
 from oarlock.envs import EnvBatch
 from oarlock.envs.goals import goal_fields
+from oarlock.envs.steps import concatenated
 from oarlock.envs.values import warn_once
 from oarlock.errors import InputError
 from oarlock.state import Names, Stateful
@@ -56,11 +57,7 @@ class Hindsight(Stateful):
     def _relabelled(self, steps: list[Fields]) -> Iterator[Fields]:
         if self._envs is None or (goals := goal_fields(self._envs.codec)) is None:
             return  # a dry run has no env
-        examples = {name: x for step in steps for name, x in step.items()}
-        real = {
-            name: np.concatenate([step.get(name, np.ones_like(x)) for step in steps])
-            for name, x in examples.items()
-        }
+        real = concatenated(steps)
         at = np.arange(len(steps)).repeat(self.goals)
         rows = {name: values[at] for name, values in real.items()}
         new_goals = real["next_obs"][self.rng.integers(at, len(steps)), goals.achieved.columns]

@@ -13,6 +13,7 @@ from oarlock.agents.learners.late_rewards import Held, hold
 from oarlock.agents.off_policy import OffPolicyAgent
 from oarlock.agents.planned import ReplayUpdate, is_built_in
 from oarlock.envs import EnvBatch
+from oarlock.envs.steps import concatenated
 from oarlock.errors import InputError
 from oarlock.replay import NStepWindow, PrioritisedReplayBuffer, ReplayBuffer, SequenceReplayBuffer
 from oarlock.replay.cutter import SequenceCutter
@@ -200,21 +201,8 @@ class ReplayLearner(Learner):
             return self.agent.learn(**replay.rows_at(indices), **drawn)
         rows = replay.sample(played, *beta)
         if self.data is not None and logged:
-            rows = _joined(rows, self.data.sample(logged, replay.rng))
+            rows = concatenated([rows, self.data.sample(logged, replay.rng)])
         return self.agent.learn(**rows)
-
-
-def _joined(*batches: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:
-    """One batch from several. A field that one lacks is all ones there, as in a replay."""
-    examples = {name: x for rows in batches for name, x in rows.items()}
-
-    def part(rows: Mapping[str, np.ndarray], name: str) -> np.ndarray:
-        like = examples[name]
-        return (
-            rows[name] if name in rows else np.ones((len(rows["obs"]), *like.shape[1:]), like.dtype)
-        )
-
-    return {name: np.concatenate([part(rows, name) for rows in batches]) for name in examples}
 
 
 def _note(name: str, notes: Mapping[str, Any]) -> Any:

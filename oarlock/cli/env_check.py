@@ -26,6 +26,7 @@ from oarlock.envs.sides import subteam
 from oarlock.errors import InputError, readable
 from oarlock.runs.sources import read_source, require_trust
 from oarlock.runs.trust import Trust
+from oarlock.sampling.evaluation import standard_error
 from oarlock.sampling.experience import mask_absent
 from oarlock.sampling.global_seed import global_seed
 from oarlock.sampling.joint_policy import at_random
@@ -214,7 +215,7 @@ def _score(episodes: Sequence[Episode], steps: int, team: Team) -> str:
     means = np.mean([episode.returns for episode in episodes], axis=1)
     text = readable(means.mean())
     if len(means) > 1:
-        text += f" +/- {readable(means.std(ddof=1) / len(means) ** 0.5)}"
+        text += f" +/- {readable(standard_error(means) or 0)}"
     if len(team) > 1:
         text += f" an agent ({readable(means.mean() * len(team))} for the team)"
     length = np.mean([episode.length for episode in episodes])

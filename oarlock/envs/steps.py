@@ -1,6 +1,6 @@
 """What a batch of envs gives: observations, and the outcome of a step."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -36,3 +36,15 @@ def filled_in(parts: Sequence[np.ndarray | None]) -> list[np.ndarray]:
     """The parts, with all ones for each None, as ``alive`` and ``mask`` mean it. [] if all are."""
     like = next((x for x in parts if x is not None), None)
     return [] if like is None else [np.ones_like(like) if x is None else x for x in parts]
+
+
+def concatenated(batches: Sequence[Mapping[str, np.ndarray]]) -> dict[str, np.ndarray]:
+    """One batch from several. A field that a batch lacks is all ones there, as in a replay."""
+    examples = {name: x for rows in batches for name, x in rows.items()}
+
+    def part(rows: Mapping[str, np.ndarray], name: str) -> np.ndarray:
+        if name in rows:
+            return rows[name]
+        return np.ones((len(rows["obs"]), *examples[name].shape[1:]), examples[name].dtype)
+
+    return {name: np.concatenate([part(rows, name) for rows in batches]) for name in examples}

@@ -33,7 +33,7 @@ from oarlock.runs.stored_policy import read_policy
 from oarlock.sampling.experience import mask_absent
 from oarlock.sampling.joint_policy import Part, in_whole_team, together
 from oarlock.sampling.player import Act, Player, start_episodes
-from oarlock.sampling.pool import players_in
+from oarlock.sampling.players_state import players_in
 
 # Acting sets a model's mode and the process's device for a moment, so threads take turns.
 _ACTING = threading.RLock()

@@ -15,7 +15,7 @@ from oarlock.envs import EnvBatch, Observation, Step
 from oarlock.envs.sides import SharedAgents, columns_in_state, fixed_agents, learning_team
 from oarlock.sampling.experience import mask_absent
 from oarlock.sampling.player import Act, start_episodes
-from oarlock.sampling.pool import hear_results, load_players, players_in, players_state
+from oarlock.sampling.players_state import hear_results, load_players, players_in, players_state
 
 
 class FixedBatch(EnvBatch):

@@ -1,11 +1,12 @@
 """Combines several policies into one for a team. Each takes the whole team's observations."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from oarlock.envs import Observation, Team
+from oarlock.envs import EnvBatch, Observation, Step, Team
 from oarlock.envs.sides import SharedAgents, action_columns, stand_ins
+from oarlock.sampling.experience import mask_absent
 from oarlock.sampling.player import Act, Actor, Player, Wrapped
 from oarlock.sampling.seats import Seats
 
@@ -69,3 +70,12 @@ def at_random(team: Team, seed: int | np.random.Generator) -> Act:
         return scores if obs.mask is None else np.where(obs.mask | ~discrete, scores, -2)
 
     return act
+
+
+def random_steps(envs: EnvBatch, seed: int) -> Iterator[tuple[Observation, Step]]:
+    """Resets the envs, and plays at random for ever. Gives each observation and its step."""
+    act, obs = at_random(envs.team, seed), envs.reset(seed)
+    while True:
+        step = envs.step(act(mask_absent(envs.team, obs)))
+        yield obs, step
+        obs = step.obs

@@ -1,7 +1,6 @@
 """A pool of opponents, of which each episode meets one, and a run's own past policies."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from copy import copy
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
@@ -52,7 +51,7 @@ class Past:
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
         for place, saved in enumerate(zip(state["weights"], state["steps"], strict=True)):
             self._put(place, *saved)
-            _load_without_networks(self.agents[place], state["agents"][place])
+            load_without_networks(self.agents[place], state["agents"][place])
 
     def _put(self, place: int, weights: Weights, step: int) -> None:
         if place == len(self.agents):
@@ -161,45 +160,7 @@ class Pool(Wrapped):
         return np.searchsorted(chances.cumsum()[:-1], self._rng.random(count))
 
 
-def _parts_of(act: Act) -> Iterator[Act]:
-    yield act
-    for inner in act.inner if isinstance(act, Wrapped) else ():
-        yield from _parts_of(inner)
-
-
-def players_in(act: Act) -> list[Player]:
-    return [each for each in _parts_of(act) if isinstance(each, Player)]
-
-
-def _pools_in(act: Act) -> list[Pool]:
-    return [each for each in _parts_of(act) if isinstance(each, Pool)]
-
-
-def hear_results(act: Act, ended: np.ndarray, returns: np.ndarray, learners: np.ndarray) -> None:
-    for pool in _pools_in(act):
-        pool.hear_results(ended, returns, learners)
-
-
-def players_state(act: Act) -> list[dict[str, Any]]:
-    """Each player's hidden state and, if it samples, its generators; then each pool's state."""
-    players = [
-        {"memory": x.hidden_state} | ({"agent": without_networks(x.agent)} if x.explores else {})
-        for x in players_in(act)
-    ]
-    return players + [pool.state_dict() for pool in _pools_in(act)]
-
-
-def load_players(act: Act, state: Sequence[Mapping[str, Any]]) -> None:
-    players = players_in(act)
-    for pool, saved in zip(_pools_in(act), state[len(players) :], strict=True):
-        pool.load_state_dict(saved)
-    for player, saved in zip(players, state, strict=False):
-        player.hidden_state = copy(saved["memory"])
-        if "agent" in saved:
-            _load_without_networks(player.agent, saved["agent"])
-
-
-def _load_without_networks(agent: Actor, state: dict[str, Any]) -> None:
+def load_without_networks(agent: Actor, state: dict[str, Any]) -> None:
     agent.load_state_dict(state | {"alg": agent.state_dict()["alg"] | state["alg"]})
 
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, closing
+from itertools import islice
 from typing import Any
 
 import numpy as np
@@ -9,8 +10,7 @@ import numpy as np
 from oarlock.envs import EnvBatch, make_envs
 from oarlock.envs.grids.batch import GridBatch
 from oarlock.envs.shaping import unshaped
-from oarlock.sampling.experience import mask_absent
-from oarlock.sampling.joint_policy import at_random
+from oarlock.sampling.joint_policy import random_steps
 
 PROBE_STEPS, PROBE_COPIES = 200, 2048
 
@@ -24,11 +24,8 @@ def random_rewards(
         if isinstance(unshaped(envs), GridBatch):
             many = make_envs(env_id, PROBE_COPIES, kwargs)  # fast, and it seldom pays
             envs, steps = stack.enter_context(closing(many)), PROBE_STEPS
-        act, obs = at_random(envs.team, 0), envs.reset(0)
-        for _ in range(steps):
-            step = envs.step(act(mask_absent(envs.team, obs)))
+        for obs, step in islice(random_steps(envs, 0), steps):
             yield of_those_present(step.reward, obs.alive)
-            obs = step.obs
 
 
 def of_those_present(reward: np.ndarray, alive: np.ndarray | None) -> np.ndarray:

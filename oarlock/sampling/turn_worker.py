@@ -11,7 +11,8 @@ from oarlock.sampling.curriculum import Curriculum
 from oarlock.sampling.experience import Experience
 from oarlock.sampling.joint_policy import Part
 from oarlock.sampling.player import Actor, Wrapped, start_episodes
-from oarlock.sampling.pool import Past, Pool, hear_results, load_players, players_state
+from oarlock.sampling.players_state import hear_results, load_players, players_state
+from oarlock.sampling.pool import Past, Pool
 from oarlock.sampling.seats import Seats
 from oarlock.sampling.turn_steps import TurnSteps
 from oarlock.sampling.worker import Worker

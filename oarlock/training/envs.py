@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from contextlib import ExitStack, closing
+from itertools import islice
 from pathlib import Path
 
 from oarlock.config import Config
@@ -12,9 +13,8 @@ from oarlock.envs import EnvBatch
 from oarlock.envs.adapter import Adapter
 from oarlock.envs.shaping import unshaped
 from oarlock.runs.scoring import scored_sides
-from oarlock.sampling.experience import mask_absent
 from oarlock.sampling.global_seed import global_seed
-from oarlock.sampling.joint_policy import at_random
+from oarlock.sampling.joint_policy import random_steps
 
 
 def training_envs(
@@ -49,9 +49,7 @@ def copies_share_state(config: Config, search: Sequence[Path]) -> bool:
         adapter = unshaped(envs)
         if not isinstance(adapter, Adapter):
             return False
-        act, obs = at_random(envs.team, config.seed), envs.reset(config.seed)
-        for _ in range(config.total_steps // 100):
+        for _ in islice(random_steps(envs, config.seed), config.total_steps // 100):
             if not adapter.is_watching_for_shared_state:
                 break
-            obs = envs.step(act(mask_absent(envs.team, obs))).obs
         return adapter.shares_state
