@@ -22,7 +22,7 @@ from scenarios import sides_of
 import oarlock
 from oarlock.config import Config, files
 from oarlock.config.checking import check
-from oarlock.policies.cross_play import RANDOM, joint_policy
+from oarlock.policies.cross_play import RANDOM, Choice, joint_policy
 from oarlock.runs.scoring import scoring_envs
 from oarlock.runs.stored_config import read_config
 from oarlock.sampling.evaluation import evaluate
@@ -59,7 +59,7 @@ def read(run: oarlock.Run) -> Config:
 
 def play(run: Path, guests: list[str], episodes: int) -> dict[str, float]:
     config = read(oarlock.Run(run))
-    act = joint_policy(oarlock.Run(run), config, guests, read, best=False, seed=0)
+    act = joint_policy(oarlock.Run(run), config, guests, read, Choice(False, None), 0)
     with closing(scoring_envs(config, episodes, [], False)) as envs:
         result = evaluate(act, envs, episodes, 0, config.eval.max_steps)
     names, returns = zip(*result["per_agent"].items(), strict=True)

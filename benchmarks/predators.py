@@ -11,6 +11,7 @@ from pathlib import Path
 
 import oarlock
 from oarlock.config.files import parse_overrides
+from oarlock.policies.cross_play import Choice
 from oarlock.policies.scoring import open_match, with_eval_keys
 from oarlock.runs.run import has_ended
 from oarlock.runs.stored_config import read_config
@@ -24,7 +25,7 @@ def touches(run: oarlock.Run, guests: list[str], episodes: int, seed: int) -> fl
         return read_config(stored, trusted=True, needs_env=True)
 
     config = with_eval_keys(read(run), episodes=episodes)
-    with open_match(run, config, seed, False, "cpu", read, guests) as match:
+    with open_match(run, config, seed, Choice(False, None), "cpu", read, guests) as match:
         return match.score()["measures"]["touches"]
 
 

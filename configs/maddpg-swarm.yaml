@@ -15,7 +15,6 @@ critic_lr: {start: 0.002, end: 0}
 batch_size: 32
 warmup_steps: 1000
 updates_per_step: 0.08
-# With normalised rewards it closes 72% of the gap to a script, in place of 90%.
 normalise_rewards: false
 reward_scale: 0.03
 logit_penalty: 0.00003
