@@ -48,10 +48,8 @@ CONFIGS = {
     **dict.fromkeys(("mappo-foraging", "qmix-foraging"), f"{THREE} --team --episodes 200"),
     "mappo-warehouse": f"{THREE} --team",
     **{f"{name}-pong": f"{ONE} --episodes 30" for name in ("a2c", "dqn", "impala", "ppo")},
-    **{
-        f"{name}-halfcheetah": f"{ONE} --episodes 20"
-        for name in ("ddpg", "sac", "matd3", "mappo", "happo")
-    },
+    **{f"{name}-halfcheetah": f"{ONE} --episodes 20" for name in ("ddpg", "sac", "mappo", "happo")},
+    "matd3-halfcheetah": "--seeds 0 1 --episodes 20",
 }
 SCORES = {
     **{name: f"learning.py {name} threads=1 {flags}" for name, flags in CONFIGS.items()},
