@@ -8,9 +8,8 @@ from oarlock.errors import InputError
 
 def traits_of(team: Team) -> list[tuple[Any, ...]]:
     """Each agent's traits, equal for like agents. Names count, as rivals may have equal spaces."""
-    roles = [name.rstrip("0123456789") for name in team.names]
     bounds = team.action_bounds or [()] * len(team)
-    return list(zip(roles, team.obs_sizes, team.actions, bounds, strict=True))
+    return list(zip(team.roles, team.obs_sizes, team.actions, bounds, strict=True))
 
 
 def kinds_of(team: Team) -> list[int]:

@@ -3,8 +3,8 @@
 The docstring under a key is its meaning: tests/test_meanings.py puts it in the manual.
 """
 
-from collections.abc import Callable, Iterator
-from typing import TYPE_CHECKING, Any, ClassVar, Literal, Self
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Literal, Self
 
 from pydantic import Field, field_validator, model_validator
 
@@ -23,7 +23,7 @@ from oarlock.config.sections import (
     Section,
     WandbSection,
 )
-from oarlock.config.values import Count, levels_of, power_of_two
+from oarlock.config.values import Count, levels_of, one_message, power_of_two
 from oarlock.errors import InputError
 from oarlock.schedules import Piecewise, Schedule, as_schedule
 
@@ -97,7 +97,9 @@ class Config(Section):
     [by a rule](architecture.md#threads)"""
     kernels: Literal["tuned", "stock"] = "tuned"
     """`tuned` uses Oarlock's CPU kernels; `stock` uses Paddle's own operators, as a GPU does"""
-    compile: Literal["auto"] | bool = "auto"
+    compile: Annotated[Literal["auto"] | bool, one_message("should be auto, true or false")] = (
+        "auto"
+    )
     """what runs as [one compiled program](compiler.md) on a CPU. `auto`: built-in algorithms on
     Oarlock's models, and methods marked `@oarlock.compile`; `true`: also on your own Model;
     `false`: nothing"""
@@ -127,14 +129,6 @@ class Config(Section):
     @classmethod
     def _in_lower_case(cls, device: str) -> str:
         return device.lower()
-
-    @field_validator("compile", mode="wrap")
-    @classmethod
-    def _one_message(cls, value: Any, validate: Callable[[Any], Any]) -> Any:
-        try:
-            return validate(value)
-        except ValueError:  # pydantic would complain once for each side of the union
-            raise ValueError("should be auto, true or false") from None
 
     @model_validator(mode="after")
     def _cluster_keys_agree(self) -> Self:

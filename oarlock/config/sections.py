@@ -1,12 +1,11 @@
 """The groups of keys that every config has."""
 
-from collections.abc import Callable
 from pathlib import PurePath
-from typing import Any, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import BaseModel, ConfigDict, Field, field_validator, model_validator
 
-from oarlock.config.values import AttributeSchedule, Count, NameList, Number
+from oarlock.config.values import AttributeSchedule, Count, NameList, Number, one_message
 
 NO_ENV = "none"  # the `env.id` of a run that learns from data alone
 MAX_COPIES = 100_000
@@ -166,7 +165,12 @@ class DataSection(Section):
     """with no env: the actions' lower bounds; by default, the minimum in the data"""
     action_high: list[Number] | Number | None = None
     """with no env: the actions' upper bounds; by default, the maximum in the data"""
-    choices: list[Count] | Count | None = None
+    choices: Annotated[
+        list[Count] | Count | None,
+        one_message(
+            "should be the number of actions, or a list of those. Words go in data.action_names"
+        ),
+    ] = None
     """with no env: the number of discrete actions, which are numbered from 0"""
     online: bool | None = None
     """whether training [goes on in the env](data.md#going-on-online). By default it does if there
@@ -179,16 +183,6 @@ class DataSection(Section):
     @classmethod
     def _a_path_is_text(cls, given: Any) -> Any:
         return str(given) if isinstance(given, PurePath) else given
-
-    @field_validator("choices", mode="wrap")
-    @classmethod
-    def _one_message(cls, given: Any, validate: Callable[[Any], Any]) -> Any:
-        try:
-            return validate(given)
-        except ValueError:  # pydantic would complain once for each side of the union
-            raise ValueError(
-                "should be the number of actions, or a list of those. Words go in data.action_names"
-            ) from None
 
     @field_validator("action_names")
     @classmethod

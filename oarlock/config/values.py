@@ -7,7 +7,7 @@ from contextlib import suppress
 from itertools import pairwise
 from typing import Annotated, Any
 
-from pydantic import BeforeValidator, PlainValidator
+from pydantic import BeforeValidator, PlainValidator, WrapValidator
 
 from oarlock.errors import suggest
 
@@ -119,6 +119,18 @@ NameList = Annotated[
         lambda given: [*map(str, given)] if isinstance(given, list | tuple) else [str(given)]
     ),
 ]
+
+
+def one_message(problem: str) -> WrapValidator:
+    """For a union of types, about which pydantic would complain once for each."""
+
+    def validated(given: Any, validate: Callable[[Any], Any]) -> Any:
+        try:
+            return validate(given)
+        except ValueError:
+            raise ValueError(problem) from None
+
+    return WrapValidator(validated)
 
 
 def power_of_two(most: float) -> int:

@@ -18,8 +18,7 @@ Rows = dict[str, np.ndarray]
 HELD_OUT = 0.1  # the share, by default, of a run with no env
 
 
-def _require_named_actions(names: Sequence[str], codec: Codec) -> None:
-    layout = Layout.of_actions(codec)
+def _require_named_actions(names: Sequence[str], layout: Layout) -> None:
     if (layout.choices != len(names)).any() or layout.low.any():
         raise InputError(
             f"data.action_names has {len(names)} names, so each action must be a "
@@ -38,7 +37,7 @@ class Dataset:
         self.team, self._common_reward = codec.team, config.env.common_reward
         self._seen, self._done = Layout.of_observations(codec), Layout.of_actions(codec)
         if names := config.data.action_names:
-            _require_named_actions(names, codec)
+            _require_named_actions(names, self._done)
         checked = CheckedLog(log, codec.team)
         self._alive = checked.alive
         obs, action = map(checked.in_space, ("observations", "actions"), (self._seen, self._done))

@@ -104,6 +104,11 @@ class Team(Opaque):
         )
 
     @property
+    def roles(self) -> list[str]:
+        """Each agent's name without its trailing number."""
+        return [name.rstrip("0123456789") for name in self.names]
+
+    @property
     def obs_dtype(self) -> np.dtype:
         return np.dtype(np.float32 if self.frame_shape is None else np.uint8)
 

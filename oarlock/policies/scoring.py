@@ -49,13 +49,13 @@ class Match(NamedTuple):
     def score(self) -> dict[str, Any]:
         """A zero-sum game is scored against random play, unless other players have joined."""
         config, envs, episodes = self.config, self.envs, self.play()
-        may_be_contest = is_self_play(config.fixed) and adds_to_a_constant(episodes.returns)
-        limits = config.eval.episodes, self.seed, config.eval.max_steps
         if self.guests is not None:
             own = trained_agents(config, envs.team) & ~self.guests
             theirs = episodes.score(own, {}, self.sampled) if own.any() else {}
             added = {f"own_{key}": theirs[key] for key in ("return", "standard_error") if theirs}
             return score_of(episodes, config, self.sampled) | added
+        may_be_contest = is_self_play(config.fixed) and adds_to_a_constant(episodes.returns)
+        limits = config.eval.episodes, self.seed, config.eval.max_steps
         if not (may_be_contest and is_zero_sum(envs, *limits[1:])):
             return score_of(episodes, config, self.sampled)
         names, taken = envs.team.names, trained_agents(config, envs.team)

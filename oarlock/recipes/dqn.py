@@ -184,8 +184,7 @@ class IQLConfig(DQNConfig):
             keys["epsilon"] = [[0, 1], [steps // 10, 0.25], [steps // 2, 0.2], [steps, 0.02]]
         if is_long and is_plain:  # without these, rare rewards are lost in the values' noise
             keys |= {"batch_size": 256, "hidden": [128, 128], "norm": "layer", "dueling": True}
-            roles = {name.rstrip("0123456789") for name in task.team.names}
-            can_share = are_alike(task.team) and len(roles) < len(task.team)
+            can_share = are_alike(task.team) and len({*task.team.roles}) < len(task.team)
             keys |= {"replay.capacity": 200_000, "share_actor": can_share}
         return keys | task.team_keys(self.learns_team_value)
 
