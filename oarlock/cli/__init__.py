@@ -131,7 +131,10 @@ def _print_result(run: "oarlock.Run") -> None:
         print(f"Random play: {readable(last['eval/random_return'])}")
     print(f"Curve: {run.path / 'curve.png'}")
     again = command_line(*_program(), "eval", run.path)
-    print(f"That score is over {keys['eval']['episodes']} episodes. To play others: {again}")
+    episodes = f"{keys['eval']['episodes']} episodes" + " in each seat" * (
+        "against_random" in score
+    )
+    print(f"That score is over {episodes}. To play others: {again}")
 
 
 app.command("eval")(policy_cli.evaluate)
