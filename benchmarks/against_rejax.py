@@ -3,8 +3,7 @@
     python benchmarks/against_rejax.py PYTHON
 
 PYTHON is that of a venv with `rejax==0.1.3 gymnax==0.0.9`. Both have one core, 64x64 ReLU networks
-and no normalisation of observations. The limit is the updates' arithmetic at this machine's
-matrix-multiply rate.
+and no normalisation of observations. ceilings.py says what the last row of a case is.
 """
 
 import argparse
@@ -27,7 +26,7 @@ def ppo(python: str, rounds: int, copies: int, rollout: int, epochs: int, miniba
             ours, "ppo-cartpole", steps // 10, steps, f"{keys}{ENVS}:NumPyPendulum"
         ),
         "Rejax": partial(peer, "rejax_speed.py", f"ppo --steps {steps} {flags}", python),
-        "limit": partial(ceilings.on_policy, [3, 64, 64, 1], epochs),
+        "products alone": partial(ceilings.on_policy, [3, 64, 64, 1], epochs),
     }
     rates = compare(f"PPO, {copies} x {rollout}, {epochs} x {minibatches} updates", sides, rounds)
     print(f"  in NumPy, to Rejax: {ratio(rates, 1, 2)}", flush=True)
@@ -44,7 +43,7 @@ def replayed(python: str, rounds: int, algorithm: str) -> None:
         own = partial(ours, "dqn-cartpole", 2000, steps := 20_000, f"{keys}:CartPole dueling=false")
         limit = partial(ceilings.q_learning, [4, 64, 64, 2], 100)
     rejax = partial(peer, "rejax_speed.py", f"{algorithm} --steps {steps} --batch 100", python)
-    sides = {"compiled": own, "Rejax": rejax, "limit": limit}
+    sides = {"compiled": own, "Rejax": rejax, "products alone": limit}
     compare(f"{algorithm.upper()}, one env, an update of 100 rows a step", sides, rounds)
 
 

@@ -1,4 +1,7 @@
-"""The steps a second that no implementation of the same dense arithmetic could pass here."""
+"""The steps a second if the networks' dense matrix products, at NumPy's rate, were the only cost.
+
+It is a yardstick and not a bound: Oarlock's kernels skip a ReLU's zeros, and can pass it.
+"""
 
 import time
 from collections.abc import Sequence

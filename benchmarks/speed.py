@@ -4,8 +4,7 @@
 
 Each side runs in a process of its own, and is timed in its steady state: stepping, acting, replay
 and updates, without start-up, warm-up or evaluation. peers/requirements.txt says how to install
-the peers. The limit is the updates' arithmetic at this machine's matrix-multiply rate, or the
-emulator's own speed.
+the peers, and ceilings.py what the last row of a case is.
 """
 
 import argparse
@@ -95,7 +94,7 @@ def pendulum(algorithm: str, width: int, batch: int, steps: int, rounds: int) ->
     sides["RLtools"] = partial(peer, "rltools_pendulum.py", f"{flags} {steps}")
     for title, script in (("Stable-Baselines3", "sb3"), ("SBX", "sbx")):
         sides[title] = partial(peer, f"{script}_pendulum.py", f"{flags} {max(steps // 10, 200)}")
-    compare(f"{name}, {width}x{width}, batch {batch}", sides | {"limit": limit}, rounds)
+    compare(f"{name}, {width}x{width}, batch {batch}", sides | {"products alone": limit}, rounds)
 
 
 def foraging(algorithm: str, steps: int, checkout: Path | None, rounds: int) -> None:
@@ -155,7 +154,9 @@ def cases(rounds: int, epymarl: Path | None = None) -> dict[str, Callable[[], ob
         "PARL": partial(peer, "parl_maddpg.py", "--steps 3000", sys.executable),
         "AgileRL": partial(peer, "agilerl_maddpg.py", "--steps 3000"),
         # Three agents each learn from 1,024 rows for every 100 steps.
-        "limit": partial(ceilings.off_policy, [18, 64, 64, 5], [69, 64, 64, 1], 30.72, "ddpg"),
+        "products alone": partial(
+            ceilings.off_policy, [18, 64, 64, 5], [69, 64, 64, 1], 30.72, "ddpg"
+        ),
     }
     worlds: dict[str, Side] = {
         "200 copies": partial(world, 200, 3000, False),
@@ -165,7 +166,7 @@ def cases(rounds: int, epymarl: Path | None = None) -> dict[str, Callable[[], ob
         "Oarlock": partial(ours, str(EXAMPLES / "a2c-atari.yaml"), 800, 4800, "", 2),
         "Stable-Baselines3": partial(peer, "sb3_a2c.py", "--steps 2400 --processes"),
         "PARL": partial(peer, "parl_a2c.py", "--steps 1200", sys.executable),
-        "limit": partial(ceilings.emulator, 2),
+        "emulator alone": partial(ceilings.emulator, 2),
     }
     recurrent: dict[str, Side] = {
         "Oarlock": partial(ours, str(EXAMPLES / "memory-cartpole.yaml"), 5120, 25_600),
