@@ -28,7 +28,7 @@ from cluster_speed import ENDLESS, SLEEPING, cpu_seconds, timed_run
 import oarlock
 from oarlock.config import files
 
-CONFIGS = {"sleeping": SLEEPING}
+CONFIGS = {"sleeping": SLEEPING | ENDLESS}
 CHECKED = {"sleeping": [8], "impala-pong": [1, 3]}  # numbers of workers
 WARM_ROUNDS, MORE_HOSTS = 8, 4
 
@@ -57,6 +57,16 @@ def through_sockets() -> Any:
     from oarlock.cluster.shared_memory import SharedMemory
 
     return mock.patch.object(SharedMemory, "create", SharedMemory)
+
+
+def with_defaults(keys: dict[str, Any]) -> dict[str, Any]:
+    """Adds what a run on one worker would choose, so that all the checks have the same rollouts."""
+    from oarlock.runs.sources import read_source
+    from oarlock.training.defaults import set_up
+
+    with ExitStack() as stack:
+        source = read_source(files.merge(keys, {"cluster.workers": 1}))
+        return files.merge(keys, set_up(source, stack).by_rule)
 
 
 def measure(keys: dict[str, Any], seconds: float) -> Costs:
@@ -160,7 +170,8 @@ def main() -> None:
     master = master_share()
     print(f"The master, measured: {1e6 * master:.0f} us of CPU a second for each host")
     for name in args.configs:
-        describe(name, CONFIGS.get(name) or files.read(files.find(name)), master, args)
+        keys = CONFIGS.get(name) or files.read(files.find(name))
+        describe(name, with_defaults(keys), master, args)
 
 
 if __name__ == "__main__":

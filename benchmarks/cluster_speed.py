@@ -48,7 +48,12 @@ class SlowCartPole(CartPoleEnv):
         return super().step(action)
 
 
-SLEEPING = {"algorithm": "impala", "env": {"id": f"{__file__}:SlowCartPole"}, "rollout_steps": 32}
+# A worker has one copy, so that the slower env makes its whole worker slower.
+SLEEPING = {
+    "algorithm": "impala",
+    "env": {"id": f"{__file__}:SlowCartPole", "copies": 1},
+    "rollout_steps": 32,
+}
 ENDLESS = {"total_steps": 10**9, "checkpoint.every": 0, "threads": 1}
 ENDLESS |= {"eval": {"every": 0, "episodes": 1, "max_steps": 5}}
 # A run ends with an evaluation, which is cut short here on purpose.
