@@ -17,6 +17,7 @@ import time
 from pathlib import Path
 
 import oarlock
+from oarlock.runs.claim import is_run
 from oarlock.runs.run import has_ended
 
 KEYS = {
@@ -34,7 +35,7 @@ KEYS = {
 
 
 def train_or_resume(folder: Path, seed: int) -> None:
-    if (folder / "config.yaml").exists():
+    if is_run(folder):
         oarlock.resume(folder, progress=False)
     else:
         oarlock.train(KEYS, {"seed": seed}, out=folder, progress=False)
@@ -57,7 +58,7 @@ def main() -> None:
         with tempfile.TemporaryDirectory() as scratch:
             calm, killed = Path(scratch, "calm"), Path(scratch, "killed")
             train_or_resume(calm, runs)
-            while not ((killed / "run.json").exists() and has_ended(oarlock.Run(killed))):
+            while not (is_run(killed) and has_ended(oarlock.Run(killed))):
                 life = processes.Process(target=train_or_resume, args=(killed, runs))
                 before, saved = _stamp(killed), _checkpoints(killed)
                 life.start()
