@@ -28,7 +28,7 @@ from cluster_speed import ENDLESS, SLEEPING, cpu_seconds, timed_run
 import oarlock
 from oarlock.config import files
 
-CONFIGS = {"sleeping": SLEEPING | ENDLESS}
+CONFIGS = {"sleeping": files.merge(SLEEPING, ENDLESS)}
 CHECKED = {"sleeping": [8], "impala-pong": [1, 3]}  # numbers of workers
 WARM_ROUNDS, MORE_HOSTS = 8, 4
 
