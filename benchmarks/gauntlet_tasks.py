@@ -53,9 +53,9 @@ TASKS = [
     Task("Foraging-8x8-2p-2f-coop-v3", {"mappo": 5_000_000, "qmix": 10**7}, 1, is_team=True),
     Task("Foraging-10x10-3p-3f-v3", {"mappo": 5_000_000, "qmix": 10**7}, 1, is_team=True),
     # The best of our own tuned configs.
-    Task("simple_spread", {"mappo": 2_000_000, "maddpg": 500_000}, -24.3, is_team=True),
+    Task("simple_spread", {"mappo": 2_000_000, "maddpg": 500_000}, -19.9, is_team=True),
     Task("simple_speaker_listener", {"mappo": 2_000_000, "maddpg": 500_000}, -14.6, is_team=True),
-    Task("simple_reference", {"mappo": 2_000_000, "maddpg": 500_000}, -36.6, True, True),
+    Task("simple_reference", {"mappo": 2_000_000, "maddpg": 500_000}, -34.4, True, True),
     # Three walkers are each paid about 110 for carrying the package to the end.
     Task("sisl/multiwalker-v10", {"mappo": 200_000}, 330, True, True),
 ]
