@@ -38,12 +38,12 @@ def replayed(python: str, rounds: int, algorithm: str) -> None:
     )
     if algorithm == "sac":
         own = partial(ours, "sac-pendulum", 1000, steps := 6000, f"{keys}:Pendulum")
-        limit = partial(ceilings.off_policy, [3, 64, 64, 1], [4, 64, 64, 1], 100, "sac")
+        products = partial(ceilings.off_policy, [3, 64, 64, 1], [4, 64, 64, 1], 100, "sac")
     else:
         own = partial(ours, "dqn-cartpole", 2000, steps := 20_000, f"{keys}:CartPole dueling=false")
-        limit = partial(ceilings.q_learning, [4, 64, 64, 2], 100)
+        products = partial(ceilings.q_learning, [4, 64, 64, 2], 100)
     rejax = partial(peer, "rejax_speed.py", f"{algorithm} --steps {steps} --batch 100", python)
-    sides = {"compiled": own, "Rejax": rejax, "products alone": limit}
+    sides = {"compiled": own, "Rejax": rejax, "products alone": products}
     compare(f"{algorithm.upper()}, one env, an update of 100 rows a step", sides, rounds)
 
 

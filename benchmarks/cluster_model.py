@@ -62,11 +62,10 @@ def through_sockets() -> Any:
 def with_defaults(keys: dict[str, Any]) -> dict[str, Any]:
     """Adds what a run on one worker would choose, so that all the checks have the same rollouts."""
     from oarlock.runs.sources import read_source
-    from oarlock.training.defaults import set_up
+    from oarlock.training.defaults import with_every_default
 
-    with ExitStack() as stack:
-        source = read_source(files.merge(keys, {"cluster.workers": 1}))
-        return files.merge(keys, set_up(source, stack).by_rule)
+    _, by_rule = with_every_default(read_source(files.merge(keys, {"cluster.workers": 1})))
+    return files.merge(keys, by_rule)
 
 
 def measure(keys: dict[str, Any], seconds: float) -> Costs:

@@ -79,22 +79,21 @@ def pendulum(algorithm: str, width: int, batch: int, steps: int, rounds: int) ->
     """``steps`` are timed for the fast sides, and a tenth as many for the slow ones."""
     hidden, name = [width, width], algorithm.upper()
     keys = f"algorithm={algorithm} hidden=[{width},{width}] normalise_obs=false"  # no peer does
-    config, limit = "ddpg-pendulum", partial(ceilings.off_policy, [3, *hidden, 1], [4, *hidden, 1])
     if algorithm == "ppo":
-        config, limit = "ppo-cartpole", partial(ceilings.on_policy, [3, *hidden, 1], 4)
+        config, products = "ppo-cartpole", partial(ceilings.on_policy, [3, *hidden, 1], 4)
         keys += " env.id=Pendulum-v1 env.copies=16 rollout_steps=128 epochs=4"
         keys += f" minibatches={2048 // batch}"
     else:
-        config = "sac-pendulum" if algorithm == "sac" else config
+        config = "sac-pendulum" if algorithm == "sac" else "ddpg-pendulum"
         keys += f" batch_size={batch} warmup_steps=100 {PLAIN_REPLAY}"
         keys += " logit_penalty=0" * (algorithm != "sac")
-        limit = partial(limit, batch, algorithm)
+        products = partial(ceilings.off_policy, [3, *hidden, 1], [4, *hidden, 1], batch, algorithm)
     flags = f"{algorithm} --width {width} --batch {batch} --steps"
     sides: dict[str, Side] = {"Oarlock": partial(ours, config, steps // 5, steps, keys)}
     sides["RLtools"] = partial(peer, "rltools_pendulum.py", f"{flags} {steps}")
     for title, script in (("Stable-Baselines3", "sb3"), ("SBX", "sbx")):
         sides[title] = partial(peer, f"{script}_pendulum.py", f"{flags} {max(steps // 10, 200)}")
-    compare(f"{name}, {width}x{width}, batch {batch}", sides | {"products alone": limit}, rounds)
+    compare(f"{name}, {width}x{width}, batch {batch}", sides | {"products alone": products}, rounds)
 
 
 def foraging(algorithm: str, steps: int, checkout: Path | None, rounds: int) -> None:
